@@ -1,0 +1,56 @@
+//! Follows the CA bundles in the two webhook configurations, without keeping the rest of their many entries.
+
+use fencepost_cluster::{Cluster, named, watch};
+use fencepost_protocol::names;
+use futures::{Stream, StreamExt, future::ready, stream};
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+};
+use kube::{Resource, api::ObjectMeta, runtime::watcher::Event};
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = MutatingWebhookConfiguration)]
+struct Mutating {
+    metadata: ObjectMeta,
+    webhooks: Option<Vec<Webhook>>,
+}
+
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = ValidatingWebhookConfiguration)]
+struct Validating {
+    metadata: ObjectMeta,
+    webhooks: Option<Vec<Webhook>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Webhook {
+    client_config: ClientConfig,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClientConfig {
+    ca_bundle: Option<ByteString>,
+}
+
+/// Each new bundle, with 0 for the mutating and 1 for the validating configuration.
+pub(crate) fn bundles(cluster: &Cluster) -> impl Stream<Item = (usize, Vec<u8>)> + use<> {
+    let mutating = watch(cluster.all(), named(names::CONFIGURATION))
+        .map(|event| (0, applied(event).map(|it: Mutating| it.webhooks)));
+    let validating = watch(cluster.all(), named(names::CONFIGURATION))
+        .map(|event| (1, applied(event).map(|it: Validating| it.webhooks)));
+    stream::select(mutating, validating).filter_map(|(index, webhooks)| {
+        let first = |webhooks: Option<Vec<Webhook>>| webhooks?.into_iter().next()?.client_config.ca_bundle;
+        ready(webhooks.map(|webhooks| (index, first(webhooks).unwrap_or_default().0)))
+    })
+}
+
+fn applied<K>(event: Event<K>) -> Option<K> {
+    match event {
+        Event::Apply(object) | Event::InitApply(object) => Some(object),
+        _ => None,
+    }
+}

@@ -1,0 +1,89 @@
+//! Keeps the certificates and the hash key in their Secrets. Two controllers may race: one write wins.
+
+use std::{collections::BTreeMap, time::SystemTime};
+
+use fencepost_cluster::{Cluster, Doing};
+use fencepost_protocol::{job::HashKey, names};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::api::PostParams;
+
+use crate::{
+    Error, Lifetimes,
+    issue::{Material, Pair},
+};
+
+/// The field of the TLS Secret that holds the CA. cert-manager uses the same one.
+pub const CA_FIELD: &str = "ca.crt";
+const CA_KEY_FIELD: &str = "ca.key";
+pub(crate) const CERT_FIELD: &str = "tls.crt";
+pub(crate) const KEY_FIELD: &str = "tls.key";
+
+/// Makes sure that the TLS Secret holds a CA and a certificate for `host`. Returns the CA, and when to call again.
+pub async fn ensure(cluster: &Cluster, host: &str, lifetimes: Lifetimes) -> Result<(Vec<u8>, SystemTime), Error> {
+    let secret = read(cluster, names::TLS_SECRET).await?;
+    let pair = |cert, key| {
+        let [cert, key] = [cert, key].map(|name| String::from_utf8_lossy(field(&secret, name)).into_owned());
+        Pair { cert, key }
+    };
+    let stored = Material { ca: pair(CA_FIELD, CA_KEY_FIELD), leaf: pair(CERT_FIELD, KEY_FIELD) };
+    let (material, next) = stored.clone().renewed(host, lifetimes, SystemTime::now())?;
+    if material != stored {
+        let Material { ca, leaf } = material.clone();
+        let fields = [(CA_FIELD, ca.cert), (CA_KEY_FIELD, ca.key), (CERT_FIELD, leaf.cert), (KEY_FIELD, leaf.key)];
+        write(cluster, secret, fields.map(|(name, text)| (name, text.into_bytes()))).await?;
+        tracing::info!(host, new_ca = material.ca != stored.ca, "issued a certificate");
+    }
+    Ok((material.ca.cert.into_bytes(), next))
+}
+
+/// Makes a hash key if there is none. A key is never replaced.
+pub async fn ensure_hash_key(cluster: &Cluster) -> Result<(), Error> {
+    let secret = read(cluster, names::KEY_SECRET).await?;
+    if field(&secret, HashKey::FIELD).is_empty() {
+        let mut key = vec![0; HashKey::LENGTH];
+        crate::provider().secure_random.fill(&mut key).map_err(|_| Error::Random)?;
+        write(cluster, secret, [(HashKey::FIELD, key)]).await?;
+        tracing::info!("made a hash key");
+    } else if HashKey::from_secret(&secret).is_none() {
+        let length = HashKey::LENGTH;
+        tracing::error!(
+            secret = names::KEY_SECRET,
+            "the hash key is shorter than {length} bytes: restore it, or delete the Secret"
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn field<'a>(secret: &'a Secret, name: &str) -> &'a [u8] {
+    secret.data.as_ref().and_then(|data| data.get(name)).map_or(&[], |bytes| &bytes.0)
+}
+
+/// The Secret, or an empty one without a resourceVersion.
+async fn read(cluster: &Cluster, name: &str) -> Result<Secret, Error> {
+    let mut secret: Secret = cluster
+        .api(&cluster.namespace)
+        .get_opt(name)
+        .await
+        .doing(format_args!("read Secret {name}"))?
+        .unwrap_or_default();
+    secret.metadata.name = Some(name.to_owned());
+    Ok(secret)
+}
+
+async fn write(
+    cluster: &Cluster,
+    mut secret: Secret,
+    fields: impl IntoIterator<Item = (&str, Vec<u8>)>,
+) -> Result<(), Error> {
+    let (api, name) = (cluster.api::<Secret>(&cluster.namespace), secret.metadata.name.clone().unwrap_or_default());
+    secret
+        .data
+        .get_or_insert_with(BTreeMap::new)
+        .extend(fields.into_iter().map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
+    let written = match secret.metadata.resource_version {
+        Some(_) => api.replace(&name, &PostParams::default(), &secret).await,
+        None => api.create(&PostParams::default(), &secret).await,
+    };
+    written.doing(format_args!("write Secret {name}"))?;
+    Ok(())
+}

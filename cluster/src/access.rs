@@ -1,0 +1,95 @@
+//! Asks the API server who may do what.
+
+use std::fmt;
+
+use fencepost_protocol::User;
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    authentication::v1::SelfSubjectReview,
+    authorization::v1::{
+        ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+        SubjectAccessReviewSpec,
+    },
+};
+use kube::api::PostParams;
+
+use crate::{Cluster, Doing, Result};
+
+/// One verb on one resource.
+#[derive(Clone, Debug)]
+pub struct Permission(ResourceAttributes);
+
+impl Permission {
+    /// `resource` may name a subresource, as in `jobs/status`.
+    pub fn new(verb: &str, group: &str, resource: &str) -> Self {
+        let (resource, subresource) =
+            resource.split_once('/').map_or((resource, None), |(main, sub)| (main, Some(sub.to_owned())));
+        let [verb, group, resource] = [verb, group, resource].map(|text| Some(text.to_owned()));
+        Self(ResourceAttributes { verb, group, resource, subresource, ..ResourceAttributes::default() })
+    }
+
+    /// Each of `verbs` on one resource.
+    pub fn each<'a>(verbs: &'a [&str], group: &'a str, resource: &'a str) -> impl Iterator<Item = Self> + 'a {
+        verbs.iter().map(move |verb| Self::new(verb, group, resource))
+    }
+
+    #[must_use]
+    pub fn within(self, namespace: &str) -> Self {
+        Self(ResourceAttributes { namespace: Some(namespace.to_owned()), ..self.0 })
+    }
+
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self(ResourceAttributes { name: Some(name.to_owned()), ..self.0 })
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ResourceAttributes { verb, resource, subresource, name, namespace, .. } = &self.0;
+        let parts = [("", verb), (" ", resource), ("/", subresource), (" ", name), (" in namespace ", namespace)];
+        parts.into_iter().try_for_each(|(lead, part)| part.iter().try_for_each(|part| write!(f, "{lead}{part}")))
+    }
+}
+
+impl Cluster {
+    /// The user name that the API server knows this connection by.
+    pub async fn whoami(&self) -> Result<String> {
+        let review = self.all().create(&PostParams::default(), &SelfSubjectReview::default()).await;
+        Ok(review
+            .doing("reach the API server")?
+            .status
+            .and_then(|status| status.user_info?.username)
+            .unwrap_or_default())
+    }
+
+    /// Those of `permissions` that this connection lacks.
+    pub async fn lacking(&self, permissions: Vec<Permission>) -> Result<Vec<Permission>> {
+        let answers = try_join_all(permissions.into_iter().map(|permission| async move {
+            let spec = SelfSubjectAccessReviewSpec {
+                resource_attributes: Some(permission.0.clone()),
+                non_resource_attributes: None,
+            };
+            let review = self
+                .all()
+                .create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() })
+                .await;
+            Ok((!review.doing("check permissions")?.status.is_some_and(|status| status.allowed)).then_some(permission))
+        }));
+        Ok(answers.await?.into_iter().flatten().collect())
+    }
+
+    pub async fn allows(&self, user: &User, permission: &Permission) -> Result<bool> {
+        let spec = SubjectAccessReviewSpec {
+            user: Some(user.username.clone()),
+            uid: Some(user.uid.clone()),
+            groups: Some(user.groups.clone()),
+            extra: Some(user.extra.clone()),
+            resource_attributes: Some(permission.0.clone()),
+            non_resource_attributes: None,
+        };
+        let review =
+            self.all().create(&PostParams::default(), &SubjectAccessReview { spec, ..Default::default() }).await;
+        Ok(review.doing(format_args!("check who may {permission}"))?.status.is_some_and(|status| status.allowed))
+    }
+}

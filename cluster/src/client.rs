@@ -1,0 +1,106 @@
+//! Builds a client that accepts the API servers that kubectl accepts.
+//!
+//! Go trusts a server whose own certificate is in the kubeconfig, even if that certificate is marked as a CA, which is
+//! what `openssl req -x509` makes. rustls does not, and kube offers no way to change just the verifier. So for such a
+//! server, and only for that, the client is assembled here.
+
+use std::{sync::Arc, time::Duration};
+
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::{client::legacy, rt::TokioExecutor};
+use kube::{Client, Config, client::ConfigExt};
+use rustls::{
+    DigitallySignedStruct, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_name,
+    },
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+    server::ParsedCertificate,
+};
+use tower::{BoxError, ServiceBuilder};
+
+/// Just longer than a watch lasts, so that a connection that has died silently is given up.
+const READ_TIMEOUT: Duration = Duration::from_secs(310);
+
+pub fn client(mut config: Config) -> kube::Result<Client> {
+    config.read_timeout = Some(READ_TIMEOUT);
+    let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
+    let Ok(name) = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()) else {
+        return Client::try_from(config);
+    };
+    let is_own = |cert: &CertificateDer<'_>| {
+        ParsedCertificate::try_from(cert).is_ok_and(|cert| verify_server_name(&cert, &name).is_ok())
+    };
+    let roots: Vec<_> = config.root_cert.iter().flatten().cloned().map(CertificateDer::from).collect();
+    if config.proxy_url.is_some() || config.accept_invalid_certs || roots.is_empty() || !roots.iter().all(is_own) {
+        return Client::try_from(config);
+    }
+
+    let mut tls = config.rustls_client_config()?;
+    let algorithms = tls.crypto_provider().signature_verification_algorithms;
+    tls.dangerous().set_certificate_verifier(Arc::new(OneOf { certs: roots, algorithms }));
+    let mut tcp = legacy::connect::HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    tcp.set_keepalive(Some(READ_TIMEOUT / 10));
+    let https = HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http()
+        .with_server_name_resolver(FixedServerNameResolver::new(name));
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(legacy::Client::builder(TokioExecutor::new()).build(https.enable_http1().wrap_connector(tcp)));
+    Ok(Client::new(service, config.default_namespace))
+}
+
+/// Accepts a server that has one of these very certificates, and proves that it holds its key.
+#[derive(Debug)]
+struct OneOf {
+    certs: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for OneOf {
+    fn verify_server_cert(
+        &self,
+        cert: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.certs.contains(cert) {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(rustls::CertificateError::UnknownIssuer.into())
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, cert, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, cert, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

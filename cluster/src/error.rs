@@ -1,0 +1,55 @@
+//! One line that says what failed, and why.
+
+use std::{error::Error as _, fmt};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failed call to the API server. Its text is complete, so it has no `source`.
+#[derive(Debug)]
+pub struct Error {
+    action: String,
+    cause: Box<kube::Error>,
+}
+
+impl Error {
+    /// The API server's answer, if there was one.
+    pub fn status(&self) -> Option<&kube::core::Status> {
+        match &*self.cause {
+            kube::Error::Api(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn has_code(&self, code: u16) -> bool {
+        self.status().is_some_and(|status| status.code == code)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot {}: ", self.action)?;
+        match &*self.cause {
+            kube::Error::Api(status) => f.write_str(status.message.trim()),
+            // serde quotes the value that it stumbled on, which may be a Secret's.
+            kube::Error::SerdeError(_) => f.write_str("the API server's answer is not of the expected form"),
+            other => match std::iter::successors(other.source(), |error| (*error).source()).last() {
+                Some(root) => write!(f, "{root}"),
+                None => write!(f, "{other}"),
+            },
+        }
+    }
+}
+
+/// Names what a call was for.
+pub trait Doing<T> {
+    /// `action` completes "cannot …".
+    fn doing(self, action: impl fmt::Display) -> Result<T>;
+}
+
+impl<T> Doing<T> for kube::Result<T> {
+    fn doing(self, action: impl fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error { action: action.to_string(), cause: Box::new(cause) })
+    }
+}

@@ -1,0 +1,117 @@
+//! Fetches the facts that `protocol` asks for.
+
+use std::collections::BTreeMap;
+
+use fencepost_protocol::{
+    User,
+    api::{JobRecord, SourceKind},
+    job::{self, Job, Pods, Record, Standing, Wanted},
+    status::{self, Read, ReadKind, Seen},
+};
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    batch::v1 as batch,
+    coordination::v1::Lease,
+    core::v1::{ConfigMap, Namespace, Pod, Secret},
+};
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams},
+};
+
+use crate::{Cluster, Doing, Result, access::Permission};
+
+impl Cluster {
+    /// Answers one need of a decision about a Job in `namespace`, live.
+    pub async fn learn(&self, namespace: &str, need: job::Need, facts: &mut job::Facts) -> Result<()> {
+        match need {
+            job::Need::Record(name) => {
+                facts.record = Some(self.record(namespace, &name).await?.as_ref().map(Record::from));
+            }
+            job::Need::Config(wanted) => facts.config = Some(self.read_config(namespace, &wanted).await?),
+            job::Need::ConfigUnlessStill(sources) => {
+                let wanted: Vec<_> = sources.iter().map(Wanted::from).collect();
+                facts.config = Some(self.read_config(namespace, &wanted).await?);
+            }
+            job::Need::Pods(selector) => {
+                let pods = self.api::<Pod>(namespace).list(&ListParams::default().labels(&selector)).await;
+                facts.pods = Some(Pods::count(&pods.doing(format_args!("list pods in namespace {namespace}"))?.items));
+            }
+            job::Need::Standing(wanted) => {
+                let job = self.job(namespace, &wanted.job_name, &wanted.job_uid).await?;
+                let open = job.is_some_and(|job| job.stamp.outcome.is_none());
+                facts.standings.insert(wanted.job_uid, if open { Standing::Open } else { Standing::Closed });
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers the needs of a status verdict on a write by `writer`, all at once.
+    pub async fn learn_status(&self, writer: &User, needs: Vec<status::Need>, facts: &mut status::Facts) -> Result<()> {
+        let learned = try_join_all(needs.into_iter().map(|need| async move {
+            let mut facts = status::Facts::default();
+            match need {
+                status::Need::Read(read) => drop(facts.reads.insert(read.clone(), self.see(writer, &read).await?)),
+                status::Need::Lease(name) => {
+                    let lease = self.api::<Lease>(&name.namespace).get_opt(&name.name).await;
+                    let lease = lease.doing(format_args!("read Lease {}/{}", name.namespace, name.name))?;
+                    facts.holders.insert(name, lease.and_then(|lease| lease.spec?.holder_identity));
+                }
+            }
+            Ok(facts)
+        }));
+        for learned in learned.await? {
+            facts.reads.extend(learned.reads);
+            facts.holders.extend(learned.holders);
+        }
+        Ok(())
+    }
+
+    async fn see(&self, writer: &User, read: &Read) -> Result<Seen> {
+        let Read { kind, namespace, name, at } = read;
+        let (group, resource) = kind.group_resource();
+        if !self.allows(writer, &Permission::new("get", group, resource).within(namespace).named(name)).await? {
+            return Ok(Seen::Forbidden);
+        }
+        let version = match kind {
+            ReadKind::Source(SourceKind::ConfigMap) => {
+                self.api::<ConfigMap>(namespace).get_metadata_opt(name).await.map(|found| found?.resource_version())
+            }
+            ReadKind::Source(SourceKind::Secret) => {
+                self.api::<Secret>(namespace).get_metadata_opt(name).await.map(|found| found?.resource_version())
+            }
+            ReadKind::Job => match self.job(namespace, name, at).await? {
+                Some(job) if job.is_current(&self.read_config(namespace, &job.stamped_sources()).await?) => {
+                    return Ok(Seen::Current);
+                }
+                _ => Ok(None),
+            },
+        };
+        let version = version.doing(format_args!("read {resource}/{name} in namespace {namespace}"))?;
+        Ok(if version.as_ref() == Some(at) { Seen::Current } else { Seen::OutOfDate })
+    }
+
+    /// The Job with this name and UID, if it exists and is stamped.
+    pub async fn job(&self, namespace: &str, name: &str, uid: &str) -> Result<Option<Job>> {
+        Ok(self.job_named(namespace, name).await?.as_ref().and_then(Job::read).filter(|job| job.uid == uid))
+    }
+
+    /// A Job as JSON, so that fields newer than this program survive.
+    pub async fn job_named(&self, namespace: &str, name: &str) -> Result<Option<serde_json::Value>> {
+        let api: Api<DynamicObject> =
+            Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<batch::Job>(&()));
+        let job = api.get_opt(name).await.doing(format_args!("read Job {namespace}/{name}"))?;
+        Ok(job.map(|job| serde_json::json!(job)))
+    }
+
+    pub async fn record(&self, namespace: &str, name: &str) -> Result<Option<JobRecord>> {
+        self.api(namespace).get_opt(name).await.doing(format_args!("read JobRecord {namespace}/{name}"))
+    }
+
+    /// None if the namespace does not exist.
+    pub async fn namespace_labels(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        let namespace =
+            self.all::<Namespace>().get_metadata_opt(name).await.doing(format_args!("read namespace {name}"))?;
+        Ok(namespace.and_then(|namespace| namespace.metadata.labels).unwrap_or_default())
+    }
+}

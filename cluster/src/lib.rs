@@ -1,0 +1,52 @@
+//! The live reads that the webhook, the controller and the commands share.
+
+pub mod access;
+mod client;
+mod discovery;
+mod error;
+pub mod events;
+mod facts;
+mod sources;
+mod watch;
+
+pub use client::client;
+pub use discovery::Discovery;
+pub use error::{Doing, Error, Result};
+use serde::de::DeserializeOwned;
+pub use watch::{named, watch};
+
+/// A connection to the API server, and where Fencepost lives in that cluster.
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: kube::Client,
+    /// Fencepost's own namespace.
+    pub namespace: String,
+}
+
+impl Cluster {
+    /// The API of a namespaced kind.
+    pub fn api<K>(&self, namespace: &str) -> kube::Api<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        kube::Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// The API of a cluster-scoped kind, or of a namespaced one across all namespaces.
+    pub fn all<K: kube::Resource<DynamicType = ()>>(&self) -> kube::Api<K> {
+        kube::Api::all(self.client.clone())
+    }
+
+    /// Sends a request that was built by hand, to decode only part of its answer.
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        request: std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> kube::Result<T> {
+        self.client.request(request.map_err(kube::Error::BuildRequest)?).await
+    }
+
+    /// Whether guards may match in `namespace`.
+    pub fn may_guard(&self, namespace: &str) -> bool {
+        !fencepost_protocol::names::unguarded_namespaces(&self.namespace).contains(&namespace)
+    }
+}

@@ -1,0 +1,104 @@
+//! The controller: three small loops that read, ask `protocol` what to do, and write.
+//!
+//! Nothing depends on there being one controller. Every write has a precondition.
+
+mod index;
+mod jobs;
+mod metrics;
+mod records;
+mod register;
+mod sources;
+mod stamped;
+
+use std::{sync::Arc, time::Duration};
+
+use fencepost_cluster::{Cluster, access::Permission};
+use fencepost_protocol::{api::JobRecord, names};
+use futures::FutureExt;
+use kube::{
+    api::{PatchParams, PostParams},
+    runtime::reflector::{self, Store},
+};
+use prometheus_client::registry::Registry;
+pub use register::{Authority, Registrar, Settings};
+
+const FIELD_MANAGER: &str = "fencepost-controller";
+/// How many Jobs, and how many records, are worked on at once.
+const CONCURRENCY: u16 = 16;
+/// How long to wait after a failed call.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// What the loops for Jobs and records share.
+struct Context {
+    cluster: Cluster,
+    index: index::Index,
+    jobs: Store<stamped::Stamped>,
+    records: Store<JobRecord>,
+    metrics: metrics::Metrics,
+}
+
+/// Registers the metrics. Returns the work, which never ends but may be dropped at any moment, and a readiness check.
+pub fn start(
+    cluster: Cluster,
+    registrar: Registrar,
+    registry: &mut Registry,
+) -> (impl Future<Output = ()> + use<>, impl Fn() -> Result<(), &'static str> + Clone + use<>) {
+    let (records, record_writer) = reflector::store();
+    let (jobs, job_writer) = reflector::store();
+    let (index, wakeups) = index::Index::new();
+    let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
+    let context = Arc::new(Context { cluster, index, jobs, records, metrics });
+    let probed = context.clone();
+    let readiness = move || {
+        let listed = async { probed.jobs.wait_until_ready().await.and(probed.records.wait_until_ready().await) };
+        listed.now_or_never().map(drop).ok_or("the Jobs and records are not listed")
+    };
+    let work = async move {
+        futures::join!(
+            registrar.run(&context.metrics),
+            sources::follow(&context),
+            records::run(context.clone(), record_writer, wakeups.records),
+            jobs::run(context.clone(), job_writer, wakeups.jobs),
+        );
+    };
+    (Box::pin(work), readiness)
+}
+
+/// What the controller cannot work without. Secrets and pinning are checked for the guards that ask for them.
+pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
+    const WATCH: &[&str] = &["get", "list", "watch"];
+    const EDIT: &[&str] = &["get", "list", "watch", "patch"];
+    let cluster_wide: [(&[&str], &str, &str); 12] = [
+        (WATCH, names::GROUP, "statusguards"),
+        (WATCH, names::GROUP, "jobguards"),
+        (&["patch"], names::GROUP, "statusguards/status"),
+        (&["patch"], names::GROUP, "jobguards/status"),
+        (&["get", "list", "watch", "create", "delete"], names::GROUP, "jobrecords"),
+        (&["update"], names::GROUP, "jobrecords/status"),
+        (&["get", "list", "watch", "patch", "delete"], "batch", "jobs"),
+        (&["patch"], "batch", "jobs/status"),
+        (&["list"], "", "pods"),
+        (WATCH, "", "configmaps"),
+        (&["create"], "", "events"),
+        (WATCH, "apiextensions.k8s.io", "customresourcedefinitions"),
+    ];
+    let configurations = register::CONFIGURATIONS.into_iter().flat_map(|(_, resource)| {
+        Permission::each(EDIT, "admissionregistration.k8s.io", resource).map(|it| it.named(names::CONFIGURATION))
+    });
+    let secrets = authority.secret().into_iter().chain([names::KEY_SECRET]);
+    let secrets =
+        secrets.flat_map(|name| Permission::each(WATCH, "", "secrets").map(move |it| it.within(namespace).named(name)));
+    (cluster_wide.into_iter().flat_map(|(verbs, group, resource)| Permission::each(verbs, group, resource)))
+        .chain(configurations)
+        .chain(secrets)
+        .chain([Permission::new("create", "", "secrets").within(namespace)])
+        .collect()
+}
+
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}

@@ -1,0 +1,217 @@
+//! The loop that registers guards, and with them the CA bundle, in the two webhook configurations.
+
+mod authority;
+mod configuration;
+mod guards;
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Debug,
+    time::Duration,
+};
+
+pub use authority::Authority;
+pub(crate) use configuration::CONFIGURATIONS;
+use configuration::Configuration;
+use fencepost_cluster::{Cluster, Discovery, named, watch};
+use fencepost_protocol::{
+    api::{JobGuard, StatusGuard},
+    names,
+    registration::{Endpoint, Entry, Install, NotReady},
+};
+use futures::{FutureExt, StreamExt, future::ready, stream, stream::BoxStream};
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        core::v1::Secret,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    core::PartialObjectMeta,
+    runtime::watcher::{Config, Event},
+};
+
+use crate::{RETRY, metrics::Metrics};
+
+/// Changes that come together are registered together.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+/// How often a guard is tried again that waits for something unwatched: an aggregated API, or a permission.
+const RECHECK: Duration = Duration::from_secs(15);
+const FOREVER: Duration = Duration::from_hours(24);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(#[from] fencepost_cluster::Error),
+    #[error(transparent)]
+    Certs(#[from] fencepost_certs::Error),
+    #[error("{0}")]
+    Authority(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub install: Install,
+    pub endpoint: Endpoint,
+    pub authority: Authority,
+    /// How long a replaced CA stays in the bundle.
+    pub ca_overlap: Duration,
+}
+
+pub struct Registrar {
+    cluster: Cluster,
+    settings: Settings,
+    discovery: Discovery,
+    trust: authority::Trust,
+    /// The names of the CRDs that guards are for.
+    targets: HashSet<String>,
+    /// Whether each guard is Ready, by kind and name.
+    readiness: Vec<(&'static str, String, bool)>,
+}
+
+enum News {
+    Any,
+    Crd(String),
+}
+
+impl Registrar {
+    pub fn new(cluster: Cluster, settings: Settings) -> Self {
+        let discovery = Discovery::new(cluster.clone());
+        Self {
+            cluster,
+            settings,
+            discovery,
+            trust: authority::Trust::default(),
+            targets: HashSet::new(),
+            readiness: Vec::new(),
+        }
+    }
+
+    /// Registers everything once. Returns how long that holds if nothing changes.
+    ///
+    /// The configurations are read first, all else live after them, and they are written with their resourceVersions.
+    /// So a controller that is paused anywhere in here cannot put back an older state.
+    pub async fn pass(&mut self) -> Result<Duration, Error> {
+        let mut configurations = Vec::new();
+        for (phase, resource) in CONFIGURATIONS {
+            configurations.push(Configuration::read(&self.cluster, phase, resource).await?);
+        }
+        fencepost_certs::ensure_hash_key(&self.cluster).await?;
+        let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
+        let (bundle, bundle_holds) = self.trust.bundle(&self.cluster, &self.settings, &published).await?;
+        let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
+        self.targets = guards.iter().filter_map(|guard| guard.target.clone()).collect();
+
+        let fixed = Entry::fixed(&self.settings.install);
+        for configuration in &configurations {
+            // One entry that the API server rejects must not keep out all the others.
+            loop {
+                let entries: Vec<_> = fixed.iter().chain(guards.iter().flat_map(guards::Candidate::entries)).collect();
+                let Err(rejection) = configuration.write(&self.cluster, &self.settings, &bundle, &entries).await else {
+                    break;
+                };
+                let culprit = guards
+                    .iter_mut()
+                    .find(|guard| guard.entries().iter().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
+                let Some(culprit) = culprit else { return Err(rejection.error.into()) };
+                culprit.registration = Err(NotReady { reason: "Rejected", message: rejection.error.to_string() });
+            }
+        }
+        self.readiness = guards.iter().map(|guard| (guard.kind, guard.name(), guard.fault().is_none())).collect();
+        for guard in &guards {
+            guard.report(&self.cluster).await?;
+        }
+        let waits = guards
+            .iter()
+            .filter_map(guards::Candidate::fault)
+            .any(|fault| matches!(fault.reason, "TargetNotServed" | "MissingPermission"));
+        Ok(bundle_holds.min(if waits { RECHECK } else { FOREVER }))
+    }
+
+    pub(crate) async fn run(mut self, metrics: &Metrics) {
+        let mut news = self.news();
+        let (mut wait, mut crd_changed) = (Duration::ZERO, false);
+        loop {
+            // Discovery follows a CRD's deletion a moment later, so look twice.
+            let again = std::mem::take(&mut crd_changed);
+            let relevant = async {
+                while let Some(news) = news.next().await {
+                    match news {
+                        News::Crd(name) if !self.targets.contains(&name) => {}
+                        News::Crd(_) => return crd_changed = true,
+                        News::Any => return,
+                    }
+                }
+            };
+            tokio::time::timeout(if again { wait.min(RETRY * 2) } else { wait }, relevant).await.ok();
+            tokio::time::sleep(DEBOUNCE).await;
+            while let Some(Some(news)) = news.next().now_or_never() {
+                crd_changed |= matches!(news, News::Crd(name) if self.targets.contains(&name));
+            }
+            if again || crd_changed {
+                self.discovery.forget();
+            }
+            wait = self.pass().await.unwrap_or_else(|error| {
+                tracing::warn!(%error, "registration failed");
+                metrics.failed("guards");
+                RETRY
+            });
+            metrics.ca_expiry.set(self.trust.expiry());
+            metrics.guards_ready.clear();
+            for (kind, name, ready) in &self.readiness {
+                metrics
+                    .guards_ready
+                    .get_or_create(&[("kind", (*kind).to_owned()), ("guard", name.clone())])
+                    .set((*ready).into());
+            }
+        }
+    }
+
+    fn news(&self) -> stream::SelectAll<BoxStream<'static, News>> {
+        let cluster = &self.cluster;
+        let crds = watch(cluster.all::<PartialObjectMeta<CustomResourceDefinition>>(), Config::default()).filter_map(
+            |event| {
+                ready(match event {
+                    Event::Apply(crd) | Event::Delete(crd) => Some(News::Crd(crd.name_any())),
+                    Event::InitDone => Some(News::Any),
+                    Event::Init | Event::InitApply(_) => None,
+                })
+            },
+        );
+        let secrets = self.settings.authority.secret().into_iter().chain([names::KEY_SECRET]);
+        let mut all =
+            stream::select_all(secrets.map(|name| changes::<Secret>(cluster.api(&cluster.namespace), named(name))));
+        all.extend([
+            changes::<StatusGuard>(cluster.all(), Config::default()),
+            changes::<JobGuard>(cluster.all(), Config::default()),
+            changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
+            changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
+            crds.boxed(),
+        ]);
+        all
+    }
+}
+
+/// News of objects whose generation has changed, or that have none.
+fn changes<K>(api: Api<PartialObjectMeta<K>>, config: Config) -> BoxStream<'static, News>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+{
+    let mut generations = HashMap::new();
+    let changed = watch(api, config).filter(move |event| {
+        ready(match event {
+            Event::Apply(object) => {
+                object.metadata.generation.is_none_or(|now| generations.insert(object.uid(), now) != Some(now))
+            }
+            Event::Delete(object) => {
+                generations.remove(&object.uid());
+                true
+            }
+            Event::InitDone => true,
+            Event::Init | Event::InitApply(_) => false,
+        })
+    });
+    changed.map(|_| News::Any).boxed()
+}

@@ -1,0 +1,33 @@
+//! A Job as the controller keeps it: what decisions depend on, and none of its pod template.
+
+use fencepost_protocol::{job::Job, names};
+use k8s_openapi::api::batch::v1 as batch;
+use kube::{Resource, api::ObjectMeta};
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = batch::Job)]
+#[serde(from = "Value")]
+pub(crate) struct Stamped {
+    pub(crate) metadata: ObjectMeta,
+    /// `None` if this version cannot read the stamp.
+    pub(crate) job: Option<Box<Job>>,
+    /// Whether only Fencepost's finalizer, or it among others, keeps the Job from going.
+    pub(crate) awaits_finalizer: bool,
+}
+
+impl From<Value> for Stamped {
+    fn from(object: Value) -> Self {
+        let metadata = &object["metadata"];
+        let [name, namespace, uid, resource_version] =
+            ["name", "namespace", "uid", "resourceVersion"].map(|field| metadata[field].as_str().map(str::to_owned));
+        let finalized =
+            metadata["finalizers"].as_array().is_some_and(|all| all.iter().any(|one| one == names::FINALIZER));
+        Self {
+            metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
+            job: Job::read(&object).map(Box::new),
+            awaits_finalizer: finalized && metadata["deletionTimestamp"].is_string(),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Fencepost's manifests, embedded.

@@ -1,0 +1,136 @@
+//! What the kinds share.
+
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How much a guard may interfere. Enforce acts. Warn changes nothing, and warns the writer. Audit changes nothing,
+/// and tells only the logs, Events, metrics and audit log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    Enforce,
+    Warn,
+    Audit,
+}
+
+/// What becomes of a write that Fencepost cannot judge, because the webhook is down or a live read fails: Fail (the
+/// default) refuses it and Ignore admits it. Outside Enforce it is always admitted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+impl FailurePolicy {
+    /// The policy that is in force under `mode`.
+    pub(crate) fn under(self, mode: Mode) -> Self {
+        if mode == Mode::Enforce { self } else { Self::Ignore }
+    }
+}
+
+/// What the controller has made of a guard.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GuardStatus {
+    /// The generation of the guard that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready is True once the guard is registered with the API server. If False, its message says why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The rules for which the API server cannot tell a healthy change from a bad one. Every change to what they read
+    /// calls the webhook.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub unfiltered_rules: Vec<String>,
+}
+
+/// One aspect of an object's state, in the form that all of Kubernetes uses.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// Which aspect this is.
+    #[serde(rename = "type")]
+    #[schemars(length(max = 63))]
+    pub kind: String,
+    pub status: Truth,
+    /// The cause, as one word for programs.
+    #[schemars(length(max = 63))]
+    pub reason: String,
+    /// The cause, for people.
+    #[schemars(length(max = 4096))]
+    pub message: String,
+    /// When the status last changed.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub last_transition_time: Timestamp,
+    /// The generation of the object that this condition describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+impl Condition {
+    /// A condition that keeps its time from `earlier` unless its status has changed.
+    pub(crate) fn new(
+        kind: &str,
+        (status, reason, message): (Truth, &str, &str),
+        earlier: &[Self],
+        now: Timestamp,
+    ) -> Self {
+        let since = earlier.iter().find(|earlier| earlier.kind == kind && earlier.status == status);
+        Self {
+            kind: kind.to_owned(),
+            status,
+            reason: reason.to_owned(),
+            message: crate::json::one_line(message, 2000),
+            last_transition_time: since.map_or(whole_seconds(now), |since| since.last_transition_time),
+            observed_generation: None,
+        }
+    }
+}
+
+fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+/// Whether the condition holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Truth {
+    True,
+    False,
+    Unknown,
+}
+
+/// Something wrong with a guard: the field, and how to fix it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {message}")]
+pub struct Problem {
+    pub field: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub(crate) fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into() }
+    }
+
+    /// Several problems on one line.
+    pub fn join(problems: &[Self]) -> String {
+        problems.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")
+    }
+
+    /// The same problem, seen from the object that holds its field.
+    pub(crate) fn within(self, parent: &str) -> Self {
+        let dot = if self.field.is_empty() { "" } else { "." };
+        Self { field: format!("{parent}{dot}{}", self.field), ..self }
+    }
+
+    /// A guard's name is part of its webhook entries' names, which must stay DNS names.
+    pub(crate) fn check_guard_name(name: &str) -> Result<(), Self> {
+        if name.len() <= 200 && crate::names::is_subdomain(name) {
+            return Ok(());
+        }
+        Err(Self::new("metadata.name", "use at most 200 lower-case letters, digits, '-' or '.'"))
+    }
+}

@@ -1,0 +1,64 @@
+//! Pinned delivery: immutable copies of the stamped keys, and pods that are pointed at them.
+
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use serde_json::Value;
+
+use super::{Content, Job, Wanted, hash, sources};
+use crate::{
+    api::{Source, SourceKind},
+    names,
+};
+
+/// The sources of a Job that get a copy.
+pub fn sources(job: &Job) -> impl Iterator<Item = &Source> {
+    job.stamp.plan.sources.iter().filter(|source| source.id.kind == SourceKind::ConfigMap && source.digest.is_some())
+}
+
+/// The copy of `source`, or `None` if `live` is no longer what was stamped.
+pub fn copy(job: &Job, source: &Source, live: Content) -> Option<ConfigMap> {
+    let content = live.visible(&Wanted::from(source));
+    (Some(content.digest()) == source.digest).then(|| {
+        let mut copy = ConfigMap { immutable: Some(true), ..content.into_config_map() };
+        copy.metadata.name = Some(name(job, source));
+        let (api_version, kind) = ("batch/v1".to_owned(), "Job".to_owned());
+        let owner = OwnerReference {
+            api_version,
+            kind,
+            name: job.name.clone(),
+            uid: job.uid.clone(),
+            ..OwnerReference::default()
+        };
+        copy.metadata.owner_references = Some(vec![owner]);
+        copy
+    })
+}
+
+/// Whether what the API server stores under the copy's name is that copy, for good.
+pub fn verify(source: &Source, stored: ConfigMap) -> bool {
+    stored.immutable == Some(true)
+        && stored.metadata.deletion_timestamp.is_none()
+        && Some(Content::from(stored).digest()) == source.digest
+}
+
+/// Points a new pod of `job` at the copies. A source that was missing has none, and so stays missing.
+pub fn redirect(job: &Job, pod: &mut Value) {
+    let Some(spec) = pod.get_mut("spec").filter(|_| job.stamp.is_pinned()) else { return };
+    for reference in sources::references(spec) {
+        // An injected sidecar may read keys of the same ConfigMap that were never stamped.
+        let covers = |source: &&Source| match (&source.keys, &reference.wanted.keys) {
+            _ if source.id != reference.wanted.id || source.id.kind != SourceKind::ConfigMap => false,
+            (Some(stamped), Some(read)) => read.is_subset(stamped),
+            (stamped, _) => stamped.is_none(),
+        };
+        if let Some((source, slot)) =
+            job.stamp.plan.sources.iter().find(covers).zip(spec.pointer_mut(&reference.pointer))
+        {
+            *slot = name(job, source).into();
+        }
+    }
+}
+
+fn name(job: &Job, source: &Source) -> String {
+    let digest = hash::digest("pin", [&job.uid, &source.id.name, source.digest.as_deref().unwrap_or_default()]);
+    names::with_digest(&format!("{}-{}", job.name, source.id.name), &digest)
+}

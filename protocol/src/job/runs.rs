@@ -1,0 +1,93 @@
+//! Whether a plan may run, given what its task has run before.
+
+use super::{Drift, Record};
+use crate::api::{Approval, Outcome, Plan, Repeat, Runs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Permit {
+    Run,
+    /// It ran last, with this outcome unless it still runs, and may not run again.
+    Repeat(Option<Outcome>),
+    /// Only the admin can permit it. Says by what.
+    Await(&'static str),
+}
+
+pub(crate) fn permit(runs: Runs, plan: &Plan, record: &Record) -> Permit {
+    let Record { spec, status } = record;
+    // A task that has run without claims has still run.
+    let last = match (&status.claim, &status.completed) {
+        (Some(claim), _) => Some((&claim.plan, claim.outcome, claim.rerun)),
+        (None, Some(completed)) => Some((&completed.plan, Some(completed.outcome), 0)),
+        (None, None) => None,
+    };
+    let manual = runs.approval == Approval::Manual;
+    let approved = spec.approved_plan_hash.as_ref() == Some(&plan.plan_hash);
+
+    if let Some((last, outcome, _)) = last.filter(|(_, _, rerun)| spec.rerun <= *rerun) {
+        let barred = match runs.repeat {
+            Repeat::Always => false,
+            Repeat::UntilSuccess => outcome.is_some_and(Outcome::counts),
+            Repeat::Never => true,
+        };
+        if last.plan_hash == plan.plan_hash {
+            match (barred, manual) {
+                (true, _) => return Permit::Repeat(outcome),
+                (false, true) => return Permit::Await("approval"),
+                (false, false) => {}
+            }
+        }
+        // With a new key or hash version, the same plan has a new hash. It must not pass for a new plan.
+        let same_workload = last.workload_hash == plan.workload_hash || !last.has_known_version();
+        if barred && !manual && same_workload && last.drift(&plan.sources) == Drift::Incomparable {
+            return Permit::Await("rerun");
+        }
+    }
+    if manual && !approved { Permit::Await("approval") } else { Permit::Run }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::from_value;
+
+    use super::*;
+    use crate::job::testing::yaml;
+
+    fn plan(config: &str, key: &str) -> Plan {
+        Plan::new(
+            "v1-w",
+            &[from_value(yaml(&format!("{{kind: Secret, name: s, digest: {config}{key}, keyID: {key}}}"))).unwrap()],
+        )
+    }
+
+    #[test]
+    fn a_plan_runs_again_only_if_its_policy_or_the_admin_says_so() {
+        use Outcome::{Failed, Succeeded};
+        let (a, b, a_rekeyed) = (plan("a", "k"), plan("b", "k"), plan("a", "l"));
+        let approve = |plan: &Plan| format!("approvedPlanHash: {}", plan.plan_hash);
+        for (runs, outcome, spec, next, expected) in [
+            ("repeat: UntilSuccess", Failed, String::new(), &a, Permit::Run),
+            ("repeat: UntilSuccess", Succeeded, String::new(), &a, Permit::Repeat(Some(Succeeded))),
+            ("repeat: UntilSuccess", Succeeded, String::new(), &b, Permit::Run),
+            ("repeat: UntilSuccess", Succeeded, String::new(), &a_rekeyed, Permit::Await("rerun")),
+            ("repeat: Never", Failed, String::new(), &a, Permit::Repeat(Some(Failed))),
+            ("repeat: Never", Failed, "rerun: 1".into(), &a, Permit::Run),
+            ("approval: Manual", Failed, approve(&a), &a, Permit::Await("approval")),
+            ("approval: Manual", Failed, approve(&a) + ", rerun: 1", &a, Permit::Run),
+            ("approval: Manual", Failed, approve(&a) + ", rerun: 1", &b, Permit::Await("approval")),
+            ("approval: Manual", Failed, approve(&b), &b, Permit::Run),
+        ] {
+            let mut claim = yaml(
+                "{jobName: j, jobUID: u, stampedAt: '2026-01-01T00:00:00Z', revision: 1, rerun: 0, podSelector: ''}",
+            );
+            json_patch::merge(&mut claim, &serde_json::json!(a));
+            claim["outcome"] = serde_json::json!(outcome);
+            let status = from_value(serde_json::json!({"claim": claim})).unwrap();
+            let record = Record { spec: from_value(yaml(&format!("{{{spec}}}"))).unwrap(), status };
+            assert_eq!(
+                permit(from_value(yaml(runs)).unwrap(), next, &record),
+                expected,
+                "{runs}, after {outcome}, {spec}"
+            );
+        }
+    }
+}

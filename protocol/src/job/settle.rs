@@ -1,0 +1,226 @@
+//! The controller's state machine: the next write for one Job.
+//!
+//! The Job and its record may both be stale, another controller may be at work, and this one may die after any step.
+//! What makes that safe is that the caller sends each step with the resourceVersion of the object that it writes, and
+//! that whatever is decided about a Job is written to its record first. `model.rs` checks this.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Drift, Edit, Facts, Job, Need, Presence, Progress, Record, Stamp, Standing, hash, hold, record::HISTORY};
+use crate::api::{AlsoWhen, JobRecordStatus, Outcome, Run, SourceId, SourceKind, SupersededAction};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// Nothing, until the Job, its record or one of its sources changes.
+    Rest,
+    /// Nothing yet, but what it waits for is not watched: look again soon.
+    Poll,
+    /// If the namespace is terminating, set [`Facts::homeless`] instead.
+    CreateRecord,
+    WriteRecord(Box<JobRecordStatus>),
+    /// Make and verify the pinned ConfigMaps, then set [`Facts::pinned`].
+    Pin,
+    Edit(Edit),
+    Delete(Propagation),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Propagation {
+    Background,
+    /// The Job, and so its name, stays until its pods are gone.
+    Foreground,
+}
+
+pub fn next(job: &Job, facts: &Facts, now: Timestamp) -> Result<Step, Need> {
+    if job.presence == Presence::Live && !job.lost_labels.is_empty() {
+        return Ok(Step::Edit(Edit::Label(job.lost_labels.clone())));
+    }
+    if let Some(outcome) = job.stamp.outcome {
+        return wind_up(job, Some(outcome), facts);
+    }
+    let Some(record) = facts.record(&job.stamp.record)? else {
+        // An owner takes its record along. If the Job had finished, though, the record may just never have been made.
+        let ownerless = job.owner.is_some() && job.presence != Presence::Live && job.progress.finished_at().is_none();
+        return if facts.homeless || ownerless { wind_up(job, None, facts) } else { Ok(Step::CreateRecord) };
+    };
+    let case = Case { job, record, facts, now };
+    if let Some(run) = record.status.run_of(&job.uid) {
+        return Ok(acknowledge(job, run));
+    }
+    match ending(job, facts)? {
+        Some(outcome) => case.conclude(outcome, None),
+        None if job.never_started() => hold::next(case),
+        None => supervise(case),
+    }
+}
+
+/// How the Job ended, if that is final.
+fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
+    let leaving = job.presence != Presence::Live;
+    let withheld = job.stamp.superseded.is_some() && job.stamp.withholds();
+    let failure = if withheld { Outcome::Superseded } else { Outcome::Failed };
+    // Without a verdict, the success got past a webhook that was down.
+    let success = || job.stamp.verdict.map_or_else(|| job.judge(facts).map(|(outcome, _)| outcome), Ok);
+    Ok(match job.progress {
+        Progress::Complete(_) => Some(success()?),
+        Progress::Failed(_) => Some(failure),
+        Progress::SuccessCriteriaMet if leaving => Some(success()?),
+        Progress::FailureTarget if leaving => Some(failure),
+        _ if leaving => Some(Outcome::Abandoned),
+        _ if withheld && deletes(job) && is_due(job, facts)? => Some(Outcome::Superseded),
+        _ => None,
+    })
+}
+
+/// A Job that has started and not ended.
+fn supervise(case: Case<'_>) -> Result<Step, Need> {
+    let Case { job, record, facts, .. } = case;
+    let undecided = job.stamp.verdict.is_none() && !job.progress.shows_success() && !job.progress.shows_failure();
+    let mut waits = false;
+    if undecided && job.stamp.superseded.is_none() {
+        if let Some(changed) = changed_sources(job, facts)? {
+            // A pinned pod cannot have seen the change, so it counts only if it still stands when the Job is judged.
+            let pinned = |id: &SourceId| {
+                id.kind == SourceKind::ConfigMap && job.wanted.iter().any(|wanted| wanted.id == *id && !wanted.extra)
+            };
+            let unseen = job.stamp.is_pinned() && changed.iter().all(pinned);
+            if !unseen || (job.stamp.withholds() && is_due(job, facts)?) {
+                return Ok(Step::Edit(Edit::Stamp(
+                    Stamp { superseded: Some(hash::list(&changed)), ..job.stamp.clone() }.into(),
+                )));
+            }
+            waits = job.stamp.withholds();
+        }
+    } else if undecided && job.stamp.withholds() {
+        if !deletes(job) && is_due(job, facts)? {
+            return Ok(Step::Edit(Edit::Fail));
+        }
+        waits = true;
+    }
+
+    let mut status = record.status.clone();
+    if status.latest.as_ref().is_none_or(|latest| latest.job_uid != job.uid) {
+        status = case.draft()?;
+    }
+    // The record was deleted under the Job. Its pods still run, so the next Job must still wait.
+    if job.stamp.policy.runs.needs_claim() && status.claim.is_none() {
+        status.grant(job, record.spec.rerun);
+    }
+    Ok(case.write(status)?.unwrap_or(if waits { Step::Poll } else { Step::Rest }))
+}
+
+/// The record has the Job's outcome, and the Job does not yet.
+fn acknowledge(job: &Job, run: &Run) -> Step {
+    match (job.presence, run.repeats) {
+        (Presence::Gone, _) => Step::Rest,
+        (Presence::Live, Some(repeated)) if job.never_started() => Step::Edit(Edit::Skip(repeated)),
+        _ => Step::Edit(Edit::Acknowledge(run.outcome)),
+    }
+}
+
+/// All that can be recorded has been. `outcome` is `None` if there was nowhere to record it.
+fn wind_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
+    let open = !job.progress.shows_success() && !job.progress.shows_failure() && !job.never_started();
+    Ok(match job.presence {
+        Presence::Gone => Step::Rest,
+        // Pods whose success is refused keep their finalizers, and a foreground deletion would wait for ever.
+        Presence::Deleting
+            if open
+                && job.stamp.withholds()
+                && (job.stamp.superseded.is_some() || changed_sources(job, facts)?.is_some()) =>
+        {
+            Step::Edit(Edit::Fail)
+        }
+        Presence::Live if outcome == Some(Outcome::Superseded) && deletes(job) => {
+            let pods = facts.pods(&job.pod_selector)?;
+            let over = pods.running == 0 && (!open || pods.succeeded >= job.completions.unwrap_or(1));
+            Step::Delete(if over { Propagation::Background } else { Propagation::Foreground })
+        }
+        _ if job.finalizer => Step::Edit(Edit::DropFinalizer),
+        Presence::Live
+            if job.stamp.acts_when(AlsoWhen::Finished)
+                && matches!(job.progress, Progress::Complete(_))
+                && changed_sources(job, facts)?.is_some() =>
+        {
+            Step::Delete(Propagation::Background)
+        }
+        _ => Step::Rest,
+    })
+}
+
+fn deletes(job: &Job) -> bool {
+    job.stamp.policy.superseded.action == SupersededAction::Delete
+}
+
+fn changed_sources(job: &Job, facts: &Facts) -> Result<Option<Vec<SourceId>>, Need> {
+    Ok(match job.stamp.plan.drift(&facts.config_unless_still(&job.stamp.plan.sources)?.sources) {
+        Drift::Changed(ids) => Some(ids),
+        _ => None,
+    })
+}
+
+/// Whether it is time to fail or delete a superseded Job.
+fn is_due(job: &Job, facts: &Facts) -> Result<bool, Need> {
+    if job.stamp.acts_when(AlsoWhen::Running) {
+        return Ok(true);
+    }
+    let pods = facts.pods(&job.pod_selector)?;
+    let none_to_come = job.suspended || job.completions == Some(0);
+    Ok(pods.running == 0 && (pods.succeeded + pods.failed > 0 || job.progress == Progress::Underway || none_to_come))
+}
+
+/// A Job that is not yet in its record's history.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub(super) job: &'a Job,
+    pub(super) record: &'a Record,
+    pub(super) facts: &'a Facts,
+    pub(super) now: Timestamp,
+}
+
+impl Case<'_> {
+    /// The record's status, with this Job as its newest if it is.
+    pub(super) fn draft(self) -> Result<JobRecordStatus, Need> {
+        let mut status = self.record.status.clone();
+        if status.follows(self.job) {
+            status.adopt(self.job, self.facts.config_unless_still(&self.job.stamp.plan.sources)?);
+        }
+        Ok(status)
+    }
+
+    pub(super) fn conclude(self, outcome: Outcome, repeats: Option<Outcome>) -> Result<Step, Need> {
+        let Self { job, now, .. } = self;
+        let mut status = self.draft()?;
+        // A Job that is being deleted gets no more pods, so one that never started never will.
+        if job.never_started() && status.claim.as_ref().is_some_and(|claim| claim.job.job_uid == job.uid) {
+            status.give_back();
+        }
+        let time = job.progress.finished_at().unwrap_or(now);
+        status.conclude(
+            Run { job: job.reference(), plan_hash: job.stamp.plan.plan_hash.clone(), outcome, repeats, time },
+            &job.stamp.plan,
+        );
+        Ok(self.write(status)?.unwrap_or(Step::Rest))
+    }
+
+    /// The step that stores `status`, or `None` if it is stored.
+    ///
+    /// The history is what keeps a Job from being counted twice, and it is short. So once it is full, no entry is pushed
+    /// out before its Job carries the outcome itself, and a Job that is not in it is first checked to be really open.
+    pub(super) fn write(self, mut status: JobRecordStatus) -> Result<Option<Step>, Need> {
+        status.derive(self.now);
+        let stored = &self.record.status;
+        if status == *stored {
+            return Ok(None);
+        }
+        if let Some(oldest) = stored.history.first().filter(|_| stored.history.len() >= HISTORY) {
+            if self.job.presence != Presence::Gone && self.facts.standing(&self.job.reference())? == Standing::Closed {
+                return Ok(Some(Step::Rest));
+            }
+            if status.run_of(&oldest.job.job_uid).is_none() && self.facts.standing(&oldest.job)? == Standing::Open {
+                return Ok(Some(Step::Poll));
+            }
+        }
+        Ok(Some(Step::WriteRecord(status.into())))
+    }
+}

@@ -1,0 +1,19 @@
+//! Fencepost's API types and every decision that it makes.
+//!
+//! Nothing here does I/O, reads a clock or awaits. A decision that depends on the cluster names the fact that it
+//! lacks, and its caller fetches that fact and asks again. The webhook, the controller, the offline commands and the
+//! model checker therefore all run the same code.
+
+pub mod api;
+mod cel;
+pub mod job;
+mod json;
+pub mod names;
+pub mod path;
+pub mod registration;
+mod request;
+mod selector;
+pub mod status;
+
+pub use request::{Reason, Refusal, User};
+pub use selector::Namespaces;

@@ -1,0 +1,96 @@
+//! The names under which Fencepost stores things. Each is part of the public contract.
+
+/// The API group of the three kinds.
+pub const GROUP: &str = "fencepost.dev";
+/// The name of both webhook configurations.
+pub const CONFIGURATION: &str = "fencepost";
+/// The Secret that holds the CA and the serving certificate.
+pub const TLS_SECRET: &str = "fencepost-tls";
+/// The Secret that holds the HMAC key. It is apart from [`TLS_SECRET`], so that losing one never loses the other.
+pub const KEY_SECRET: &str = "fencepost-key";
+/// The field manager of a write that asks to be exempt from a guard.
+pub const OVERRIDE_MANAGER: &str = "fencepost-override";
+/// Keeps a Job until its outcome is in its record.
+pub const FINALIZER: &str = "fencepost.dev/record";
+
+/// Sent by an operator: what it read before it decided on this write.
+pub const READ_FROM: &str = "fencepost.dev/read-from";
+/// Sent by an operator: this write must be the one that changes the claimed value.
+pub const CLAIM: &str = "fencepost.dev/claim";
+/// Set by a Job's author: sources to leave out of the hash.
+pub const IGNORE: &str = "fencepost.dev/ignore";
+/// Set by a Job's author: sources to add to the hash.
+pub const EXTRA_SOURCES: &str = "fencepost.dev/extra-sources";
+
+/// The label that marks a Job as stamped.
+pub const CONFIG_HASH: &str = "fencepost.dev/config-hash";
+/// The label on a pod template whose pods must read pinned ConfigMaps.
+pub const PINNED: &str = "fencepost.dev/pinned";
+
+/// The annotations of a stamp. [`crate::job::Stamp`] says what each holds.
+pub(crate) mod stamp {
+    pub(crate) const PLAN_HASH: &str = "fencepost.dev/plan-hash";
+    pub(crate) const WORKLOAD_HASH: &str = "fencepost.dev/workload-hash";
+    pub(crate) const GUARD: &str = "fencepost.dev/guard";
+    pub(crate) const RECORD: &str = "fencepost.dev/record";
+    pub(crate) const SOURCES: &str = "fencepost.dev/sources";
+    pub(crate) const MODE: &str = "fencepost.dev/mode";
+    pub(crate) const FAILURE_POLICY: &str = "fencepost.dev/failure-policy";
+    pub(crate) const POLICY: &str = "fencepost.dev/policy";
+    pub(crate) const STAMPED_AT: &str = "fencepost.dev/stamped-at";
+    pub(crate) const REVISION: &str = "fencepost.dev/revision";
+    pub(crate) const SUSPENDED_BY: &str = "fencepost.dev/suspended-by";
+    pub(crate) const WAITING_FOR: &str = "fencepost.dev/waiting-for";
+    pub(crate) const RELEASED: &str = "fencepost.dev/released";
+    pub(crate) const SUPERSEDED: &str = "fencepost.dev/superseded";
+    pub(crate) const VERDICT: &str = "fencepost.dev/verdict";
+    pub(crate) const OUTCOME: &str = "fencepost.dev/outcome";
+
+    pub(crate) const ALL: [&str; 16] = [
+        PLAN_HASH,
+        WORKLOAD_HASH,
+        GUARD,
+        RECORD,
+        SOURCES,
+        MODE,
+        FAILURE_POLICY,
+        POLICY,
+        STAMPED_AT,
+        REVISION,
+        SUSPENDED_BY,
+        WAITING_FOR,
+        RELEASED,
+        SUPERSEDED,
+        VERDICT,
+        OUTCOME,
+    ];
+}
+
+/// The namespaces in which no guard matches, given Fencepost's own.
+pub fn unguarded_namespaces(own: &str) -> [&str; 2] {
+    ["kube-system", own]
+}
+
+/// Whether `text` is a DNS label: the form of a namespace, a resource or a version.
+pub fn is_label(text: &str) -> bool {
+    text.len() <= 63 && is_word(text)
+}
+
+/// Whether `text` is a DNS subdomain: the form of most objects' names.
+pub fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_word)
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+/// A valid name that starts with as much of `text` as fits and ends with the start of `digest`.
+pub(crate) fn with_digest(text: &str, digest: &str) -> String {
+    let clean: String =
+        text.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
+    format!("{}-{digest:.10}", clean.trim_matches('-')).trim_start_matches('-').to_owned()
+}

@@ -1,0 +1,164 @@
+//! Restores or removes the values of some entries, in one pass over the object.
+
+use std::mem;
+
+use serde_json::Value;
+
+use super::{
+    Binding, Entry, Path, Sides, Token,
+    walk::{Positions, embedded, pair, position},
+};
+use crate::json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fix {
+    /// Make the value what is stored.
+    Restore,
+    Remove,
+}
+
+impl Path {
+    pub(crate) fn fix(&self, fix: Fix, mut entries: Vec<Entry>, old: &Value, new: &mut Value) {
+        if entries.is_empty() {
+            return;
+        }
+        entries.sort();
+        let edit = Edit { fix, tokens: &self.tokens, entries: &entries, depth: 0 };
+        *new = edit.apply(Some(old), Some(mem::take(new))).unwrap_or_default();
+    }
+}
+
+/// What is left to do below one place. All `entries` agree in their first `depth` bindings.
+#[derive(Clone, Copy)]
+struct Edit<'a> {
+    fix: Fix,
+    tokens: &'a [Token],
+    entries: &'a [Entry],
+    depth: usize,
+}
+
+impl<'a> Edit<'a> {
+    fn apply(self, old: Option<&Value>, new: Option<Value>) -> Option<Value> {
+        let old = old.and_then(json::present);
+        let Some((token, tokens)) = self.tokens.split_first() else {
+            return old.filter(|_| self.fix == Fix::Restore).cloned();
+        };
+        let below = Self { tokens, ..self };
+        let document = if *token == Token::Json { new.as_ref().and_then(embedded) } else { None };
+        // A numeric key finds a value in a list and in a map alike.
+        let changed_kind =
+            |new: &Value| old.is_some_and(|old| old.is_array() && new.is_object() || old.is_object() && new.is_array());
+        let edited = match (token, new) {
+            (Token::Key(_), Some(new)) if self.fix == Fix::Restore && changed_kind(&new) => return old.cloned(),
+            (Token::Key(key), Some(map @ Value::Object(_))) => edit_map(old, map, [(key, below)]),
+            (Token::Each(_), Some(map @ Value::Object(_))) => {
+                let keys = below.groups().filter_map(|(binding, edit)| match binding {
+                    Binding::Key(key) => Some((key, edit)),
+                    Binding::Item { .. } => None,
+                });
+                edit_map(old, map, keys)
+            }
+            (Token::Keyed(fields), Some(list @ Value::Array(_))) => {
+                let pairs = pair(fields, Sides { old, new: Some(&list) });
+                edit_list(old, list, below.groups().filter_map(|(binding, edit)| Some((*pairs.get(binding)?, edit))))
+            }
+            (Token::Key(_) | Token::Item { .. }, Some(list @ Value::Array(_)))
+                if matches!(token, Token::Item { .. }) || position(token, &list).is_some() =>
+            {
+                let positions = (old.and_then(|old| position(token, old)), position(token, &list));
+                edit_list(old, list, [(positions, below)])
+            }
+            (Token::Json, _) if document.is_some() => {
+                let stored = old.and_then(embedded);
+                let edited = below.apply(stored.as_ref(), document)?;
+                // The stored text, if it still says the same, so that a write repaired into a no-op is one.
+                let unchanged = json::same(stored.as_ref(), Some(&edited));
+                return if unchanged { old.cloned() } else { Some(Value::String(edited.to_string())) };
+            }
+            // An ancestor is gone. All of it comes back, since a child without its required siblings is invalid.
+            (_, _) if self.fix == Fix::Restore => return old.cloned(),
+            (_, new) => return new,
+        };
+        let empty =
+            edited.as_object().is_some_and(serde_json::Map::is_empty) || edited.as_array().is_some_and(Vec::is_empty);
+        (old.is_some() || !empty).then_some(edited)
+    }
+
+    /// Splits the entries by their next binding.
+    fn groups(self) -> impl Iterator<Item = (&'a Binding, Self)> {
+        self.entries.chunk_by(move |a, b| a.get(self.depth) == b.get(self.depth)).filter_map(move |entries| {
+            Some((entries.first()?.get(self.depth)?, Self { entries, depth: self.depth + 1, ..self }))
+        })
+    }
+}
+
+fn edit_map<'a>(old: Option<&Value>, mut new: Value, edits: impl IntoIterator<Item = (&'a String, Edit<'a>)>) -> Value {
+    for (key, edit) in edits {
+        let child = edit.apply(json::member(old, key), new.get_mut(key).map(mem::take));
+        json::put(&mut new, &[key], child);
+    }
+    new
+}
+
+fn edit_list<'a>(old: Option<&Value>, new: Value, edits: impl IntoIterator<Item = (Positions, Edit<'a>)>) -> Value {
+    let Value::Array(items) = new else { return new };
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    let mut returning = Vec::new();
+    for ((was, is), edit) in edits {
+        let stored = was.and_then(|index| old?.get(index));
+        match is.and_then(|index| items.get_mut(index)) {
+            Some(item) => *item = edit.apply(stored, item.take()),
+            None => returning.extend(was.zip(edit.apply(stored, None))),
+        }
+    }
+    let mut items: Vec<_> = items.into_iter().flatten().collect();
+    returning.sort_by_key(|(index, _)| *index);
+    for (index, item) in returning {
+        items.insert(index.min(items.len()), item);
+    }
+    Value::Array(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn restored(path: &str, old: &Value, mut new: Value) -> Value {
+        let path: Path = path.parse().unwrap();
+        let mut entries = Vec::new();
+        path.judge(Sides { old: Some(old), new: Some(&new) }, |found| {
+            entries.extend(found.value.differ().then(|| found.entry.to_vec()));
+        });
+        path.fix(Fix::Restore, entries, old, &mut new);
+        new
+    }
+
+    #[test]
+    fn the_highest_removed_ancestor_comes_back_whole() {
+        let old = json!({"s": {"a": {"v": 1, "required": 2}, "b": 1}});
+        assert_eq!(
+            restored("/s/a/v", &old, json!({"s": {"b": 2}})),
+            json!({"s": {"a": {"v": 1, "required": 2}, "b": 2}})
+        );
+    }
+
+    #[test]
+    fn removed_items_return_to_their_places_and_added_ones_go() {
+        let old = json!({"l": [{"k": "c"}, {"k": "b"}, {"k": "a"}]});
+        assert_eq!(restored("/l/(k)", &old, json!({"l": [{"k": "x"}, {"k": "b"}]})), old);
+    }
+
+    #[test]
+    fn a_parent_that_only_held_the_added_value_goes_too() {
+        assert_eq!(restored("/s/a/v", &json!({"x": 1}), json!({"x": 1, "s": {"a": {"v": 1}}})), json!({"x": 1}));
+    }
+
+    #[test]
+    fn embedded_json_keeps_its_other_changes_or_its_stored_text() {
+        let old = json!({"s": r#"{ "v": 1, "w": 1 }"#});
+        assert_eq!(restored("/s/@json/v", &old, json!({"s": r#"{"w":2}"#})), json!({"s": r#"{"v":1,"w":2}"#}));
+        assert_eq!(restored("/s/@json/v", &old, json!({"s": r#"{"w":1}"#})), old);
+    }
+}

@@ -1,0 +1,152 @@
+//! Whether a path can exist in an OpenAPI schema.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value};
+
+use super::{Path, Token};
+
+/// A CRD's schema says next to nothing about `metadata`, which is the same for every kind.
+static METADATA: LazyLock<Value> = LazyLock::new(|| {
+    let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<ObjectMeta>().to_value()
+});
+
+/// The OpenAPI v3 schema of one version of a kind.
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    /// `null` if the schema is unknown, in which case any path may exist.
+    pub root: Value,
+    /// What each `$ref` refers to, by its last segment. CRDs have none.
+    pub definitions: Map<String, Value>,
+}
+
+impl Schema {
+    /// Says why no object of this schema can hold `path`, with the nearest field that it can hold.
+    pub(crate) fn check(&self, path: &Path) -> Result<(), String> {
+        let (start, skip) = match path.root() {
+            "apiVersion" | "kind" => return Ok(()),
+            "metadata" => (&*METADATA, 1),
+            _ => (&self.root, 0),
+        };
+        self.descend(start, &path.tokens[skip..]).map_err(|(left, why)| {
+            let parent = Path { tokens: path.tokens[..path.tokens.len() - left].to_vec() };
+            if parent.tokens.is_empty() { format!("the object {why}") } else { format!("{parent} {why}") }
+        })
+    }
+
+    /// On failure, gives the number of tokens that were left.
+    fn descend(&self, node: &Value, tokens: &[Token]) -> Result<(), (usize, String)> {
+        let Some((token, rest)) = tokens.split_first() else { return Ok(()) };
+        let node = self.resolve(node);
+        let fail = |why: String| Err((tokens.len(), why));
+        match (node["type"].as_str(), token) {
+            (None, _) if node["x-kubernetes-int-or-string"] != true && !node["properties"].is_object() => Ok(()),
+            (Some("string") | None, Token::Json) => Ok(()),
+            (_, Token::Json) => fail("is not a string, so @json cannot follow it".to_owned()),
+            (Some("array"), Token::Key(index)) if index.parse::<usize>().is_ok() => self.descend(&node["items"], rest),
+            (Some("array"), Token::Keyed(fields)) => self.items(node, fields, tokens),
+            (Some("array"), Token::Item { field, .. }) => self.items(node, std::slice::from_ref(field), tokens),
+            (Some("array"), _) => {
+                fail("is a list: follow it with (field) for each item or (field=value) for one".to_owned())
+            }
+            (Some("object"), Token::Keyed(_) | Token::Item { .. }) => {
+                fail("is a map, not a list: follow it with a key, or * for each value".to_owned())
+            }
+            (Some("object"), Token::Key(key)) => match field(node, key) {
+                Ok(child) => self.descend(child, rest),
+                Err(why) => fail(why),
+            },
+            (Some("object"), Token::Each(prefix)) => {
+                let named =
+                    node["properties"].as_object().into_iter().flatten().filter(|(key, _)| key.starts_with(prefix));
+                let results = named.map(|(_, child)| child).chain(unnamed(node)).map(|child| self.descend(child, rest));
+                results
+                    .reduce(std::result::Result::or)
+                    .unwrap_or_else(|| fail(format!("has no field that starts with {prefix:?}")))
+            }
+            (kind, _) => fail(format!("is of type {}, which has no fields", kind.unwrap_or("int-or-string"))),
+        }
+    }
+
+    fn items(&self, list: &Value, fields: &[String], tokens: &[Token]) -> Result<(), (usize, String)> {
+        let item = self.resolve(&list["items"]);
+        if item["type"].is_string() {
+            for name in fields {
+                field(item, name).map_err(|why| (tokens.len(), format!("is a list whose item {why}")))?;
+            }
+        }
+        self.descend(item, &tokens[1..])
+    }
+
+    fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
+        match node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()).and_then(|to| to.rsplit('/').next()) {
+            Some(name) => self.definitions.get(name).unwrap_or(&Value::Null),
+            None => node,
+        }
+    }
+}
+
+/// The schema of the members that an object does not name, if it keeps such members.
+fn unnamed(object: &Value) -> Option<&Value> {
+    let additional = &object["additionalProperties"];
+    let open = additional.is_object()
+        || *additional == true
+        || object["x-kubernetes-preserve-unknown-fields"] == true
+        || object["x-kubernetes-embedded-resource"] == true;
+    open.then_some(additional)
+}
+
+fn field<'a>(object: &'a Value, name: &str) -> Result<&'a Value, String> {
+    object["properties"].get(name).or_else(|| unnamed(object)).ok_or_else(|| {
+        let known = object["properties"].as_object().into_iter().flatten().map(|(key, _)| key);
+        match known.min_by_key(|key| strsim::damerau_levenshtein(&key.to_lowercase(), &name.to_lowercase())) {
+            Some(nearest) => format!("has no field {name:?}: the nearest is {nearest:?}"),
+            None => format!("has no field {name:?}"),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_path_is_checked_token_by_token() {
+        let root = json!({"type": "object", "properties": {"status": {"type": "object", "properties": {
+            "phase": {"type": "string"},
+            "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+            "nodes": {"type": "object", "additionalProperties": {"type": "integer"}},
+            "conditions": {"type": "array", "items": {"allOf": [{"$ref": "#/components/schemas/Condition"}]}},
+        }}}});
+        let condition = json!({"type": "object", "properties": {"type": {"type": "string"}}});
+        let schema = Schema { root, definitions: Map::from_iter([("Condition".to_owned(), condition)]) };
+        let check = |path: &str| schema.check(&path.parse().unwrap());
+
+        for path in [
+            "/status/phase/@json/a",
+            "/status/free/a/(b)/c",
+            "/status/nodes/*",
+            "/status/conditions/(type)/type",
+            "/metadata/annotations/a*",
+        ] {
+            assert_eq!(check(path), Ok(()), "{path}");
+        }
+        for (path, why) in [
+            ("/status/phaes", r#"/status has no field "phaes": the nearest is "phase""#),
+            ("/Status", r#"the object has no field "Status": the nearest is "status""#),
+            ("/status/conditions/*/type", "/status/conditions is a list"),
+            ("/status/conditions/(typ)", r#"the nearest is "type""#),
+            ("/status/nodes/(name)", "is a map"),
+            ("/status/nodes/*/stage", "/status/nodes/* is of type integer"),
+            ("/metadata/anotations/a", r#"the nearest is "annotations""#),
+        ] {
+            let error = check(path).unwrap_err();
+            assert!(error.contains(why), "{path}: {error}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Walks a path through the stored and the new object at once, in time linear in what it visits.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Binding, Path, Token};
+use crate::json;
+
+/// One place in the stored and in the new object.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sides<'a> {
+    pub(crate) old: Option<&'a Value>,
+    pub(crate) new: Option<&'a Value>,
+}
+
+impl<'a> Sides<'a> {
+    pub(crate) fn differ(self) -> bool {
+        !json::same(self.old, self.new)
+    }
+
+    fn map(self, step: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
+        Self {
+            old: self.old.and_then(&step).and_then(json::present),
+            new: self.new.and_then(&step).and_then(json::present),
+        }
+    }
+
+    pub(crate) fn member(self, key: &str) -> Self {
+        self.map(|parent| parent.get(key))
+    }
+}
+
+/// One entry of a path, whether or not the leaf exists.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Match<'a> {
+    pub(crate) entry: &'a [Binding],
+    pub(crate) value: Sides<'a>,
+    pub(crate) parent: Sides<'a>,
+    /// What the last wildcard matched, or the whole object if there is none.
+    pub(crate) holder: Sides<'a>,
+}
+
+impl Path {
+    /// Visits each entry that is in either object.
+    pub(crate) fn walk(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
+        let root = Match { entry: &[], value: objects, parent: Sides::default(), holder: objects };
+        descend(&self.tokens, root, &mut visit);
+    }
+
+    /// Visits each entry that a rule on this path judges. Removing an entry concerns only a path that ends at it.
+    pub(crate) fn judge(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
+        self.walk(objects, |found| {
+            if found.holder.new.is_some() || self.ends_at_wildcard() {
+                visit(found);
+            }
+        });
+    }
+
+    /// Whether an entry came or went, or the value of one changed.
+    pub(crate) fn changed(&self, objects: Sides<'_>) -> bool {
+        let mut changed = false;
+        self.walk(objects, |found| {
+            changed = changed || found.holder.old.is_some() != found.holder.new.is_some() || found.value.differ();
+        });
+        changed
+    }
+}
+
+fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
+    let Some((token, rest)) = tokens.split_first() else { return visit(at) };
+    let here = at.value;
+    let mut enter = |binding: Binding, value: Sides<'_>| {
+        let entry = [at.entry, &[binding]].concat();
+        descend(rest, Match { entry: &entry, value, parent: here, holder: value }, visit);
+    };
+    match token {
+        Token::Each(prefix) => {
+            let maps = [here.old, here.new].into_iter().flatten().filter_map(Value::as_object);
+            let members = maps.flatten().filter(|(key, value)| key.starts_with(prefix) && !value.is_null());
+            for key in members.map(|(key, _)| key).collect::<BTreeSet<_>>() {
+                enter(Binding::Key(key.clone()), here.member(key));
+            }
+        }
+        Token::Keyed(fields) => {
+            for (binding, (old, new)) in pair(fields, here) {
+                let (old, new) =
+                    (old.and_then(|index| here.old?.get(index)), new.and_then(|index| here.new?.get(index)));
+                enter(binding, Sides { old, new });
+            }
+        }
+        Token::Key(_) | Token::Item { .. } => {
+            let value = here.map(|parent| match (token, parent) {
+                (Token::Key(key), Value::Object(map)) => map.get(key),
+                _ => parent.get(position(token, parent)?),
+            });
+            descend(rest, Match { value, parent: here, ..at }, visit);
+        }
+        Token::Json => {
+            let (old, new) = (here.old.and_then(embedded), here.new.and_then(embedded));
+            descend(rest, Match { value: Sides { old: old.as_ref(), new: new.as_ref() }, parent: here, ..at }, visit);
+        }
+    }
+}
+
+/// The document inside a string. A string that holds none counts as absent.
+pub(super) fn embedded(value: &Value) -> Option<Value> {
+    serde_json::from_str(value.as_str()?).ok().filter(|document: &Value| !document.is_null())
+}
+
+/// Where in `list` the one item that `token` names is.
+pub(super) fn position(token: &Token, list: &Value) -> Option<usize> {
+    let items = list.as_array()?;
+    match token {
+        Token::Key(index) => index.parse().ok().filter(|index| *index < items.len()),
+        Token::Item { field, value } => items
+            .iter()
+            .position(|item| json::member(Some(item), field).is_some_and(|found| json::text(found) == *value)),
+        _ => None,
+    }
+}
+
+/// An item's index in the old list and in the new one.
+pub(super) type Positions = (Option<usize>, Option<usize>);
+
+/// Pairs the items of two lists by `fields`.
+pub(super) fn pair(fields: &[String], lists: Sides<'_>) -> BTreeMap<Binding, Positions> {
+    let mut groups = BTreeMap::<Vec<String>, [Vec<usize>; 2]>::new();
+    for (side, list) in [lists.old, lists.new].into_iter().enumerate() {
+        let items = list.map(json::items).unwrap_or_default();
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.is_object()) {
+            let text =
+                |field: &String| json::member(Some(item), field).map(json::text).unwrap_or_default().into_owned();
+            groups.entry(fields.iter().map(text).collect()).or_default()[side].push(index);
+        }
+    }
+    let pairs = groups.into_iter().flat_map(|(values, [old, new])| {
+        (0..old.len().max(new.len())).map(move |nth| {
+            (Binding::Item { values: values.clone(), nth }, (old.get(nth).copied(), new.get(nth).copied()))
+        })
+    });
+    pairs.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn judged(path: &str, old: &Value, new: &Value) -> Vec<String> {
+        let path: Path = path.parse().unwrap();
+        let mut seen = Vec::new();
+        path.judge(Sides { old: Some(old), new: Some(new) }, |found| {
+            let (old, new) = (json::show(found.value.old), json::show(found.value.new));
+            seen.push(format!("{} {old} {new}", path.locate(found.entry)));
+        });
+        seen
+    }
+
+    #[test]
+    fn items_pair_by_their_fields_not_their_order() {
+        let old = json!({"l": [{"k": "a", "v": 1}, {"k": "b", "v": 2}, {"k": "b", "v": 3}]});
+        let new = json!({"l": [{"k": "b", "v": 4}, 7, {"k": "a"}, {"k": "b", "v": 5}]});
+        assert_eq!(judged("/l/(k)/v", &old, &new), ["/l/(k=a)/v 1 nothing", "/l/(k=b)/v 2 4", "/l/(k=b)/v 3 5"]);
+    }
+
+    #[test]
+    fn a_removed_entry_concerns_only_a_path_that_ends_at_it() {
+        let (old, new) = (json!({"m": {"a": {"v": 1}}}), json!({"m": {"a": null}}));
+        assert_eq!(judged("/m/*/v", &old, &new), [""; 0]);
+        assert_eq!(judged("/m/*", &old, &new), [r#"/m/a {"v":1} nothing"#]);
+    }
+
+    #[test]
+    fn a_named_item_is_no_wildcard() {
+        let (old, new) = (json!({"l": [{"k": 1, "v": true}]}), json!({"l": []}));
+        assert_eq!(judged("/l/(k=1)/v", &old, &new), ["/l/(k=1)/v true nothing"]);
+    }
+
+    #[test]
+    fn a_string_that_is_not_json_holds_nothing() {
+        let (old, new) = (json!({"s": r#"{"v": 1}"#}), json!({"s": "{"}));
+        assert_eq!(judged("/s/@json/v", &old, &new), ["/s/@json/v 1 nothing"]);
+    }
+}

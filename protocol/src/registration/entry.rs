@@ -1,0 +1,136 @@
+//! One entry of a webhook configuration.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde_json::{Value, json};
+
+use super::Route;
+use crate::{api::FailurePolicy, cel, names, selector, status::Phase};
+
+/// How long the API server waits for an answer.
+const TIMEOUT_SECONDS: u8 = 10;
+
+/// What entries need to know about this installation.
+#[derive(Clone, Debug)]
+pub struct Install {
+    pub namespace: String,
+    /// The controller's user name.
+    pub controller: String,
+}
+
+/// Where the API server finds the webhook.
+#[derive(Clone, Debug)]
+pub enum Endpoint {
+    /// Port 443 of this Service, in Fencepost's namespace.
+    Service(String),
+    Url(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub phase: Phase,
+    pub name: String,
+    route: Route,
+    failure_policy: FailurePolicy,
+    rules: Vec<Value>,
+    namespaces: LabelSelector,
+    objects: LabelSelector,
+    conditions: Vec<Value>,
+    reinvoked: bool,
+}
+
+impl Entry {
+    pub(super) fn new(phase: Phase, name: &str, route: Route, failure_policy: FailurePolicy) -> Self {
+        Self {
+            phase,
+            name: format!("{name}.{}", names::GROUP),
+            route,
+            failure_policy,
+            rules: Vec::new(),
+            namespaces: LabelSelector::default(),
+            objects: LabelSelector::default(),
+            conditions: Vec::new(),
+            reinvoked: false,
+        }
+    }
+
+    pub(super) fn on(mut self, group: &str, versions: &[&str], resources: &[&str], operations: &[&str]) -> Self {
+        self.rules.push(json!({"apiGroups": [group], "apiVersions": versions, "resources": resources, "operations": operations, "scope": "*"}));
+        self
+    }
+
+    /// Narrows the entry to these selectors, outside the namespaces that are never guarded.
+    pub(super) fn selecting(
+        self,
+        install: &Install,
+        namespaces: Option<&LabelSelector>,
+        objects: Option<&LabelSelector>,
+    ) -> Self {
+        let mut namespaces = namespaces.cloned().unwrap_or_default();
+        namespaces.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
+            key: selector::NAMESPACE_NAME.to_owned(),
+            operator: "NotIn".to_owned(),
+            values: Some(names::unguarded_namespaces(&install.namespace).map(str::to_owned).into()),
+        });
+        Self { namespaces: normal(namespaces), objects: normal(objects.cloned().unwrap_or_default()), ..self }
+    }
+
+    pub(super) fn only_if(mut self, name: &str, expression: impl Into<Option<String>>) -> Self {
+        let expression = expression.into().filter(|expression| expression != cel::ALWAYS);
+        self.conditions.extend(expression.map(|expression| json!({"name": name, "expression": expression})));
+        self
+    }
+
+    /// Has the API server call the entry again if a later webhook changes the object.
+    pub(super) fn reinvoked(self) -> Self {
+        Self { reinvoked: true, ..self }
+    }
+
+    /// The entries of one configuration, in the order in which they must be called.
+    pub fn of_phase<'a>(entries: &[&'a Self], phase: Phase) -> Vec<&'a Self> {
+        let mut entries: Vec<_> = entries.iter().copied().filter(|entry| entry.phase == phase).collect();
+        // Every guard must have read the annotations before they are stripped.
+        entries.sort_by_key(|entry| entry.route == Route::Strip);
+        entries
+    }
+
+    /// The entry with every default written out, so that it equals what the API server stores.
+    pub fn render(&self, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
+        let path = self.route.to_string();
+        let mut client = match endpoint {
+            Endpoint::Service(name) => {
+                json!({"service": {"namespace": install.namespace, "name": name, "port": 443, "path": path}})
+            }
+            Endpoint::Url(url) => json!({"url": format!("{url}{path}")}),
+        };
+        client["caBundle"] = data_encoding::BASE64.encode(ca_bundle).into();
+        let mut entry = json!({
+            "name": self.name,
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": client,
+            "failurePolicy": self.failure_policy,
+            "matchPolicy": "Equivalent",
+            "namespaceSelector": self.namespaces,
+            "objectSelector": self.objects,
+            "rules": self.rules,
+            "sideEffects": "NoneOnDryRun",
+            "timeoutSeconds": TIMEOUT_SECONDS,
+        });
+        if !self.conditions.is_empty() {
+            entry["matchConditions"] = self.conditions.clone().into();
+        }
+        if self.phase == Phase::Mutating {
+            entry["reinvocationPolicy"] = if self.reinvoked { "IfNeeded" } else { "Never" }.into();
+        }
+        entry
+    }
+}
+
+/// The API server drops empty lists and maps.
+fn normal(mut selector: LabelSelector) -> LabelSelector {
+    selector.match_labels.take_if(|labels| labels.is_empty());
+    selector.match_expressions.take_if(|expressions| expressions.is_empty());
+    for expression in selector.match_expressions.iter_mut().flatten() {
+        expression.values.take_if(|values| values.is_empty());
+    }
+    selector
+}

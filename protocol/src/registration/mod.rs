@@ -1,0 +1,72 @@
+//! What the two webhook configurations must hold: from guards to entries, and from an entry's URL back to its job.
+
+mod entry;
+mod fixed;
+mod route;
+mod status;
+
+pub use entry::{Endpoint, Entry, Install};
+use k8s_openapi::jiff::Timestamp;
+pub use route::{GuardRef, Route, Shape};
+pub use status::{Served, ServedVersion};
+
+use crate::{
+    api::{Condition, GuardStatus, Problem, Truth},
+    job,
+    status::Phase,
+};
+
+/// The type of a guard's one condition.
+pub const READY: &str = "Ready";
+
+/// A guard's share of the configurations.
+#[derive(Debug, Default)]
+pub struct Registration {
+    pub entries: Vec<Entry>,
+    pub unfiltered_rules: Vec<String>,
+}
+
+/// Why a guard is not Ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotReady {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl From<Vec<Problem>> for NotReady {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self { reason: "Invalid", message: Problem::join(&problems) }
+    }
+}
+
+impl Registration {
+    pub fn of_job_guard(guard: &job::Guard, reference: GuardRef, install: &Install) -> Self {
+        let name = format!("{}.jobs", guard.name);
+        let entry = Entry::new(Phase::Mutating, &name, Route::StampJob(Some(reference)), guard.failure_policy())
+            .on("batch", &["v1"], &["jobs"], &["CREATE"])
+            .selecting(install, guard.spec.namespace_selector.as_ref(), guard.spec.object_selector.as_ref())
+            .only_if("owner", job::prefilter::owner(guard))
+            .reinvoked();
+        Self { entries: vec![entry], unfiltered_rules: Vec::new() }
+    }
+}
+
+impl GuardStatus {
+    /// The status of a guard at `generation`, which is Ready unless there is a `fault`.
+    #[must_use]
+    pub fn next(
+        &self,
+        generation: Option<i64>,
+        fault: Option<&NotReady>,
+        unfiltered_rules: Vec<String>,
+        now: Timestamp,
+    ) -> Self {
+        let state = match fault {
+            None => (Truth::True, "Registered", "The guard is in the webhook configurations."),
+            Some(fault) => (Truth::False, fault.reason, fault.message.as_str()),
+        };
+        let ready =
+            Condition { observed_generation: generation, ..Condition::new(READY, state, &self.conditions, now) };
+        Self { observed_generation: generation, conditions: vec![ready], unfiltered_rules }
+    }
+}

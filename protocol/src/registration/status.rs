@@ -1,0 +1,181 @@
+//! A StatusGuard's entries. Which writes they take follows from its paths, and from how its target stores status.
+
+use serde_json::Value;
+
+use super::{Entry, GuardRef, Install, NotReady, Registration, Route, Shape};
+use crate::{
+    api::{FailurePolicy, Problem},
+    cel, json, names,
+    path::Schema,
+    status::{Guard, MESSAGES, Phase, Rule, prefilter},
+};
+
+/// What the API server says of a resource.
+#[derive(Clone, Debug, Default)]
+pub struct Served {
+    pub custom: bool,
+    /// None if it is not served.
+    pub versions: Vec<ServedVersion>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServedVersion {
+    pub name: String,
+    pub status_subresource: bool,
+    pub schema: Schema,
+}
+
+impl Served {
+    /// What a CRD makes the API server serve.
+    pub fn of_crd(crd: &Value) -> Self {
+        let refused = json::items(&crd["status"]["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "Established" && condition["status"] != "True");
+        let served =
+            json::items(&crd["spec"]["versions"]).iter().filter(|version| version["served"] == true && !refused);
+        let version = |version: &Value| ServedVersion {
+            name: version["name"].as_str().unwrap_or_default().to_owned(),
+            status_subresource: version["subresources"]["status"].is_object(),
+            schema: Schema { root: version["schema"]["openAPIV3Schema"].clone(), ..Schema::default() },
+        };
+        Self { custom: true, versions: served.map(version).collect() }
+    }
+
+    pub fn shape(&self) -> Shape {
+        let split = self.versions.iter().filter(|version| version.status_subresource);
+        Shape { custom: self.custom, split: split.map(|version| version.name.clone()).collect() }
+    }
+
+    /// The versions in which the guard's writes are judged. The API server converts the others.
+    pub fn versions_for(&self, guard: &Guard) -> Result<Vec<&ServedVersion>, NotReady> {
+        let target = &guard.spec.target;
+        let not_served = |message| Err(NotReady { reason: "TargetNotServed", message });
+        if self.versions.is_empty() {
+            return not_served(format!(
+                "The API server does not serve {target}. Check the spelling, or install its CRD."
+            ));
+        }
+        if let Some(missing) =
+            target.versions.iter().find(|name| self.versions.iter().all(|version| version.name != **name))
+        {
+            let served: Vec<_> = self.versions.iter().map(|version| version.name.as_str()).collect();
+            return not_served(format!(
+                "The API server does not serve {target} in version {missing}, only in {}.",
+                served.join(", ")
+            ));
+        }
+        let named = self
+            .versions
+            .iter()
+            .filter(|version| target.versions.is_empty() || target.versions.contains(&version.name));
+        let (fit, unfit): (Vec<_>, Vec<_>) = named
+            .map(|version| (version, guard.check_paths(&version.schema)))
+            .partition(|(_, problems)| problems.is_empty());
+        match unfit.into_iter().min_by_key(|(_, problems)| problems.len()) {
+            Some((version, problems)) if fit.is_empty() || !target.versions.is_empty() => {
+                let message = format!("In {target} {}: {}", version.name, Problem::join(&problems));
+                Err(NotReady { reason: "PathNotInSchema", message })
+            }
+            _ => Ok(fit.into_iter().map(|(version, _)| version).collect()),
+        }
+    }
+}
+
+impl Registration {
+    pub fn of_status_guard(
+        guard: &Guard,
+        reference: &GuardRef,
+        served: &Served,
+        install: &Install,
+    ) -> Result<Self, NotReady> {
+        let target = Target { guard, install, versions: served.versions_for(guard)? };
+        let mut registration = Self::default();
+        for phase in [Phase::Mutating, Phase::Validating] {
+            let rules: Vec<_> = guard.rules.iter().filter(|rule| rule.phase == phase).collect();
+            if rules.is_empty() {
+                continue;
+            }
+            let doors = Doors::of(&rules, served.custom);
+            let gate = doors.main && doors.status && served.versions.iter().all(|version| version.status_subresource);
+            let prefilter = prefilter::compile(&rules, gate);
+            let route = Route::Status { guard: reference.clone(), shape: served.shape(), phase };
+            let exempt = guard.spec.exempt.clone().unwrap_or_default();
+            let entry = target
+                .entry(Entry::new(phase, &format!("{}.status", guard.name), route, guard.failure_policy()), doors)
+                .only_if("prefilter", prefilter.expression)
+                .only_if("not-exempt", cel::not(&cel::writer_among(&exempt.users, &exempt.groups)))
+                .only_if("not-overridden", cel::not(&overridden(&guard.name)));
+            registration.entries.push(entry);
+            registration.unfiltered_rules.extend(prefilter.unfiltered);
+        }
+        // An entry of its own, so that every guard on the resource reads the annotations first, and so that they are
+        // stripped from exempt writes without those ever waiting for the webhook to come back.
+        if guard.rules.iter().any(|rule| rule.check.reads_client_metadata()) {
+            let entry =
+                Entry::new(Phase::Mutating, &format!("{}.strip", guard.name), Route::Strip, FailurePolicy::Ignore);
+            let present = cel::any(MESSAGES.map(|key| format!("{} != null", cel::annotation("object", key))));
+            registration.entries.push(
+                target.entry(entry, Doors { create: true, main: true, status: true }).only_if("annotated", present),
+            );
+        }
+        Ok(registration)
+    }
+}
+
+/// The API server asks its authorizer itself, so that an override works while the webhook is down.
+fn overridden(guard: &str) -> String {
+    let manager = cel::get("dyn(request.options)", &["fieldManager"]);
+    let allowed = format!(
+        r#"authorizer.group({}).resource("statusguards").name({}).check("override").allowed()"#,
+        cel::quote(names::GROUP),
+        cel::quote(guard)
+    );
+    format!("has(request.options) && {manager} == {} && {allowed}", cel::quote(names::OVERRIDE_MANAGER))
+}
+
+/// The writes that can violate some rules, in a version with a status subresource.
+#[derive(Clone, Copy)]
+struct Doors {
+    create: bool,
+    main: bool,
+    status: bool,
+}
+
+impl Doors {
+    fn of(rules: &[&Rule], custom: bool) -> Self {
+        let roots = || rules.iter().flat_map(|rule| rule.triggers()).map(crate::path::Path::root);
+        let create = rules.iter().any(|rule| rule.check.judges_creates());
+        let pathless = rules.iter().any(|rule| rule.triggers().is_empty());
+        Self {
+            create,
+            main: create || roots().any(|root| root != "status"),
+            status: pathless || roots().any(|root| root == "status" || (root == "metadata" && !custom)),
+        }
+    }
+}
+
+struct Target<'a> {
+    guard: &'a Guard,
+    install: &'a Install,
+    versions: Vec<&'a ServedVersion>,
+}
+
+impl Target<'_> {
+    fn entry(&self, mut entry: Entry, doors: Doors) -> Entry {
+        let spec = &self.guard.spec;
+        let (main, status) = (spec.target.resource.as_str(), format!("{}/status", spec.target.resource));
+        for (resource, operation, split, whole) in [
+            (main, "CREATE", doors.create, doors.create),
+            (main, "UPDATE", doors.main, true),
+            (&status, "UPDATE", doors.status, false),
+        ] {
+            let versions =
+                self.versions.iter().filter(|version| if version.status_subresource { split } else { whole });
+            let versions: Vec<_> = versions.map(|version| version.name.as_str()).collect();
+            if !versions.is_empty() {
+                entry = entry.on(&spec.target.group, &versions, &[resource], &[operation]);
+            }
+        }
+        entry.selecting(self.install, spec.namespace_selector.as_ref(), spec.object_selector.as_ref())
+    }
+}

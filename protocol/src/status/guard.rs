@@ -1,0 +1,244 @@
+//! Checks a StatusGuard, and compiles it into the form that judges writes.
+
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+
+use super::{
+    predicate::Predicate,
+    rules::{self, Check, Scope},
+};
+use crate::{
+    Namespaces,
+    api::{Action, FailurePolicy, Mode, PredicateSpec, Problem, RuleSpec, StatusGuard, StatusGuardSpec, Target},
+    names,
+    path::{Path, Schema},
+    selector,
+};
+
+/// The two rounds in which the API server calls webhooks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Can edit the object, and sees the client's own metadata.
+    Mutating,
+    /// Sees the object after every mutating webhook has had its turn.
+    Validating,
+}
+
+/// A StatusGuard that is known to be valid.
+#[derive(Debug)]
+pub struct Guard {
+    pub(crate) name: String,
+    pub(crate) spec: StatusGuardSpec,
+    pub(crate) rules: Vec<Rule>,
+    namespaces: Namespaces,
+    fields: Option<BTreeSet<String>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub(crate) name: String,
+    pub(crate) check: Box<dyn Check>,
+    pub(crate) when: Vec<Predicate>,
+    pub(crate) unless: Vec<Predicate>,
+    pub(crate) action: Action,
+    pub(crate) phase: Phase,
+}
+
+impl Guard {
+    /// Finds every problem that shows without the target's schema.
+    pub fn compile(guard: &StatusGuard) -> Result<Self, Vec<Problem>> {
+        let (name, spec) = (guard.name_any(), &guard.spec);
+        let mut problems = Vec::new();
+        problems.extend(Problem::check_guard_name(&name).err());
+        problems.extend(check_target(&spec.target).err());
+        problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
+        let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
+        let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        if !(1..=64).contains(&spec.rules.len()) {
+            problems.push(Problem::new("spec.rules", "give between 1 and 64 rules"));
+        }
+
+        let mut rules: Vec<Rule> = Vec::new();
+        for (index, rule) in spec.rules.iter().enumerate() {
+            match Rule::compile(rule, spec, &rules) {
+                Ok(rule) => rules.push(rule),
+                Err(problem) => problems.push(problem.within(&format!("spec.rules[{index}]"))),
+            }
+        }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        // Outside Enforce no repair is made, so only the phase that works it out can say what would have followed.
+        if spec.mode != Mode::Enforce && rules.iter().any(|rule| rule.phase == Phase::Mutating) {
+            for rule in &mut rules {
+                rule.phase = Phase::Mutating;
+            }
+        }
+        let fields = rules.iter().all(|rule| rule.check.scope() != Scope::Object).then(|| {
+            let roots = rules.iter().flat_map(Rule::reads).map(Path::root);
+            roots.chain(["metadata", "status"]).map(str::to_owned).collect()
+        });
+        Ok(Self { name, spec: spec.clone(), rules, namespaces, fields })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn spec(&self) -> &StatusGuardSpec {
+        &self.spec
+    }
+
+    pub fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
+    }
+
+    /// The failure policy that is in force.
+    pub fn failure_policy(&self) -> FailurePolicy {
+        self.spec.failure_policy.under(self.spec.mode)
+    }
+
+    /// The top-level fields that decide whether a write without a `read-from` violates a rule. `None` means all.
+    pub fn fields(&self) -> Option<&BTreeSet<String>> {
+        self.fields.as_ref()
+    }
+
+    /// Finds the paths that no object of this schema can hold.
+    pub fn check_paths(&self, schema: &Schema) -> Vec<Problem> {
+        let rules = self.rules.iter().enumerate();
+        let paths = rules.flat_map(|(index, rule)| rule.reads().map(move |path| (index, path)));
+        let problems = paths.filter_map(|(index, path)| {
+            let why = schema.check(path).err()?;
+            Some(Problem::new(format!("spec.rules[{index}]"), format!("{path} cannot exist, because {why}")))
+        });
+        problems.collect()
+    }
+}
+
+impl Rule {
+    fn compile(spec: &RuleSpec, guard: &StatusGuardSpec, earlier: &[Self]) -> Result<Self, Problem> {
+        if selector::check_label("name", [&spec.name]).is_err() || spec.name.is_empty() {
+            return Err(Problem::new(
+                "name",
+                "use 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
+            ));
+        }
+        if earlier.iter().any(|rule| rule.name == spec.name) {
+            return Err(Problem::new("name", format!("another rule is named {:?}: rename one", spec.name)));
+        }
+        let (kind, check) = rules::compile(spec, guard)?;
+        let actions = check.actions();
+        let action = match spec.action {
+            None => actions[0],
+            Some(action) if action == Action::Warn || actions.contains(&action) => action,
+            Some(action) => {
+                let others = actions.iter().map(|action| format!("{action:?}")).collect::<Vec<_>>().join(", ");
+                return Err(Problem::new(
+                    "action",
+                    format!("this {kind} rule cannot {action:?}: use {others} or Warn"),
+                ));
+            }
+        };
+        let predicates = |field, specs: &[PredicateSpec]| -> Result<Vec<_>, Problem> {
+            let compile = |(index, spec)| {
+                Predicate::compile(spec).map_err(|problem| problem.within(&format!("{field}[{index}]")))
+            };
+            specs.iter().enumerate().map(compile).collect()
+        };
+        let mutating = check.reads_client_metadata() || matches!(action, Action::Drop | Action::Repair);
+        Ok(Self {
+            name: spec.name.clone(),
+            when: predicates("when", &spec.when)?,
+            unless: predicates("unless", &spec.unless)?,
+            phase: if mutating { Phase::Mutating } else { Phase::Validating },
+            check,
+            action,
+        })
+    }
+
+    /// Every path that the rule or one of its predicates reads.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &Path> {
+        let predicates = self.when.iter().chain(&self.unless).filter_map(Predicate::path);
+        self.check.paths().iter().chain(self.check.consults()).chain(predicates)
+    }
+
+    /// The paths that a write must change in order to violate the rule.
+    pub(crate) fn triggers(&self) -> Vec<&Path> {
+        if self.check.scope() == Scope::State { self.reads().collect() } else { self.check.paths().iter().collect() }
+    }
+}
+
+fn check_target(target: &Target) -> Result<(), Problem> {
+    let problem = |field: &str, message: String| Err(Problem::new(format!("spec.target.{field}"), message));
+    let Target { group, resource, versions } = target;
+    if !group.is_empty() && !names::is_subdomain(group) || group == "v1" || group == "core" {
+        let fix = group.split_once('/').map_or("", |(group, _)| group);
+        return problem("group", format!("{group:?} is no API group: give it without a version, as {fix:?}"));
+    }
+    if !names::is_label(resource) {
+        return problem(
+            "resource",
+            format!("{resource:?} is no resource: give just the plural in lower case, such as \"backups\""),
+        );
+    }
+    if let Some(version) = versions.iter().find(|version| !names::is_label(version)) {
+        return problem(
+            "versions",
+            format!("{version:?} is no version: write one such as \"v1\", or leave the list out for all"),
+        );
+    }
+    let why = match (group.as_str(), resource.as_str()) {
+        ("coordination.k8s.io", _) => "leader election and node heartbeats must not depend on a webhook",
+        ("" | "events.k8s.io", "events") => "Fencepost reports violations as Events",
+        ("admissionregistration.k8s.io", _) => "the API server calls no webhook for admission configuration",
+        (names::GROUP, _) => "a bad guard must always be removable",
+        _ => return Ok(()),
+    };
+    problem("resource", format!("{target} may not be guarded, because {why}: choose another target"))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::status::testing::compile;
+
+    #[test]
+    fn a_bad_guard_is_told_its_field_and_the_fix() {
+        for (spec, expected) in [
+            ("rules: [{name: a}]", "spec.rules[0]: give exactly one of"),
+            ("rules: [{name: a, fence: {}, generation: {}}]", "spec.rules[0]: give exactly one of"),
+            ("rules: [{name: 'a b', fence: {}}]", "spec.rules[0].name: use"),
+            ("rules: [{name: a, fence: {}}, {name: a, fence: {}}]", "spec.rules[1].name: another rule"),
+            (
+                "rules: [{name: a, fence: {}, action: Repair}]",
+                "spec.rules[0].action: this fence rule cannot Repair: use Deny, Drop or Warn",
+            ),
+            (
+                "rules: [{name: a, monotonic: {path: .status.n}}]",
+                "spec.rules[0].monotonic.path: \".status.n\" is not a JSON Pointer: write /status/n",
+            ),
+            ("rules: [{name: a, transitions: {path: /status/p}}]", "spec.rules[0].transitions: give terminal"),
+            ("rules: [{name: a, require: {path: /status/p, operator: Exists}, action: Repair}]", "cannot Repair"),
+            (
+                "rules: [{name: a, fence: {}, when: [{path: /status/p, operator: In}]}]",
+                "spec.rules[0].when[0].values: In needs",
+            ),
+            ("rules: [{name: a, fence: {}, unless: [{path: /status/p}]}]", "spec.rules[0].unless[0].operator:"),
+            ("rules: [{name: a, leader: {lease: {namespace: a, name: b}}}]", "add `when: [{users:"),
+            ("rules: [{name: a, claim: {path: /status/a, approved: /spec/a}}]\nmode: Warn", "mode: Enforce"),
+            (
+                "rules: [{name: a, fence: {}}]\ntarget: {group: coordination.k8s.io, resource: leases}",
+                "may not be guarded",
+            ),
+            ("rules: [{name: a, fence: {}}]\ntarget: {group: apps/v1, resource: deployments}", "as \"apps\""),
+            ("rules: [{name: a, fence: {}}]\ntarget: {resource: '*'}", "spec.target.resource:"),
+            (
+                "rules: [{name: a, fence: {}}]\nobjectSelector: {matchLabels: {a: 'b c'}}",
+                "spec.objectSelector.matchLabels:",
+            ),
+        ] {
+            let problems = compile(spec).unwrap_err();
+            assert!(problems.len() == 1 && problems[0].to_string().contains(expected), "{spec}: {problems:?}");
+        }
+    }
+}

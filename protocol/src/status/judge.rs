@@ -1,0 +1,385 @@
+//! Judges one write: repairs first, then the other rules, and only then the mode.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use serde_json::Value;
+
+use super::{
+    Guard, LeaseRef, Phase, Read, Seen, Write,
+    guard::Rule,
+    predicate::Holding,
+    rules::{Fault, Finding, Scope},
+    write::Change,
+};
+use crate::{
+    Reason, Refusal,
+    api::{Action, DenyAs, Mode},
+    json,
+    path::{Fix, Path},
+};
+
+/// How many entries of one rule are reported. All are repaired.
+const REPORTED_ENTRIES: usize = 5;
+/// A repair can make a predicate hold for another entry, so it is repeated until nothing is left.
+/// What is still broken after this many rounds is refused.
+const REPAIR_ROUNDS: usize = 16;
+
+/// The live reads made so far.
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub reads: BTreeMap<Read, Seen>,
+    /// Each Lease's `holderIdentity`, if it exists and has one.
+    pub holders: BTreeMap<LeaseRef, Option<String>>,
+}
+
+/// A live read that a rule needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Read(Read),
+    Lease(LeaseRef),
+}
+
+#[derive(Debug)]
+pub struct Unjudged {
+    pub rule: String,
+    pub need: Need,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub answer: Answer,
+    pub violations: Vec<Violation>,
+    /// If there are any, the verdict is that of the other rules alone. Fetch these and judge again.
+    pub unjudged: Vec<Unjudged>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub enum Answer {
+    #[default]
+    Allow,
+    /// Store this instead. [`Write::resend`] turns it into what to send on.
+    Amend(Value),
+    Deny(Refusal),
+}
+
+/// One entry that breaks one rule. It never holds a Secret's values.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Violation {
+    pub guard: String,
+    pub rule: String,
+    pub action: Action,
+    pub mode: Mode,
+    pub path: String,
+    /// The stored and the sent value, where the rule compares two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<(String, String)>,
+    /// What is wrong, and what to do.
+    pub why: String,
+    #[serde(skip)]
+    reason: Reason,
+}
+
+impl Violation {
+    /// What was done about it, in a few words.
+    pub fn consequence(&self) -> &'static str {
+        match (self.action, self.mode == Mode::Enforce) {
+            (Action::Deny, true) => "refused",
+            (Action::Drop, true) => "dropped",
+            (Action::Repair, true) => "repaired",
+            (Action::Deny, false) => "would be refused",
+            (Action::Drop, false) => "would be dropped",
+            (Action::Repair, false) => "would be repaired",
+            (Action::Warn, _) => "allowed",
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StatusGuard {:?}, rule {:?}: {}", self.guard, self.rule, self.path)?;
+        if let Some((stored, sent)) = &self.values {
+            write!(f, " (stored {stored}, sent {sent})")?;
+        }
+        write!(f, ": {}", self.why)
+    }
+}
+
+impl Guard {
+    /// Whether a write is sure to pass untouched, going by its [`Self::fields`] alone.
+    pub fn passes_in_part(&self, write: &Write, phase: Phase) -> bool {
+        // Both of these depend on whether anything at all changes.
+        let needs_all = write.carried.read_from.is_some() || write.only_removes_finalizers();
+        !needs_all && self.judge(write, Some(phase), &Facts::default()).violations.is_empty()
+    }
+
+    /// The verdict of one phase, or with `None` that of both together.
+    pub fn judge(&self, write: &Write, phase: Option<Phase>, facts: &Facts) -> Verdict {
+        let exempt = self.spec.exempt.as_ref().is_some_and(|exempt| write.user.is_among(&exempt.users, &exempt.groups));
+        if exempt || write.doomed() || (write.only_removes_finalizers() && !write.carried.claims) {
+            return Verdict::default();
+        }
+        let mut trial = Trial {
+            guard: self,
+            write,
+            facts,
+            new: Cow::Borrowed(&write.new),
+            verdict: Verdict::default(),
+            drop: None,
+        };
+        let due = |rule: &&Rule| phase.is_none_or(|phase| rule.phase == phase);
+        for rule in self.rules.iter().filter(due).filter(|rule| rule.action == Action::Repair) {
+            trial.repair(rule);
+        }
+        for rule in self.rules.iter().filter(due).filter(|rule| rule.action != Action::Repair) {
+            trial.judge(rule);
+        }
+        // Deny beats Drop, and after a drop the validating phase would find nothing left to deny.
+        if trial.drop.is_some() {
+            for rule in self.rules.iter().filter(|rule| !due(rule) && rule.action == Action::Deny) {
+                trial.judge(rule);
+            }
+        }
+        trial.conclude()
+    }
+}
+
+/// How much of a write a Drop discards.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Extent {
+    Status,
+    /// For a violation that discarding the status change would leave standing.
+    Everything,
+}
+
+struct Trial<'a> {
+    guard: &'a Guard,
+    write: &'a Write,
+    facts: &'a Facts,
+    new: Cow<'a, Value>,
+    verdict: Verdict,
+    drop: Option<Extent>,
+}
+
+impl<'a> Trial<'a> {
+    fn repair(&mut self, rule: &'a Rule) {
+        let Some(old) = &self.write.old else { return };
+        let fix = if rule.check.scope() == Scope::State { Fix::Remove } else { Fix::Restore };
+        for round in 0.. {
+            let mut faults = self.faults(rule);
+            faults.retain(|fault| fault.path.is_some_and(|path| self.write.door.admits(path.root())));
+            if faults.is_empty() {
+                return;
+            }
+            match round {
+                0 => self.report(rule, Action::Repair, &faults),
+                REPAIR_ROUNDS => return self.report(rule, Action::Deny, &faults),
+                _ => {}
+            }
+            for path in rule.check.paths() {
+                let entries = faults.iter().filter(|fault| fault.path == Some(path)).map(|fault| fault.entry.clone());
+                path.fix(fix, entries.collect(), old, self.new.to_mut());
+            }
+        }
+    }
+
+    fn judge(&mut self, rule: &'a Rule) {
+        let faults = self.faults(rule);
+        // A claimant acts on its 200, and a create has nothing to fall back on. Bad input is never swallowed.
+        let undroppable =
+            self.write.carried.claims || self.write.old.is_none() || faults.iter().any(|fault| fault.reason.is_some());
+        let action = if rule.action == Action::Drop && undroppable { Action::Deny } else { rule.action };
+        if action == Action::Drop {
+            let status_changed = Change::new(self.write, &self.new).objects.member("status").differ();
+            let extent =
+                |fault: &Fault<'_>| if fault.in_status && status_changed { Extent::Status } else { Extent::Everything };
+            self.drop = self.drop.max(faults.iter().map(extent).max());
+        }
+        self.report(rule, action, &faults);
+    }
+
+    /// The faults for which the rule applies. Predicates are only evaluated once there is a fault.
+    fn faults(&mut self, rule: &'a Rule) -> Vec<Fault<'a>> {
+        let change = Change::new(self.write, &self.new);
+        if self.write.old.is_none() && !rule.check.judges_creates() {
+            return Vec::new();
+        }
+        let findings = rule.check.findings(change, self.facts);
+        if findings.is_empty() {
+            return Vec::new();
+        }
+        let (mut now, mut before) = (Applies::new(rule, change), Applies::new(rule, change.idle()));
+        let touched = rule.check.scope() != Scope::State || rule.reads().any(|path| path.changed(change.objects));
+        let mut faults = Vec::new();
+        for finding in findings {
+            match finding {
+                Finding::Unknown(need) if now.at(None, &[]) => {
+                    self.verdict.unjudged.push(Unjudged { rule: rule.name.clone(), need });
+                }
+                Finding::Fault(fault) if touched && now.at(fault.path, &fault.entry) => {
+                    let was_broken = fault.standing && before.at(fault.path, &fault.entry);
+                    if rule.action == Action::Repair || !was_broken {
+                        faults.push(fault);
+                    }
+                }
+                _ => {}
+            }
+        }
+        faults
+    }
+
+    fn report(&mut self, rule: &Rule, action: Action, faults: &[Fault<'_>]) {
+        let spec = &self.guard.spec;
+        let secret = spec.target.group.is_empty() && spec.target.resource == "secrets";
+        let show = |value: &Option<Value>| {
+            if secret && value.is_some() { "[hidden]".to_owned() } else { json::show(value.as_ref()) }
+        };
+        self.verdict.violations.extend(faults.iter().take(REPORTED_ENTRIES).map(|fault| Violation {
+            guard: self.guard.name.clone(),
+            rule: rule.name.clone(),
+            action,
+            mode: spec.mode,
+            path: fault.locate(secret),
+            values: fault.values.as_ref().map(|(old, new)| (show(old), show(new))),
+            why: fault.why.clone(),
+            reason: fault.reason.unwrap_or(match spec.deny_as {
+                Some(DenyAs::Conflict) => Reason::Conflict,
+                None if fault.path.is_none_or(Path::in_status) => Reason::Conflict,
+                Some(DenyAs::Forbidden) | None => Reason::Forbidden,
+            }),
+        }));
+    }
+
+    fn conclude(mut self) -> Verdict {
+        let denied = |violation: &Violation| violation.action == Action::Deny;
+        if self.guard.spec.mode != Mode::Enforce {
+            return self.verdict;
+        }
+        if self.verdict.violations.iter().any(denied) {
+            // Nothing is stored, so nothing was repaired, dropped or allowed.
+            self.verdict.violations.retain(denied);
+            let violations = &self.verdict.violations;
+            // A retry can only help if every violation is a conflict.
+            let reason = violations.iter().map(|violation| violation.reason).find(|reason| *reason != Reason::Conflict);
+            let message =
+                violations.iter().take(REPORTED_ENTRIES).map(Violation::to_string).collect::<Vec<_>>().join(" ");
+            self.verdict.answer = Answer::Deny(Refusal { reason: reason.unwrap_or(Reason::Conflict), message });
+            return self.verdict;
+        }
+        if let Some((extent, old)) = self.drop.zip(self.write.old.as_ref()) {
+            let new = self.new.to_mut();
+            if extent == Extent::Status {
+                json::put(new, &["status"], old.get("status").cloned());
+            } else {
+                let finalizers = new["metadata"].get("finalizers").cloned();
+                *new = old.clone();
+                json::put(new, &["metadata", "finalizers"], finalizers);
+            }
+        }
+        if let Cow::Owned(amended) = self.new {
+            self.verdict.answer = Answer::Amend(amended);
+        }
+        self.verdict
+    }
+}
+
+/// Whether a rule's `when` and `unless` let it apply, worked out once for each of its paths.
+struct Applies<'a> {
+    rule: &'a Rule,
+    change: Change<'a>,
+    known: Vec<(Option<&'a Path>, Vec<Holding>)>,
+}
+
+impl<'a> Applies<'a> {
+    fn new(rule: &'a Rule, change: Change<'a>) -> Self {
+        Self { rule, change, known: Vec::new() }
+    }
+
+    fn at(&mut self, path: Option<&'a Path>, entry: &[crate::path::Binding]) -> bool {
+        let index = self.known.iter().position(|(known, _)| *known == path).unwrap_or_else(|| {
+            let predicates = self.rule.when.iter().chain(&self.rule.unless);
+            self.known.push((path, predicates.map(|predicate| predicate.holding(path, self.change)).collect()));
+            self.known.len() - 1
+        });
+        let (when, unless) = self.known[index].1.split_at(self.rule.when.len());
+        when.iter().all(|holding| holding.at(entry)) && !unless.iter().any(|holding| holding.at(entry))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{
+        Door,
+        testing::{compile, write},
+    };
+
+    fn answer(spec: &str, door: Door, stored: &str, sent: &str) -> Answer {
+        compile(spec).unwrap().judge(&write(door, stored, sent), Some(Phase::Mutating), &Facts::default()).answer
+    }
+
+    const DROP_AND_DENY: &str =
+        "rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, monotonic: {path: /status/b}}]";
+
+    #[test]
+    fn deny_beats_drop_although_it_belongs_to_a_later_phase() {
+        let answer = answer(DROP_AND_DENY, Door::CustomStatus, "status: {a: 2, b: 2}", "status: {a: 1, b: 1}");
+        assert!(
+            matches!(answer, Answer::Deny(Refusal { reason: Reason::Conflict, message }) if message.contains("rule \"b\""))
+        );
+    }
+
+    #[test]
+    fn a_drop_discards_the_status_change_and_keeps_the_rest() {
+        let answer = answer(DROP_AND_DENY, Door::Whole, "{spec: 1, status: {a: 2}}", "{spec: 2, status: {a: 1, c: 1}}");
+        assert_eq!(answer, Answer::Amend(write(Door::Whole, "{}", "{spec: 2, status: {a: 2}}").new));
+    }
+
+    #[test]
+    fn a_claiming_write_is_denied_where_it_would_be_dropped() {
+        let sent = "{metadata: {annotations: {fencepost.dev/claim: x}}, status: {a: 1}}";
+        assert!(matches!(answer(DROP_AND_DENY, Door::CustomStatus, "status: {a: 2}", sent), Answer::Deny(_)));
+    }
+
+    #[test]
+    fn the_other_rules_judge_the_repaired_object() {
+        let spec = "rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, freeze: {path: /status/a}, action: Repair}]";
+        let answer = answer(spec, Door::CustomStatus, "status: {a: 2}", "status: {a: 1, c: 1}");
+        assert_eq!(answer, Answer::Amend(write(Door::Whole, "{}", "status: {a: 2, c: 1}").new));
+    }
+
+    #[test]
+    fn rules_see_only_what_would_be_stored() {
+        let spec =
+            "rules: [{name: a, freeze: {path: /spec}, action: Drop}, {name: b, freeze: {path: /status}, action: Drop}]";
+        assert_eq!(answer(spec, Door::CustomStatus, "spec: 1", "spec: 2"), Answer::Allow);
+        assert_eq!(answer(spec, Door::Main, "status: 1", "status: 2"), Answer::Allow);
+        assert_ne!(answer(spec, Door::Main, "spec: 1", "spec: 2"), Answer::Allow);
+    }
+
+    #[test]
+    fn removing_finalizers_is_never_blocked() {
+        let spec = "rules: [{name: a, freeze: {path: /metadata/finalizers}, action: Repair}]";
+        let stored = "metadata: {finalizers: [a, b]}";
+        assert_eq!(answer(spec, Door::Main, stored, "metadata: {finalizers: [b]}"), Answer::Allow);
+        assert_ne!(answer(spec, Door::Main, stored, "metadata: {finalizers: [c]}"), Answer::Allow);
+    }
+
+    #[test]
+    fn a_write_that_the_api_server_will_refuse_is_no_violation() {
+        let (stored, sent) = (
+            "{metadata: {resourceVersion: '2'}, status: {a: 2}}",
+            "{metadata: {resourceVersion: '1'}, status: {a: 1}}",
+        );
+        assert_eq!(answer(DROP_AND_DENY, Door::CustomStatus, stored, sent), Answer::Allow);
+    }
+
+    #[test]
+    fn a_secrets_values_are_never_shown() {
+        let guard = compile("target: {resource: secrets}\nrules: [{name: a, freeze: {path: /data/*}}]").unwrap();
+        let verdict =
+            guard.judge(&write(Door::Whole, "data: {key: b2xk}", "data: {key: bmV3}"), None, &Facts::default());
+        let Answer::Deny(refusal) = verdict.answer else { panic!("{verdict:?}") };
+        assert_eq!(refusal.reason, Reason::Forbidden);
+        assert!(refusal.message.contains("/data/key (stored [hidden], sent [hidden])"), "{refusal}");
+    }
+}

@@ -1,0 +1,213 @@
+//! `when` and `unless`: whether a rule applies to an entry.
+
+use std::{cmp::Ordering, collections::BTreeSet};
+
+use serde_json::Value;
+
+use super::{prefilter, write::Change};
+use crate::{
+    api::{Operator, PredicateSpec, Problem, Side},
+    cel,
+    json::{self, Number},
+    path::{Binding, Entry, Match, Path},
+};
+
+#[derive(Debug)]
+pub(crate) enum Predicate {
+    Writer { users: Vec<String>, groups: Vec<String> },
+    Value { path: Path, test: Test, side: Side },
+}
+
+impl Predicate {
+    pub(crate) fn compile(spec: &PredicateSpec) -> Result<Self, Problem> {
+        let writer = |field, users: &[String], groups: &[String]| {
+            if users.is_empty() && groups.is_empty() {
+                return Err(Problem::new(field, "name at least one"));
+            }
+            if spec.operator.is_some() || spec.of.is_some() || !spec.values.is_empty() {
+                return Err(Problem::new(field, "operator, values and of go only with path: remove them"));
+            }
+            Ok(Self::Writer { users: users.to_vec(), groups: groups.to_vec() })
+        };
+        match (&spec.users, &spec.groups, &spec.path) {
+            (Some(users), None, None) => writer("users", users, &[]),
+            (None, Some(groups), None) => writer("groups", &[], groups),
+            (None, None, Some(path)) => {
+                let path = super::rules::parse_path("path", path)?;
+                let operator =
+                    spec.operator.ok_or_else(|| Problem::new("operator", "a path needs one, such as In or Exists"))?;
+                let test = Test::new(operator, &spec.values)?;
+                if spec.of.is_some() && !test.is_one_sided() {
+                    return Err(Problem::new("of", format!("{operator:?} chooses its own side: remove it")));
+                }
+                Ok(Self::Value { path, test, side: spec.of.unwrap_or(Side::New) })
+            }
+            _ => Err(Problem::new("", PredicateSpec::ONE_SUBJECT)),
+        }
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Writer { .. } => None,
+            Self::Value { path, .. } => Some(path),
+        }
+    }
+
+    /// The entries of the rule's path, `of`, for which this holds. One walk serves them all.
+    pub(crate) fn holding(&self, of: Option<&Path>, change: Change<'_>) -> Holding {
+        let mut holding = Holding { shared: 0, entries: BTreeSet::new() };
+        match self {
+            Self::Writer { users, groups } => {
+                holding.entries.extend(change.write.user.is_among(users, groups).then(Vec::new));
+            }
+            Self::Value { path, test, side } => {
+                holding.shared = of.map_or(0, |of| of.shared_wildcards(path));
+                path.walk(change.objects, |found| {
+                    // A further wildcard ranges over one object's entries. One that only the other has is no match.
+                    let holder = if *side == Side::Old { found.holder.old } else { found.holder.new };
+                    let stray = found.entry.len() > holding.shared && test.is_one_sided() && holder.is_none();
+                    if !stray && test.holds(found, *side, change) {
+                        holding.entries.insert(found.entry[..holding.shared].to_vec());
+                    }
+                });
+            }
+        }
+        holding
+    }
+
+    /// CEL that is true only if this is sure to come out as `outcome`. `status_is_real` says that `object.status` is
+    /// what would be stored, which is not so for a write to the main resource.
+    pub(crate) fn surely(&self, outcome: bool, status_is_real: bool) -> String {
+        match self {
+            Self::Writer { users, groups } if outcome => cel::writer_among(users, groups),
+            Self::Writer { users, groups } => cel::not(&cel::writer_among(users, groups)),
+            Self::Value { path, test, side } => {
+                let object = match side {
+                    Side::Old => "oldObject",
+                    Side::New if status_is_real && path.in_status() => "object",
+                    Side::New => return cel::NEVER.to_owned(),
+                };
+                match prefilter::plain_keys(path.tokens()) {
+                    Some(keys) if test.is_one_sided() => {
+                        cel::bind("v", &cel::get(object, &keys), &test.surely(outcome, "v"))
+                    }
+                    _ => cel::NEVER.to_owned(),
+                }
+            }
+        }
+    }
+}
+
+/// Where a predicate holds.
+pub(crate) struct Holding {
+    shared: usize,
+    entries: BTreeSet<Entry>,
+}
+
+impl Holding {
+    /// A shorter `entry` than the path's stands for any entry that starts so.
+    pub(crate) fn at(&self, entry: &[Binding]) -> bool {
+        let start = &entry[..self.shared.min(entry.len())];
+        self.entries.range(start.to_vec()..).next().is_some_and(|found| found.starts_with(start))
+    }
+}
+
+/// An operator with its values.
+#[derive(Debug)]
+pub(crate) struct Test {
+    pub(crate) operator: Operator,
+    pub(crate) values: Vec<String>,
+}
+
+impl Test {
+    pub(crate) fn new(operator: Operator, values: &[String]) -> Result<Self, Problem> {
+        match (matches!(operator, Operator::In | Operator::NotIn), values.is_empty()) {
+            (true, true) => Err(Problem::new("values", format!("{operator:?} needs at least one value"))),
+            (false, false) => {
+                Err(Problem::new("values", format!("{operator:?} takes no values: remove them, or use In")))
+            }
+            _ => Ok(Self { operator, values: values.to_vec() }),
+        }
+    }
+
+    /// Whether it tests one value, as a label selector does.
+    pub(crate) fn is_one_sided(&self) -> bool {
+        matches!(self.operator, Operator::In | Operator::NotIn | Operator::Exists | Operator::DoesNotExist)
+    }
+
+    pub(crate) fn holds(&self, found: Match<'_>, side: Side, change: Change<'_>) -> bool {
+        let (old, new) = (found.value.old, found.value.new);
+        let value = if side == Side::Old { old } else { new };
+        let listed = |value: &Value| self.values.iter().any(|listed| *listed == json::text(value));
+        match self.operator {
+            Operator::In => value.is_some_and(listed),
+            Operator::NotIn => !value.is_some_and(listed),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Changed => found.value.differ(),
+            Operator::Unchanged => !found.value.differ(),
+            Operator::Increased => old.zip(new).and_then(|(old, new)| json::order(old, new)) == Some(Ordering::Less),
+            Operator::Behind => {
+                let generation = change.stored_metadata("generation").and_then(Number::of);
+                old.and_then(Number::of).zip(generation).is_some_and(|(stored, generation)| stored < generation)
+            }
+        }
+    }
+
+    /// CEL that is true only if the test of the variable `v` is sure to come out as `outcome`.
+    pub(crate) fn surely(&self, outcome: bool, v: &str) -> String {
+        // CEL prints other types differently from JSON.
+        let printable = format!("(type({v}) == string || type({v}) == int || type({v}) == bool)");
+        let listed = format!("string({v}) in {}", cel::list(&self.values));
+        match (self.operator, outcome) {
+            (Operator::In, true) | (Operator::NotIn, false) => format!("({printable} && {listed})"),
+            (Operator::In, false) | (Operator::NotIn, true) => format!("({v} == null || {printable} && !({listed}))"),
+            (Operator::Exists, true) | (Operator::DoesNotExist, false) => format!("{v} != null"),
+            (Operator::Exists, false) | (Operator::DoesNotExist, true) => format!("{v} == null"),
+            _ => cel::NEVER.to_owned(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::status::testing::violated;
+
+    #[test]
+    fn a_predicate_that_shares_the_wildcard_looks_at_the_same_entry() {
+        let rule = "freeze: {path: /status/n/*/v}, when: [{path: /status/n/*/on, operator: In, values: ['true']}]";
+        let found =
+            violated(rule, "status: {n: {a: {v: 1}, b: {v: 1}}}", "status: {n: {a: {v: 2, 'on': true}, b: {v: 2}}}");
+        assert_eq!(found, ["/status/n/a/v"]);
+    }
+
+    #[test]
+    fn a_further_wildcard_holds_if_any_entry_of_that_object_does() {
+        let rule = "freeze: {path: /status/v}, when: [{path: /status/n/*/done, operator: DoesNotExist}]";
+        let stored = "status: {v: 1, n: {a: {}, b: {}}}";
+        assert_eq!(violated(rule, stored, "status: {v: 2, n: {a: {done: 1}, b: {}}}"), ["/status/v"]);
+        assert_eq!(violated(rule, stored, "status: {v: 2, n: {a: {done: 1}}}"), [""; 0]);
+    }
+
+    #[test]
+    fn each_operator_holds_when_it_should() {
+        for (predicate, old, new, holds) in [
+            ("operator: In, values: ['3']", "1", "3", true),
+            ("operator: In, values: ['']", "1", "null", false),
+            ("operator: In, values: ['3'], of: Old", "1", "3", false),
+            ("operator: NotIn, values: [a]", "a", "null", true),
+            ("operator: Exists, of: Old", "a", "null", true),
+            ("operator: Changed", "null", "a", true),
+            ("operator: Unchanged", "null", "null", true),
+            ("operator: Increased", "9", "'10'", true),
+            ("operator: Increased", "null", "1", false),
+            ("operator: Behind", "4", "5", true),
+            ("operator: Behind", "5", "4", false),
+            ("operator: Behind", "null", "4", false),
+        ] {
+            let rule = format!("freeze: {{path: /status/v}}, when: [{{path: /status/p, {predicate}}}]");
+            let found = violated(&rule, &format!("status: {{v: 1, p: {old}}}"), &format!("status: {{v: 2, p: {new}}}"));
+            assert_eq!(!found.is_empty(), holds, "{predicate}: {old} to {new}");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! `fence`: a write must rest on the current object, and on current copies of whatever else its writer read.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Fault, Finding, REREAD};
+use crate::{
+    Reason, cel, names,
+    path::{Path, Sides},
+    status::{
+        Facts, Need, ReadKind, Seen,
+        prefilter::{Builder, carries},
+        read_from,
+        write::Change,
+    },
+};
+
+/// Violated by a status change that carries a metadata.generation or metadata.uid other than the stored one, and by a
+/// write whose fencepost.dev/read-from annotation names something out of date.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Fence {}
+
+impl Check for Fence {
+    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
+        let carried = &change.write.carried;
+        let mut findings = Vec::new();
+        for (field, sent, why) in [
+            ("uid", &carried.uid, "this status was worked out for a deleted object of the same name."),
+            ("generation", &carried.generation, "the object has changed since this status was worked out."),
+        ] {
+            let values = Sides { old: change.stored_metadata(field), new: sent.as_ref() };
+            if values.old.is_some()
+                && values.new.is_some()
+                && values.differ()
+                && change.objects.member("status").differ()
+            {
+                let fault = Fault::about(format!("/metadata/{field}"), format!("{why} {REREAD}")).between(values);
+                findings.push(Finding::Fault(Fault { in_status: true, ..fault }));
+            }
+        }
+        if let Some(text) = carried.read_from.as_ref().filter(|_| change.objects.differ()) {
+            findings.extend(stale_reads(text, change, facts));
+        }
+        findings
+    }
+
+    fn prefilter(&self, _: &mut Builder, _: bool) -> String {
+        let moved = cel::any([cel::changed(&["metadata", "generation"]), cel::changed(&["metadata", "uid"])]);
+        let stale = cel::all([moved, "oldObject != null".to_owned(), cel::changed(&["status"])]);
+        cel::any([stale, carries(names::READ_FROM)])
+    }
+
+    fn paths(&self) -> &[Path] {
+        &[]
+    }
+
+    fn reads_client_metadata(&self) -> bool {
+        true
+    }
+
+    fn judges_creates(&self) -> bool {
+        true
+    }
+}
+
+fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<Finding<'static>> {
+    let fault = |why, reason| Finding::Fault(Fault { reason, ..Fault::about(names::READ_FROM.to_owned(), why) });
+    let reads = match read_from::parse(text, change.write.new["metadata"]["namespace"].as_str()) {
+        Ok(reads) => reads,
+        Err(why) => return vec![fault(format!("{why}. Correct the annotation."), Some(Reason::BadRequest))],
+    };
+    let findings = reads.into_iter().filter_map(|read| match (facts.reads.get(&read), read.kind) {
+        (None, _) => Some(Finding::Unknown(Need::Read(read))),
+        (Some(Seen::Current), _) => None,
+        (Some(Seen::Forbidden), _) => {
+            Some(fault(format!("the writer may not get {read}. Name only what it may read."), Some(Reason::Forbidden)))
+        }
+        (Some(Seen::OutOfDate), ReadKind::Source(_)) => {
+            Some(fault(format!("{read} is out of date. Read it again, not from a cache, then decide anew."), None))
+        }
+        (Some(Seen::OutOfDate), ReadKind::Job) => Some(fault(
+            format!("{read} is out of date: it is gone, or did not run on the live config. Run a new Job."),
+            None,
+        )),
+    });
+    findings.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{
+        Answer, Door,
+        testing::{guard, violated, write},
+    };
+
+    #[test]
+    fn only_a_status_change_with_other_metadata_is_stale() {
+        let stale = |sent| violated("fence: {}", "status: 1", sent);
+        assert_eq!(stale("{metadata: {generation: 4}, status: 2}"), ["/metadata/generation"]);
+        assert_eq!(stale("{metadata: {uid: other}, status: 2}"), ["/metadata/uid"]);
+        assert_eq!(stale("{metadata: {generation: 4}, status: 1}"), [""; 0]);
+        assert_eq!(stale("{metadata: {generation: null, uid: null}, status: 2}"), [""; 0]);
+    }
+
+    #[test]
+    fn what_was_read_is_asked_for_and_then_judged() {
+        let write =
+            write(Door::Whole, "data: 1", "{metadata: {annotations: {fencepost.dev/read-from: secrets/a@1}}, data: 2}");
+        let guard = guard("fence: {}");
+        let Need::Read(read) = guard.judge(&write, None, &Facts::default()).unjudged.remove(0).need else { panic!() };
+        for (seen, expected) in [(Seen::Current, None), (Seen::OutOfDate, Some(409)), (Seen::Forbidden, Some(403))] {
+            let facts = Facts { reads: [(read.clone(), seen)].into(), ..Facts::default() };
+            let code = match guard.judge(&write, None, &facts).answer {
+                Answer::Deny(refusal) => Some(refusal.reason.code()),
+                _ => None,
+            };
+            assert_eq!(code, expected);
+        }
+    }
+
+    #[test]
+    fn an_inherited_annotation_is_ignored() {
+        let metadata = "metadata: {annotations: {fencepost.dev/read-from: nonsense}}";
+        assert_eq!(violated("fence: {}", metadata, &format!("{metadata}\nstatus: 1")), [""; 0]);
+        assert_eq!(violated("fence: {}", "{}", &format!("{metadata}\nstatus: 1")), [names::READ_FROM]);
+    }
+}

@@ -1,0 +1,91 @@
+//! `freeze`: a value stays as it is stored.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Compiled, Finding, each_entry, parse_path};
+use crate::{
+    api::{Action, Problem},
+    cel,
+    path::Path,
+    status::{Facts, prefilter::Builder, write::Change},
+};
+
+/// Violated when the value is added, changed or removed in a way that allow does not list.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Freeze {
+    /// The value, as a JSON Pointer such as /status/templateHash.
+    #[schemars(length(max = 1024))]
+    path: String,
+    /// Which of Add, Change and Remove are allowed. By default, none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 3), extend("x-kubernetes-list-type" = "set"))]
+    allow: Vec<Edit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+enum Edit {
+    Add,
+    Change,
+    Remove,
+}
+
+impl Freeze {
+    pub(super) fn compile(&self) -> Compiled {
+        if [Edit::Add, Edit::Change, Edit::Remove].iter().all(|edit| self.allow.contains(edit)) {
+            return Err(Problem::new("allow", "with all three the rule can never be violated: remove one"));
+        }
+        Ok(Box::new(Frozen { path: parse_path("path", &self.path)?, allow: self.allow.clone() }))
+    }
+}
+
+#[derive(Debug)]
+struct Frozen {
+    path: Path,
+    allow: Vec<Edit>,
+}
+
+impl Check for Frozen {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+        each_entry(&self.path, change, |found| {
+            let (edit, verb) = match (found.value.old, found.value.new) {
+                (None, _) => (Edit::Add, "added"),
+                (_, None) => (Edit::Remove, "removed"),
+                _ => (Edit::Change, "changed"),
+            };
+            (found.value.differ() && !self.allow.contains(&edit))
+                .then(|| format!("this value may not be {verb} now. Read the object again, and keep what is stored."))
+        })
+    }
+
+    fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
+        let edits = [(Edit::Add, "o == null"), (Edit::Change, "o != null && n != null"), (Edit::Remove, "n == null")];
+        let forbidden = edits.into_iter().filter(|(edit, _)| !self.allow.contains(edit)).map(|(_, cel)| cel.to_owned());
+        builder.any_entry(&self.path, &cel::any(forbidden))
+    }
+
+    fn paths(&self) -> &[Path] {
+        std::slice::from_ref(&self.path)
+    }
+
+    fn actions(&self) -> &'static [Action] {
+        &[Action::Deny, Action::Drop, Action::Repair]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::status::testing::assert_rows;
+
+    #[test]
+    fn only_the_allowed_edits_pass() {
+        assert_rows(
+            "freeze: {path: /status/v}",
+            &[("null", "1", true), ("1", "2", true), ("1", "null", true), ("1", "1.0", false)],
+        );
+        assert_rows(
+            "freeze: {path: /status/v, allow: [Add, Remove]}",
+            &[("null", "1", false), ("1", "2", true), ("1", "null", false)],
+        );
+    }
+}

@@ -1,0 +1,131 @@
+//! `generation`: an observed generation never goes back, and never runs ahead.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Compiled, Finding, REREAD, each_entry, parse_path};
+use crate::{
+    cel,
+    json::{self, Number},
+    path::Path,
+    status::{
+        Door, Facts,
+        prefilter::{Builder, plain_keys, subtree_changed},
+        write::Change,
+    },
+};
+
+/// Violated when an observed generation falls, or changes to one above metadata.generation.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Generation {
+    /// Where the operator keeps the generation that it observed. The default is /status/observedGeneration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    level: Option<Level>,
+}
+
+/// NotOlder is the default. With Current, nothing in the value's parent may change either, unless the value is
+/// metadata.generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+enum Level {
+    NotOlder,
+    Current,
+}
+
+impl Generation {
+    pub(super) fn compile(&self) -> Compiled {
+        let path = match &self.path {
+            Some(path) => parse_path("path", path)?,
+            None => Path::of_keys(&["status", "observedGeneration"]),
+        };
+        Ok(Box::new(Observed { path, current: self.level == Some(Level::Current) }))
+    }
+}
+
+#[derive(Debug)]
+struct Observed {
+    path: Path,
+    current: bool,
+}
+
+impl Check for Observed {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+        let generation = change.stored_metadata("generation").and_then(serde_json::Value::as_i64).map(i128::from);
+        // Without a status subresource this very write raises the generation, and the writer may count on that.
+        let headroom = i128::from(change.write.door == Door::Whole && self.path.in_status());
+        each_entry(&self.path, change, |found| {
+            let (old, new) = (found.value.old.and_then(Number::of), found.value.new.and_then(Number::of));
+            let above = |value: Option<Number>, by| {
+                value.zip(generation).is_some_and(|(value, g)| value > Number::Integer(g + by))
+            };
+            let below = new.zip(generation).is_some_and(|(new, generation)| new < Number::Integer(generation));
+            let generation = generation.unwrap_or_default();
+            // A stored value above the generation came with a restored backup, and is no floor.
+            if old.is_some() && !above(old, 0) && json::fell(found.value.old, found.value.new) {
+                Some(format!("this status is for an older spec than the stored one. {REREAD}"))
+            } else if above(new, headroom) && new != old {
+                Some(format!("the object is only at generation {generation}. {REREAD}"))
+            } else if self.current && (below || above(new, headroom)) && found.parent.differ() {
+                Some(format!("the object is at generation {generation}, and this status is not for that. {REREAD}"))
+            } else {
+                None
+            }
+        })
+    }
+
+    fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
+        let (parent, leaf) = self.path.tokens().split_at(self.path.tokens().len() - 1);
+        let suspect = match plain_keys(leaf) {
+            _ if !self.current => {
+                let rises = "type(n) == int && type(g) == int && n <= g && (o == null || type(o) == int && o <= n)";
+                builder.any_entry(&self.path, &cel::not(rises))
+            }
+            Some(leaf) => {
+                let current = cel::bind("v", &cel::get("n", &leaf), "type(v) == int && v == g");
+                builder.any_match(parent, false, &cel::not(&current))
+            }
+            None => builder.coarse(subtree_changed(parent)),
+        };
+        cel::bind("g", &cel::get("oldObject", &["metadata", "generation"]), &suspect)
+    }
+
+    fn paths(&self) -> &[Path] {
+        std::slice::from_ref(&self.path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::status::testing::{assert_rows, violated};
+
+    #[test]
+    fn the_value_stays_between_the_stored_one_and_the_generation() {
+        assert_rows(
+            "generation: {path: /status/v}",
+            &[
+                ("4", "3", true),
+                ("4", "null", true),
+                ("4", "6", true),
+                ("'4'", "'3'", true),
+                ("-1", "3", false),
+                ("null", "5", false),
+                ("7", "1", false),
+                ("7", "null", false),
+                ("7", "'7'", false),
+                ("4", "abc", false),
+            ],
+        );
+    }
+
+    #[test]
+    fn at_level_current_the_siblings_wait_for_the_value() {
+        let changes = |old, new| {
+            let status = |generation, ok| format!("status: {{observedGeneration: {generation}, ok: {ok}}}");
+            violated("generation: {level: Current}", &status(old, false), &status(new, true)).is_empty()
+        };
+        assert!(!changes("4", "4") && !changes("3", "4") && !changes("7", "7"));
+        assert!(changes("4", "5") && changes("5", "5") && changes("null", "null"));
+    }
+}

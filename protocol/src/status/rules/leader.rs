@@ -1,0 +1,110 @@
+//! `leader`: a pod that has lost its Lease no longer writes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Compiled, Fault, Finding, Scope};
+use crate::{
+    api::{Problem, RuleSpec},
+    cel, json, names,
+    path::Path,
+    status::{Facts, Need, prefilter::Builder, write::Change},
+};
+
+const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
+const NODE_NAME: &str = "authentication.kubernetes.io/node-name";
+
+/// Violated by a change from a pod that does not hold the Lease now. The token's pod or node name must be the
+/// holderIdentity, or its start before an underscore. Needs a users predicate in when.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Leader {
+    lease: LeaseRef,
+}
+
+/// The Lease of the operator's leader election.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct LeaseRef {
+    /// Its namespace.
+    #[schemars(length(max = 63))]
+    pub namespace: String,
+    /// Its name.
+    #[schemars(length(max = 253))]
+    pub name: String,
+}
+
+impl Leader {
+    pub(super) fn compile(&self, rule: &RuleSpec) -> Compiled {
+        if !names::is_label(&self.lease.namespace) || !names::is_subdomain(&self.lease.name) {
+            return Err(Problem::new(
+                "lease",
+                "give the namespace and name of a Lease, as `kubectl get leases -A` lists them",
+            ));
+        }
+        if !rule.when.iter().any(|predicate| predicate.users.is_some()) {
+            let fix = "only the operator competes for this Lease: add `when: [{users: [system:serviceaccount:NAMESPACE:NAME]}]`";
+            return Err(Problem::new("", fix));
+        }
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Check for Leader {
+    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
+        let claimed = |key| change.write.user.extra.get(key).and_then(|values| values.first());
+        let Some(pod) = claimed(POD_NAME).filter(|_| change.objects.differ()) else { return Vec::new() };
+        let Some(holder) = facts.holders.get(&self.lease) else {
+            return vec![Finding::Unknown(Need::Lease(self.lease.clone()))];
+        };
+        // A pod on the host's network has its node's name for a host name.
+        let is_holder = |name: &String| {
+            holder
+                .as_ref()
+                .and_then(|holder| holder.strip_prefix(name))
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+        };
+        if is_holder(pod) || claimed(NODE_NAME).is_some_and(is_holder) {
+            return Vec::new();
+        }
+        let why = format!("pod {} does not hold it. Stop writing until it leads again.", json::one_line(pod, 253));
+        vec![Finding::Fault(Fault::about(format!("Lease {}/{}", self.lease.namespace, self.lease.name), why))]
+    }
+
+    fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
+        builder.coarse(format!("has(request.userInfo.extra) && {} in request.userInfo.extra", cel::quote(POD_NAME)))
+    }
+
+    fn paths(&self) -> &[Path] {
+        &[]
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Object
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{
+        Door,
+        testing::{guard, write},
+    };
+
+    #[test]
+    fn the_holder_is_the_pod_or_its_node_with_an_optional_suffix() {
+        let guard = guard("leader: {lease: {namespace: ns, name: lock}}, when: [{users: [operator]}]");
+        let mut write = write(Door::CustomStatus, "status: 1", "status: 2");
+        write.user.extra = [(POD_NAME.into(), vec!["op-1".into()]), (NODE_NAME.into(), vec!["node".into()])].into();
+        let lease = LeaseRef { namespace: "ns".into(), name: "lock".into() };
+        for (holder, leads) in [
+            (Some("op-1"), true),
+            (Some("op-1_ab"), true),
+            (Some("node_ab"), true),
+            (Some("op-10"), false),
+            (None, false),
+        ] {
+            let facts = Facts { holders: [(lease.clone(), holder.map(String::from))].into(), ..Facts::default() };
+            assert_eq!(guard.judge(&write, None, &facts).violations.is_empty(), leads, "{holder:?}");
+        }
+    }
+}

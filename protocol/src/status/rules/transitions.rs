@@ -1,0 +1,115 @@
+//! `transitions`: a phase leaves a state only by the listed ways.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Compiled, Finding, REREAD, each_entry, parse_path};
+use crate::{
+    api::Problem,
+    cel, json,
+    path::Path,
+    status::{Facts, prefilter::Builder, write::Change},
+};
+
+/// Violated when the value leaves a terminal state, or leaves another by a way that is not listed. Absent is "".
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Transitions {
+    /// The value, as a JSON Pointer such as /status/phase.
+    #[schemars(length(max = 1024))]
+    path: String,
+    /// The states that the value may never leave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 256)))]
+    terminal: Vec<String>,
+    /// The only ways out of some states. A state that is not listed may be left for any other.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    exits: Vec<Exit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+struct Exit {
+    /// A state.
+    #[schemars(length(max = 256))]
+    from: String,
+    /// The states that it may be left for.
+    #[schemars(length(max = 64), inner(length(max = 256)))]
+    to: Vec<String>,
+}
+
+impl Transitions {
+    pub(super) fn compile(&self) -> Compiled {
+        let path = parse_path("path", &self.path)?;
+        if self.terminal.is_empty() && self.exits.is_empty() {
+            return Err(Problem::new("", "give terminal, exits or both; without them the rule can never be violated"));
+        }
+        for (index, Exit { from, .. }) in self.exits.iter().enumerate() {
+            if self.terminal.contains(from) || self.exits[..index].iter().any(|earlier| earlier.from == *from) {
+                let fix = format!("{from:?} is already terminal or has exits: list each state once");
+                return Err(Problem::new(format!("exits[{index}].from"), fix));
+            }
+        }
+        Ok(Box::new(Machine { path, terminal: self.terminal.clone(), exits: self.exits.clone() }))
+    }
+}
+
+#[derive(Debug)]
+struct Machine {
+    path: Path,
+    terminal: Vec<String>,
+    exits: Vec<Exit>,
+}
+
+impl Check for Machine {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+        each_entry(&self.path, change, |found| {
+            let [from, to] = [found.value.old, found.value.new].map(|value| value.map(json::text).unwrap_or_default());
+            if from == to || !found.value.differ() {
+                return None;
+            }
+            if self.terminal.iter().any(|state| *state == from) {
+                return Some(format!("the stored value is terminal. {REREAD}"));
+            }
+            let exit = self.exits.iter().find(|exit| exit.from == from)?;
+            (!exit.to.iter().any(|state| *state == to))
+                .then(|| format!("that is not a listed exit from the stored value. {REREAD}"))
+        })
+    }
+
+    fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
+        let terminal = (!self.terminal.is_empty()).then(|| format!("f in {}", cel::list(&self.terminal)));
+        let exits = self.exits.iter().map(|exit| {
+            format!(r#"f == {} && !((n == null ? dyn("") : n) in {})"#, cel::quote(&exit.from), cel::list(&exit.to))
+        });
+        let leaves = cel::any(["type(f) != string".to_owned()].into_iter().chain(terminal).chain(exits));
+        builder.any_entry(&self.path, &cel::bind("f", r#"o == null ? dyn("") : o"#, &leaves))
+    }
+
+    fn paths(&self) -> &[Path] {
+        std::slice::from_ref(&self.path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::status::testing::assert_rows;
+
+    #[test]
+    fn listed_states_are_left_only_by_their_exits() {
+        let rule = "transitions: {path: /status/v, terminal: [Done, 'true'], exits: [{from: '', to: [New]}, {from: Run, to: [Done, '']}]}";
+        assert_rows(
+            rule,
+            &[
+                ("Done", "Run", true),
+                ("Done", "null", true),
+                ("true", "false", true),
+                ("null", "Run", true),
+                ("Run", "New", true),
+                ("null", "''", false),
+                ("Run", "null", false),
+                ("Run", "Done", false),
+                ("Other", "Anything", false),
+            ],
+        );
+    }
+}

@@ -1,0 +1,197 @@
+//! A write as the rules see it: what is stored, and what would be.
+
+use serde_json::Value;
+
+use super::managed_fields;
+use crate::{User, json, names, path::Sides};
+
+/// The part of `metadata` that the API server keeps for itself, whatever a client sends.
+const SERVER_METADATA: [&str; 7] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "uid",
+];
+
+/// The annotations that are a message to Fencepost rather than part of the object.
+pub(crate) const MESSAGES: [&str; 2] = [names::CLAIM, names::READ_FROM];
+
+/// The endpoint that a write came through, which decides what it can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Door {
+    /// A kind without a status subresource: everything.
+    Whole,
+    /// The main resource of a kind with one: all but status.
+    Main,
+    /// A custom resource's `/status`: status alone.
+    CustomStatus,
+    /// A built-in kind's `/status`: status and metadata.
+    BuiltInStatus,
+}
+
+impl Door {
+    pub(crate) fn admits(self, field: &str) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::Main => field != "status",
+            Self::CustomStatus => field == "status",
+            Self::BuiltInStatus => field == "status" || field == "metadata",
+        }
+    }
+
+    /// Makes `to` agree with `from` in all that this door does not let a client change.
+    fn carry(self, from: &Value, to: &mut Value) {
+        if let (Some(from), Some(to)) = (from.as_object(), to.as_object_mut()) {
+            to.retain(|field, _| self.admits(field));
+            to.extend(
+                from.iter()
+                    .filter(|(field, _)| !self.admits(field))
+                    .map(|(field, value)| (field.clone(), value.clone())),
+            );
+        }
+        if self.admits("metadata") {
+            for field in SERVER_METADATA {
+                json::put(to, &["metadata", field], from["metadata"].get(field).cloned());
+            }
+        }
+    }
+}
+
+/// A create or an update.
+#[derive(Debug)]
+pub struct Write {
+    pub(crate) door: Door,
+    pub(crate) user: User,
+    /// `None` on create.
+    pub(crate) old: Option<Value>,
+    /// What would be stored.
+    pub(crate) new: Value,
+    pub(crate) carried: Carried,
+}
+
+/// What the client's own metadata says about what it read.
+#[derive(Debug)]
+pub(crate) struct Carried {
+    pub(crate) generation: Option<Value>,
+    pub(crate) uid: Option<Value>,
+    pub(crate) resource_version: Option<Value>,
+    pub(crate) read_from: Option<String>,
+    pub(crate) claims: bool,
+}
+
+impl Write {
+    /// `sent` is the object as the mutating phase sees it: the client's copy of everything.
+    pub fn new(door: Door, user: User, mut stored: Option<Value>, mut sent: Value) -> Self {
+        let field =
+            |name| json::member(sent.get("metadata"), name).filter(|value| **value != "" && **value != 0).cloned();
+        // One that is stored got there while no guard was looking, and every later patch inherits it.
+        let message = |key| {
+            annotation(&sent, key).filter(|text| Some(*text) != stored.as_ref().and_then(|old| annotation(old, key)))
+        };
+        let carried = Carried {
+            generation: field("generation"),
+            uid: field("uid"),
+            resource_version: field("resourceVersion"),
+            read_from: message(names::READ_FROM).map(str::to_owned),
+            claims: message(names::CLAIM).is_some(),
+        };
+        remove_messages(&mut sent);
+        if let Some(stored) = &mut stored {
+            remove_messages(stored);
+            door.carry(stored, &mut sent);
+        }
+        Self { door, user, old: stored, new: sent, carried }
+    }
+
+    /// Who is writing.
+    pub fn user(&self) -> &User {
+        &self.user
+    }
+
+    /// What would be stored if nothing interfered.
+    pub fn object(&self) -> &Value {
+        &self.new
+    }
+
+    /// Turns `sent` into the object that makes the API server store `amended`, with `managedFields` to match.
+    pub fn resend(&self, sent: &Value, mut amended: Value) -> Value {
+        let stored = self.old.as_ref();
+        let no_op = json::same(stored, Some(&amended));
+        self.door.carry(sent, &mut amended);
+        // The other guards on this resource have yet to read these.
+        for key in MESSAGES {
+            json::put(&mut amended, &["metadata", "annotations", key], annotation(sent, key).map(Value::from));
+        }
+        if no_op {
+            let owners = stored.and_then(|stored| stored["metadata"].get("managedFields"));
+            json::put(&mut amended, &["metadata", "managedFields"], owners.cloned());
+        } else {
+            managed_fields::mend(stored, sent, &mut amended);
+        }
+        amended
+    }
+
+    /// Whether the API server will itself refuse this attempt, because its resourceVersion is not the stored one.
+    pub(crate) fn doomed(&self) -> bool {
+        let stored = self.old.as_ref().and_then(|old| old["metadata"].get("resourceVersion"));
+        self.carried.resource_version.as_ref().zip(stored).is_some_and(|(carried, stored)| carried != stored)
+    }
+
+    pub(crate) fn only_removes_finalizers(&self) -> bool {
+        let Some(old) = &self.old else { return false };
+        let (before, after) = (&old["metadata"]["finalizers"], json::items(&self.new["metadata"]["finalizers"]));
+        if after.len() >= json::items(before).len() || !after.iter().all(|kept| json::items(before).contains(kept)) {
+            return false;
+        }
+        let mut rest = self.new.clone();
+        json::put(&mut rest, &["metadata", "finalizers"], Some(before.clone()));
+        json::same(Some(old), Some(&rest))
+    }
+}
+
+/// A write at one stage of its judgement: earlier repairs may have changed what it would store.
+#[derive(Clone, Copy)]
+pub(crate) struct Change<'a> {
+    pub(crate) write: &'a Write,
+    pub(crate) objects: Sides<'a>,
+}
+
+impl<'a> Change<'a> {
+    pub(crate) fn new(write: &'a Write, new: &'a Value) -> Self {
+        Self { write, objects: Sides { old: write.old.as_ref(), new: Some(new) } }
+    }
+
+    /// The same writer, changing nothing.
+    pub(crate) fn idle(self) -> Self {
+        Self { objects: Sides { old: self.objects.old, new: self.objects.old }, ..self }
+    }
+
+    pub(crate) fn stored_metadata(self, field: &str) -> Option<&'a Value> {
+        self.objects.member("metadata").member(field).old
+    }
+}
+
+/// `sent` without the annotations that were meant for Fencepost alone, and without their `managedFields` entries.
+pub fn strip(stored: Option<&Value>, sent: &Value) -> Value {
+    let mut stripped = sent.clone();
+    remove_messages(&mut stripped);
+    managed_fields::mend(stored, sent, &mut stripped);
+    stripped
+}
+
+fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][key].as_str()
+}
+
+fn remove_messages(object: &mut Value) {
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+        annotations.retain(|key, _| !MESSAGES.contains(&key.as_str()));
+        if annotations.is_empty() {
+            metadata.remove("annotations");
+        }
+    }
+}

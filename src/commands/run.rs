@@ -1,0 +1,123 @@
+//! `fencepost run --local`
+
+use std::{fmt::Debug, net::SocketAddr, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use fencepost_certs::Origin;
+use fencepost_cluster::{Cluster, Doing};
+use fencepost_controller::{Registrar, Settings};
+use fencepost_protocol::{
+    api, names,
+    registration::{Endpoint, Install},
+};
+use fencepost_webhook::Webhook;
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    core::v1::Namespace,
+};
+use kube::{
+    Resource, ResourceExt,
+    api::PostParams,
+    runtime::wait::{await_condition, conditions::is_crd_established},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{controller::Rotation, webhook::Replica};
+use crate::{
+    connection::{self, Connection},
+    health, shutdown,
+    telemetry::Logging,
+};
+
+/// Run the webhook and the controller in this process, for an API server on this machine
+///
+/// Creates Fencepost's namespace, CRDs and webhook configurations if they are missing, and registers by URL. The
+/// kubeconfig's user counts as the controller. The registration outlives the process: `fencepost cleanup` removes it.
+#[derive(Args)]
+pub(crate) struct Run {
+    /// Required: says that the API server can reach this machine's loopback address
+    #[arg(long, required = true)]
+    local: bool,
+    /// Where to serve reviews, over TLS. Port 0 takes a free one
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
+    listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
+    health_listen: SocketAddr,
+    #[command(flatten)]
+    rotation: Rotation,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Run {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
+        let listener = health::listen(self.listen, "--listen").await?;
+        let health_listener = health::listen(self.health_listen, "--health-listen").await?;
+        let (cluster, user) = connection.open().await?;
+        let (address, namespace) = (listener.local_addr()?, &cluster.namespace);
+        let host = address.ip().to_string();
+        let authority = self.rotation.authority(host.clone());
+        let permissions =
+            [fencepost_controller::permissions(namespace, &authority), Webhook::permissions(namespace, None)];
+        connection::require(&cluster, &user, permissions.concat()).await?;
+
+        create_missing(&cluster, &named::<Namespace>(namespace)).await?;
+        create_missing(&cluster, &named::<MutatingWebhookConfiguration>(names::CONFIGURATION)).await?;
+        create_missing(&cluster, &named::<ValidatingWebhookConfiguration>(names::CONFIGURATION)).await?;
+        self.logging.start()?;
+        let stop = shutdown::on_signal()?;
+        let install = Install { namespace: namespace.clone(), controller: user.clone() };
+        let endpoint = Endpoint::Url(format!("https://{address}"));
+        let mut registrar = Registrar::new(
+            cluster.clone(),
+            Settings { install, endpoint, authority, ca_overlap: self.rotation.ca_overlap },
+        );
+        // Before the CRDs, so that even the first guard is checked on admission.
+        registrar.pass().await?;
+        install_crds(&cluster).await?;
+
+        let mut registry = health::registry();
+        let (work, _) = fencepost_controller::start(cluster.clone(), registrar, &mut registry);
+        let origin = Origin::Secret(names::TLS_SECRET.to_owned());
+        let replica =
+            Replica { cluster, controller: user, origin, host, client_ca: None, listener, linger: Duration::ZERO };
+        let (_, served) = tokio::join!(stop.run_until_cancelled(work), async {
+            let served = replica.serve(registry, health_listener, stop.clone()).await;
+            stop.cancel();
+            served
+        });
+        served
+    }
+}
+
+fn named<K: Resource + Default>(name: &str) -> K {
+    let mut object = K::default();
+    object.meta_mut().name = Some(name.to_owned());
+    object
+}
+
+async fn create_missing<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned>(
+    cluster: &Cluster,
+    object: &K,
+) -> Result<()> {
+    let (api, what) = (cluster.all::<K>(), format!("{} {}", K::kind(&()), object.name_any()));
+    if api.get_metadata_opt(&object.name_any()).await.doing(format_args!("read {what}"))?.is_none() {
+        api.create(&PostParams::default(), object).await.doing(format_args!("create {what}"))?;
+    }
+    Ok(())
+}
+
+async fn install_crds(cluster: &Cluster) -> Result<()> {
+    let crds = api::crds();
+    for crd in &crds {
+        create_missing(cluster, crd).await?;
+    }
+    for name in crds.iter().map(ResourceExt::name_any) {
+        let established =
+            tokio::time::timeout(Duration::from_secs(30), await_condition(cluster.all(), &name, is_crd_established()));
+        established.await.with_context(|| format!("the CRD {name} was not established"))??;
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! `fencepost webhook`
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use fencepost_certs::{Origin, Serving};
+use fencepost_cluster::Cluster;
+use fencepost_protocol::names;
+use fencepost_webhook::{Server, tls_config};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::controller::{Reach, duration};
+use crate::{
+    connection::{self, Connection},
+    health, shutdown,
+    telemetry::Logging,
+};
+
+/// Serve admission reviews. Replicas share nothing
+#[derive(Args)]
+pub(crate) struct Webhook {
+    /// Where to serve reviews, over TLS
+    #[arg(long, default_value = "0.0.0.0:10250", value_name = "ADDRESS")]
+    listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
+    health_listen: SocketAddr,
+    #[command(flatten)]
+    reach: Reach,
+    /// The user name of the controller [default: the service account fencepost-controller]
+    #[arg(long, value_name = "USER")]
+    controller_user: Option<String>,
+    /// The Secret that holds tls.crt and tls.key
+    #[arg(long, default_value = names::TLS_SECRET, value_name = "NAME")]
+    tls_secret: String,
+    /// Take the certificate from this file instead
+    #[arg(long, requires = "tls_key_file", conflicts_with = "tls_secret", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+    /// The key of --tls-cert-file
+    #[arg(long, requires = "tls_cert_file", value_name = "FILE")]
+    tls_key_file: Option<PathBuf>,
+    /// Admit only clients with a certificate from this CA
+    #[arg(long, value_name = "FILE")]
+    client_ca_file: Option<PathBuf>,
+    /// How long to go on serving after SIGTERM, while the Service stops sending requests
+    #[arg(long, default_value = "5s", value_parser = duration, value_name = "DURATION")]
+    shutdown_delay: Duration,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Webhook {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
+        let read = |path: &PathBuf, flag| {
+            std::fs::read(path).with_context(|| format!("cannot read {} ({flag})", path.display()))
+        };
+        let client_ca = self.client_ca_file.as_ref().map(|path| read(path, "--client-ca-file")).transpose()?;
+        let (origin, secret) = match self.tls_cert_file.zip(self.tls_key_file) {
+            Some((cert, key)) => {
+                read(&cert, "--tls-cert-file").and(read(&key, "--tls-key-file"))?;
+                (Origin::Files { cert, key }, None)
+            }
+            None => (Origin::Secret(self.tls_secret.clone()), Some(self.tls_secret.as_str())),
+        };
+        let listener = health::listen(self.listen, "--listen").await?;
+        let health_listener = health::listen(self.health_listen, "--health-listen").await?;
+        let (cluster, user) = connection.open().await?;
+        connection::require(&cluster, &user, fencepost_webhook::Webhook::permissions(&cluster.namespace, secret))
+            .await?;
+
+        let namespace = &cluster.namespace;
+        let controller =
+            self.controller_user.unwrap_or_else(|| format!("system:serviceaccount:{namespace}:fencepost-controller"));
+        let host = self.reach.host(namespace);
+        let replica = Replica { cluster, controller, origin, host, client_ca, listener, linger: self.shutdown_delay };
+        self.logging.start()?;
+        replica.serve(health::registry(), health_listener, shutdown::on_signal()?).await
+    }
+}
+
+/// One replica of the webhook, ready to start.
+pub(super) struct Replica {
+    pub(super) cluster: Cluster,
+    pub(super) controller: String,
+    pub(super) origin: Origin,
+    pub(super) host: String,
+    pub(super) client_ca: Option<Vec<u8>>,
+    pub(super) listener: TcpListener,
+    pub(super) linger: Duration,
+}
+
+impl Replica {
+    /// Returns once it has drained.
+    pub(super) async fn serve(
+        self,
+        mut registry: Registry,
+        health_listener: TcpListener,
+        stop: CancellationToken,
+    ) -> Result<()> {
+        let Self { cluster, controller, origin, host, client_ca, listener, linger } = self;
+        let serving = Arc::new(Serving::default());
+        let tls = tls_config(serving.clone(), client_ca.as_deref())
+            .map_err(|why| anyhow!("cannot use --client-ca-file: {why}"))?;
+        let webhook = fencepost_webhook::Webhook::new(cluster.clone(), controller, serving.clone(), &mut registry);
+        let probed = webhook.clone();
+        let health = health::router(registry, stop.clone(), move || probed.readiness());
+        health::serve(health_listener, health.clone())?;
+
+        let serve = async {
+            // Until there is a certificate, connections wait in the listener's queue.
+            if stop.run_until_cancelled(serving.loaded()).await.is_some() {
+                tracing::info!(address = %listener.local_addr()?, "serving reviews");
+                let router = webhook.router().merge(health);
+                tokio::spawn(Server { listener, tls, router, linger }.serve(stop)).await?;
+            }
+            tracing::info!("drained");
+            Ok(())
+        };
+        tokio::select! {
+            drained = serve => drained,
+            ((), ()) = async { tokio::join!(webhook.work(), serving.follow(&cluster, origin, &host)) } => bail!("the watches ended"),
+        }
+    }
+}

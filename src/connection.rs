@@ -1,0 +1,71 @@
+//! Finds the cluster as kubectl does.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use fencepost_cluster::{Cluster, access::Permission};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace that Fencepost is installed in
+    #[arg(long, global = true, env = "FENCEPOST_NAMESPACE", default_value = "fencepost-system", value_name = "NAME")]
+    pub(crate) fencepost_namespace: String,
+}
+
+impl Connection {
+    /// Connects, and returns the name that the API server knows the user by.
+    pub(crate) async fn open(&self) -> Result<(Cluster, String)> {
+        let mut config = self.config().await?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let url = config.cluster_url.clone();
+        let client =
+            fencepost_cluster::client(config).map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
+        let cluster = Cluster { client, namespace: self.fencepost_namespace.clone() };
+        let user = tokio::time::timeout(CONNECT_TIMEOUT, cluster.whoami()).await;
+        let user =
+            user.map_err(|_| anyhow!("cannot reach the API server: no answer within {} s", CONNECT_TIMEOUT.as_secs()));
+        let user = user.and_then(|user| Ok(user?)).with_context(|| url.to_string())?;
+        Ok((cluster, user))
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        // The parser's own message quotes the file, which holds credentials.
+        let unusable = |error: kube::config::KubeconfigError| match error {
+            kube::config::KubeconfigError::Parse(_) => anyhow!("cannot use the kubeconfig: it is not valid YAML"),
+            other => anyhow!("cannot use the kubeconfig: {other}; set KUBECONFIG or --kubeconfig"),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        match kubeconfig {
+            Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable),
+            Err(error) if self.kubeconfig.is_some() || std::env::var_os("KUBECONFIG").is_some() => Err(unusable(error)),
+            Err(error) => Config::incluster().map_err(|_| unusable(error)),
+        }
+    }
+}
+
+/// Fails, in one line, unless the user has all of `permissions`.
+pub(crate) async fn require(cluster: &Cluster, user: &str, permissions: Vec<Permission>) -> Result<()> {
+    let lacking = cluster.lacking(permissions).await?;
+    let named = lacking.iter().take(3).map(Permission::to_string).collect::<Vec<_>>().join(", ");
+    let more = if lacking.len() > 3 { format!(" and {} more things", lacking.len() - 3) } else { String::new() };
+    ensure!(lacking.is_empty(), "{user} may not {named}{more}: grant the roles that `fencepost manifests` prints");
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! The log line and the Event for each violation. Both happen after the answer has gone.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fencepost_cluster::{Cluster, events::Notice};
+use fencepost_protocol::status::{Guard, Violation, Write};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::ObjectReference;
+use tokio::sync::{Mutex, mpsc};
+
+use crate::{
+    handlers::{in_time, selects},
+    review::Request,
+};
+
+const QUEUE: usize = 1024;
+/// One object gets one Event for one rule in this time.
+const QUIET_PERIOD: Duration = Duration::from_mins(1);
+/// And a replica publishes at most this many in it.
+const EVENTS_PER_PERIOD: usize = 300;
+
+struct Report {
+    guard: Arc<Guard>,
+    about: ObjectReference,
+    writer: String,
+    dry_run: bool,
+    violations: Vec<Violation>,
+}
+
+pub(crate) struct Evidence {
+    queue: mpsc::Sender<Report>,
+    reports: Mutex<mpsc::Receiver<Report>>,
+}
+
+impl Evidence {
+    pub(crate) fn new() -> Self {
+        let (queue, reports) = mpsc::channel(QUEUE);
+        Self { queue, reports: Mutex::new(reports) }
+    }
+
+    /// Never waits. Returns false if the queue is full.
+    pub(crate) fn submit(
+        &self,
+        guard: Arc<Guard>,
+        request: &Request<'_>,
+        write: &Write,
+        violations: Vec<Violation>,
+    ) -> bool {
+        let field = |name: &str| write.object()["metadata"][name].as_str().map(str::to_owned);
+        let about = ObjectReference {
+            api_version: Some(
+                format!("{}/{}", request.kind.group, request.kind.version).trim_start_matches('/').to_owned(),
+            ),
+            kind: Some(request.kind.name.clone()),
+            namespace: Some(request.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            name: field("name"),
+            uid: field("uid"),
+            ..ObjectReference::default()
+        };
+        self.queue
+            .try_send(Report {
+                guard,
+                about,
+                writer: request.user_info.username.clone(),
+                dry_run: request.dry_run,
+                violations,
+            })
+            .is_ok()
+    }
+
+    pub(crate) async fn publish(&self, cluster: &Cluster) {
+        // Events have a queue of their own, so that a slow API server costs no log line.
+        let (events, mut pending) = mpsc::channel::<(Arc<Guard>, Notice)>(EVENTS_PER_PERIOD);
+        let log = async {
+            let (mut reports, mut limit) = (self.reports.lock().await, Limit::default());
+            while let Some(Report { guard, about, writer, dry_run, violations }) = reports.recv().await {
+                for violation in violations {
+                    let Violation { guard: name, rule, path, .. } = &violation;
+                    let (stored, sent) = violation.values.as_ref().map(|(stored, sent)| (stored, sent)).unzip();
+                    let consequence = violation.consequence();
+                    tracing::warn!(
+                        guard = name,
+                        rule,
+                        consequence,
+                        kind = about.kind,
+                        namespace = about.namespace,
+                        name = about.name,
+                        writer,
+                        path,
+                        stored,
+                        sent,
+                        dry_run,
+                        "violation"
+                    );
+                    if !dry_run
+                        && limit.admits(format!("{:?}/{:?}/{name}/{rule}", about.uid, about.name), Instant::now())
+                    {
+                        let message = format!("Write by {writer} {consequence}: {violation}");
+                        let notice = Notice {
+                            about: about.clone(),
+                            warning: true,
+                            reason: "StatusGuardViolated".to_owned(),
+                            message,
+                        };
+                        events.try_send((guard.clone(), notice)).ok();
+                    }
+                }
+            }
+        };
+        let publish = stream::poll_fn(|context| pending.poll_recv(context)).for_each_concurrent(
+            4,
+            |(guard, notice)| async move {
+                let namespace = notice.about.namespace.clone().unwrap_or_default();
+                if in_time(selects(cluster, guard.namespaces(), &namespace)).await.is_ok_and(|selected| selected) {
+                    cluster.publish(notice).await;
+                }
+            },
+        );
+        futures::join!(log, publish);
+    }
+}
+
+#[derive(Default)]
+struct Limit(HashMap<String, Instant>);
+
+impl Limit {
+    fn admits(&mut self, key: String, now: Instant) -> bool {
+        self.0.retain(|_, since| now.duration_since(*since) < QUIET_PERIOD);
+        self.0.len() < EVENTS_PER_PERIOD && !self.0.contains_key(&key) && self.0.insert(key, now).is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_are_limited_for_each_key_and_in_all() {
+        let (mut limit, now) = (Limit::default(), Instant::now());
+        let admitted = (0..2000).filter(|count| limit.admits((count / 2).to_string(), now)).count();
+        assert_eq!(admitted, EVENTS_PER_PERIOD);
+        assert!(limit.admits("0".into(), now + QUIET_PERIOD));
+        assert!(!limit.admits("0".into(), now + QUIET_PERIOD));
+    }
+}

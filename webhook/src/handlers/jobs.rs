@@ -1,0 +1,142 @@
+//! Jobs, and the pods of pinned ones.
+
+use std::sync::Arc;
+
+use fencepost_protocol::{
+    Reason, Refusal,
+    api::FailurePolicy,
+    job::{
+        self, Facts, Job, Owner, Stamp,
+        admit::{self, Admitted, Stop, Update},
+    },
+    names,
+    registration::GuardRef,
+};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::{in_time, selects};
+use crate::{
+    Webhook,
+    reply::{Reply, Trouble},
+    review::{Part, Request},
+};
+
+/// Whichever guard's entry is called, the Job gets the stamp of the guard that wins.
+pub(crate) async fn stamp(
+    webhook: &Webhook,
+    entry: Option<&GuardRef>,
+    request: &Request<'_>,
+) -> Result<Reply, Trouble> {
+    let sent = request.sent(Part::All)?;
+    let unstamped = || Reply::amend(&sent, &admit::unstamped(&sent));
+    let mut chosen = None;
+    let stamped = in_time(async {
+        chosen = winner(webhook, entry, &sent, &request.namespace).await?;
+        let Some(guard) = &chosen else { return Ok(unstamped()) };
+        let now = Timestamp::now();
+        decide(webhook, &request.namespace, &sent, |facts| admit::create(guard, &sent, facts, now)).await
+    });
+    match (stamped.await, chosen) {
+        (Err(trouble), Some(guard)) => Ok(unstamped().despite(guard.failure_policy(), guard.name(), &trouble)),
+        (answer, _) => answer,
+    }
+}
+
+async fn winner(
+    webhook: &Webhook,
+    entry: Option<&GuardRef>,
+    job: &Value,
+    namespace: &str,
+) -> Result<Option<Arc<job::Guard>>, Trouble> {
+    let mut guards = webhook.job_guards.all();
+    // This replica may not have the entry's guard yet, or the one that another replica has just stamped the Job for.
+    let stale = entry.filter(|entry| webhook.job_guards.known(entry).is_none()).map(|entry| entry.name.clone());
+    let stamped = Stamp::read(&job["metadata"]).map(|stamp| stamp.guard);
+    let unknown = stamped.filter(|name| names::is_subdomain(name) && guards.iter().all(|guard| guard.name() != name));
+    for name in stale.into_iter().chain(unknown) {
+        guards.retain(|guard| guard.name() != name);
+        guards.extend(webhook.job_guards.read(&name).await?);
+    }
+    for guard in job::Guard::rank(guards, job) {
+        if !namespace.is_empty() && selects(&webhook.cluster, guard.namespaces(), namespace).await? {
+            return Ok(Some(guard));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn check_hold(request: &Request<'_>) -> Result<Reply, Trouble> {
+    Ok(admit::check_hold(&request.sent(Part::All)?).err().map(Reply::from).unwrap_or_default())
+}
+
+pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, Trouble> {
+    let (sent, stored) = (request.sent(Part::All)?, request.stored(Part::All)?.unwrap_or_default());
+    let by_controller = request.user_info.username == webhook.controller;
+    let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
+    let (Err(Stop::Need(_)), Some(old)) = (admit::update(update, &Facts::default()), Job::read(&stored)) else {
+        return decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)).await;
+    };
+    // A forged review could name any source in any namespace, and learn from the answer whether it guessed a digest.
+    let genuine = async {
+        let live = live_job(webhook, &request.namespace, &old.name, &old.uid).await?;
+        let same = live.is_some_and(|live| live.reads_as(&old));
+        if same {
+            Ok(())
+        } else {
+            Err(Trouble::Unavailable("the Job has just been changed or deleted: try again".to_owned()))
+        }
+    };
+    let decided = in_time(async {
+        let (genuine, reply) =
+            futures::join!(genuine, decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)));
+        genuine.and(reply)
+    });
+    Ok(decided.await.unwrap_or_else(|trouble| {
+        // A hold is lifted only by a read that succeeds.
+        let policy = if old.stamp.waiting_for.is_some() && !by_controller {
+            FailurePolicy::Fail
+        } else {
+            old.stamp.failure_policy
+        };
+        Reply::amend(&sent, &admit::restored(update)).despite(policy, &old.stamp.guard, &trouble)
+    }))
+}
+
+pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, Trouble> {
+    let sent = request.sent(Part::All)?;
+    let Some(owner) = Owner::of(&sent["metadata"]).filter(|owner| owner.kind == "Job") else {
+        return Ok(Reply::default());
+    };
+    let Some(job) = live_job(webhook, &request.namespace, &owner.name, &owner.uid).await? else {
+        let message = format!("this pod has the label {}, but its Job is gone or has no stamp", names::PINNED);
+        return Ok(Refusal { reason: Reason::Forbidden, message }.into());
+    };
+    let mut pod = sent.clone();
+    job::pin::redirect(&job, &mut pod);
+    Ok(Reply::amend(&sent, &pod))
+}
+
+async fn live_job(webhook: &Webhook, namespace: &str, name: &str, uid: &str) -> Result<Option<Job>, Trouble> {
+    if namespace.is_empty() || !names::is_subdomain(name) {
+        return Ok(None);
+    }
+    Ok(webhook.cluster.job(namespace, name, uid).await?)
+}
+
+/// Fetches facts until `decision` has all that it needs.
+async fn decide(
+    webhook: &Webhook,
+    namespace: &str,
+    sent: &Value,
+    decision: impl Fn(&Facts) -> Result<Admitted, Stop>,
+) -> Result<Reply, Trouble> {
+    let mut facts = Facts::default();
+    loop {
+        match decision(&facts) {
+            Ok(Admitted { object, warnings }) => return Ok(Reply { warnings, ..Reply::amend(sent, &object) }),
+            Err(Stop::Refuse(refusal)) => return Ok(refusal.into()),
+            Err(Stop::Need(need)) => webhook.cluster.learn(namespace, need, &mut facts).await?,
+        }
+    }
+}

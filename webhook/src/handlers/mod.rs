@@ -1,0 +1,31 @@
+//! One function for each route.
+
+pub(crate) mod jobs;
+pub(crate) mod own;
+pub(crate) mod status;
+
+use std::time::Duration;
+
+use fencepost_cluster::Cluster;
+use fencepost_protocol::Namespaces;
+
+use crate::reply::Trouble;
+
+/// The API server waits ten seconds. Giving up sooner lets the answer say why.
+const READ_DEADLINE: Duration = Duration::from_secs(8);
+
+pub(crate) async fn in_time<T>(reads: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
+    let late =
+        || Trouble::Unavailable(format!("the API server did not answer a read within {} s", READ_DEADLINE.as_secs()));
+    tokio::time::timeout(READ_DEADLINE, Box::pin(reads)).await.unwrap_or_else(|_| Err(late()))
+}
+
+/// Whether a guard selects `namespace`. The API server has checked that, but anyone who can reach the port can forge
+/// a review, so nothing is read or published for one until this has.
+pub(crate) async fn selects(cluster: &Cluster, namespaces: &Namespaces, namespace: &str) -> Result<bool, Trouble> {
+    if namespace.is_empty() || !cluster.may_guard(namespace) {
+        return Ok(namespace.is_empty());
+    }
+    let labels = if namespaces.needs_labels() { cluster.namespace_labels(namespace).await? } else { [].into() };
+    Ok(namespaces.contains(namespace, &labels))
+}

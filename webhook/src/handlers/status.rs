@@ -1,0 +1,92 @@
+//! Writes to the targets of StatusGuards.
+
+use std::collections::BTreeSet;
+
+use fencepost_protocol::{
+    api::Mode,
+    registration::{GuardRef, Shape},
+    status::{self, Answer, Facts, Guard, Phase, Verdict, Write},
+};
+
+use super::{in_time, selects};
+use crate::{
+    Webhook,
+    reply::{Reply, Trouble},
+    review::{Part, Request},
+};
+
+pub(crate) async fn judge(
+    webhook: &Webhook,
+    guard: &GuardRef,
+    shape: &Shape,
+    phase: Phase,
+    request: &Request<'_>,
+) -> Result<Reply, Trouble> {
+    let guard = match webhook.status_guards.known(guard) {
+        Some(known) => Some(known),
+        None => in_time(webhook.status_guards.read(&guard.name)).await?,
+    };
+    // The entry may have outlived its guard, or the guard's target.
+    let aimed = |guard: &Guard| {
+        guard.spec().target.group == request.resource.group && guard.spec().target.resource == request.resource.name
+    };
+    let Some(guard) = guard.filter(|guard| aimed(guard)) else { return Ok(Reply::default()) };
+
+    let door = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
+    let read = |part| {
+        Ok::<_, Trouble>(Write::new(door, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
+    };
+    let mut facts = Facts::default();
+    // Most writes are healthy, and the few fields that the rules read are enough to see that.
+    if let Some(fields) = guard.fields() {
+        let write = read(Part::Fields(fields))?;
+        if guard.passes_in_part(&write, phase) {
+            return Ok(Reply::default());
+        }
+    }
+
+    let write = read(Part::All)?;
+    let mut verdict = guard.judge(&write, Some(phase), &facts);
+    let mut learned = Ok(());
+    if !verdict.unjudged.is_empty() {
+        let needs: BTreeSet<_> = verdict.unjudged.into_iter().map(|unjudged| unjudged.need).collect();
+        learned = in_time(async {
+            if !selects(&webhook.cluster, guard.namespaces(), &request.namespace).await? {
+                return Err(Trouble::Unavailable(format!("it does not select namespace {}", request.namespace)));
+            }
+            Ok(webhook.cluster.learn_status(write.user(), needs.into_iter().collect(), &mut facts).await?)
+        })
+        .await;
+        verdict = guard.judge(&write, Some(phase), &facts);
+    }
+
+    let Verdict { answer, violations, .. } = verdict;
+    let mut reply = match answer {
+        Answer::Allow => Reply::default(),
+        Answer::Deny(refusal) => refusal.into(),
+        Answer::Amend(amended) => {
+            let sent = request.sent(Part::All)?;
+            Reply::amend(&sent, &write.resend(&sent, amended))
+        }
+    };
+    for violation in &violations {
+        let text = format!("{}: {violation}", violation.consequence());
+        reply.audit.entry(violation.rule.clone()).or_insert_with(|| text.clone());
+        reply.warnings.extend((reply.refusal.is_none() && guard.spec().mode != Mode::Audit).then_some(text));
+    }
+    if let Err(trouble) = learned {
+        reply = reply.despite(guard.failure_policy(), guard.name(), &trouble);
+    }
+    if !violations.is_empty() {
+        webhook.metrics.violated(&violations);
+        if !webhook.evidence.submit(guard, request, &write, violations) {
+            webhook.metrics.evidence_dropped();
+        }
+    }
+    Ok(reply)
+}
+
+pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, Trouble> {
+    let sent = request.sent(Part::All)?;
+    Ok(Reply::amend(&sent, &status::strip(request.stored(Part::All)?.as_ref(), &sent)))
+}

@@ -1,0 +1,95 @@
+//! The admission webhook: decode a review, fetch the facts that `protocol` asks for, encode the verdict.
+//!
+//! It keeps no state from a call. The API server may call several times for one request, and an allowed write may
+//! still fail.
+
+mod evidence;
+mod guards;
+mod handlers;
+mod metrics;
+mod reply;
+mod review;
+mod router;
+mod server;
+
+use std::sync::Arc;
+
+use fencepost_certs::Serving;
+use fencepost_cluster::{Cluster, access::Permission};
+use fencepost_protocol::{
+    api::{JobGuard, StatusGuard},
+    names,
+};
+use prometheus_client::registry::Registry;
+pub use server::{Server, tls_config};
+
+/// All that the handlers share.
+pub struct Webhook {
+    cluster: Cluster,
+    /// The controller's user name.
+    controller: String,
+    serving: Arc<Serving>,
+    status_guards: guards::Guards<StatusGuard>,
+    job_guards: guards::Guards<JobGuard>,
+    evidence: evidence::Evidence,
+    metrics: metrics::Metrics,
+}
+
+impl Webhook {
+    pub fn new(cluster: Cluster, controller: String, serving: Arc<Serving>, registry: &mut Registry) -> Arc<Self> {
+        Arc::new(Self {
+            status_guards: guards::Guards::new(&cluster),
+            job_guards: guards::Guards::new(&cluster),
+            evidence: evidence::Evidence::new(),
+            metrics: metrics::Metrics::new(registry, serving.clone()),
+            cluster,
+            controller,
+            serving,
+        })
+    }
+
+    /// What it cannot work without. `tls_secret` is the Secret that it takes its certificate from, if any.
+    pub fn permissions(namespace: &str, tls_secret: Option<&str>) -> Vec<Permission> {
+        const READ: &[&str] = &["get", "list", "watch"];
+        let configurations =
+            ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"].into_iter().flat_map(|resource| {
+                Permission::each(&["list", "watch"], "admissionregistration.k8s.io", resource)
+                    .map(|it| it.named(names::CONFIGURATION))
+            });
+        let secret = tls_secret.into_iter().flat_map(|name| {
+            Permission::each(&["list", "watch"], "", "secrets").map(move |it| it.within(namespace).named(name))
+        });
+        let gets = [
+            (names::GROUP, "jobrecords"),
+            ("", "configmaps"),
+            ("", "namespaces"),
+            ("batch", "jobs"),
+            ("coordination.k8s.io", "leases"),
+        ];
+        (Permission::each(READ, names::GROUP, "statusguards").chain(Permission::each(READ, names::GROUP, "jobguards")))
+            .chain(gets.map(|(group, resource)| Permission::new("get", group, resource)))
+            .chain([
+                Permission::new("create", "", "events"),
+                Permission::new("create", "authorization.k8s.io", "subjectaccessreviews"),
+            ])
+            .chain(configurations)
+            .chain(secret)
+            .collect()
+    }
+
+    /// Follows the guards and publishes evidence, for ever.
+    pub async fn work(&self) {
+        futures::join!(self.status_guards.follow(), self.job_guards.follow(), self.evidence.publish(&self.cluster));
+    }
+
+    /// Why this replica should get no reviews yet, if it should not.
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        if !self.serving.is_trusted() {
+            return Err("the webhook configurations do not trust this replica's certificate");
+        }
+        if !self.status_guards.is_synced() || !self.job_guards.is_synced() {
+            return Err("the guards are not loaded");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Encodes the answer to a review.
+
+use std::collections::BTreeMap;
+
+use fencepost_protocol::{Reason, Refusal, api::FailurePolicy};
+use serde::Serialize;
+use serde_json::Value;
+
+/// Why a review has no verdict. It is answered with an HTTP error, to which the API server applies the entry's
+/// failure policy.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Trouble {
+    #[error("{0}")]
+    Malformed(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("no webhook is registered at this path")]
+    UnknownRoute,
+}
+
+impl From<fencepost_cluster::Error> for Trouble {
+    fn from(error: fencepost_cluster::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl Trouble {
+    pub(crate) fn code(&self) -> u16 {
+        match self {
+            Self::Malformed(_) => 400,
+            Self::UnknownRoute => 404,
+            Self::TooLarge(_) => 413,
+            Self::Unavailable(_) => 503,
+        }
+    }
+}
+
+/// By default, the write is allowed as it is.
+#[derive(Debug, Default)]
+pub(crate) struct Reply {
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) patch: json_patch::Patch,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) audit: BTreeMap<String, String>,
+}
+
+impl From<Refusal> for Reply {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::default() }
+    }
+}
+
+impl Reply {
+    /// Allows the write, with `kept` in place of `sent`.
+    pub(crate) fn amend(sent: &Value, kept: &Value) -> Self {
+        Self { patch: json_patch::diff(sent, kept), ..Self::default() }
+    }
+
+    /// Applies a guard's failure policy to a write that could not be judged in full.
+    pub(crate) fn despite(mut self, policy: FailurePolicy, guard: &str, trouble: &Trouble) -> Self {
+        tracing::warn!(guard, ?policy, error = %trouble, "a live read failed");
+        // The cause may quote the API server, and a warning is a header.
+        let cause = trouble.to_string().replace(char::is_control, " ");
+        if policy == FailurePolicy::Ignore {
+            self.warnings.push(format!("guard {guard:?} did not judge this write: {cause}"));
+        } else if self.refusal.is_none() {
+            let message = format!("guard {guard:?} cannot judge this write, and its failurePolicy is Fail: {cause}");
+            return Refusal { reason: Reason::InternalError, message }.into();
+        }
+        self
+    }
+
+    /// The word for it in metrics.
+    pub(crate) fn answer(&self) -> &'static str {
+        match &self.refusal {
+            Some(refusal) if refusal.reason == Reason::InternalError => "error",
+            Some(_) => "refused",
+            None if self.patch.is_empty() => "allowed",
+            None => "amended",
+        }
+    }
+
+    pub(crate) fn encode(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
+        let patch =
+            (self.refusal.is_none() && !self.patch.is_empty()).then(|| serde_json::to_vec(&self.patch)).transpose()?;
+        let response = Response {
+            uid,
+            allowed: self.refusal.is_none(),
+            status: self.refusal.as_ref().map(|refusal| Status {
+                code: refusal.reason.code(),
+                reason: refusal.reason,
+                message: &refusal.message,
+            }),
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.map(|patch| data_encoding::BASE64.encode(&patch)),
+            warnings: &self.warnings,
+            audit_annotations: &self.audit,
+        };
+        serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    warnings: &'a [String],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: &'a BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    code: u16,
+    reason: Reason,
+    message: &'a str,
+}

@@ -1,0 +1,152 @@
+//! Decodes an AdmissionReview. The two objects stay text until a handler asks for them, and then only in part.
+
+use std::{collections::BTreeSet, fmt};
+
+use fencepost_protocol::User;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::reply::Trouble;
+
+#[derive(Deserialize)]
+struct Review<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Request<'a> {
+    pub(crate) uid: String,
+    pub(crate) kind: GroupVersion,
+    /// What the objects have been converted to.
+    pub(crate) resource: GroupVersion,
+    /// What the client asked for.
+    #[serde(rename = "requestResource")]
+    pub(crate) asked_for: Option<GroupVersion>,
+    sub_resource: Option<String>,
+    #[serde(default)]
+    pub(crate) namespace: String,
+    operation: Operation,
+    pub(crate) user_info: User,
+    #[serde(borrow)]
+    object: &'a RawValue,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+    #[serde(default)]
+    pub(crate) dry_run: bool,
+}
+
+/// A kind or a resource.
+#[derive(Deserialize)]
+pub(crate) struct GroupVersion {
+    #[serde(default)]
+    pub(crate) group: String,
+    pub(crate) version: String,
+    #[serde(alias = "kind", alias = "resource")]
+    pub(crate) name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Operation {
+    Create,
+    Update,
+}
+
+/// How much of an object to parse.
+#[derive(Clone, Copy)]
+pub(crate) enum Part<'a> {
+    All,
+    /// These top-level fields, without `managedFields`.
+    Fields(&'a BTreeSet<String>),
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn decode(body: &'a [u8]) -> Result<Self, Trouble> {
+        let Review { request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
+        if request.uid.is_empty() || (request.operation == Operation::Update) != request.old_object.is_some() {
+            return Err(Trouble::Malformed(
+                "a review needs a uid, and an oldObject exactly if it is an UPDATE".to_owned(),
+            ));
+        }
+        if !request.namespace.is_empty() && !fencepost_protocol::names::is_label(&request.namespace) {
+            return Err(Trouble::Malformed("the review's namespace is no valid name".to_owned()));
+        }
+        Ok(request)
+    }
+
+    pub(crate) fn on_status(&self) -> bool {
+        self.sub_resource.as_deref() == Some("status")
+    }
+
+    pub(crate) fn sent(&self, part: Part<'_>) -> Result<Value, Trouble> {
+        parse(self.object, part).map_err(|error| malformed("object", &error))
+    }
+
+    /// `None` on create.
+    pub(crate) fn stored(&self, part: Part<'_>) -> Result<Option<Value>, Trouble> {
+        self.old_object.map(|raw| parse(raw, part)).transpose().map_err(|error| malformed("oldObject", &error))
+    }
+}
+
+/// serde's own message may quote a value, which may be a Secret's.
+fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
+    let text = error.to_string();
+    let harmless = !error.is_data() || text.starts_with("missing field");
+    let why = if harmless {
+        text
+    } else {
+        format!("a field has the wrong type at line {} column {}", error.line(), error.column())
+    };
+    Trouble::Malformed(format!("{what} is not what an admission.k8s.io/v1 AdmissionReview holds: {why}"))
+}
+
+fn parse(raw: &RawValue, part: Part<'_>) -> serde_json::Result<Value> {
+    Object { part, is_metadata: false }.deserialize(&mut serde_json::Deserializer::from_str(raw.get()))
+}
+
+/// Parses a JSON object, and skips what is not wanted without building it.
+#[derive(Clone, Copy)]
+struct Object<'a> {
+    part: Part<'a>,
+    is_metadata: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Object<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
+        let mut object = Map::new();
+        while let Some(key) = fields.next_key::<String>()? {
+            let wanted = match self.part {
+                Part::All => true,
+                Part::Fields(_) if self.is_metadata => key != "managedFields",
+                Part::Fields(wanted) => wanted.contains(&key),
+            };
+            if !wanted {
+                fields.next_value::<IgnoredAny>()?;
+            } else if key == "metadata" && !self.is_metadata {
+                object.insert(key, fields.next_value_seed(Self { is_metadata: true, ..self })?);
+            } else {
+                object.insert(key, fields.next_value()?);
+            }
+        }
+        Ok(Value::Object(object))
+    }
+}

@@ -1,0 +1,69 @@
+//! From an HTTP request to a handler, and back.
+
+use std::{sync::Arc, time::Instant};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    http::{StatusCode, Uri, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use fencepost_protocol::registration::Route;
+
+use crate::{
+    Webhook,
+    handlers::{self, jobs, own, status},
+    reply::{Reply, Trouble},
+    review::Request,
+    server::read_body,
+};
+
+impl Webhook {
+    /// Answers reviews, on every path that [`Route`] knows.
+    pub fn router(self: &Arc<Self>) -> Router {
+        Router::new().fallback(post(review)).with_state(self.clone())
+    }
+
+    async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, Trouble> {
+        match route {
+            Route::Status { guard, shape, phase } => status::judge(self, guard, shape, *phase, request).await,
+            Route::Strip => status::strip(request),
+            Route::StampJob(guard) => jobs::stamp(self, guard.as_ref(), request).await,
+            Route::CheckHold => jobs::check_hold(request),
+            Route::UpdateJob => jobs::update(self, request).await,
+            Route::PinPod => handlers::in_time(jobs::pin(self, request)).await,
+            Route::CheckGuard => own::check_guard(request),
+            Route::CreateRecord => own::clear_spec(request),
+            Route::RecordStatus => Ok(own::keep_status(self, request)),
+        }
+    }
+}
+
+async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
+    let started = Instant::now();
+    let route = uri.path().parse::<Route>().ok();
+    let answered = async {
+        let body = read_body(body).await?;
+        let request = Request::decode(&body.bytes)?;
+        let reply = webhook.answer(route.as_ref().ok_or(Trouble::UnknownRoute)?, &request).await?;
+        let encoded = reply.encode(&request.uid).map_err(|error| Trouble::Unavailable(error.to_string()))?;
+        Ok::<_, Trouble>((reply.answer(), encoded))
+    };
+    let (answer, code, body) = match answered.await {
+        Ok((answer, body)) => (answer, StatusCode::OK, body),
+        Err(trouble) => {
+            tracing::warn!(path = uri.path(), error = %trouble, "a review has no verdict");
+            // The API server passes the message of a Status on to its client.
+            let status = serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": trouble.code(), "message": trouble.to_string()});
+            (
+                "error",
+                StatusCode::from_u16(trouble.code()).unwrap_or(StatusCode::BAD_REQUEST),
+                status.to_string().into_bytes(),
+            )
+        }
+    };
+    webhook.metrics.reviewed(route.as_ref(), answer, started.elapsed());
+    (code, [(CONTENT_TYPE, "application/json")], body).into_response()
+}

@@ -1,0 +1,225 @@
+//! TLS, HTTP/1.1 and HTTP/2, the limits on connections and bodies, and the drain.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::{Body, HttpBody},
+    http::{HeaderValue, Request, Version, header::CONNECTION},
+};
+use fencepost_certs::Serving;
+use futures::StreamExt;
+use hyper::{body::Incoming, service::Service};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use rustls::{
+    RootCertStore, ServerConfig,
+    pki_types::{CertificateDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{Semaphore, SemaphorePermit},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::reply::Trouble;
+
+/// Two objects of 3 MiB, in which the API server has escaped every byte as `\u003c`.
+const MAX_REVIEW: usize = 40 << 20;
+/// A review up to this size is always read. Larger ones share [`LARGE_REVIEWS`].
+const SMALL_REVIEW: usize = 64 << 10;
+static LARGE_REVIEWS: Semaphore = Semaphore::const_new(64 << 20);
+const MAX_CONNECTIONS: usize = 512;
+const MAX_STREAMS: u32 = 16;
+/// For a handshake, for a body, and for the requests in flight at shutdown. The API server waits no longer either.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Longer than the API server's 90 s, so that it is the one to close an idle connection: it does not retry a reset.
+const IDLE: Duration = Duration::from_mins(2);
+
+/// With `client_ca`, only clients with a certificate from that CA get in.
+pub fn tls_config(serving: Arc<Serving>, client_ca: Option<&[u8]>) -> Result<ServerConfig, String> {
+    let provider = fencepost_certs::provider();
+    let builder = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?;
+    let builder = match client_ca {
+        None => builder.with_no_client_auth(),
+        Some(pem) => {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).map_while(Result::ok));
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build();
+            builder.with_client_cert_verifier(verifier.map_err(|_| "it holds no CA certificate in PEM")?)
+        }
+    };
+    let mut config = builder.with_cert_resolver(serving);
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+pub struct Server {
+    pub listener: TcpListener,
+    pub tls: ServerConfig,
+    pub router: Router,
+    /// How long to go on serving after the signal to stop, while the Service stops sending requests here.
+    pub linger: Duration,
+}
+
+impl Server {
+    /// Serves until `stop`, lingers, and returns when the last request has its answer.
+    pub async fn serve(self, stop: CancellationToken) {
+        let shared = Arc::new(Shared {
+            acceptor: TlsAcceptor::from(Arc::new(self.tls)),
+            service: TowerToHyperService::new(self.router),
+            stop,
+            close: CancellationToken::new(),
+            connections: Mutex::default(),
+            clock: AtomicU64::new(0),
+        });
+        let tasks = TaskTracker::new();
+        let accept = async {
+            loop {
+                match self.listener.accept().await {
+                    Ok((socket, _)) => drop(tasks.spawn(shared.clone().connection(socket))),
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        shared.evict_above(0);
+                        sleep(Duration::from_millis(10)).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            () = accept => {}
+            () = async { shared.stop.cancelled().await; sleep(self.linger).await } => {}
+        }
+        drop(self.listener);
+        shared.close.cancel();
+        tasks.close();
+        timeout(PATIENCE, tasks.wait()).await.ok();
+    }
+}
+
+struct Shared {
+    acceptor: TlsAcceptor,
+    service: TowerToHyperService<Router>,
+    stop: CancellationToken,
+    close: CancellationToken,
+    connections: Mutex<HashMap<u64, Arc<Connection>>>,
+    /// Orders connections and answers.
+    clock: AtomicU64,
+}
+
+#[derive(Default)]
+struct Connection {
+    /// When it last had a request answered with success. Zero if never.
+    last_useful: AtomicU64,
+    evicted: CancellationToken,
+}
+
+impl Shared {
+    fn tick(&self) -> u64 {
+        self.clock.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// A new connection is never turned away, since it may be the API server's. The least useful one makes room.
+    fn evict_above(&self, most: usize) {
+        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        if connections.len() > most {
+            let victim = connections
+                .iter()
+                .min_by_key(|(id, it)| (it.last_useful.load(Ordering::Relaxed), **id))
+                .map(|(id, _)| *id);
+            victim.and_then(|id| connections.remove(&id)).inspect(|victim| victim.evicted.cancel());
+        }
+    }
+
+    async fn connection(self: Arc<Self>, socket: TcpStream) {
+        let (id, connection) = (self.tick(), Arc::new(Connection::default()));
+        self.evict_above(MAX_CONNECTIONS - 1);
+        self.connections.lock().unwrap_or_else(PoisonError::into_inner).insert(id, connection.clone());
+        if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.converse(socket, &connection)).await {
+            tracing::debug!(%error, "a connection failed");
+        }
+        self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+    }
+
+    async fn converse(self: &Arc<Self>, socket: TcpStream, connection: &Arc<Connection>) -> Result<(), axum::BoxError> {
+        socket.set_nodelay(true)?;
+        let Some(handshake) = self.close.run_until_cancelled(timeout(PATIENCE, self.acceptor.accept(socket))).await
+        else {
+            return Ok(());
+        };
+        let service = hyper::service::service_fn(|request: Request<Incoming>| {
+            let (shared, connection, version) = (self.clone(), connection.clone(), request.version());
+            async move {
+                let Ok(mut response) = shared.service.call(request).await;
+                if response.status().is_success() {
+                    connection.last_useful.store(shared.tick(), Ordering::Relaxed);
+                }
+                // A busy connection is thus closed between two requests, where no request can be lost.
+                if shared.stop.is_cancelled() && version == Version::HTTP_11 {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, std::convert::Infallible>(response)
+            }
+        });
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(SMALL_REVIEW);
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).max_concurrent_streams(MAX_STREAMS);
+        let mut conversation = std::pin::pin!(builder.serve_connection(TokioIo::new(handshake??), service));
+        if let Some(ended) = self.close.run_until_cancelled(conversation.as_mut()).await {
+            return ended;
+        }
+        conversation.as_mut().graceful_shutdown();
+        conversation.await
+    }
+}
+
+/// A request's body, and its share of the memory for large ones.
+pub(crate) struct Received {
+    pub(crate) bytes: Vec<u8>,
+    share: Option<SemaphorePermit<'static>>,
+}
+
+pub(crate) async fn read_body(body: Body) -> Result<Received, Trouble> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let read = async {
+        let mut received = Received { bytes: Vec::with_capacity(announced.min(SMALL_REVIEW)), share: None };
+        let mut chunks = body.into_data_stream();
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|_| Trouble::Malformed("the review was cut short".to_owned()))?;
+            let size = received.bytes.len() + chunk.len();
+            if size.max(announced) > MAX_REVIEW {
+                // A client that is cut off while it sends never reads the answer.
+                drop(received);
+                while let Some(Ok(_)) = chunks.next().await {}
+                return Err(Trouble::TooLarge(format!("the review is larger than {} MiB", MAX_REVIEW >> 20)));
+            }
+            // The whole share is taken at once, so that two half-read reviews never wait for each other.
+            if size > SMALL_REVIEW && received.share.is_none() {
+                let share = if announced == 0 { MAX_REVIEW } else { announced };
+                received.share = LARGE_REVIEWS.acquire_many(share.try_into().unwrap_or(u32::MAX)).await.ok();
+                received.bytes.reserve_exact(announced.saturating_sub(received.bytes.len()));
+            }
+            received.bytes.extend_from_slice(&chunk);
+        }
+        Ok(received)
+    };
+    let slow = || {
+        Trouble::Unavailable(format!("the review did not arrive, or found no room, within {} s", PATIENCE.as_secs()))
+    };
+    timeout(PATIENCE, read).await.unwrap_or_else(|_| Err(slow()))
+}
