@@ -1,0 +1,221 @@
+//! A cluster to test on, and Fencepost's processes on it.
+
+use std::{
+    env,
+    path::PathBuf,
+    process::Command,
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    Api, Options, Process, Space, condition, eventually, items, merged,
+    plane::{Plane, free_port},
+    process::Folder,
+    until,
+};
+
+pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
+const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+static SHARED: LazyLock<(Cluster, Option<Fencepost>)> = LazyLock::new(|| {
+    // Never KUBECONFIG or ~/.kube/config: the tests must not reach a cluster by accident.
+    let cluster = match env::var_os("FENCEPOST_TEST_KUBECONFIG") {
+        Some(kubeconfig) => Cluster::new(kubeconfig.into(), None),
+        None => Cluster::start(Options { controllers: true, ..Options::default() }),
+    };
+    let installed =
+        cluster.api.find("/apis/apps/v1/namespaces/fencepost-system/deployments/fencepost-webhook").is_some();
+    let fencepost = (!installed).then(|| cluster.run_local());
+    (cluster, fencepost)
+});
+
+pub struct Cluster {
+    /// The tests' user. It is not the kubeconfig's, because that one counts as the controller.
+    pub api: Api,
+    pub admin: Api,
+    pub kubeconfig: PathBuf,
+    plane: Option<Plane>,
+    folder: Folder,
+}
+
+impl Cluster {
+    /// The one cluster, with Fencepost, of all tests that need nothing special. Each keeps to a namespace of its own.
+    pub fn shared() -> &'static Self {
+        &SHARED.0
+    }
+
+    /// A control plane for one test, without Fencepost.
+    pub fn start(options: Options) -> Self {
+        let plane = Plane::start(options);
+        Self::new(plane.kubeconfig.clone(), Some(plane))
+    }
+
+    fn new(kubeconfig: PathBuf, plane: Option<Plane>) -> Self {
+        let admin = Api::connect(&kubeconfig);
+        let cluster = Self { api: admin.as_user("tester"), admin, kubeconfig, plane, folder: Folder::new() };
+        cluster.define("Widget", "example.com", &json!([{"subresources": {"status": {}}}]));
+        cluster.define("Gadget", "example.com", &json!([{}]));
+        cluster
+    }
+
+    /// Installs a CRD. Each of `versions` is a patch to a version `v1` that takes any fields.
+    pub fn define(&self, kind: &str, group: &str, versions: &Value) {
+        self.define_as(kind, &(kind.to_lowercase() + "s"), group, versions);
+    }
+
+    pub fn define_as(&self, kind: &str, plural: &str, group: &str, versions: &Value) {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version = |(index, patch)| {
+            merged(json!({"name": "v1", "served": true, "storage": index == 0, "schema": schema}), patch)
+        };
+        let versions: Vec<_> = items(versions).iter().enumerate().map(version).collect();
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
+            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions},
+        });
+        self.api.apply(&format!("{CRDS}/{plural}.{group}"), "test", &crd).ok();
+        let url = format!("/apis/{group}/{}/{plural}", versions[0]["name"].as_str().unwrap());
+        until("the CRD is served", || self.api.reachable(&url));
+    }
+
+    pub fn space(&self, name: &str) -> Space<'_> {
+        Space::on(self, name)
+    }
+
+    /// A path for a file that goes with the cluster.
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        self.folder.join(&format!("{}-{name}", COUNT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn audit(&self) -> Vec<Value> {
+        self.plane.as_ref().unwrap().audit()
+    }
+
+    /// The `fencepost` command, aimed at this cluster.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
+        command.args(arguments).env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    /// Starts a Fencepost process, and does not wait for it.
+    pub fn spawn(&self, arguments: &[&str]) -> Fencepost {
+        let health = format!("127.0.0.1:{}", free_port());
+        let mut command = self.command(arguments);
+        Fencepost {
+            process: Process::start(command.args(["--health-listen", &health]), &self.scratch("fencepost.log")),
+            health,
+        }
+    }
+
+    pub fn run_local(&self) -> Fencepost {
+        let fencepost = self.spawn(&["run", "--local"]).ready();
+        self.await_configurations();
+        fencepost
+    }
+
+    /// Sets up what an install would, and returns the arguments for `fencepost webhook` and `fencepost controller`.
+    pub fn install_by_url(&self) -> [Vec<String>; 2] {
+        drop(self.run_local());
+        let address = format!("127.0.0.1:{}", free_port());
+        let url = format!("--url=https://{address}");
+        let webhook = ["webhook", &url, "--listen", &address, "--controller-user=admin", "--shutdown-delay=3s"];
+        [webhook.map(String::from).into(), ["controller", &url].map(String::from).into()]
+    }
+
+    pub fn spawn_all(&self, arguments: &[String]) -> Fencepost {
+        self.spawn(&arguments.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// The entries of the mutating or the validating configuration.
+    pub fn entries(&self, phase: &str) -> Vec<Value> {
+        items(&self.api.get(&format!("{CONFIGURATIONS}/{phase}webhookconfigurations/fencepost"))["webhooks"]).to_vec()
+    }
+
+    /// Waits for the controller's verdict on the current generation of a guard, and returns its Ready condition.
+    pub fn readiness(&self, guard_url: &str) -> Value {
+        eventually("the guard has been checked", || {
+            let guard = self.api.get(guard_url);
+            (guard["status"]["observedGeneration"] == guard["metadata"]["generation"])
+                .then(|| condition(&guard, "Ready").clone())
+        })
+    }
+
+    /// Waits until the API server has loaded the webhook configurations as they are now.
+    ///
+    /// It gives no sign of that. But it loads them in order, so a newer one that takes effect shows it. That one has a
+    /// condition that errors, which refuses a write without any webhook being called.
+    pub fn await_configurations(&self) {
+        for phase in ["Mutating", "Validating"] {
+            let name = format!("probe-{}", fastrand::u32(..));
+            let url = format!("{CONFIGURATIONS}/{}webhookconfigurations", phase.to_lowercase());
+            let entry = json!({
+                "name": "probe.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                "clientConfig": {"service": {"namespace": "none", "name": "none"}},
+                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["podtemplates"], "operations": ["CREATE"]}],
+                "objectSelector": {"matchLabels": {"probe": name}},
+                "matchConditions": [{"name": "errors", "expression": "object.loaded == 1"}],
+            });
+            self.api.post(&url, &json!({"metadata": {"name": name}, "webhooks": [entry]})).ok();
+            let probe = json!({"metadata": {"name": name, "labels": {"probe": name}}, "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}});
+            until("the configuration is loaded", || {
+                self.api.post("/api/v1/namespaces/default/podtemplates?dryRun=All", &probe).message().contains("loaded")
+            });
+            self.api.delete(&format!("{url}/{name}")).ok();
+        }
+    }
+}
+
+/// One `fencepost` process. Dropping it kills it.
+pub struct Fencepost {
+    pub process: Process,
+    health: String,
+}
+
+impl Fencepost {
+    pub fn ready(mut self) -> Self {
+        until("Fencepost is ready", || {
+            self.process.assert_running();
+            self.probe("/readyz").is_some()
+        });
+        self
+    }
+
+    /// The body of a successful answer from the health port.
+    pub fn probe(&self, path: &str) -> Option<String> {
+        ureq::get(format!("http://{}{path}", self.health)).call().ok()?.into_body().read_to_string().ok()
+    }
+
+    /// The sum of the series whose line starts with `name` and holds `label`.
+    pub fn metric(&self, name: &str, label: &str) -> u64 {
+        let metrics = self.probe("/metrics").unwrap();
+        let series = metrics.lines().filter(|line| line.starts_with(name) && line.contains(label));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
+    /// Its log so far. Every line must be JSON.
+    pub fn logs(&self) -> Vec<Value> {
+        let log = self.process.log();
+        let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"))).collect()
+    }
+}
+
+impl Drop for Fencepost {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.log();
+            eprintln!(
+                "The end of Fencepost's log:\n{}",
+                &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]
+            );
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A real control plane, Fencepost on it, and short ways to say what a test does.
+
+mod api;
+mod cluster;
+mod direct;
+mod download;
+mod job;
+mod plane;
+mod process;
+pub mod programs;
+mod space;
+
+use std::time::{Duration, Instant};
+
+pub use api::{Api, Reply, block_on};
+pub use cluster::{Cluster, Fencepost};
+pub use direct::{Direct, Protocol};
+pub use job::JobHandle;
+pub use plane::Options;
+pub use process::Process;
+use serde_json::Value;
+pub use space::{Object, Space};
+
+/// Generous, because a loaded machine is slow. A test that passes never waits this long.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+/// Waits until `check` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(10));
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "timed out waiting until {what}");
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(200));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true }).unwrap()
+}
+
+/// `base` after a merge patch.
+pub fn merged(mut base: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut base, patch);
+    base
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// One of an object's conditions, or null.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    items(&object["status"]["conditions"]).iter().find(|found| found["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// A file of the repository.
+pub fn repository(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The documents in a YAML file of the repository.
+pub fn documents(path: &str) -> Vec<Value> {
+    let text = std::fs::read_to_string(repository(path)).unwrap_or_else(|error| panic!("{path}: {error}"));
+    serde_saphyr::from_multiple_with_options(&text, serde_saphyr::options! { strict_booleans: true }).unwrap()
+}
+
+/// Runs `work` on `count` threads that start together.
+pub fn race<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let start = std::sync::Barrier::new(count);
+    std::thread::scope(|scope| {
+        let (start, work) = (&start, &work);
+        let threads: Vec<_> = (0..count)
+            .map(|index| {
+                scope.spawn(move || {
+                    start.wait();
+                    work(index)
+                })
+            })
+            .collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}

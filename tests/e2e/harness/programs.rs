@@ -1,0 +1,79 @@
+//! Finds etcd and the Kubernetes programs, and installs them into a cache if it must.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use super::download::{self, Releases};
+
+pub const CONTROL_PLANE: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
+const DEFAULT_VERSION: &str = "1.34.3";
+
+/// The folder that holds [`CONTROL_PLANE`].
+pub static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(folder) = env::var_os("FENCEPOST_TEST_BIN").map(PathBuf::from) {
+        let missing: Vec<_> = CONTROL_PLANE.iter().filter(|name| !folder.join(name).is_file()).collect();
+        assert!(missing.is_empty(), "FENCEPOST_TEST_BIN is {}, which lacks {missing:?}", folder.display());
+        return folder;
+    }
+    let version = env::var("FENCEPOST_TEST_KUBERNETES").unwrap_or_else(|_| DEFAULT_VERSION.to_owned());
+    let home = || PathBuf::from(env::var_os("HOME").expect("set HOME or XDG_CACHE_HOME")).join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("fencepost");
+    cached(&cache, &version, &["micromamba", "mamba", "conda"], &Releases::official()).unwrap_or_else(|why| {
+        panic!("cannot get {CONTROL_PLANE:?}; put them in a folder and set FENCEPOST_TEST_BIN:\n{why}")
+    })
+});
+
+/// The cached programs. If there are none: those of the first of `installers` that works, or else of `releases`.
+pub fn cached(cache: &Path, version: &str, installers: &[&str], releases: &Releases) -> Result<PathBuf, String> {
+    let prefix = cache.join(format!("kubernetes-{version}"));
+    let (folder, complete) = (prefix.join("bin"), prefix.join("complete"));
+    let lock = fs::create_dir_all(cache).and_then(|()| fs::File::create(cache.join("lock")));
+    let lock = lock.map_err(|error| format!("cannot write to {}: {error}", cache.display()))?;
+    lock.lock().unwrap();
+    if complete.exists() {
+        return Ok(folder);
+    }
+    eprintln!("Installing etcd and Kubernetes {version} into {} (once)", prefix.display());
+    let mut failures = Vec::new();
+    for installer in installers.iter().map(Some).chain([None]) {
+        fs::remove_dir_all(&prefix).ok();
+        match installer
+            .map_or_else(|| download::install(releases, version, &folder), |name| conda(name, version, &prefix))
+        {
+            Ok(()) => return fs::write(complete, "").map(|()| folder).map_err(|error| error.to_string()),
+            Err(why) => failures.push(format!("{}: {why}", installer.unwrap_or(&"download"))),
+        }
+    }
+    Err(failures.join("\n"))
+}
+
+fn conda(installer: &str, version: &str, prefix: &Path) -> Result<(), String> {
+    let mut command = Command::new(installer);
+    command
+        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix);
+    let output =
+        command.args(["etcd", &format!("kubernetes-server={version}")]).output().map_err(|error| error.to_string())?;
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) }
+}
+
+/// A program that `make test-all` puts on the PATH.
+pub fn tool(name: &str) -> Command {
+    let found = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file());
+    Command::new(found.unwrap_or_else(|| panic!("this test needs {name} on the PATH: run it through `make test-all`")))
+}
+
+/// Runs a command to its end, and returns what it printed. Fails the test if it fails.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(output.status.success(), "{command:?} failed:\n{out}{err}");
+    out
+}

@@ -1,0 +1,3 @@
+//! JobGuard and JobRecord.
+
+mod superseded;

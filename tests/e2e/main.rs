@@ -1,0 +1,10 @@
+//! End-to-end tests, all against a real kube-apiserver. docs/testing.md says how to choose the cluster.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+#![allow(unreachable_pub, reason = "nothing in a test binary is reachable")]
+
+mod failures;
+mod harness;
+mod jobs;
+mod node;
+mod process;
+mod status;

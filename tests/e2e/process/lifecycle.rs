@@ -1,0 +1,86 @@
+//! Starting and stopping.
+
+use std::{fs, net::TcpListener, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Direct, Options, Protocol, block_on, eventually, until};
+
+/// Asserts that the command fails with exactly one line, which holds `text`.
+#[track_caller]
+fn fails_with(command: &mut Command, text: &str) {
+    let output = command.output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), error.lines().count()), (Some(2), 1), "{error}");
+    assert!(error.contains(text), "{error}");
+}
+
+#[test]
+fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
+    let cluster = Cluster::start(Options::default());
+    let edited = |edit: &dyn Fn(&mut Value)| {
+        let mut config = serde_json::from_slice(&fs::read(&cluster.kubeconfig).unwrap()).unwrap();
+        edit(&mut config);
+        let path = cluster.scratch("kubeconfig");
+        fs::write(&path, config.to_string()).unwrap();
+        path
+    };
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let unreachable = edited(&|config| config["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into());
+    let stranger = cluster.scratch("stranger.pem");
+    fs::write(&stranger, rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert.pem()).unwrap();
+    let distrusted = edited(&|config| config["clusters"][0]["cluster"]["certificate-authority"] = json!(stranger));
+    let powerless = edited(&|config| config["users"][0]["user"]["as"] = "nobody".into());
+    let busy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let busy = busy.local_addr().unwrap().to_string();
+
+    for arguments in [&["run", "--local"][..], &["webhook", "--listen=127.0.0.1:0"], &["controller"]] {
+        let command = |health: &str| cluster.command(&[arguments, &["--health-listen", health]].concat());
+        fails_with(
+            command("127.0.0.1:0").env("KUBECONFIG", &unreachable),
+            "cannot reach the API server: Connection refused",
+        );
+        fails_with(command("127.0.0.1:0").env("KUBECONFIG", &distrusted), "invalid peer certificate");
+        fails_with(command("127.0.0.1:0").env("KUBECONFIG", &powerless), "nobody may not get statusguards");
+        fails_with(command("127.0.0.1:0").env("KUBECONFIG", cluster.scratch("missing")), "cannot use the kubeconfig");
+        fails_with(&mut command(&busy), &format!("cannot listen on {busy} (--health-listen)"));
+    }
+}
+
+#[test]
+fn the_webhook_and_the_controller_work_as_two_processes_and_drain_on_sigterm() {
+    let cluster = Cluster::start(Options::default());
+    let [webhook, controller] = cluster.install_by_url();
+    let (mut controller, mut webhook) = (cluster.spawn_all(&controller).ready(), cluster.spawn_all(&webhook).ready());
+    until("the new address is registered", || {
+        cluster
+            .api
+            .post(
+                "/apis/fencepost.dev/v1alpha1/statusguards?dryRun=All",
+                &cluster.space("probe").draft("StatusGuard", "a", &json!({"rules": [{"name": "a", "fence": {}}]})),
+            )
+            .is_ok()
+    });
+    let space = cluster.space("split");
+    space.status_guard("rules: [{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]");
+    let it = space.widget("it", "phase: Done");
+    it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+    assert_eq!(
+        [&webhook, &controller].map(|process| process.probe("/healthz")),
+        [Some("ok".into()), Some("ok".into())]
+    );
+
+    // After the signal it reports that it is not ready, and goes on answering for the length of the delay.
+    let entry = cluster.entries("validating").pop().unwrap();
+    let mut direct = Direct::connect(&entry, Protocol::Http2);
+    webhook.process.signal("TERM");
+    until("it reports that it is draining", || webhook.probe("/readyz").is_none());
+    let review = Direct::review(&space.name, &it.get(), &json!({"status": {"phase": "New"}})).to_string();
+    assert_eq!(direct.send(review).ok()["response"]["status"]["code"], 409);
+    assert!(eventually("the webhook exits", || webhook.process.exited()).success());
+    assert!(block_on(Direct::open(&entry, Protocol::Http1)).is_err());
+    assert_eq!(webhook.logs().last().unwrap()["message"], "drained");
+
+    controller.process.signal("TERM");
+    assert!(eventually("the controller exits", || controller.process.exited()).success());
+}

@@ -1,0 +1,4 @@
+//! StatusGuard.
+
+mod cases;
+mod writes;
