@@ -88,7 +88,7 @@ impl Registration {
         served: &Served,
         install: &Install,
     ) -> Result<Self, NotReady> {
-        let target = Target { guard, install, versions: served.versions_for(guard)? };
+        let target = Target { guard, install, served, versions: served.versions_for(guard)? };
         let mut registration = Self::default();
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = guard.rules.iter().filter(|rule| rule.phase == phase).collect();
@@ -157,6 +157,8 @@ impl Doors {
 struct Target<'a> {
     guard: &'a Guard,
     install: &'a Install,
+    served: &'a Served,
+    /// The versions to judge in.
     versions: Vec<&'a ServedVersion>,
 }
 
@@ -164,16 +166,22 @@ impl Target<'_> {
     fn entry(&self, mut entry: Entry, doors: Doors) -> Entry {
         let spec = &self.guard.spec;
         let (main, status) = (spec.target.resource.as_str(), format!("{}/status", spec.target.resource));
-        for (resource, operation, split, whole) in [
-            (main, "CREATE", doors.create, doors.create),
-            (main, "UPDATE", doors.main, true),
-            (&status, "UPDATE", doors.status, false),
+        let all: Vec<_> = self.versions.iter().map(|version| version.name.as_str()).collect();
+        // Versions may differ in whether they have the subresource, and none may be a way around the guard. A write to
+        // `/status` can only be converted to a version that has it.
+        let any_whole = self.served.versions.iter().any(|version| !version.status_subresource);
+        let shape = self.served.shape();
+        let mut split: Vec<_> = shape.split.iter().map(String::as_str).collect();
+        if split.iter().any(|version| all.contains(version)) {
+            split.retain(|version| all.contains(version));
+        }
+        for (wanted, versions, resource, operation) in [
+            (doors.create, &all, main, "CREATE"),
+            (doors.main || any_whole, &all, main, "UPDATE"),
+            (doors.status, &split, &status, "UPDATE"),
         ] {
-            let versions =
-                self.versions.iter().filter(|version| if version.status_subresource { split } else { whole });
-            let versions: Vec<_> = versions.map(|version| version.name.as_str()).collect();
-            if !versions.is_empty() {
-                entry = entry.on(&spec.target.group, &versions, &[resource], &[operation]);
+            if wanted && !versions.is_empty() {
+                entry = entry.on(&spec.target.group, versions, &[resource], &[operation]);
             }
         }
         entry.selecting(self.install, spec.namespace_selector.as_ref(), spec.object_selector.as_ref())

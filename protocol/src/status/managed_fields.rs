@@ -17,19 +17,25 @@ pub(super) fn mend(stored: Option<&Value>, sent: &Value, kept: &mut Value) {
     let displaced = before.iter().filter(|entry| find(after, entry).is_none());
 
     let place = Place { stored, sent: Some(sent), kept: Some(kept) };
+    if place.is_no_op() {
+        return restore(stored, kept);
+    }
     let mended: Vec<Value> = (after.iter().chain(displaced))
         .filter_map(|entry| {
             let was = find(before, entry).map(|index| &before[index]);
             let is = find(after, entry).map(|index| &after[index]["fieldsV1"]);
             let fields = place.owned(was.map(|was| &was["fieldsV1"]), is)?;
-            // Someone whose whole change was undone keeps their old time, so that the write can be a no-op.
-            let undone = was.filter(|was| was["fieldsV1"] == fields && place.is_no_op());
-            let mut entry = undone.unwrap_or(entry).clone();
+            let mut entry = entry.clone();
             json::put(&mut entry, &["fieldsV1"], Some(fields));
             Some(entry)
         })
         .collect();
     json::put(kept, &["metadata", "managedFields"], (!mended.is_empty()).then(|| mended.into()));
+}
+
+/// Puts back the stored `managedFields`, times and order included, so that a write that changes nothing is a no-op.
+pub(super) fn restore(stored: Option<&Value>, kept: &mut Value) {
+    json::put(kept, &["metadata", "managedFields"], stored.and_then(|stored| stored["metadata"].get("managedFields")).cloned());
 }
 
 fn same_manager(a: &Value, b: &Value) -> bool {

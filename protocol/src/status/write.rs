@@ -126,8 +126,7 @@ impl Write {
             json::put(&mut amended, &["metadata", "annotations", key], annotation(sent, key).map(Value::from));
         }
         if no_op {
-            let owners = stored.and_then(|stored| stored["metadata"].get("managedFields"));
-            json::put(&mut amended, &["metadata", "managedFields"], owners.cloned());
+            managed_fields::restore(stored, &mut amended);
         } else {
             managed_fields::mend(stored, sent, &mut amended);
         }

@@ -54,7 +54,7 @@ impl Plane {
         let kubeconfig = file("kubeconfig", &config.to_string());
         let audit = file(
             "audit.yaml",
-            "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata}]}",
+            "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]",
         );
         let path = |name| folder.join(name).display().to_string();
 

@@ -62,7 +62,7 @@ fn the_webhook_and_the_controller_work_as_two_processes_and_drain_on_sigterm() {
             .is_ok()
     });
     let space = cluster.space("split");
-    space.status_guard("rules: [{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]");
+    space.status_guard(crate::status::LATCH);
     let it = space.widget("it", "phase: Done");
     it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
     assert_eq!(

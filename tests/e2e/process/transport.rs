@@ -9,7 +9,7 @@ fn no_malformed_or_oversized_review_is_allowed_and_the_largest_real_one_is_judge
     let cluster = Cluster::start(Options::default());
     let mut fencepost = cluster.run_local();
     let space = cluster.space("transport");
-    space.status_guard("rules: [{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]");
+    space.status_guard(crate::status::LATCH);
     let entry = cluster.entries("validating").pop().unwrap();
     let object = |phase: &str, padding: usize| json!({"metadata": {"name": "it"}, "spec": "x".repeat(padding), "status": {"phase": phase}});
     let review = |old: &str, padding| Direct::review(&space.name, &object(old, padding), &object("New", padding));
@@ -56,7 +56,7 @@ fn a_replica_that_is_asked_about_a_guard_that_it_has_not_loaded_reads_it() {
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
     let space = cluster.space("unloaded");
-    space.status_guard("rules: [{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]");
+    space.status_guard(crate::status::LATCH);
     // No replica has seen generation 99, so this is how the entry of a guard looks that the watch has yet to deliver.
     let mut entry = cluster.entries("validating").pop().unwrap();
     entry["clientConfig"]["url"] =

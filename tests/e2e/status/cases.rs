@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Object, Space, documents, items, merged};
+use crate::harness::{Cluster, Object, Options, Space, documents, items, merged, repository};
 
 /// Makes the object that a case starts from.
-pub(super) fn store(object: &Object, head: &Value, case: &Value) {
+fn store(object: &Object, head: &Value, case: &Value) {
     let stored = &case["stored"];
     let body = merged(
         json!({"metadata": stored["metadata"], "spec": merged(json!({}), &json!(stored["spec"].as_object().cloned().unwrap_or_default()))}),
@@ -20,7 +20,7 @@ pub(super) fn store(object: &Object, head: &Value, case: &Value) {
 }
 
 /// Sends a case's write, and says how the result differs from the expected one.
-pub(super) fn fault(object: &Object, case: &Value, rules: &Value) -> Option<String> {
+fn fault(object: &Object, case: &Value, rules: &Value) -> Option<String> {
     let writer = case["user"].as_str().map_or_else(|| object.clone(), |user| object.by(&object.api.as_user(user)));
     let (before, reply, after) = (object.get(), writer.write(&case["write"]), object.get());
     let content = |object: &Value| {
@@ -44,35 +44,72 @@ pub(super) fn fault(object: &Object, case: &Value, rules: &Value) -> Option<Stri
     })
 }
 
-#[test]
-fn each_case_ends_as_expected_and_none_that_interferes_does_so_without_its_guard() {
-    let cases = documents("tests/cases/status.yaml").remove(0);
-    let space = Space::new("cases");
-    let (mut guards, mut objects) = (Vec::new(), Vec::new());
-    for case in items(&cases) {
-        let (name, kind) = (case["name"].as_str().unwrap(), case["kind"].as_str().unwrap_or("Widget"));
-        let resource = kind.to_lowercase() + "s";
-        let pair = [name.to_owned(), format!("{name}-unguarded")].map(|name| {
-            let object = space.object(&resource, &name);
-            store(
-                &object,
-                &json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"labels": {"case": name}}}),
-                case,
-            );
+/// A case, with one object that its guard selects and one that none does.
+struct Trial {
+    case: Value,
+    rules: Value,
+    guarded: Object,
+    unguarded: Object,
+}
+
+impl Trial {
+    /// `at` gives the object of each name, and `head` its `apiVersion` and `kind`.
+    fn new(case: &Value, rules: &Value, label: &str, head: &Value, at: impl Fn(&str) -> Object) -> Self {
+        let name = case["name"].as_str().unwrap();
+        let [guarded, unguarded] = [(name.to_owned(), label), (format!("{name}-unguarded"), "none")].map(|(name, label)| {
+            let object = at(&name);
+            store(&object, &merged(head.clone(), &json!({"metadata": {"labels": {"guard": label}}})), case);
             object
         });
-        objects.push(pair);
-        let spec = json!({"target": {"group": "example.com", "resource": resource}, "objectSelector": {"matchLabels": {"case": name}}, "rules": case["rules"]});
+        Self { case: case.clone(), rules: rules.clone(), guarded, unguarded }
+    }
+
+    fn fault(&self) -> Option<String> {
+        let vacuous = || self.case["expect"] != "lands" && fault(&self.unguarded, &self.case, &self.rules).is_none();
+        fault(&self.guarded, &self.case, &self.rules).or_else(|| vacuous().then(|| format!("{}: passes without its guard", self.case["name"])))
+    }
+}
+
+#[test]
+fn each_case_ends_as_expected_and_none_that_interferes_does_so_without_its_guard() {
+    let space = Space::new("cases");
+    let (mut guards, mut trials) = (Vec::new(), Vec::new());
+    for case in items(&documents("tests/cases/status.yaml")[0]) {
+        let (name, kind) = (case["name"].as_str().unwrap(), case["kind"].as_str().unwrap_or("Widget"));
+        let (resource, head) = (kind.to_lowercase() + "s", json!({"apiVersion": "example.com/v1", "kind": kind}));
+        trials.push(Trial::new(case, &case["rules"], name, &head, |name| space.object(&resource, name)));
+        let target = json!({"group": "example.com", "resource": resource});
+        let spec = json!({"target": target, "objectSelector": {"matchLabels": {"guard": name}}, "rules": case["rules"]});
         guards.push(space.submit("StatusGuard", &merged(spec, case.get("guard").unwrap_or(&json!({})))));
     }
     space.in_force(&guards);
+    assert_eq!(trials.iter().filter_map(Trial::fault).collect::<Vec<_>>(), [""; 0]);
+}
 
-    let mut faults = Vec::new();
-    for (case, [guarded, unguarded]) in items(&cases).iter().zip(&objects) {
-        faults.extend(fault(guarded, case, &case["rules"]));
-        if case["expect"] != "lands" && fault(unguarded, case, &case["rules"]).is_none() {
-            faults.push(format!("{}: passes without its guard", case["name"]));
-        }
+/// It has a control plane of its own, so that it cannot replace the CRDs of a project that a cluster really runs.
+#[test]
+fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
+    let cluster = Cluster::start(Options::default());
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("ready-made");
+    let (mut guards, mut trials) = (Vec::new(), Vec::new());
+    for file in repository("manifests/guards").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+        let [guard, cases] = ["manifests/guards", "tests/cases/guards"].map(|folder| documents(&format!("{folder}/{file}")).remove(0));
+        let (spec, kind) = (&guard["spec"], &cases["kind"]);
+        let [group, plural, name, version] = [&spec["target"]["group"], &spec["target"]["resource"], &kind["name"], &kind["version"]].map(|text| text.as_str().unwrap());
+        let split = kind["statusSubresource"] == true;
+        cluster.define_as(name, plural, group, &json!([{"name": version, "subresources": {"status": split.then(|| json!({}))}}]));
+        let at = |name: &str| {
+            let url = format!("/apis/{group}/{version}/namespaces/{}/{plural}/{name}", space.name);
+            Object { api: space.api.clone(), status_url: if split { format!("{url}/status") } else { url.clone() }, url }
+        };
+        let (cases, head) = (items(&cases["cases"]), json!({"apiVersion": format!("{group}/{version}"), "kind": name}));
+        assert_eq!(spec["mode"], "Warn", "{file}");
+        assert!([true, false].iter().all(|lands| cases.iter().any(|case| (case["expect"] == "lands") == *lands)), "{file}");
+        trials.extend(cases.iter().map(|case| Trial::new(case, &spec["rules"], "ready-made", &head, at)));
+        guards.push(space.submit("StatusGuard", &merged(spec.clone(), &json!({"mode": "Enforce", "objectSelector": {"matchLabels": {"guard": "ready-made"}}}))));
     }
-    assert_eq!(faults, [""; 0]);
+    assert!(guards.len() >= 10);
+    space.in_force(&guards);
+    assert_eq!(trials.iter().filter_map(Trial::fault).collect::<Vec<_>>(), [""; 0]);
 }

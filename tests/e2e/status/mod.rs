@@ -1,4 +1,11 @@
 //! StatusGuard.
 
+mod actions;
+mod annotations;
 mod cases;
+mod checks;
+mod targets;
+mod workloads;
 mod writes;
+
+pub const LATCH: &str = "rules: [{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]";

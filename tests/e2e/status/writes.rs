@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 
+use super::LATCH;
 use crate::harness::{Object, Reply, Space, merged, race, until, yaml};
-
-pub(super) const LATCH: &str = "rules: [{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]";
 
 /// Sends `{metadata: {generation}, status: {phase}}` in each of the four ways.
 fn verbs() -> [fn(&Object, u64, &str) -> Reply; 4] {

@@ -1,0 +1,27 @@
+# Stops the revision from falling, and a condition from going back to an older spec. By default cert-manager writes
+# with a resourceVersion and this is a backstop. With its ServerSideApply feature gate it sends no resourceVersion,
+# generation or UID, so a stale write lands and `fence` would see nothing.
+#
+# Allows removing the Issuing condition after an issuance, setting a condition by hand without a generation, and
+# restoring a backed-up status onto a new object. Failure counts and validity times fall in normal use and are not
+# judged.
+#
+# Written from cert-manager/cert-manager v1.21.1: the issuing, readiness, trigger and keymanager controllers in
+# pkg/controller/certificates, pkg/api/util/conditions.go and deploy/crds/cert-manager.io_certificates.yaml.
+apiVersion: fencepost.dev/v1alpha1
+kind: StatusGuard
+metadata:
+  name: cert-manager-certificates
+spec:
+  target: {group: cert-manager.io, resource: certificates}
+  mode: Warn
+  rules:
+  - name: revision-never-falls
+    monotonic: {path: /status/revision}
+  - name: conditions-not-older
+    generation:
+      path: /status/conditions/(type)/observedGeneration
+    unless:
+    # A restored status brings the generations of the object that was backed up.
+    - {path: /status/conditions/(type)/observedGeneration, of: Old, operator: DoesNotExist}
+    - {path: /status/conditions/(type)/observedGeneration, operator: DoesNotExist}

@@ -1,0 +1,47 @@
+# The expected results are model-labelled, and are those under mode: Enforce.
+kind: {name: Kustomization, version: v1, statusSubresource: true}
+cases:
+- name: result-for-an-older-spec
+  generation: 5
+  stored: {status: {observedGeneration: 5}}
+  write: {status: {observedGeneration: 4}}
+  expect: conflict
+- name: status-of-a-deleted-namesake
+  stored: {status: {observedGeneration: 1}}
+  write: {status: {observedGeneration: 7}}
+  expect: conflict
+- name: first-reconcile
+  stored: {status: {observedGeneration: -1}}
+  write: {status: {observedGeneration: 1}}
+  expect: lands
+- name: progress-before-the-first-result
+  stored: {status: {observedGeneration: -1}}
+  write: {status: {conditions: [{type: Ready, status: "Unknown", observedGeneration: 1}]}}
+  expect: lands
+- name: progress-on-a-new-spec
+  generation: 5
+  stored: {status: {observedGeneration: 4}}
+  write: {status: {conditions: [{type: Reconciling, status: "True", observedGeneration: 5}]}}
+  expect: lands
+- name: spec-changes-during-a-reconcile
+  generation: 5
+  stored: {status: {observedGeneration: 3}}
+  write: {status: {observedGeneration: 4}}
+  expect: lands
+- name: status-restored-from-a-backup
+  stored: {status: {observedGeneration: -1}}
+  write: {status: {observedGeneration: 7}}
+  expect: lands
+- name: status-restored-where-none-was-stored
+  stored: {status: {}}
+  write: {status: {observedGeneration: 7}}
+  expect: lands
+- name: first-write-after-a-restore
+  stored: {status: {observedGeneration: 7}}
+  write: {status: {observedGeneration: 1}}
+  expect: lands
+- name: source-goes-back-to-an-older-commit
+  generation: 2
+  stored: {status: {observedGeneration: 2, lastAppliedRevision: "main@sha1:bbb"}}
+  write: {status: {lastAppliedRevision: "main@sha1:aaa"}}
+  expect: lands
