@@ -8,6 +8,8 @@ mod facts;
 mod guard;
 mod hash;
 mod hold;
+#[cfg(test)]
+mod model;
 pub mod pin;
 pub(crate) mod prefilter;
 pub mod record;
