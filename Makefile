@@ -4,7 +4,13 @@ THREADS ?= 8
 E2E = cargo test --locked --workspace --test e2e --
 WITH_TOOLS = tools=$$(tests/tools) && PATH=$$tools:$$PATH
 
-.PHONY: demo test test-all test-node lint
+GO_CLIENT = tests/clients/controller-runtime
+KOPF_CLIENT = tests/clients/kopf
+VENV = target/clients/venv
+# Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
+GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
+
+.PHONY: demo test test-all test-clients test-node lint lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -16,12 +22,29 @@ demo:
 test:
 	cargo test --locked --workspace -- --test-threads=$(THREADS)
 
-test-all: test test-node
+test-all: test test-clients test-node
+
+test-clients: $(VENV)/installed
+	go build -C $(GO_CLIENT) $(GO_FLAGS) -o "$(CURDIR)/target/clients/controller-runtime"
+	cargo build --locked --workspace --example kube-rs-operator
+	$(E2E) --ignored --test-threads=4 clients::
 
 test-node:
 	cargo test --locked --workspace --test e2e --no-run
 	$(WITH_TOOLS) tests/node-cluster $(E2E) --ignored --test-threads=4 node::
 
-lint:
+lint: lint-clients
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+
+lint-clients: $(VENV)/installed
+	unformatted=$$(gofmt -d $(GO_CLIENT)) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }
+	go vet -C $(GO_CLIENT) $(GO_FLAGS)
+	$(VENV)/bin/ruff check $(KOPF_CLIENT)
+	$(VENV)/bin/ruff format --check $(KOPF_CLIENT)
+	$(VENV)/bin/mypy --strict --cache-dir target/clients/mypy $(KOPF_CLIENT)
+
+$(VENV)/installed: $(KOPF_CLIENT)/requirements.txt $(KOPF_CLIENT)/requirements-lint.txt
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
+	touch $@

@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 #![allow(unreachable_pub, reason = "nothing in a test binary is reachable")]
 
+mod clients;
 mod failures;
 mod harness;
 mod jobs;
