@@ -10,7 +10,7 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-clients test-node lint lint-clients
+.PHONY: demo test test-all test-clients test-model test-node lint lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -32,6 +32,9 @@ test-clients: $(VENV)/installed
 test-node:
 	cargo test --locked --workspace --test e2e --no-run
 	$(WITH_TOOLS) tests/node-cluster $(E2E) --ignored --test-threads=4 node::
+
+test-model:
+	cargo test --locked --config profile.dev.package.fencepost-protocol.opt-level=2 --workspace --lib -- --ignored --nocapture model::
 
 lint: lint-clients
 	cargo fmt --all --check

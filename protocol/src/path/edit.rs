@@ -23,6 +23,17 @@ impl Path {
             return;
         }
         entries.sort();
+        // The API server drops these maps once they are empty. Their members do not need each other, so only the one that
+        // is restored comes back.
+        for map in [&["metadata", "annotations"][..], &["metadata", "labels"], &["data"]] {
+            let at = |object: &Value| {
+                map.iter().try_fold(object, |parent, key| json::member(Some(parent), key)).map(Value::is_object)
+            };
+            let is_inside = self.tokens.len() > map.len() && self.tokens.starts_with(&Self::of_keys(map).tokens);
+            if is_inside && at(old) == Some(true) && at(new).is_none() {
+                json::put(new, map, Some(Value::Object(serde_json::Map::new())));
+            }
+        }
         let edit = Edit { fix, tokens: &self.tokens, entries: &entries, depth: 0 };
         *new = edit.apply(Some(old), Some(mem::take(new))).unwrap_or_default();
     }
@@ -141,6 +152,15 @@ mod tests {
         assert_eq!(
             restored("/s/a/v", &old, json!({"s": {"b": 2}})),
             json!({"s": {"a": {"v": 1, "required": 2}, "b": 2}})
+        );
+    }
+
+    #[test]
+    fn one_annotation_comes_back_without_the_others() {
+        let old = json!({"metadata": {"annotations": {"a": "1", "b": "2"}}});
+        assert_eq!(
+            restored("/metadata/annotations/a", &old, json!({"metadata": {}})),
+            json!({"metadata": {"annotations": {"a": "1"}}})
         );
     }
 

@@ -103,6 +103,7 @@ impl Registration {
             let entry = target
                 .entry(Entry::new(phase, &format!("{}.status", guard.name), route, guard.failure_policy()), doors)
                 .only_if("prefilter", prefilter.expression)
+                .only_if("not-just-finalizers", prefilter::more_than_finalizers(&rules))
                 .only_if("not-exempt", cel::not(&cel::writer_among(&exempt.users, &exempt.groups)))
                 .only_if("not-overridden", cel::not(&overridden(&guard.name)));
             registration.entries.push(entry);
@@ -145,11 +146,12 @@ impl Doors {
     fn of(rules: &[&Rule], custom: bool) -> Self {
         let roots = || rules.iter().flat_map(|rule| rule.triggers()).map(crate::path::Path::root);
         let create = rules.iter().any(|rule| rule.check.judges_creates());
-        let pathless = rules.iter().any(|rule| rule.triggers().is_empty());
+        // An annotation can come through either door, and a rule without a path judges any change.
+        let both = rules.iter().any(|rule| rule.triggers().is_empty() || rule.check.reads_client_metadata());
         Self {
             create,
-            main: create || roots().any(|root| root != "status"),
-            status: pathless || roots().any(|root| root == "status" || (root == "metadata" && !custom)),
+            main: both || roots().any(|root| root != "status"),
+            status: both || roots().any(|root| root == "status" || (root == "metadata" && !custom)),
         }
     }
 }

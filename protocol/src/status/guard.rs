@@ -75,7 +75,11 @@ impl Guard {
                 rule.phase = Phase::Mutating;
             }
         }
-        let fields = rules.iter().all(|rule| rule.check.scope() != Scope::Object).then(|| {
+        // Any field can raise the generation.
+        let generation = Path::of_keys(&["metadata", "generation"]);
+        let reads_all =
+            |rule: &Rule| rule.check.scope() == Scope::Object || rule.reads().any(|path| *path == generation);
+        let fields = (!rules.iter().any(reads_all)).then(|| {
             let roots = rules.iter().flat_map(Rule::reads).map(Path::root);
             roots.chain(["metadata", "status"]).map(str::to_owned).collect()
         });

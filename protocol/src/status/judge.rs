@@ -77,16 +77,19 @@ pub struct Violation {
     pub why: String,
     #[serde(skip)]
     reason: Reason,
+    /// Whether the write was refused, for this violation or for another.
+    #[serde(skip)]
+    refused: bool,
 }
 
 impl Violation {
     /// What was done about it, in a few words.
     pub fn consequence(&self) -> &'static str {
         match (self.action, self.mode == Mode::Enforce) {
-            (Action::Deny, true) => "refused",
+            _ if self.refused => "refused",
             (Action::Drop, true) => "dropped",
             (Action::Repair, true) => "repaired",
-            (Action::Deny, false) => "would be refused",
+            (Action::Deny, _) => "would be refused",
             (Action::Drop, false) => "would be dropped",
             (Action::Repair, false) => "would be repaired",
             (Action::Warn, _) => "allowed",
@@ -241,6 +244,7 @@ impl<'a> Trial<'a> {
             path: fault.locate(secret),
             values: fault.values.as_ref().map(|(old, new)| (show(old), show(new))),
             why: fault.why.clone(),
+            refused: false,
             reason: fault.reason.unwrap_or(match spec.deny_as {
                 Some(DenyAs::Conflict) => Reason::Conflict,
                 None if fault.path.is_none_or(Path::in_status) => Reason::Conflict,
@@ -254,10 +258,18 @@ impl<'a> Trial<'a> {
         if self.guard.spec.mode != Mode::Enforce {
             return self.verdict;
         }
+        // The claim may be another guard's, which has already judged it. A claimant whose write is undone must not act.
+        if self.write.carried.claims && matches!(&self.new, Cow::Owned(repaired) if self.write.is_no_op(repaired)) {
+            for violation in self.verdict.violations.iter_mut().filter(|violation| violation.action == Action::Repair) {
+                violation.action = Action::Deny;
+            }
+        }
         if self.verdict.violations.iter().any(denied) {
-            // Nothing is stored, so nothing was repaired, dropped or allowed.
-            self.verdict.violations.retain(denied);
-            let violations = &self.verdict.violations;
+            let violations: Vec<_> =
+                self.verdict.violations.iter().filter(|violation| denied(violation)).cloned().collect();
+            for violation in &mut self.verdict.violations {
+                violation.refused = true;
+            }
             // A retry can only help if every violation is a conflict.
             let reason = violations.iter().map(|violation| violation.reason).find(|reason| *reason != Reason::Conflict);
             let message =
@@ -371,6 +383,36 @@ mod tests {
             "{metadata: {resourceVersion: '1'}, status: {a: 1}}",
         );
         assert_eq!(answer(DROP_AND_DENY, Door::CustomStatus, stored, sent), Answer::Allow);
+    }
+
+    #[test]
+    fn a_resource_version_is_read_as_the_api_server_reads_it() {
+        for unconditional_or_same in ["'0'", "'02'"] {
+            let sent = format!("{{metadata: {{resourceVersion: {unconditional_or_same}}}, status: {{a: 1}}}}");
+            assert_ne!(
+                answer(DROP_AND_DENY, Door::BuiltInStatus, "{metadata: {resourceVersion: '2'}, status: {a: 2}}", &sent),
+                Answer::Allow
+            );
+        }
+    }
+
+    #[test]
+    fn a_claiming_write_is_not_repaired_into_nothing() {
+        let sent = "{metadata: {annotations: {fencepost.dev/claim: x}}, status: {a: 1}}";
+        let answer = answer(
+            "rules: [{name: a, freeze: {path: /status/a}, action: Repair}]",
+            Door::CustomStatus,
+            "status: {}",
+            sent,
+        );
+        assert!(matches!(answer, Answer::Deny(_)));
+    }
+
+    #[test]
+    fn a_spec_edit_raises_the_generation_that_predicates_see() {
+        let spec = "rules: [{name: a, freeze: {path: /metadata/labels}, action: Drop, unless: [{path: /metadata/generation, operator: Increased}]}]";
+        assert_eq!(answer(spec, Door::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 2}"), Answer::Allow);
+        assert_ne!(answer(spec, Door::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 1}"), Answer::Allow);
     }
 
     #[test]

@@ -35,7 +35,11 @@ pub(super) fn mend(stored: Option<&Value>, sent: &Value, kept: &mut Value) {
 
 /// Puts back the stored `managedFields`, times and order included, so that a write that changes nothing is a no-op.
 pub(super) fn restore(stored: Option<&Value>, kept: &mut Value) {
-    json::put(kept, &["metadata", "managedFields"], stored.and_then(|stored| stored["metadata"].get("managedFields")).cloned());
+    json::put(
+        kept,
+        &["metadata", "managedFields"],
+        stored.and_then(|stored| stored["metadata"].get("managedFields")).cloned(),
+    );
 }
 
 fn same_manager(a: &Value, b: &Value) -> bool {

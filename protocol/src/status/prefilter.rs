@@ -47,6 +47,26 @@ pub(crate) fn compile(rules: &[&Rule], gate: bool) -> Prefilter {
     Prefilter { expression, unfiltered: rules.iter().map(|rule| rule.name.clone()).collect() }
 }
 
+/// Whether the write does more than remove finalizers, for the rules whose pre-filters would pass such a write on.
+pub(crate) fn more_than_finalizers(rules: &[&Rule]) -> Option<String> {
+    let finalizers = ["metadata", "finalizers"];
+    let reaches = |path: &&Path| leading_keys(path.tokens()).iter().zip(finalizers).all(|(key, wanted)| *key == wanted);
+    rules.iter().find(|rule| rule.check.scope() == Scope::Object || rule.triggers().iter().any(reaches))?;
+    let same = |old: &str, new: &str, but: &str| {
+        let within = |a: &str, b: &str| {
+            format!("size({a}) <= {MAX_MAP_ENTRIES} && {a}.all(k, k in {but} || k in {b} && [{a}[k]] == [{b}[k]])")
+        };
+        cel::all([within(old, new), within(new, old)])
+    };
+    let [old, new] = ["oldObject", "object"].map(|object| cel::get_or(object, &finalizers, "dyn([])"));
+    let only_removes = cel::all([
+        format!("size({new}) < size({old}) && size({old}) <= {MAX_LIST_ITEMS} && {new}.all(f, f in {old})"),
+        same("oldObject", "object", r#"["metadata"]"#),
+        same("oldObject.metadata", "object.metadata", r#"["finalizers", "managedFields"]"#),
+    ]);
+    Some(cel::not(&only_removes))
+}
+
 /// Whether the write brings one of Fencepost's two annotations, other than by inheriting it.
 pub(crate) fn carries(key: &str) -> String {
     let (old, new) = (cel::annotation("oldObject", key), cel::annotation("object", key));

@@ -1,6 +1,6 @@
 //! A write as the rules see it: what is stored, and what would be.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::managed_fields;
 use crate::{User, json, names, path::Sides};
@@ -102,6 +102,12 @@ impl Write {
         if let Some(stored) = &mut stored {
             remove_messages(stored);
             door.carry(stored, &mut sent);
+            let edited = |field: &String| field != "metadata" && !json::same(stored.get(field), sent.get(field));
+            let raises = matches!(door, Door::Whole | Door::Main)
+                && [&*stored, &sent].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(edited);
+            if let Some(generation) = stored["metadata"]["generation"].as_i64().filter(|_| raises) {
+                json::put(&mut sent, &["metadata", "generation"], Some(generation.saturating_add(1).into()));
+            }
         }
         Self { door, user, old: stored, new: sent, carried }
     }
@@ -119,7 +125,7 @@ impl Write {
     /// Turns `sent` into the object that makes the API server store `amended`, with `managedFields` to match.
     pub fn resend(&self, sent: &Value, mut amended: Value) -> Value {
         let stored = self.old.as_ref();
-        let no_op = json::same(stored, Some(&amended));
+        let no_op = self.is_no_op(&amended);
         self.door.carry(sent, &mut amended);
         // The other guards on this resource have yet to read these.
         for key in MESSAGES {
@@ -133,10 +139,21 @@ impl Write {
         amended
     }
 
+    /// Whether storing `object` would change nothing.
+    pub(crate) fn is_no_op(&self, object: &Value) -> bool {
+        let (Some(old), mut object) = (&self.old, object.clone()) else { return false };
+        self.door.carry(old, &mut object);
+        json::same(Some(old), Some(&object))
+    }
+
     /// Whether the API server will itself refuse this attempt, because its resourceVersion is not the stored one.
     pub(crate) fn doomed(&self) -> bool {
         let stored = self.old.as_ref().and_then(|old| old["metadata"].get("resourceVersion"));
-        self.carried.resource_version.as_ref().zip(stored).is_some_and(|(carried, stored)| carried != stored)
+        // As the API server reads them: as numbers, and zero for an unconditional write.
+        let number = |version: Option<&Value>| version?.as_str()?.parse::<u64>().ok().filter(|number| *number != 0);
+        number(self.carried.resource_version.as_ref())
+            .zip(number(stored))
+            .is_some_and(|(carried, stored)| carried != stored)
     }
 
     pub(crate) fn only_removes_finalizers(&self) -> bool {

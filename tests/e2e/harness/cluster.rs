@@ -130,6 +130,17 @@ impl Cluster {
         [webhook.map(String::from).into(), ["controller", &url].map(String::from).into()]
     }
 
+    /// Waits until the API server reaches the webhook.
+    pub fn await_webhook(&self) {
+        let guard = json!({"apiVersion": "fencepost.dev/v1alpha1", "kind": "JobGuard", "metadata": {"name": "probe"}, "spec": {"mode": "Warn", "owner": {"kind": "pod"}}});
+        until("the webhook answers", || {
+            self.api
+                .post("/apis/fencepost.dev/v1alpha1/jobguards?dryRun=All", &guard)
+                .message()
+                .contains("spec.owner.kind")
+        });
+    }
+
     pub fn spawn_all(&self, arguments: &[String]) -> Fencepost {
         self.spawn(&arguments.iter().map(String::as_str).collect::<Vec<_>>())
     }

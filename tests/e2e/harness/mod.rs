@@ -13,7 +13,7 @@ mod space;
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, block_on};
-pub use cluster::{Cluster, Fencepost};
+pub use cluster::Cluster;
 pub use direct::{Direct, Protocol};
 pub use job::JobHandle;
 pub use plane::Options;

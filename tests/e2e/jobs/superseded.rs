@@ -2,14 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::guarded;
 use crate::harness::{JobHandle, Space, condition, items, until};
-
-fn guarded(name: &str, spec: &str) -> Space<'static> {
-    let space = Space::new(name);
-    space.job_guard(spec);
-    space.config("app", "{mode: a, unread: a}");
-    space
-}
 
 #[test]
 fn a_completion_is_recorded_and_a_later_change_makes_the_task_out_of_date() {

@@ -1,5 +1,7 @@
 //! With a kubelet and real containers. `make test-node` runs these inside tests/node-cluster.
 
+mod deploys;
+mod firmware;
 mod superseded;
 
 use serde_json::{Value, json};

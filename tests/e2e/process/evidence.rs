@@ -16,18 +16,34 @@ fn each_violation_is_audited_logged_and_counted_and_repeats_share_one_event() {
     for _ in 0..3 {
         it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
     }
-    space.create("secrets", "later", &yaml("data: {key: b2xkLXZhbHVl}")).patch("data: {key: bmV3LXZhbHVl}").warned("[hidden]");
+    space
+        .create("secrets", "later", &yaml("data: {key: b2xkLXZhbHVl}"))
+        .patch("data: {key: bmV3LXZhbHVl}")
+        .warned("[hidden]");
     until("the later violation has its Event", || !space.events("later").is_empty() && !space.events("it").is_empty());
 
     let events = space.events("it");
-    assert!(events.len() == 1 && events[0].starts_with("StatusGuardViolated: Write by tester refused: StatusGuard"), "{events:?}");
+    assert!(
+        events.len() == 1 && events[0].starts_with("StatusGuardViolated: Write by tester refused: StatusGuard"),
+        "{events:?}"
+    );
     assert_eq!(fencepost.metric("fencepost_violations_total", r#"rule="latch",action="Deny",mode="Enforce""#), 3);
     let lines: Vec<_> = fencepost.logs().into_iter().filter(|line| line["rule"] == "latch").collect();
     assert_eq!(lines.len(), 3);
-    assert_eq!(["guard", "name", "writer", "path", "sent"].map(|field| &lines[0][field]), [guard.name(), "it", "tester", "/status/phase", "\"New\""]);
+    assert_eq!(
+        ["guard", "name", "writer", "path", "sent"].map(|field| &lines[0][field]),
+        [guard.name(), "it", "tester", "/status/phase", "\"New\""]
+    );
     let key = format!("{}.status.fencepost.dev/latch", guard.name());
     let audited = eventually("the audit log has all three", || {
-        Some(cluster.audit().into_iter().filter_map(|entry| entry["annotations"][&key].as_str().map(str::to_owned)).collect::<Vec<_>>()).filter(|all| all.len() == 3)
+        Some(
+            cluster
+                .audit()
+                .into_iter()
+                .filter_map(|entry| entry["annotations"][&key].as_str().map(str::to_owned))
+                .collect::<Vec<_>>(),
+        )
+        .filter(|all| all.len() == 3)
     });
     assert!(audited[0].starts_with("refused: StatusGuard"));
     assert!(!format!("{}{:?}", fencepost.process.log(), cluster.audit()).contains("XZhbHVl"));

@@ -52,15 +52,7 @@ fn the_webhook_and_the_controller_work_as_two_processes_and_drain_on_sigterm() {
     let cluster = Cluster::start(Options::default());
     let [webhook, controller] = cluster.install_by_url();
     let (mut controller, mut webhook) = (cluster.spawn_all(&controller).ready(), cluster.spawn_all(&webhook).ready());
-    until("the new address is registered", || {
-        cluster
-            .api
-            .post(
-                "/apis/fencepost.dev/v1alpha1/statusguards?dryRun=All",
-                &cluster.space("probe").draft("StatusGuard", "a", &json!({"rules": [{"name": "a", "fence": {}}]})),
-            )
-            .is_ok()
-    });
+    cluster.await_webhook();
     let space = cluster.space("split");
     space.status_guard(crate::status::LATCH);
     let it = space.widget("it", "phase: Done");

@@ -1,6 +1,8 @@
 //! Fencepost as a process: starting, serving and stopping. These tests have control planes of their own.
 
+mod crashes;
 mod evidence;
 mod lifecycle;
 mod outage;
+mod secrets;
 mod transport;

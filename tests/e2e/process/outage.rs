@@ -20,7 +20,8 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     let fencepost = cluster.run_local();
     let spaces = ["healthy", "fail", "ignore", "warn", "override"].map(|name| cluster.space(name));
     let rules = "[{name: a, fence: {}}, {name: b, generation: {}}, {name: c, transitions: {path: /status/phase, terminal: [Done]}}, \
-                 {name: d, generation: {path: /status/conditions/(type)/observedGeneration}}, {name: e, monotonic: {path: /status/nodes/*/seen}}]";
+                 {name: d, generation: {path: /status/conditions/(type)/observedGeneration}}, {name: e, monotonic: {path: /status/nodes/*/seen}}, \
+                 {name: f, freeze: {path: /metadata/finalizers, allow: [Add]}}]";
     let unfiltered = spaces[0].status_guard(&format!("rules: {rules}")).status()["unfilteredRules"].take();
     assert_eq!(unfiltered, json!(null));
     let healthy = spaces[0].widget("it", "{phase: New, nodes: {a: {seen: '2026-01-01T00:00:00Z'}}}");
@@ -29,17 +30,30 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     let overridden = done(&spaces[4], "");
     let rbac = "/apis/rbac.authorization.k8s.io/v1";
     for (user, rule) in [
-        (json!({"kind": "Group", "name": "writers"}), "{apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [get, patch]}".to_owned()),
-        (json!({"kind": "User", "name": "oncall"}), format!("{{apiGroups: [fencepost.dev], resources: [statusguards], resourceNames: [{}-1], verbs: [override, get]}}", spaces[4].name)),
+        (
+            json!({"kind": "Group", "name": "writers"}),
+            "{apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [get, patch]}".to_owned(),
+        ),
+        (
+            json!({"kind": "User", "name": "oncall"}),
+            format!(
+                "{{apiGroups: [fencepost.dev], resources: [statusguards], resourceNames: [{}-1], verbs: [override, get]}}",
+                spaces[4].name
+            ),
+        ),
     ] {
         let metadata = json!({"name": user["name"]});
         cluster.api.post(&format!("{rbac}/clusterroles"), &json!({"metadata": metadata, "rules": [yaml(&rule)]})).ok();
-        let binding = json!({"metadata": metadata, "roleRef": {"kind": "ClusterRole", "name": user["name"]}, "subjects": [user]});
+        let binding =
+            json!({"metadata": metadata, "roleRef": {"kind": "ClusterRole", "name": user["name"]}, "subjects": [user]});
         cluster.api.post(&format!("{rbac}/clusterrolebindings"), &binding).ok();
     }
     let [oncall, other] = ["oncall", "other"].map(|user| cluster.api.as_member(user, &["writers"]));
-    until("the roles are in force", || oncall.reachable(&format!("/apis/fencepost.dev/v1alpha1/statusguards/{}-1", spaces[4].name)));
-    let overriding = |it: &Object| it.api.merge(&format!("{}?fieldManager=fencepost-override", it.status_url), &yaml(STALE));
+    until("the roles are in force", || {
+        oncall.reachable(&format!("/apis/fencepost.dev/v1alpha1/statusguards/{}-1", spaces[4].name))
+    });
+    let overriding =
+        |it: &Object| it.api.merge(&format!("{}?fieldManager=fencepost-override", it.status_url), &yaml(STALE));
     overridden.by(&other).refuses("Conflict", "latch", overriding);
     overridden.by(&oncall).refuses("Conflict", "latch", |it| it.patch(STALE));
     fail.by(&oncall).refuses("Conflict", "latch", overriding);

@@ -11,7 +11,11 @@ fn apply(it: &Object, manager: &str, status: &str) -> Reply {
 /// The managers that own a field of the status.
 fn owners(object: &Value, field: &str) -> Vec<String> {
     let owns = |entry: &&Value| !entry["fieldsV1"]["f:status"][format!("f:{field}")].is_null();
-    items(&object["metadata"]["managedFields"]).iter().filter(owns).map(|entry| entry["manager"].as_str().unwrap().to_owned()).collect()
+    items(&object["metadata"]["managedFields"])
+        .iter()
+        .filter(owns)
+        .map(|entry| entry["manager"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -25,7 +29,8 @@ fn a_repaired_field_keeps_its_owner_and_the_rest_goes_to_the_writer() {
     assert_eq!(stored["status"], yaml("{hash: a, ready: 2}"));
     assert_eq!([owners(&stored, "hash"), owners(&stored, "ready")], [["first"], ["second"]]);
 
-    let stored = it.api.merge(&format!("{}?fieldManager=third", it.status_url), &yaml("status: {hash: null, ready: 3}")).ok();
+    let stored =
+        it.api.merge(&format!("{}?fieldManager=third", it.status_url), &yaml("status: {hash: null, ready: 3}")).ok();
     assert_eq!([owners(&stored, "hash"), owners(&stored, "ready")], [["first"], ["third"]]);
 }
 
@@ -47,20 +52,26 @@ fn a_repair_restores_the_required_siblings_of_what_it_restores() {
     let space = Space::new("siblings");
     let run = json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}, "hash": {"type": "string"}}});
     let status = json!({"type": "object", "properties": {"run": run, "ready": {"type": "integer"}}});
-    let schema = json!({"openAPIV3Schema": {"x-kubernetes-preserve-unknown-fields": null, "properties": {"status": status}}});
+    let schema =
+        json!({"openAPIV3Schema": {"x-kubernetes-preserve-unknown-fields": null, "properties": {"status": status}}});
     space.cluster.define("Strict", "siblings.example.com", &json!([{"schema": schema}]));
     let collection = format!("/apis/siblings.example.com/v1/namespaces/{}/stricts", space.name);
     space.api.post(&collection, &yaml("{apiVersion: siblings.example.com/v1, kind: Strict, metadata: {name: it}, status: {run: {id: x, hash: a}}}")).ok();
     space.status_guard("{target: {group: siblings.example.com, resource: stricts}, rules: [{name: kept, freeze: {path: /status/run/hash}, action: Repair}]}");
-    let stored = space.api.merge(&format!("{collection}/it"), &yaml("status: {run: null, ready: 1}")).warned("repaired");
+    let stored =
+        space.api.merge(&format!("{collection}/it"), &yaml("status: {run: null, ready: 1}")).warned("repaired");
     assert_eq!(stored["status"], yaml("{run: {id: x, hash: a}, ready: 1}"));
 }
 
 #[test]
 fn deny_beats_drop_and_the_warn_action_only_warns() {
     let space = Space::new("actions");
-    let rule = |field, action| json!({"name": field, "monotonic": {"path": format!("/status/{field}")}, "action": action});
-    space.guard("StatusGuard", &json!({"denyAs": "Forbidden", "rules": [rule("a", "Drop"), rule("b", "Deny"), rule("c", "Warn")]}));
+    let rule =
+        |field, action| json!({"name": field, "monotonic": {"path": format!("/status/{field}")}, "action": action});
+    space.guard(
+        "StatusGuard",
+        &json!({"denyAs": "Forbidden", "rules": [rule("a", "Drop"), rule("b", "Deny"), rule("c", "Warn")]}),
+    );
     let it = space.widget("it", "{a: 2, b: 2, c: 2}");
     it.refuses("Forbidden", r#"rule "b""#, |it| it.patch("status: {a: 1, b: 1}"));
     assert_eq!(it.patch("status: {c: 1}").warned(r#"rule "c""#)["status"]["c"], 1);

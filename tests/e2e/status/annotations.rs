@@ -24,6 +24,7 @@ fn of_eight_racing_claimants_exactly_one_wins_in_each_of_fifty_rounds() {
     // A guard that comes first must not strip the annotation before the next has read it.
     space.status_guard(FENCE);
     space.status_guard(CLAIM);
+    it.refuses("Conflict", r#"rule "once""#, |it| it.patch("metadata: {annotations: {fencepost.dev/claim: 'true'}}"));
     assert_eq!((1..=50).map(|round| winners(&it, round)).collect::<Vec<_>>(), [1; 50]);
 }
 
@@ -42,11 +43,18 @@ fn a_write_lands_only_while_all_that_it_read_is_current() {
     space.config("app", "v: a");
     other.config("app", "v: a");
     let it = space.widget("it", "{}");
-    let both = format!("configmaps/app@{}, configmaps/{}/app@{}", version(&space, "configmaps", "app"), other.name, version(&other, "configmaps", "app"));
+    let both = format!(
+        "configmaps/app@{}, configmaps/{}/app@{}",
+        version(&space, "configmaps", "app"),
+        other.name,
+        version(&other, "configmaps", "app")
+    );
     it.write(&reading(&both, "status: {n: 1}")).ok();
 
     other.config("app", "v: b");
-    it.refuses("Conflict", &format!("configmaps/{}/app@", other.name), |it| it.write(&reading(&both, "status: {n: 2}")));
+    it.refuses("Conflict", &format!("configmaps/{}/app@", other.name), |it| {
+        it.write(&reading(&both, "status: {n: 2}"))
+    });
     it.refuses("Conflict", "is out of date", |it| it.write(&reading("configmaps/missing@1", "spec: {n: 2}")));
     it.refuses("BadRequest", "KIND/NAME@VERSION", |it| it.write(&reading("app", "status: {n: 2}")));
     it.write(&reading(&both, "status: {n: 1}")).ok();
@@ -61,7 +69,8 @@ fn a_writer_may_name_only_what_it_may_get() {
     space.config("app", "v: a");
     let grant = |name, rule: &str| {
         space.create("roles", name, &json!({"rules": [yaml(rule)]}));
-        let binding = json!({"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "limited"}]});
+        let binding =
+            json!({"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "limited"}]});
         space.create("rolebindings", name, &binding);
     };
     grant("write", "{apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [get, patch]}");
@@ -82,8 +91,15 @@ fn neither_annotation_nor_its_ownership_is_ever_stored() {
         let read = format!("configmaps/app@{}", version(&space, "configmaps", "app"));
         let it = space.create("services", "it", &reading(&read, "{metadata: {annotations: {fencepost.dev/claim: a}}, spec: {type: ExternalName, externalName: a.example}}"));
         let condition = "{type: A, status: 'True', reason: A, message: '', lastTransitionTime: '2026-01-01T00:00:00Z'}";
-        for stored in [it.get(), it.write(&reading(&read, &format!("status: {{conditions: [{condition}]}}"))).ok(), it.write(&reading(&read, "spec: {externalName: b.example}")).ok()] {
-            assert!(!stored.to_string().contains("fencepost.dev") && !stored.to_string().contains("annotations"), "{guard}: {stored}");
+        for stored in [
+            it.get(),
+            it.write(&reading(&read, &format!("status: {{conditions: [{condition}]}}"))).ok(),
+            it.write(&reading(&read, "spec: {externalName: b.example}")).ok(),
+        ] {
+            assert!(
+                !stored.to_string().contains("fencepost.dev") && !stored.to_string().contains("annotations"),
+                "{guard}: {stored}"
+            );
         }
         let before = it.get();
         assert_eq!(it.write(&reading(&read, "{}")).ok(), before, "{guard}");

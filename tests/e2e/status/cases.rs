@@ -56,17 +56,19 @@ impl Trial {
     /// `at` gives the object of each name, and `head` its `apiVersion` and `kind`.
     fn new(case: &Value, rules: &Value, label: &str, head: &Value, at: impl Fn(&str) -> Object) -> Self {
         let name = case["name"].as_str().unwrap();
-        let [guarded, unguarded] = [(name.to_owned(), label), (format!("{name}-unguarded"), "none")].map(|(name, label)| {
-            let object = at(&name);
-            store(&object, &merged(head.clone(), &json!({"metadata": {"labels": {"guard": label}}})), case);
-            object
-        });
+        let [guarded, unguarded] =
+            [(name.to_owned(), label), (format!("{name}-unguarded"), "none")].map(|(name, label)| {
+                let object = at(&name);
+                store(&object, &merged(head.clone(), &json!({"metadata": {"labels": {"guard": label}}})), case);
+                object
+            });
         Self { case: case.clone(), rules: rules.clone(), guarded, unguarded }
     }
 
     fn fault(&self) -> Option<String> {
         let vacuous = || self.case["expect"] != "lands" && fault(&self.unguarded, &self.case, &self.rules).is_none();
-        fault(&self.guarded, &self.case, &self.rules).or_else(|| vacuous().then(|| format!("{}: passes without its guard", self.case["name"])))
+        fault(&self.guarded, &self.case, &self.rules)
+            .or_else(|| vacuous().then(|| format!("{}: passes without its guard", self.case["name"])))
     }
 }
 
@@ -79,7 +81,8 @@ fn each_case_ends_as_expected_and_none_that_interferes_does_so_without_its_guard
         let (resource, head) = (kind.to_lowercase() + "s", json!({"apiVersion": "example.com/v1", "kind": kind}));
         trials.push(Trial::new(case, &case["rules"], name, &head, |name| space.object(&resource, name)));
         let target = json!({"group": "example.com", "resource": resource});
-        let spec = json!({"target": target, "objectSelector": {"matchLabels": {"guard": name}}, "rules": case["rules"]});
+        let spec =
+            json!({"target": target, "objectSelector": {"matchLabels": {"guard": name}}, "rules": case["rules"]});
         guards.push(space.submit("StatusGuard", &merged(spec, case.get("guard").unwrap_or(&json!({})))));
     }
     space.in_force(&guards);
@@ -93,21 +96,46 @@ fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
     let _fencepost = cluster.run_local();
     let space = cluster.space("ready-made");
     let (mut guards, mut trials) = (Vec::new(), Vec::new());
-    for file in repository("manifests/guards").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
-        let [guard, cases] = ["manifests/guards", "tests/cases/guards"].map(|folder| documents(&format!("{folder}/{file}")).remove(0));
+    for file in repository("manifests/guards")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+    {
+        let [guard, cases] =
+            ["manifests/guards", "tests/cases/guards"].map(|folder| documents(&format!("{folder}/{file}")).remove(0));
         let (spec, kind) = (&guard["spec"], &cases["kind"]);
-        let [group, plural, name, version] = [&spec["target"]["group"], &spec["target"]["resource"], &kind["name"], &kind["version"]].map(|text| text.as_str().unwrap());
+        let [group, plural, name, version] =
+            [&spec["target"]["group"], &spec["target"]["resource"], &kind["name"], &kind["version"]]
+                .map(|text| text.as_str().unwrap());
         let split = kind["statusSubresource"] == true;
-        cluster.define_as(name, plural, group, &json!([{"name": version, "subresources": {"status": split.then(|| json!({}))}}]));
+        cluster.define_as(
+            name,
+            plural,
+            group,
+            &json!([{"name": version, "subresources": {"status": split.then(|| json!({}))}}]),
+        );
         let at = |name: &str| {
             let url = format!("/apis/{group}/{version}/namespaces/{}/{plural}/{name}", space.name);
-            Object { api: space.api.clone(), status_url: if split { format!("{url}/status") } else { url.clone() }, url }
+            Object {
+                api: space.api.clone(),
+                status_url: if split { format!("{url}/status") } else { url.clone() },
+                url,
+            }
         };
         let (cases, head) = (items(&cases["cases"]), json!({"apiVersion": format!("{group}/{version}"), "kind": name}));
         assert_eq!(spec["mode"], "Warn", "{file}");
-        assert!([true, false].iter().all(|lands| cases.iter().any(|case| (case["expect"] == "lands") == *lands)), "{file}");
+        assert!(
+            [true, false].iter().all(|lands| cases.iter().any(|case| (case["expect"] == "lands") == *lands)),
+            "{file}"
+        );
         trials.extend(cases.iter().map(|case| Trial::new(case, &spec["rules"], "ready-made", &head, at)));
-        guards.push(space.submit("StatusGuard", &merged(spec.clone(), &json!({"mode": "Enforce", "objectSelector": {"matchLabels": {"guard": "ready-made"}}}))));
+        guards.push(space.submit(
+            "StatusGuard",
+            &merged(
+                spec.clone(),
+                &json!({"mode": "Enforce", "objectSelector": {"matchLabels": {"guard": "ready-made"}}}),
+            ),
+        ));
     }
     assert!(guards.len() >= 10);
     space.in_force(&guards);

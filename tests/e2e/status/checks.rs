@@ -8,10 +8,22 @@ use crate::harness::{Space, condition, yaml};
 fn a_bad_guard_is_refused_with_the_field_and_the_fix() {
     let space = Space::new("bad-guards");
     for (kind, spec, expected) in [
-        ("StatusGuard", "rules: [{name: a, monotonic: {path: .status.phase}}]", "spec.rules[0].monotonic.path: \".status.phase\" is not a JSON Pointer: write /status/phase"),
+        (
+            "StatusGuard",
+            "rules: [{name: a, monotonic: {path: .status.phase}}]",
+            "spec.rules[0].monotonic.path: \".status.phase\" is not a JSON Pointer: write /status/phase",
+        ),
         ("StatusGuard", "rules: [{name: a, freeze: {path: /status/@yaml}}]", "unknown token"),
-        ("StatusGuard", "rules: [{name: a, quiet: {paths: [/status/a]}, action: Deny}]", "spec.rules[0].action: this quiet rule cannot Deny: use Repair or Warn"),
-        ("StatusGuard", "{target: {resource: events}, rules: [{name: a, fence: {}}]}", "spec.target.resource: events may not be guarded"),
+        (
+            "StatusGuard",
+            "rules: [{name: a, quiet: {paths: [/status/a]}, action: Deny}]",
+            "spec.rules[0].action: this quiet rule cannot Deny: use Repair or Warn",
+        ),
+        (
+            "StatusGuard",
+            "{target: {resource: events}, rules: [{name: a, fence: {}}]}",
+            "spec.target.resource: events may not be guarded",
+        ),
         ("StatusGuard", "rules: [{name: a, fence: {}, generation: {}}]", "give exactly one of fence"),
         ("StatusGuard", "rules: [{name: a, fence: {}, when: [{}]}]", "give exactly one of users, groups and path"),
         ("StatusGuard", "{mode: null, rules: [{name: a, fence: {}}]}", "spec.mode: Required"),
@@ -29,16 +41,24 @@ fn a_guard_may_come_before_its_crd_and_recovers_by_itself() {
     let group = format!("{}.example.com", space.name);
     let rules = yaml("[{name: latch, transitions: {path: /status/phase, terminal: [Done]}}]");
     let guard = space.submit("StatusGuard", &json!({"target": {"group": group, "resource": "lates"}, "rules": rules}));
-    let becomes = |reason: &str| condition(&guard.when(reason, |guard| condition(guard, "Ready")["reason"] == reason), "Ready").clone();
+    let becomes = |reason: &str| {
+        condition(&guard.when(reason, |guard| condition(guard, "Ready")["reason"] == reason), "Ready").clone()
+    };
     assert_eq!(becomes("TargetNotServed")["status"], "False");
 
     let define = |field: &str| {
-        let status = json!({"type": "object", "properties": {field: {"type": "string"}, "message": {"type": "string"}}});
+        let status =
+            json!({"type": "object", "properties": {field: {"type": "string"}, "message": {"type": "string"}}});
         let schema = json!({"openAPIV3Schema": {"x-kubernetes-preserve-unknown-fields": null, "properties": {"status": status}}});
         space.cluster.define("Late", &group, &json!([{"schema": schema}]));
     };
     define("phases");
-    assert!(becomes("PathNotInSchema")["message"].as_str().unwrap().contains(r#"/status has no field "phase": the nearest is "phases""#));
+    assert!(
+        becomes("PathNotInSchema")["message"]
+            .as_str()
+            .unwrap()
+            .contains(r#"/status has no field "phase": the nearest is "phases""#)
+    );
     define("phase");
     assert_eq!(becomes("Registered")["status"], "True");
     space.api.delete(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/lates.{group}")).ok();

@@ -19,10 +19,18 @@ fn a_deployments_status_is_fenced_and_so_are_annotations_sent_with_it() {
     let space = Space::new("deployment");
     space.status_guard("{target: {group: apps, resource: deployments}, rules: [{name: fresh, fence: {}}, {name: kept, freeze: {path: /metadata/annotations/a}}]}");
     let template = "{metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}";
-    let it = space.create("deployments", "it", &yaml(&format!("spec: {{replicas: 0, paused: true, selector: {{matchLabels: {{a: b}}}}, template: {template}}}")));
+    let it = space.create(
+        "deployments",
+        "it",
+        &yaml(&format!(
+            "spec: {{replicas: 0, paused: true, selector: {{matchLabels: {{a: b}}}}, template: {template}}}"
+        )),
+    );
     it.patch("spec: {minReadySeconds: 1}").ok();
     it.when("is observed", |it| it["status"]["observedGeneration"] == 2);
-    it.refuses("Conflict", "/metadata/generation (stored 2, sent 1)", |it| it.patch("{metadata: {generation: 1}, status: {collisionCount: 1}}"));
+    it.refuses("Conflict", "/metadata/generation (stored 2, sent 1)", |it| {
+        it.patch("{metadata: {generation: 1}, status: {collisionCount: 1}}")
+    });
     it.refuses("Forbidden", r#"rule "kept""#, |it| it.patch("{metadata: {annotations: {a: b}}, status: {}}"));
     it.patch("{metadata: {generation: 2}, status: {collisionCount: 1}}").ok();
 }
@@ -31,16 +39,28 @@ fn a_deployments_status_is_fenced_and_so_are_annotations_sent_with_it() {
 fn no_version_of_a_crd_is_a_way_around_its_guard() {
     let space = Space::new("versions");
     let split = json!({"status": {}});
-    let versions = json!([{"name": "v1", "subresources": split}, {"name": "v2", "subresources": split}, {"name": "v0"}]);
+    let versions =
+        json!([{"name": "v1", "subresources": split}, {"name": "v2", "subresources": split}, {"name": "v0"}]);
     space.cluster.define("Multi", "versions.example.com", &versions);
     let at = |version: &str| {
         let url = format!("/apis/versions.example.com/{version}/namespaces/{}/multis/it", space.name);
-        Object { api: space.api.clone(), status_url: if version == "v0" { url.clone() } else { format!("{url}/status") }, url }
+        Object {
+            api: space.api.clone(),
+            status_url: if version == "v0" { url.clone() } else { format!("{url}/status") },
+            url,
+        }
     };
-    space.api.post(at("v1").url.trim_end_matches("/it"), &yaml("{apiVersion: versions.example.com/v1, kind: Multi, metadata: {name: it}}")).ok();
+    space
+        .api
+        .post(
+            at("v1").url.trim_end_matches("/it"),
+            &yaml("{apiVersion: versions.example.com/v1, kind: Multi, metadata: {name: it}}"),
+        )
+        .ok();
     at("v1").patch("status: {phase: Done}").ok();
 
-    let guard = space.status_guard(&format!("target: {{group: versions.example.com, resource: multis}}\n{}", super::LATCH));
+    let guard =
+        space.status_guard(&format!("target: {{group: versions.example.com, resource: multis}}\n{}", super::LATCH));
     let refused_everywhere = || {
         for version in ["v0", "v1", "v2"] {
             at(version).refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));

@@ -55,7 +55,9 @@ impl Model for Scenario {
         actions.extend(state.world.users_may(self).chain(World::system_may()).map(Action::World));
         // Idle controllers are alike, so only the first of them begins anything.
         let first_idle = state.slow.iter().position(|slow| *slow == Slow::default()).filter(|_| state.delays > 0);
-        for (who, slow) in state.slow.iter().enumerate().filter(|(who, slow)| **slow != Slow::default() || first_idle == Some(*who)) {
+        for (who, slow) in
+            state.slow.iter().enumerate().filter(|(who, slow)| **slow != Slow::default() || first_idle == Some(*who))
+        {
             actions.extend((*slow != Slow::default()).then_some(Action::Crash(who)));
             match (slow.decided, slow.job, slow.record) {
                 (Some(_), ..) => actions.push(Action::Commit(who)),
@@ -82,7 +84,9 @@ impl Model for Scenario {
                 let ((slot, job), _) = state.slow[who].job?;
                 state.slow[who].decided = Some(state.world.decide(self, slot, job, state.slow[who].record?.0)?);
             }
-            Action::DecideUpkeep(who) => state.slow[who].decided = Some(state.world.upkeep(self, state.slow[who].record?.0?)?),
+            Action::DecideUpkeep(who) => {
+                state.slow[who].decided = Some(state.world.upkeep(self, state.slow[who].record?.0?)?)
+            }
             Action::Commit(who) => {
                 let Slow { job, record, decided } = std::mem::take(&mut state.slow[who]);
                 state.world = state.world.commit(self, decided?, job.is_some_and(|(_, fresh)| fresh), record?.1)?;
@@ -104,10 +108,18 @@ impl Model for Scenario {
             Property::always(NO_OVERLAP, |_, state: &State| !state.world.broken.overlap),
             Property::always(WITHHELD, |_, state: &State| !state.world.broken.superseded_success),
             // These are about where the system ends up from each state, if users leave it alone.
-            Property::always(COUNTED_ONCE, |model, state: &State| state.world.quiet(model).is_some_and(World::counted_each_once)),
-            Property::always(UP_TO_DATE, |model, state: &State| state.world.quiet(model).is_some_and(World::up_to_date_is_right)),
-            Property::always(FINALIZED, |model, state: &State| state.world.quiet(model).is_some_and(World::nothing_hangs)),
-            Property::sometimes("a Job completes and counts", |_, state: &State| state.world.record.is_some_and(|it| it.status.completed.is_some())),
+            Property::always(COUNTED_ONCE, |model, state: &State| {
+                state.world.quiet(model).is_some_and(World::counted_each_once)
+            }),
+            Property::always(UP_TO_DATE, |model, state: &State| {
+                state.world.quiet(model).is_some_and(World::up_to_date_is_right)
+            }),
+            Property::always(FINALIZED, |model, state: &State| {
+                state.world.quiet(model).is_some_and(World::nothing_hangs)
+            }),
+            Property::sometimes("a Job completes and counts", |_, state: &State| {
+                state.world.record.is_some_and(|it| it.status.completed.is_some())
+            }),
         ]
     }
 }
@@ -122,7 +134,8 @@ const FINALIZED: &str = "every finalizer is dropped in the end";
 
 const ONCE: &str = "{runs: {repeat: UntilSuccess}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
 const NEVER: &str = "{runs: {repeat: Never}, task: {by: Labels, labels: [task]}}";
-const MANUAL: &str = "{runs: {repeat: Never, approval: Manual}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
+const MANUAL: &str =
+    "{runs: {repeat: Never, approval: Manual}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
 const DELETE: &str = "{task: {by: Labels, labels: [task]}, superseded: {action: Delete}}";
 const STOP: &str = "{task: {by: Labels, labels: [task]}, superseded: {action: Delete, alsoWhen: [Running, Finished]}}";
 
@@ -136,7 +149,13 @@ fn check(guard: &'static str, budget: [u8; 4]) -> usize {
 
 #[test]
 fn no_promise_is_broken_in_small_worlds() {
-    for (guard, budget) in [(ONCE, [2, 2, 0, 0]), (MANUAL, [2, 1, 2, 0]), (NEVER, [2, 0, 0, 1]), (DELETE, [1, 2, 1, 1]), (STOP, [1, 2, 1, 1])] {
+    for (guard, budget) in [
+        (ONCE, [2, 2, 0, 0]),
+        (MANUAL, [2, 1, 2, 0]),
+        (NEVER, [2, 0, 0, 1]),
+        (DELETE, [1, 2, 1, 1]),
+        (STOP, [1, 2, 1, 1]),
+    ] {
         check(guard, budget);
     }
 }
@@ -172,7 +191,11 @@ fn without_any_one_safeguard_a_promise_is_broken() {
         (Safeguard::FreePods, STOP, [1, 1, 0, 0], FINALIZED),
         (Safeguard::Upkeep, DELETE, [1, 1, 0, 0], UP_TO_DATE),
     ] {
-        let checker = Scenario::new(guard, budget, Some(safeguard)).checker().finish_when(HasDiscoveries::AnyOf([promise].into())).spawn_bfs().join();
+        let checker = Scenario::new(guard, budget, Some(safeguard))
+            .checker()
+            .finish_when(HasDiscoveries::AnyOf([promise].into()))
+            .spawn_bfs()
+            .join();
         let path = checker.discovery(promise).unwrap_or_else(|| panic!("{safeguard:?} is not needed for: {promise}"));
         println!("without {safeguard:?}, {promise:?} fails after {:?}", path.into_actions());
     }

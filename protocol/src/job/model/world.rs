@@ -59,7 +59,10 @@ type Question = (Interned<Job>, Option<Interned<Record>>, bool, [(Pod, bool); JO
 impl Scenario {
     pub(super) fn new(guard: &str, [jobs, edits, acts, delays]: [u8; 4], without: Option<Safeguard>) -> Self {
         let guard = compile("model", guard).unwrap();
-        let Err(admit::Stop::Need(Need::Config(wanted))) = admit::create(&guard, &manifest(0), &Facts::default(), NOW) else { panic!() };
+        let Err(admit::Stop::Need(Need::Config(wanted))) = admit::create(&guard, &manifest(0), &Facts::default(), NOW)
+        else {
+            panic!()
+        };
         let read = |value: &str| {
             let map = ConfigMap { data: Some([("key".to_owned(), value.to_owned())].into()), ..ConfigMap::default() };
             Reading::new("ns", None, [(&wanted[0], Some(map.into()))])
@@ -171,9 +174,15 @@ impl World {
     pub(super) fn users_may(&self, scenario: &Scenario) -> impl Iterator<Item = Event> + use<> {
         let [jobs, edits, acts] = self.budget.map(|left| left > 0);
         let runs = scenario.guard.spec.policy.runs;
-        let whole = [(jobs, Event::Create), (edits, Event::EditConfig), (acts && runs.approval == Approval::Manual, Event::Approve), (acts && runs.needs_claim(), Event::Rerun)];
+        let whole = [
+            (jobs, Event::Create),
+            (edits, Event::EditConfig),
+            (acts && runs.approval == Approval::Manual, Event::Approve),
+            (acts && runs.needs_claim(), Event::Rerun),
+        ];
         let each = (0..JOBS).flat_map(move |slot| {
-            let deletes = [Propagation::Background, Propagation::Foreground].map(|propagation| (acts, Event::Delete(slot, propagation)));
+            let deletes = [Propagation::Background, Propagation::Foreground]
+                .map(|propagation| (acts, Event::Delete(slot, propagation)));
             deletes.into_iter().chain([(acts, Event::Resume(slot)), (true, Event::FailPod(slot))])
         });
         whole.into_iter().chain(each).filter_map(|(possible, event)| possible.then_some(event))
@@ -209,14 +218,22 @@ impl World {
                 }
                 self.record = Some(scenario.records.intern(record));
             }
-            Event::Resume(slot) => self.admit(scenario, slot, Job { suspended: false, ..(*self.job(slot).filter(|job| job.suspended)?).clone() }, false)?,
+            Event::Resume(slot) => self.admit(
+                scenario,
+                slot,
+                Job { suspended: false, ..(*self.job(slot).filter(|job| job.suspended)?).clone() },
+                false,
+            )?,
             Event::Delete(slot, propagation) => self.delete(scenario, slot, propagation)?,
-            Event::FailPod(slot) => self.slots[slot].pod = (self.slots[slot].pod == Pod::Running).then_some(Pod::Failed)?,
+            Event::FailPod(slot) => {
+                self.slots[slot].pod = (self.slots[slot].pod == Pod::Running).then_some(Pod::Failed)?
+            }
             Event::Kubernetes(slot) => self.kubernetes(scenario, slot)?,
             Event::Settle(slot) => {
                 let job = self.job(slot)?;
                 let write = self.decide(scenario, slot, job, self.record)?;
-                self.slots[slot].caught |= matches!(&*write.1, Step::Edit(Edit::Stamp(stamp)) if stamp.superseded.is_some());
+                self.slots[slot].caught |=
+                    matches!(&*write.1, Step::Edit(Edit::Stamp(stamp)) if stamp.superseded.is_some());
                 return self.commit(scenario, write, true, true);
             }
             Event::Upkeep => return self.commit(scenario, self.upkeep(scenario, self.record?)?, true, true),
@@ -226,19 +243,41 @@ impl World {
 
     fn kubernetes(&mut self, scenario: &Scenario, slot: usize) -> Option<()> {
         let Slot { job, pod, foreground, .. } = self.slots[slot];
-        let ended = second(self.slots.iter().filter(|slot| slot.recorded > 0 || slot.job.is_some_and(|job| job.progress.finished_at().is_some())).count());
-        let ended = self.record.iter().flat_map(|record| &record.status.history).map(|run| run.time).fold(ended, Timestamp::max);
+        let ended = second(
+            self.slots
+                .iter()
+                .filter(|slot| slot.recorded > 0 || slot.job.is_some_and(|job| job.progress.finished_at().is_some()))
+                .count(),
+        );
+        let ended = self
+            .record
+            .iter()
+            .flat_map(|record| &record.status.history)
+            .map(|run| run.time)
+            .fold(ended, Timestamp::max);
         match (job, pod) {
-            (Some(job), _) if job.presence == Presence::Deleting && !job.finalizer && (!foreground || pod == Pod::None || job.progress.finished_at().is_some()) => {
+            (Some(job), _)
+                if job.presence == Presence::Deleting
+                    && !job.finalizer
+                    && (!foreground || pod == Pod::None || job.progress.finished_at().is_some()) =>
+            {
                 self.slots[slot].job = None;
             }
             (_, Pod::Running) => self.slots[slot].pod = Pod::Succeeded,
-            (Some(job), _) if job.progress == Progress::FailureTarget || (pod == Pod::Failed && job.progress == Progress::Idle) => {
+            (Some(job), _)
+                if job.progress == Progress::FailureTarget
+                    || (pod == Pod::Failed && job.progress == Progress::Idle) =>
+            {
                 self.store(scenario, slot, Job { progress: Progress::Failed(ended), ..(*job).clone() });
             }
-            (Some(job), Pod::Succeeded) if job.progress == Progress::Idle => self.admit(scenario, slot, Job { progress: Progress::Complete(ended), ..(*job).clone() }, false)?,
-            (Some(job), Pod::None) if job.presence == Presence::Live && !job.suspended && job.progress == Progress::Idle => {
-                self.broken.overlap |= job.stamp.policy.runs.needs_claim() && self.slots.iter().any(|other| other.pod == Pod::Running);
+            (Some(job), Pod::Succeeded) if job.progress == Progress::Idle => {
+                self.admit(scenario, slot, Job { progress: Progress::Complete(ended), ..(*job).clone() }, false)?
+            }
+            (Some(job), Pod::None)
+                if job.presence == Presence::Live && !job.suspended && job.progress == Progress::Idle =>
+            {
+                self.broken.overlap |=
+                    job.stamp.policy.runs.needs_claim() && self.slots.iter().any(|other| other.pod == Pod::Running);
                 self.slots[slot].pod = Pod::Running;
             }
             _ => return None,
@@ -256,7 +295,11 @@ impl World {
     /// Sends an update through the webhook. `None` if that refuses it.
     fn admit(&mut self, scenario: &Scenario, slot: usize, mut new: Job, by_controller: bool) -> Option<()> {
         let old = self.job(slot)?;
-        let facts = Facts { record: Some(self.record.map(|record| (*record).clone())), config: Some(self.reading(scenario)), ..Facts::default() };
+        let facts = Facts {
+            record: Some(self.record.map(|record| (*record).clone())),
+            config: Some(self.reading(scenario)),
+            ..Facts::default()
+        };
         if scenario.has(if new.progress == old.progress { Safeguard::Hold } else { Safeguard::Verdict }) {
             let decision = admit::decide(&old, &new, by_controller, &facts).ok()?;
             (new.stamp, new.suspended) = (decision.stamp, decision.suspended);
@@ -269,12 +312,19 @@ impl World {
     fn store(&mut self, scenario: &Scenario, slot: usize, job: Job) {
         let (old, runs) = (self.job(slot), job.stamp.policy.runs);
         let plan = job.stamp.plan.sources == scenario.readings[1].sources;
-        if !job.suspended && job.progress == Progress::Idle && job.presence == Presence::Live && old.is_none_or(|old| old.suspended) {
+        if !job.suspended
+            && job.progress == Progress::Idle
+            && job.presence == Presence::Live
+            && old.is_none_or(|old| old.suspended)
+        {
             let status = self.record.map(|record| record.status.clone()).unwrap_or_default();
-            let claimed = status.claim.is_some_and(|claim| claim.job.job_uid == job.uid) && status.consumed_plan_hash.as_ref() == Some(&job.stamp.plan.plan_hash);
+            let claimed = status.claim.is_some_and(|claim| claim.job.job_uid == job.uid)
+                && status.consumed_plan_hash.as_ref() == Some(&job.stamp.plan.plan_hash);
             let approved = runs.approval == Approval::Automatic || self.approved[usize::from(plan)];
             self.broken.unclaimed_start |= runs.needs_claim() && !(claimed && approved);
-            if self.last_start.is_some_and(|(last, _, succeeded)| last == plan && (runs.repeat == Repeat::Never || (runs.repeat == Repeat::UntilSuccess && succeeded))) {
+            if self.last_start.is_some_and(|(last, _, succeeded)| {
+                last == plan && (runs.repeat == Repeat::Never || (runs.repeat == Repeat::UntilSuccess && succeeded))
+            }) {
                 self.broken.repeat |= self.reruns == 0;
                 self.reruns = self.reruns.saturating_sub(1);
             }
@@ -282,12 +332,15 @@ impl World {
         }
         if job.progress.shows_success() && job.stamp.verdict != Some(Outcome::Skipped) {
             let succeeds_now = old.is_some_and(|old| !old.progress.shows_success());
-            let superseded = job.stamp.superseded.is_some() || (succeeds_now && (plan != self.config || self.slots[slot].caught));
+            let superseded =
+                job.stamp.superseded.is_some() || (succeeds_now && (plan != self.config || self.slots[slot].caught));
             self.broken.superseded_success |= superseded && job.stamp.withholds();
             // A Job that is already written off as Abandoned stays so.
             if succeeds_now && !superseded && self.slots[slot].recorded == 0 {
                 self.last_success = Some(plan);
-                self.last_start.iter_mut().for_each(|(_, started, succeeded)| *succeeded |= *started == slot && job.presence == Presence::Live);
+                self.last_start.iter_mut().for_each(|(_, started, succeeded)| {
+                    *succeeded |= *started == slot && job.presence == Presence::Live
+                });
             }
         }
         self.slots[slot].job = Some(scenario.jobs.intern(job));
@@ -298,7 +351,13 @@ impl World {
     }
 
     /// The write that a controller with these copies decides on, with all else read live.
-    pub(super) fn decide(&self, scenario: &Scenario, slot: usize, job: Interned<Job>, record: Option<Interned<Record>>) -> Option<Write> {
+    pub(super) fn decide(
+        &self,
+        scenario: &Scenario,
+        slot: usize,
+        job: Interned<Job>,
+        record: Option<Interned<Record>>,
+    ) -> Option<Write> {
         let live = self.slots.map(|slot| (slot.pod, slot.job.is_some_and(|job| job.stamp.outcome.is_none())));
         let step = scenario.decisions.get((job, record, self.config, live), |_| {
             let mut facts = Facts::default();
@@ -309,11 +368,20 @@ impl World {
                     Err(Need::Record(_)) => facts.record = Some(record.map(|record| (*record).clone())),
                     Err(Need::Config(_) | Need::ConfigUnlessStill(_)) => facts.config = Some(self.reading(scenario)),
                     Err(Need::Pods(selector)) => {
-                        let is = |pod| usize::from(live[slot_of(&selector)].0 == pod && scenario.has(Safeguard::PodCheck));
-                        facts.pods = Some(Pods { running: is(Pod::Running), succeeded: is(Pod::Succeeded), failed: is(Pod::Failed) });
+                        let is =
+                            |pod| usize::from(live[slot_of(&selector)].0 == pod && scenario.has(Safeguard::PodCheck));
+                        facts.pods = Some(Pods {
+                            running: is(Pod::Running),
+                            succeeded: is(Pod::Succeeded),
+                            failed: is(Pod::Failed),
+                        });
                     }
                     Err(Need::Standing(asked)) => {
-                        let open = if scenario.has(Safeguard::HistoryCheck) { live[slot_of(&asked.job_uid)].1 } else { asked.job_uid == job.uid };
+                        let open = if scenario.has(Safeguard::HistoryCheck) {
+                            live[slot_of(&asked.job_uid)].1
+                        } else {
+                            asked.job_uid == job.uid
+                        };
                         facts.standings.insert(asked.job_uid, if open { Standing::Open } else { Standing::Closed });
                     }
                 }
@@ -329,17 +397,30 @@ impl World {
     }
 
     /// The API server takes a controller's write, if what it was made from is still what is stored.
-    pub(super) fn commit(mut self, scenario: &Scenario, (slot, step): Write, job_is_fresh: bool, record_is_fresh: bool) -> Option<Self> {
+    pub(super) fn commit(
+        mut self,
+        scenario: &Scenario,
+        (slot, step): Write,
+        job_is_fresh: bool,
+        record_is_fresh: bool,
+    ) -> Option<Self> {
         let current = self.job(slot).filter(|_| job_is_fresh || !scenario.has(Safeguard::JobPrecondition));
         match &*step {
             Step::CreateRecord => self.record = self.record.or(Some(scenario.records.intern(Record::default()))),
             Step::WriteRecord(status) => {
-                let mut record = (*self.record.filter(|_| record_is_fresh || !scenario.has(Safeguard::RecordPrecondition))?).clone();
+                let mut record =
+                    (*self.record.filter(|_| record_is_fresh || !scenario.has(Safeguard::RecordPrecondition))?).clone();
                 if let Some(run) = status.history.last().filter(|run| !record.status.history.contains(run)) {
                     self.slots[slot_of(&run.job.job_uid)].recorded += 1;
                     // A success and a deletion raced. Whichever the record says, it must not run again if that counts.
-                    if run.outcome == Outcome::Abandoned && self.job(slot).is_some_and(|job| job.progress.shows_success()) {
-                        self.last_success = record.status.completed.as_ref().map(|done| done.plan.sources == scenario.readings[1].sources);
+                    if run.outcome == Outcome::Abandoned
+                        && self.job(slot).is_some_and(|job| job.progress.shows_success())
+                    {
+                        self.last_success = record
+                            .status
+                            .completed
+                            .as_ref()
+                            .map(|done| done.plan.sources == scenario.readings[1].sources);
                     }
                 }
                 record.status = (**status).clone();
@@ -358,7 +439,9 @@ impl World {
                         job.progress = if repeated.counts() { Progress::Complete(NOW) } else { Progress::Failed(NOW) };
                         (job.stamp.verdict, job.stamp.waiting_for) = (Some(Outcome::Skipped), None);
                     }
-                    Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => job.finalizer = false,
+                    Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {
+                        job.finalizer = false
+                    }
                     Edit::Fail => job.progress = Progress::FailureTarget,
                     Edit::DropFinalizer => job.finalizer = false,
                     Edit::Label(_) => unreachable!("the Jobs have labels of their own"),
@@ -373,7 +456,9 @@ impl World {
     /// Where the system comes to rest if users do nothing more. `None` if it never does.
     pub(super) fn quiet(self, scenario: &Scenario) -> Option<Self> {
         scenario.endings.get(self, |_| {
-            let steps = std::iter::successors(Some(self), |world| Self::system_may().find_map(|event| world.after(scenario, event)));
+            let steps = std::iter::successors(Some(self), |world| {
+                Self::system_may().find_map(|event| world.after(scenario, event))
+            });
             steps.take(200).enumerate().last().filter(|(count, _)| *count < 199).map(|(_, world)| world)
         })
     }
@@ -386,7 +471,9 @@ impl World {
     }
 
     pub(super) fn up_to_date_is_right(self) -> bool {
-        let says = self.record.is_some_and(|record| record.status.conditions.iter().any(|condition| condition.status == Truth::True));
+        let says = self
+            .record
+            .is_some_and(|record| record.status.conditions.iter().any(|condition| condition.status == Truth::True));
         says == (self.last_success == Some(self.config))
     }
 

@@ -35,7 +35,7 @@ impl Check for Fence {
                 && change.objects.member("status").differ()
             {
                 let fault = Fault::about(format!("/metadata/{field}"), format!("{why} {REREAD}")).between(values);
-                findings.push(Finding::Fault(Fault { in_status: true, ..fault }));
+                findings.push(Finding::Fault(fault));
             }
         }
         if let Some(text) = carried.read_from.as_ref().filter(|_| change.objects.differ()) {

@@ -106,7 +106,7 @@ impl<'a> Fault<'a> {
             subject,
             values: None,
             why,
-            in_status: false,
+            in_status: true,
             standing: false,
             reason: None,
         }

@@ -53,9 +53,12 @@ impl Check for Required {
         let mut findings = Vec::new();
         self.path.judge(change.objects, |found| {
             if !self.test.holds(found, Side::New, change) {
-                let standing = self.test.is_one_sided()
-                    && found.holder.old.is_some()
-                    && !self.test.holds(found, Side::Old, change);
+                let failed_before = if self.test.is_one_sided() {
+                    !self.test.holds(found, Side::Old, change)
+                } else {
+                    !found.value.differ()
+                };
+                let standing = found.holder.old.is_some() && failed_before;
                 let why = match self.test.operator {
                     Operator::In => "this must be one of the rule's values. Send one of them.",
                     Operator::NotIn => "this may not be one of the rule's values. Send another.",
@@ -114,6 +117,15 @@ mod tests {
         assert_eq!(violated(NO_REASON, broken, "status: {ok: true, reason: b}"), [""; 0]);
         assert_eq!(violated(&repair, broken, "status: {ok: true, reason: b}"), ["/status/reason"]);
         assert_eq!(violated(&repair, broken, "status: {ok: true, reason: a, other: 1}"), [""; 0]);
+    }
+
+    #[test]
+    fn an_entry_that_stays_need_not_increase() {
+        let rule = "require: {path: /status/n/*, operator: Increased}";
+        assert_eq!(
+            violated(rule, "status: {n: {a: 1, b: 1, c: 1}}", "status: {n: {a: 2, b: 1, c: 0}}"),
+            ["/status/n/c"]
+        );
     }
 
     #[test]
