@@ -39,8 +39,8 @@ impl Cluster {
             }
             job::Need::Standing(wanted) => {
                 let job = self.job(namespace, &wanted.job_name, &wanted.job_uid).await?;
-                let open = job.is_some_and(|job| job.stamp.outcome.is_none());
-                facts.standings.insert(wanted.job_uid, if open { Standing::Open } else { Standing::Closed });
+
+                facts.standings.insert(wanted.job_uid, Standing::of(job.as_ref()));
             }
         }
         Ok(())

@@ -82,7 +82,15 @@ impl Work<'_> {
                     }
                     self.facts.record = Some(self.record.as_deref().map(Record::from));
                 }
-                Err(need) => self.context.learn(&self.namespace, need, &mut self.facts).await?,
+                Err(need) => match (self.context.learn(&self.namespace, need.clone(), &mut self.facts).await, need) {
+                    // Access to Secrets can be taken away again, and no deletion may hang for that.
+                    (Err(error), Need::ConfigUnlessStill(stamped))
+                        if error.has_code(403) && job.presence != Presence::Live =>
+                    {
+                        self.facts.config = Some(stamped.into())
+                    }
+                    (learned, _) => learned?,
+                },
             }
         }
     }

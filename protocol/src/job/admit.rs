@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Reason, Refusal,
-    api::{Mode, OnRepeat, Outcome, Plan, SourceKind},
+    api::{Mode, OnRepeat, Outcome, Plan, Repeat, SourceKind},
     json, names,
 };
 
@@ -85,6 +85,13 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
         && (spec["backoffLimit"] != 0 || spec["template"]["spec"]["restartPolicy"] != "Never")
     {
         return Err(unfit("a retry would run it twice: set backoffLimit: 0 and restartPolicy: Never".to_owned()));
+    }
+    if policy.runs.single_attempt()
+        && json::items(&spec["podFailurePolicy"]["rules"]).iter().any(|rule| rule["action"] == "Ignore")
+    {
+        return Err(unfit(
+            "a pod whose failure is ignored is retried: remove the Ignore rules of podFailurePolicy".to_owned(),
+        ));
     }
     let record = task::record_name(metadata, guard.spec.task.as_ref(), policy.runs.needs_claim()).map_err(unfit)?;
     let reading = facts.config(&wanted)?;
@@ -195,6 +202,10 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
         return Err(refuse(&old.stamp.guard, "a retry would run this Job twice: leave backoffLimit at 0"));
     }
 
+    if old.stamp.policy.runs.single_attempt() && spec["parallelism"] != stored["spec"]["parallelism"] {
+        return Err(refuse(&old.stamp.guard, "more pods could run than were permitted: leave parallelism as it is"));
+    }
+
     let decision = decide(&old, &new, by_controller, facts)?;
     if decision.stamp != new.stamp {
         json_patch::merge(object, &decision.stamp.patch());
@@ -240,7 +251,9 @@ pub(super) fn decide(old: &Job, new: &Job, by_controller: bool, facts: &Facts) -
         }
         let job = Job { stamp: decision.stamp.clone(), ..new.clone() };
         let same_plan = !job.stamp.policy.runs.needs_claim() || job.workload_hash == job.stamp.plan.workload_hash;
-        if job.stamp.waiting_for.is_none() && same_plan && claimed(&job)? {
+        // Suspending a Job stops its pods, and resuming it would start them again.
+        let second_start = job.stamp.policy.runs.repeat == Repeat::Never && old.stamp.suspended_by.is_none();
+        if job.stamp.waiting_for.is_none() && same_plan && !second_start && claimed(&job)? {
             decision.stamp.suspended_by = None;
             decision.stamp.released |=
                 old.stamp.waiting_for.is_some() || old.stamp.suspended_by == Some(Suspender::Fencepost);
@@ -253,6 +266,10 @@ pub(super) fn decide(old: &Job, new: &Job, by_controller: bool, facts: &Facts) -
             decision.suspended = true;
             decision.warning = Some(match &decision.stamp.waiting_for {
                 Some(what) => format!("the Job stays suspended, waiting for {}", json::one_line(what, 300)),
+                None if second_start => {
+                    "the Job stays suspended, because it has run: delete it, and raise spec.rerun of its record"
+                        .to_owned()
+                }
                 None => format!("the Job stays suspended until JobRecord {} names it and its plan", job.stamp.record),
             });
         }

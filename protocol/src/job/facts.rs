@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{Reading, Record, Wanted};
+use super::{Job, Presence, Reading, Record, Wanted};
 use crate::api::{JobRef, Source};
 
 /// A fact that a decision lacks. Put it in [`Facts`] and ask again.
@@ -81,6 +81,18 @@ impl Pods {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Standing {
     Open,
-    /// It carries its outcome, or is gone.
+    /// It carries its outcome, but could still start a pod: it is about to be deleted.
+    Stopping,
     Closed,
+}
+
+impl Standing {
+    /// `job` is `None` if it is gone.
+    pub fn of(job: Option<&Job>) -> Self {
+        match job {
+            Some(job) if job.stamp.outcome.is_none() => Self::Open,
+            Some(job) if job.presence == Presence::Live && job.progress.finished_at().is_none() => Self::Stopping,
+            _ => Self::Closed,
+        }
+    }
 }

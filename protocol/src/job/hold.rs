@@ -79,15 +79,18 @@ fn turn(case: Case<'_>) -> Result<Turn<'_>, Need> {
     if let Some(claim) = claim.filter(|claim| claim.outcome.is_none()) {
         return Ok(match facts.standing(&claim.job)? {
             Standing::Open => Turn::Wait(behind(claim), Step::Rest),
-            Standing::Closed => Turn::Bury(claim),
+            Standing::Stopping | Standing::Closed => Turn::Bury(claim),
         });
     }
+    // A superseded Job is recorded before it is deleted, and until then it may replace a pod.
+    let can_still_run = |claim: &Claim| -> Result<bool, Need> {
+        let stopping = claim.outcome == Some(Outcome::Superseded) && facts.standing(&claim.job)? != Standing::Closed;
+        Ok(stopping || facts.pods(&claim.pod_selector)?.running > 0)
+    };
     Ok(match (runs::permit(job.stamp.policy.runs, &job.stamp.plan, record), claim) {
         (Permit::Repeat(outcome), _) => Turn::Skip(outcome.unwrap_or(Outcome::Abandoned)),
         (Permit::Await(what), _) => Turn::Wait(what.to_owned(), Step::Rest),
-        (Permit::Run, Some(claim)) if facts.pods(&claim.pod_selector)?.running > 0 => {
-            Turn::Wait(behind(claim), Step::Poll)
-        }
+        (Permit::Run, Some(claim)) if can_still_run(claim)? => Turn::Wait(behind(claim), Step::Poll),
         (Permit::Run, _) => Turn::Go,
     })
 }

@@ -21,9 +21,22 @@ pub(crate) fn owner(guard: &Guard) -> Option<String> {
     ))
 }
 
-/// Whether the stored stamp lets a write through while the webhook is down.
+/// Whether the stored stamp lets a write through while the webhook is down. A hold never does.
 pub(crate) fn is_lenient() -> String {
-    format!(r#"{} && {} == "Ignore""#, is_stamped(), annotation("oldObject", key::FAILURE_POLICY))
+    let [policy, hold] = [key::FAILURE_POLICY, key::WAITING_FOR].map(|key| annotation("oldObject", key));
+    format!(r#"{} && {policy} == "Ignore" && {hold} == """#, is_stamped())
+}
+
+/// Whether a new Job comes with any part of a stamp.
+pub(crate) fn brings_stamp() -> String {
+    cel::any([
+        format!("object.metadata.?labels[?{}].hasValue()", cel::quote(names::CONFIG_HASH)),
+        format!("{} in object.metadata.?finalizers.orValue([])", cel::quote(names::FINALIZER)),
+        format!(
+            "{}.exists(k, k in object.metadata.?annotations.orValue({{}}))",
+            cel::list(&key::ALL.map(str::to_owned))
+        ),
+    ])
 }
 
 pub(crate) fn escapes_hold() -> String {
@@ -47,6 +60,7 @@ pub(crate) fn update(controller: &str) -> String {
     let spec_matters = cel::any([
         "oldObject.spec.?suspend.orValue(false) && !object.spec.?suspend.orValue(false)".to_owned(),
         differ("spec.?backoffLimit"),
+        differ("spec.?parallelism"),
         differ(&format!("spec.template.?{}", label(names::PINNED))),
     ]);
     let has = |condition: &str| format!("object.?status.?conditions.orValue([]).exists(c, {condition})");

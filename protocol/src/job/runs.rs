@@ -1,7 +1,7 @@
 //! Whether a plan may run, given what its task has run before.
 
 use super::{Drift, Record};
-use crate::api::{Approval, Outcome, Plan, Repeat, Runs};
+use crate::api::{Approval, JobRef, Outcome, Plan, Repeat, Runs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Permit {
@@ -15,15 +15,20 @@ pub(crate) enum Permit {
 pub(crate) fn permit(runs: Runs, plan: &Plan, record: &Record) -> Permit {
     let Record { spec, status } = record;
     // A task that has run without claims has still run.
+    let place = |job: &JobRef| status.history.iter().position(|run| run.job == *job);
+    let rerun_used = status.claim.as_ref().map_or(0, |claim| claim.rerun);
     let last = match (&status.claim, &status.completed) {
-        (Some(claim), _) => Some((&claim.plan, claim.outcome, claim.rerun)),
-        (None, Some(completed)) => Some((&completed.plan, Some(completed.outcome), 0)),
-        (None, None) => None,
+        (Some(claim), completed)
+            if claim.outcome.is_none() || completed.as_ref().and_then(|it| place(&it.job)) <= place(&claim.job) =>
+        {
+            Some((&claim.plan, claim.outcome))
+        }
+        (_, completed) => completed.as_ref().map(|completed| (&completed.plan, Some(completed.outcome))),
     };
     let manual = runs.approval == Approval::Manual;
     let approved = spec.approved_plan_hash.as_ref() == Some(&plan.plan_hash);
 
-    if let Some((last, outcome, _)) = last.filter(|(_, _, rerun)| spec.rerun <= *rerun) {
+    if let Some((last, outcome)) = last.filter(|_| spec.rerun <= rerun_used) {
         let barred = match runs.repeat {
             Repeat::Always => false,
             Repeat::UntilSuccess => outcome.is_some_and(Outcome::counts),

@@ -65,6 +65,7 @@ fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
         Progress::Complete(_) => Some(success()?),
         Progress::Failed(_) => Some(failure),
         Progress::SuccessCriteriaMet if leaving => Some(success()?),
+        Progress::Counted if leaving && job.completions.is_some() => Some(success()?),
         Progress::FailureTarget if leaving => Some(failure),
         _ if leaving => Some(Outcome::Abandoned),
         _ if withheld && deletes(job) && is_due(job, facts)? => Some(Outcome::Superseded),
@@ -214,7 +215,7 @@ impl Case<'_> {
             return Ok(None);
         }
         if let Some(oldest) = stored.history.first().filter(|_| stored.history.len() >= HISTORY) {
-            if self.job.presence != Presence::Gone && self.facts.standing(&self.job.reference())? == Standing::Closed {
+            if self.job.presence != Presence::Gone && self.facts.standing(&self.job.reference())? != Standing::Open {
                 return Ok(Some(Step::Rest));
             }
             if status.run_of(&oldest.job.job_uid).is_none() && self.facts.standing(&oldest.job)? == Standing::Open {

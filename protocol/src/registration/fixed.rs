@@ -37,7 +37,10 @@ impl Entry {
         let own = |entry: Self, resources, operations| entry.on(names::GROUP, &["v1alpha1"], resources, operations);
         let spec = |field| cel::get("object", &["spec", field]);
         vec![
-            stamped(Self::new(Mutating, "sent-stamps", Route::StampJob(None), Fail), &["jobs"], "CREATE"),
+            Self::new(Mutating, "sent-stamps", Route::StampJob(None), Fail)
+                .on("batch", &["v1"], &["jobs"], &["CREATE"])
+                .selecting(install, None, None)
+                .only_if("prefilter", prefilter::brings_stamp()),
             stamped(Self::new(Validating, "holds", Route::CheckHold, Fail), &["jobs"], "CREATE")
                 .only_if("prefilter", prefilter::escapes_hold()),
             update("stamped-jobs", Fail, cel::not(&prefilter::is_lenient())),

@@ -54,11 +54,35 @@ fn never_skips_a_failure_as_a_failure_until_rerun_is_raised() {
     space.try_job("unlabelled", "{}").refused("Forbidden", "lacks the label task");
     let first = space.job("first", TASK);
     first.patch("spec: {backoffLimit: 1}").refused("Forbidden", "leave backoffLimit at 0");
+    first.patch("spec: {parallelism: 2}").refused("Forbidden", "leave parallelism");
+    let ignoring = "podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}";
+    space.try_job("ignoring", &format!("{TASK}\nspec: {{{ignoring}}}")).refused("Forbidden", "remove the Ignore rules");
     first.end(1, "Failed").settles_as("Failed");
     assert_eq!(condition(&space.job("second", TASK).settles_as("Skipped"), "Failed")["reason"], "RepeatSkipped");
     first.record.patch("spec: {rerun: 1}").ok();
     space.job("third", TASK).succeed().settles_as("Succeeded");
     space.job("fourth", TASK).settles_as("Skipped");
+}
+
+#[test]
+fn under_never_a_job_that_has_run_is_not_resumed() {
+    let space = with_runs("resumed", "{repeat: Never}");
+    let job = space.job("it", TASK);
+    job.running(1);
+    job.patch("spec: {suspend: true}").ok();
+    assert_eq!(job.patch("spec: {suspend: false}").warned("because it has run")["spec"]["suspend"], true);
+}
+
+#[test]
+fn a_run_without_a_claim_still_comes_between_two_runs_of_one_plan() {
+    let space = with_runs("between", "{repeat: UntilSuccess}");
+    space.job_guard("{priority: 1, objectSelector: {matchLabels: {free: 'yes'}}, task: {by: Labels, labels: [task]}}");
+    space.job("first", TASK).succeed().settles_as("Succeeded");
+    space
+        .job("second", "{metadata: {labels: {task: it, free: 'yes'}}, spec: {template: {spec: {hostPID: true}}}}")
+        .succeed()
+        .settles_as("Succeeded");
+    space.job("third", TASK).succeed().settles_as("Succeeded");
 }
 
 #[test]

@@ -30,6 +30,9 @@ fn a_stamp_that_a_client_sends_is_overwritten_or_removed() {
     assert_ne!(JobHandle::config_hash(&overwritten), JobHandle::config_hash(&genuine));
     assert_eq!(JobHandle::stamp(&overwritten, "verdict"), &Value::Null);
 
+    let partial =
+        unguarded.job("partial", &merged(forged.clone(), &yaml("metadata: {labels: null}")).to_string()).created;
+    assert_eq!((stamp(&partial), &partial["metadata"]["finalizers"]), (stamp(&Value::Null), &Value::Null));
     let removed = unguarded.job("forged", &forged.to_string());
     assert_eq!(
         (stamp(&removed.created), &removed.created["metadata"]["finalizers"]),

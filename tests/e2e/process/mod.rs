@@ -4,5 +4,6 @@ mod crashes;
 mod evidence;
 mod lifecycle;
 mod outage;
+mod prefilter;
 mod secrets;
 mod transport;

@@ -94,11 +94,7 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
     });
     Ok(decided.await.unwrap_or_else(|trouble| {
         // A hold is lifted only by a read that succeeds.
-        let policy = if old.stamp.waiting_for.is_some() && !by_controller {
-            FailurePolicy::Fail
-        } else {
-            old.stamp.failure_policy
-        };
+        let policy = if old.stamp.waiting_for.is_some() { FailurePolicy::Fail } else { old.stamp.failure_policy };
         Reply::amend(&sent, &admit::restored(update)).despite(policy, &old.stamp.guard, &trouble)
     }))
 }

@@ -54,7 +54,7 @@ pub(super) struct Scenario {
 }
 
 /// All that a decision can depend on: the two copies, the config, and each slot's pod and standing.
-type Question = (Interned<Job>, Option<Interned<Record>>, bool, [(Pod, bool); JOBS]);
+type Question = (Interned<Job>, Option<Interned<Record>>, bool, [(Pod, Standing); JOBS]);
 
 impl Scenario {
     pub(super) fn new(guard: &str, [jobs, edits, acts, delays]: [u8; 4], without: Option<Safeguard>) -> Self {
@@ -358,7 +358,7 @@ impl World {
         job: Interned<Job>,
         record: Option<Interned<Record>>,
     ) -> Option<Write> {
-        let live = self.slots.map(|slot| (slot.pod, slot.job.is_some_and(|job| job.stamp.outcome.is_none())));
+        let live = self.slots.map(|slot| (slot.pod, Standing::of(slot.job.as_deref())));
         let step = scenario.decisions.get((job, record, self.config, live), |_| {
             let mut facts = Facts::default();
             loop {
@@ -377,12 +377,13 @@ impl World {
                         });
                     }
                     Err(Need::Standing(asked)) => {
-                        let open = if scenario.has(Safeguard::HistoryCheck) {
+                        let assumed = if asked.job_uid == job.uid { Standing::Open } else { Standing::Closed };
+                        let standing = if scenario.has(Safeguard::HistoryCheck) {
                             live[slot_of(&asked.job_uid)].1
                         } else {
-                            asked.job_uid == job.uid
+                            assumed
                         };
-                        facts.standings.insert(asked.job_uid, if open { Standing::Open } else { Standing::Closed });
+                        facts.standings.insert(asked.job_uid, standing);
                     }
                 }
             }

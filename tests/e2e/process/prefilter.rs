@@ -1,0 +1,232 @@
+//! The pre-filter changes no answer, and never errors.
+//!
+//! Each guard is registered twice: as the controller does it, and in a second configuration without its pre-filter. The
+//! override takes a write past the first entry and into the second. Both writes are dry runs on one stored object, so
+//! their answers show what each would have stored.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Object, Options, Reply, items, merged, race};
+
+const BATCHES: u64 = 5;
+const GUARDS: usize = 50;
+const STATES: usize = 5;
+const WRITES: usize = 4;
+const ODD: &str = "a\"b\\c'\n";
+
+const PATHS: [&str; 17] = [
+    "/status/v",
+    "/status/v",
+    "/status/o/v",
+    "/status/o",
+    "/status/m/*/v",
+    "/status/m/a*",
+    "/status/l/(k)/v",
+    "/status/l/(k)",
+    "/status/l/(k+v)",
+    "/status/l/(k=a)/v",
+    "/status/l/(k=1)",
+    "/status/l/0/v",
+    "/status/m/*/l/(k)/v",
+    "/status/s/@json/v",
+    "/spec/v",
+    "/spec/l/(k)/v",
+    "/metadata/annotations/*",
+];
+
+fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())].clone()
+}
+
+fn leaf(random: &mut Rng) -> Value {
+    let usual = json!([0, 1, 2, 3, 4, "a", "b", "2026-03-01T10:00:00Z", "2026-03-01T10:00:01Z", null]);
+    let unusual = json!([-1, 2.5, "3", "10", "", true, ODD, "2026-03-01T11:00:00+02:00", [], {}, ["a"], {"v": 1}, 9_007_199_254_740_993_i64]);
+    let choices = if random.u8(..4) > 0 { usual } else { unusual };
+    pick(random, items(&choices))
+}
+
+fn item(random: &mut Rng) -> Value {
+    let key = if random.u8(..12) > 0 { pick(random, &["a", "b", "c", ODD]).into() } else { leaf(random) };
+    json!({"k": key, "v": leaf(random)})
+}
+
+fn document(random: &mut Rng) -> Value {
+    let mut list: Vec<_> = (0..random.usize(..4)).map(|_| item(random)).collect();
+    let padding = pick(random, &[0, 0, 0, 0, 0, 0, 0, 0, 17, 400]);
+    list.extend((0..padding).map(|index| json!({"k": index.to_string(), "v": 1})));
+    let mut map = json!({"a": item(random), "ab": item(random), ODD: {"v": leaf(random), "l": [item(random)]}});
+    (0..padding / 6).for_each(|index| map[index.to_string()] = json!({"v": 1}));
+    json!({"v": leaf(random), "o": item(random), "m": map, "l": list, "s": item(random).to_string()})
+}
+
+/// One small edit somewhere inside, often to a wrong type.
+fn mutate(random: &mut Rng, value: &mut Value) {
+    match (random.u8(..12), value) {
+        (0, Value::Array(list)) => list.reverse(),
+        (1, Value::Array(list)) => list.push(item(random)),
+        (2, Value::Array(list)) if !list.is_empty() => drop(list.remove(0)),
+        (0, Value::Object(map)) => drop(map.remove(pick(random, &["v", "a", "k", "l"]))),
+        (1, Value::Object(map)) => drop(map.insert(pick(random, &["v", "ac"]).into(), leaf(random))),
+        (4.., Value::Array(list)) if !list.is_empty() => {
+            let index = random.usize(..list.len().min(3));
+            mutate(random, &mut list[index]);
+        }
+        (3.., Value::Object(map)) if !map.is_empty() => {
+            let index = random.usize(..map.len().min(5));
+            mutate(random, map.values_mut().rev().nth(index).unwrap());
+        }
+        (_, Value::String(text)) if text.starts_with('{') => *text = item(random).to_string(),
+        (_, other) => *other = leaf(random),
+    }
+}
+
+fn test(random: &mut Rng, operators: &[&str]) -> Value {
+    let operator = pick(random, operators);
+    let values = operator
+        .ends_with("In")
+        .then(|| json!([pick(random, &["a", "1", "true", "2.5"]), pick(random, &["b", "", ODD])]));
+    json!({"path": pick(random, &PATHS), "operator": operator, "values": values})
+}
+
+fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
+    const ONE_SIDED: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
+    let (path, usual) = (pick(random, &PATHS), pick(random, &["Deny", "Deny", "Drop", "Warn"]));
+    let mut rule = match random.u8(..12) {
+        0 => json!({"fence": {}, "action": usual}),
+        1 | 2 => {
+            json!({"generation": {"path": path, "level": pick(random, &["NotOlder", "Current"])}, "action": usual})
+        }
+        3 => json!({"monotonic": {"path": path}, "action": usual}),
+        4 | 5 => {
+            json!({"transitions": {"path": path, "terminal": ["a", "3", ODD], "exits": [{"from": "", "to": ["b", "1"]}, {"from": "b", "to": ["", "a"]}]}, "action": usual})
+        }
+        6 => json!({"require": test(random, &[&ONE_SIDED[..], &["Changed", "Increased"]].concat()), "action": usual}),
+        7 => json!({"require": test(random, &["DoesNotExist"]), "action": "Repair"}),
+        8 => json!({"quiet": {"paths": [path, pick(random, &PATHS)]}}),
+        9 if enforces => json!({"claim": {"path": path, "approved": "/spec/v"}}),
+        _ => {
+            json!({"freeze": {"path": path, "allow": pick(random, &[&[][..], &["Add"], &["Change"], &["Add", "Remove"]])}, "action": pick(random, &[usual, "Repair"])})
+        }
+    };
+    rule["name"] = format!("r{name}").into();
+    if random.bool() {
+        rule[pick(random, &["when", "unless"])] = json!([match random.u8(..6) {
+            0 => json!({"users": [pick(random, &["admin", ODD])]}),
+            1 => test(random, &["Changed", "Unchanged", "Increased", "Behind"]),
+            _ => merged(test(random, &ONE_SIDED), &json!({"of": pick(random, &["New", "Old"])})),
+        }]);
+    }
+    rule
+}
+
+/// What the client sees, apart from its own field manager's name and time.
+fn answer(mut reply: Reply) -> (u16, Value, Vec<String>) {
+    reply.body["metadata"]["managedFields"].take();
+    (reply.code, reply.body, reply.warnings)
+}
+
+/// Returns how many of the writes violated a rule.
+fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
+    let setup = it.api.as_user("setup");
+    let mut violations = 0;
+    for _ in 0..STATES {
+        let mut stored = it.get();
+        stored["spec"] = document(random);
+        stored["metadata"]["annotations"] = json!({"a": pick(random, &["a", "b", "2"])});
+        stored = setup.put(&it.url, &stored).ok();
+        stored["status"] = document(random);
+        (0..random.u8(..2)).for_each(|_| mutate(random, &mut stored["status"]));
+        stored = setup.put(&it.status_url, &stored).ok();
+        for _ in 0..WRITES {
+            let (mut sent, on_status) = (stored.clone(), random.u8(..4) > 0);
+            for part in ["status", "status", "status", "spec"] {
+                (0..random.u8(..3)).for_each(|_| mutate(random, &mut sent[part]));
+            }
+            let edits = json!([{"generation": 1}, {"annotations": {"a": "3"}}, {"annotations": null}, {"annotations": {"fencepost.dev/claim": "a"}}, {"annotations": {"fencepost.dev/read-from": "configmaps/a@1"}}, {}, {}, {}]);
+            sent["metadata"] = merged(sent["metadata"].take(), &pick(random, items(&edits)));
+            let url = if on_status { &it.status_url } else { &it.url };
+            let [filtered, unfiltered] = ["operator", "fencepost-override"]
+                .map(|manager| it.api.put(&format!("{url}?dryRun=All&fieldManager={manager}"), &sent));
+            let violated = filtered.message().contains("StatusGuard")
+                || filtered.warnings.iter().any(|warning| warning.contains("StatusGuard"));
+            assert!(filtered.is_ok() || violated, "{filtered:?}\nguard: {spec}");
+            assert_eq!(
+                answer(filtered),
+                answer(unfiltered),
+                "\nguard: {spec}\nstored: {stored}\nsent to {url}: {sent}"
+            );
+            violations += usize::from(violated);
+        }
+    }
+    violations
+}
+
+#[test]
+fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefilter() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let mut violations = 0;
+    for batch in 0..BATCHES {
+        let (space, mut random) = (cluster.space("differential"), Rng::with_seed(batch));
+        let trial = |index| {
+            let (name, resource, mode) = (
+                format!("it-{index}"),
+                pick(&mut random, &["widgets", "gadgets"]),
+                pick(&mut random, &["Enforce", "Enforce", "Warn"]),
+            );
+            let rules: Vec<_> =
+                (0..pick(&mut random, &[1, 1, 2, 6])).map(|name| rule(&mut random, name, mode == "Enforce")).collect();
+            let target = json!({"group": "example.com", "resource": resource});
+            let spec = json!({"target": target, "mode": mode, "objectSelector": {"matchLabels": {"it": name}}, "exempt": {"users": ["setup"]}, "rules": rules});
+            let it = space.create(resource, &name, &json!({"metadata": {"labels": {"it": name}}})).by(&cluster.admin);
+            (space.submit("StatusGuard", &spec), it, spec, random.fork())
+        };
+        let trials: Vec<_> = (0..GUARDS).map(trial).collect();
+        space.in_force(trials.iter().map(|(guard, ..)| guard));
+        for phase in ["Mutating", "Validating"] {
+            let entries = cluster
+                .entries(&phase.to_lowercase())
+                .into_iter()
+                .filter(|entry| entry["name"].as_str().unwrap().ends_with(".status.fencepost.dev"));
+            let only = json!({"matchConditions": [{"name": "overridden", "expression": "has(request.options.fieldManager) && request.options.fieldManager == 'fencepost-override'"}]});
+            // Its name sorts first, so that it is called before the annotations are stripped.
+            let twin = json!({"metadata": {"name": format!("a-{batch}")}, "webhooks": entries.map(|entry| merged(entry, &only)).collect::<Vec<_>>()});
+            space.create_global(
+                &format!("/apis/admissionregistration.k8s.io/v1/{}webhookconfigurations", phase.to_lowercase()),
+                &twin,
+            );
+        }
+        cluster.await_configurations();
+        let share = |thread| {
+            trials
+                .iter()
+                .skip(thread)
+                .step_by(3)
+                .map(|(_, it, spec, random)| compare(&mut random.clone(), it, spec))
+                .sum::<usize>()
+        };
+        violations += race(3, share).into_iter().sum::<usize>();
+    }
+    let writes = usize::try_from(BATCHES).unwrap() * GUARDS * STATES * WRITES;
+    println!(
+        "{writes} writes, {violations} with violations, {} reviews",
+        fencepost.metric("fencepost_reviews_total", r#"route="status""#)
+    );
+    assert!(writes >= 5000 && (writes / 10..writes / 2).contains(&violations), "both kinds of write must be common");
+}
+
+#[test]
+fn of_a_stamped_jobs_writes_only_its_success_reaches_the_webhook() {
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
+    let fencepost = cluster.run_local();
+    let space = cluster.space("job-writes");
+    space.job_guard("superseded: {action: Fail}");
+    space.config("app", "mode: a");
+    let history = space.api.record(&space.url("jobs"));
+    let job = space.job("it", "{metadata: {labels: {a: b}}, spec: {completions: 2}}");
+    job.patch("metadata: {annotations: {a: b}}").ok();
+    let versions = history.up_to_version_of(&job.succeed().succeed().settles_as("Succeeded")).len();
+    assert!(versions >= 8, "{versions}");
+    assert_eq!(fencepost.metric("fencepost_reviews_total", r#"route="job_update""#), 1);
+}
