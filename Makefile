@@ -1,5 +1,6 @@
 # The tests mostly wait for the control plane, so more of them run at once than there are cores.
 THREADS ?= 8
+KIND_IMAGE ?= kindest/node:v1.34.0
 
 E2E = cargo test --locked --workspace --test e2e --
 WITH_TOOLS = tools=$$(tests/tools) && PATH=$$tools:$$PATH
@@ -10,7 +11,8 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-clients test-model test-node lint lint-clients
+.PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
+.PHONY: image manifests lint lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -22,7 +24,7 @@ demo:
 test:
 	cargo test --locked --workspace -- --test-threads=$(THREADS)
 
-test-all: test test-clients test-node
+test-all: test test-clients test-installed test-packaged
 
 test-clients: $(VENV)/installed
 	go build -C $(GO_CLIENT) $(GO_FLAGS) -o "$(CURDIR)/target/clients/controller-runtime"
@@ -33,12 +35,36 @@ test-node:
 	cargo test --locked --workspace --test e2e --no-run
 	$(WITH_TOOLS) tests/node-cluster $(E2E) --ignored --test-threads=4 node::
 
+# The node's tests, and all the others too, with Fencepost running as pods.
+test-installed: image
+	cargo test --locked --workspace --test e2e --no-run
+	$(WITH_TOOLS) tests/node-cluster sh -c \
+		'ctr -a "$$LAB/containerd.sock" -n k8s.io images import target/image.tar && tests/installed node::'
+
+test-packaged:
+	tests/packaged
+
+kind-test: image
+	kind create cluster --name fencepost --config tests/kind.yaml --image $(KIND_IMAGE) --kubeconfig target/kind.kubeconfig
+	trap 'kind delete cluster --name fencepost --kubeconfig target/kind.kubeconfig' EXIT; \
+		kind load image-archive --name fencepost target/image.tar && \
+		$(WITH_TOOLS) FENCEPOST_TEST_KUBECONFIG=$(CURDIR)/target/kind.kubeconfig tests/installed
+
+image:
+	scripts/image
+
+manifests:
+	$(WITH_TOOLS) scripts/manifests
+
 test-model:
 	cargo test --locked --config profile.dev.package.fencepost-protocol.opt-level=2 --workspace --lib -- --ignored --nocapture model::
 
 lint: lint-clients
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	shellcheck .ci/run scripts/* tests/installed tests/node-cluster tests/packaged tests/tools
+	$(WITH_TOOLS) actionlint
+	$(WITH_TOOLS) scripts/manifests --check
 
 lint-clients: $(VENV)/installed
 	unformatted=$$(gofmt -d $(GO_CLIENT)) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }

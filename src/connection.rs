@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use fencepost_cluster::{Cluster, access::Permission};
+use fencepost_protocol::names;
 use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -22,7 +23,7 @@ pub(crate) struct Connection {
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
     /// The namespace that Fencepost is installed in
-    #[arg(long, global = true, env = "FENCEPOST_NAMESPACE", default_value = "fencepost-system", value_name = "NAME")]
+    #[arg(long, global = true, env = "FENCEPOST_NAMESPACE", default_value = fencepost_manifests::NAMESPACE, value_parser = namespace_name, value_name = "NAME")]
     pub(crate) fencepost_namespace: String,
 }
 
@@ -59,6 +60,10 @@ impl Connection {
             Err(error) => Config::incluster().map_err(|_| unusable(error)),
         }
     }
+}
+
+pub(crate) fn namespace_name(text: &str) -> Result<String, &'static str> {
+    names::is_label(text).then(|| text.to_owned()).ok_or("use at most 63 lower-case letters, digits or '-'")
 }
 
 /// Fails, in one line, unless the user has all of `permissions`.

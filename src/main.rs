@@ -3,6 +3,7 @@
 mod commands;
 mod connection;
 mod health;
+mod output;
 mod shutdown;
 mod telemetry;
 

@@ -39,6 +39,10 @@ impl Metrics {
         );
         registry.register("guard_ready", "Whether each guard is registered", metrics.guards_ready.clone());
         registry.register("ca_expiry_timestamp_seconds", "When the current CA expires", metrics.ca_expiry.clone());
+        // A series that starts at its first failure would hide that failure from `rate`.
+        for name in ["guards", "jobs", "records"] {
+            metrics.failures.get_or_create(&[("loop", name.to_owned())]).inc_by(0);
+        }
         registry.register_collector(Box::new(Census { jobs, records }));
         metrics
     }

@@ -1,6 +1,8 @@
 //! One file for each command: arguments in, text out. The decisions are in `protocol`.
 
+mod cleanup;
 mod controller;
+mod manifests;
 mod run;
 mod webhook;
 
@@ -16,11 +18,15 @@ pub(crate) enum Command {
     Run(run::Run),
     Webhook(webhook::Webhook),
     Controller(controller::Controller),
+    Manifests(manifests::Manifests),
+    Cleanup(cleanup::Cleanup),
 }
 
 impl Command {
     pub(crate) async fn run(self, connection: &Connection) -> Result<ExitCode> {
         match self {
+            Self::Manifests(command) => command.run(connection)?,
+            Self::Cleanup(command) => command.run(connection).await?,
             Self::Run(command) => command.run(connection).await?,
             Self::Webhook(command) => command.run(connection).await?,
             Self::Controller(command) => command.run(connection).await?,

@@ -5,6 +5,7 @@
 mod clients;
 mod failures;
 mod harness;
+mod install;
 mod jobs;
 mod node;
 mod process;

@@ -30,6 +30,9 @@ static SHARED: LazyLock<(Cluster, Option<Fencepost>)> = LazyLock::new(|| {
     };
     let installed =
         cluster.api.find("/apis/apps/v1/namespaces/fencepost-system/deployments/fencepost-webhook").is_some();
+    if installed {
+        cluster.await_webhook();
+    }
     let fencepost = (!installed).then(|| cluster.run_local());
     (cluster, fencepost)
 });
@@ -100,7 +103,8 @@ impl Cluster {
 
     /// The `fencepost` command, aimed at this cluster.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
+        let program = env::var_os("FENCEPOST_TEST_PROGRAM").unwrap_or_else(|| env!("CARGO_BIN_EXE_fencepost").into());
+        let mut command = Command::new(program);
         command.args(arguments).env("KUBECONFIG", &self.kubeconfig);
         command
     }

@@ -8,7 +8,7 @@ use hyper::{
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
@@ -34,6 +34,11 @@ pub struct Direct {
 impl Direct {
     /// Connects to where an entry of a webhook configuration points, trusting only its bundle.
     pub async fn open(entry: &Value, protocol: Protocol) -> std::io::Result<Self> {
+        Self::open_as(entry, protocol, None).await
+    }
+
+    /// `identity` is a client certificate and its key, in PEM.
+    pub async fn open_as(entry: &Value, protocol: Protocol, identity: Option<[String; 2]>) -> std::io::Result<Self> {
         let url: http::Uri = entry["clientConfig"]["url"].as_str().unwrap().parse().unwrap();
         let bundle =
             data_encoding::BASE64.decode(entry["clientConfig"]["caBundle"].as_str().unwrap().as_bytes()).unwrap();
@@ -41,7 +46,16 @@ impl Direct {
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&bundle).flatten());
         let builder = rustls::ClientConfig::builder_with_provider(fencepost_certs::provider())
             .with_safe_default_protocol_versions();
-        let mut config = builder.unwrap().with_root_certificates(roots).with_no_client_auth();
+        let builder = builder.unwrap().with_root_certificates(roots);
+        let mut config = match identity {
+            Some([cert, key]) => builder
+                .with_client_auth_cert(
+                    vec![CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()],
+                    PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
+                )
+                .unwrap(),
+            None => builder.with_no_client_auth(),
+        };
         config.alpn_protocols = vec![if let Protocol::Http1 = protocol { b"http/1.1".into() } else { b"h2".into() }];
         let socket = TcpStream::connect(url.authority().unwrap().as_str()).await?;
         socket.set_nodelay(true)?;

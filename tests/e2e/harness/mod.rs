@@ -5,6 +5,7 @@ mod cluster;
 mod direct;
 mod download;
 mod job;
+mod load;
 mod plane;
 mod process;
 pub mod programs;
@@ -22,7 +23,7 @@ use serde_json::Value;
 pub use space::{Object, Space};
 
 /// Generous, because a loaded machine is slow. A test that passes never waits this long.
-const PATIENCE: Duration = Duration::from_mins(1);
+const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Waits until `check` gives something.
 #[track_caller]

@@ -1,7 +1,10 @@
 //! Fencepost as a process: starting, serving and stopping. These tests have control planes of their own.
 
+mod certificates;
+mod cleanup;
 mod crashes;
 mod evidence;
+mod forgery;
 mod lifecycle;
 mod outage;
 mod prefilter;

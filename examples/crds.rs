@@ -1,0 +1,13 @@
+//! Prints the CRDs that the Rust types generate. scripts/manifests puts them in the chart.
+
+use kube::ResourceExt;
+
+fn main() -> anyhow::Result<()> {
+    for mut crd in fencepost_protocol::api::crds() {
+        crd.labels_mut().insert("app.kubernetes.io/name".to_owned(), "fencepost".to_owned());
+        // Uninstalling must not take the records with it.
+        crd.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());
+        print!("---\n{}", serde_saphyr::to_string(&crd)?);
+    }
+    Ok(())
+}

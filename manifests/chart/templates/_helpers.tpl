@@ -1,0 +1,87 @@
+{{/* Names are fixed, because there is one Fencepost to a cluster. */}}
+{{- define "fencepost.metadata" -}}
+name: {{ .name }}
+{{- with .namespace }}
+namespace: {{ quote . }}
+{{- end }}
+labels:
+  app.kubernetes.io/name: fencepost
+  {{- with .labels }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- define "fencepost.selector" -}}
+app.kubernetes.io/name: fencepost
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Binds the role of this name and kind to the service accounts of some components. */}}
+{{- define "fencepost.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata:
+  {{- include "fencepost.metadata" (dict "name" .name "namespace" (eq .kind "Role" | ternary .root.Release.Namespace "")) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name }}}
+subjects:
+{{- range .components }}
+- {kind: ServiceAccount, name: fencepost-{{ . }}, namespace: {{ quote $.root.Release.Namespace }}}
+{{- end }}
+{{- end }}
+
+{{/* What the two Deployments' pods share. It ends inside the container, for each to go on. */}}
+{{- define "fencepost.pod" -}}
+{{- $values := .root.Values -}}
+metadata:
+  labels:
+    {{- include "fencepost.selector" .component | nindent 4 }}
+  {{- with $values.podAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  serviceAccountName: fencepost-{{ .component }}
+  enableServiceLinks: false
+  securityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  {{- range $field, $value := dict "priorityClassName" $values.priorityClassName "imagePullSecrets" $values.image.pullSecrets "nodeSelector" $values.nodeSelector "tolerations" $values.tolerations }}
+  {{- with $value }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
+  topologySpreadConstraints:
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "fencepost.selector" $.component | nindent 8 }}
+  {{- end }}
+  containers:
+  - name: {{ .component }}
+    image: {{ printf "%s:%s" $values.image.repository ($values.image.tag | default .root.Chart.AppVersion) | quote }}
+    imagePullPolicy: {{ $values.image.pullPolicy }}
+    env:
+    - name: FENCEPOST_NAMESPACE
+      valueFrom:
+        fieldRef: {fieldPath: metadata.namespace}
+    - name: FENCEPOST_LOG
+      value: {{ quote $values.logLevel }}
+    securityContext:
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      readOnlyRootFilesystem: true
+    resources:
+      {{- toYaml (get $values .component).resources | nindent 6 }}
+    livenessProbe:
+      httpGet: {path: /healthz, port: health}
+      timeoutSeconds: 5
+    readinessProbe:
+      httpGet: {path: /readyz, port: health}
+      periodSeconds: 2
+      timeoutSeconds: 5
+    ports:
+    - {name: health, containerPort: 8080}
+{{- end }}

@@ -1,0 +1,37 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "fencepost.metadata" (dict "name" "fencepost-controller" "namespace" .Release.Namespace) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "fencepost.metadata" (dict "name" "fencepost-controller") | nindent 2 }}
+rules:
+- {apiGroups: [fencepost.dev], resources: [jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [jobguards/status, statusguards/status], verbs: [patch]}
+- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [fencepost.dev], resources: [jobrecords/status], verbs: [update]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [fencepost]
+  verbs: [get, list, watch, patch]
+---
+{{ include "fencepost.binding" (dict "root" . "kind" "ClusterRole" "name" "fencepost-controller" "components" (list "controller")) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "fencepost.metadata" (dict "name" "fencepost-controller" "namespace" .Release.Namespace) | nindent 2 }}
+rules:
+- {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-key, fencepost-tls], verbs: [get, list, watch, update]}
+# RBAC cannot limit a create by name.
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+---
+{{ include "fencepost.binding" (dict "root" . "kind" "Role" "name" "fencepost-controller" "components" (list "controller")) }}

@@ -1,0 +1,97 @@
+//! `fencepost cleanup`
+
+use std::fmt::Debug;
+
+use anyhow::Result;
+use clap::Args;
+use fencepost_cluster::{Cluster, Doing};
+use fencepost_protocol::{
+    api,
+    job::{Edit, Stamp},
+    names,
+};
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        batch::v1::Job,
+        core::v1::Secret,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use serde::de::DeserializeOwned;
+
+use crate::{connection::Connection, output::print};
+
+/// Unregister Fencepost and drop its finalizers. Held Jobs are listed, and stay held
+///
+/// It works whether or not Fencepost is running, and may be repeated.
+#[derive(Args)]
+pub(crate) struct Cleanup {
+    /// Also delete the CRDs, and so all guards and records, and the Secrets with the certificates and the hash key
+    #[arg(long)]
+    purge: bool,
+}
+
+impl Cleanup {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
+        let (cluster, _) = connection.open().await?;
+        // Deleted rather than emptied: a controller that still runs may patch them, but not create them.
+        delete(&cluster.all::<MutatingWebhookConfiguration>(), names::CONFIGURATION).await?;
+        delete(&cluster.all::<ValidatingWebhookConfiguration>(), names::CONFIGURATION).await?;
+        free_jobs(&cluster).await?;
+        if self.purge {
+            for crd in api::crds() {
+                delete(&cluster.all::<CustomResourceDefinition>(), &crd.name_any()).await?;
+            }
+            for name in [names::TLS_SECRET, names::KEY_SECRET] {
+                delete(&cluster.api::<Secret>(&cluster.namespace), name).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn delete<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+) -> Result<()> {
+    let what = format!("{} {name}", K::kind(&()));
+    match api.delete_opt(name, &DeleteParams::default()).await.doing(format_args!("delete {what}"))? {
+        Some(_) => print(&format!("deleted {what}\n")),
+        None => Ok(()),
+    }
+}
+
+/// Looks at all Jobs, since a stamp's label can be lost once the webhook is unregistered.
+async fn free_jobs(cluster: &Cluster) -> Result<()> {
+    let mut params = ListParams::default().limit(500);
+    loop {
+        let page = cluster.all::<Job>().list_metadata(&params).await.doing("list Jobs")?;
+        for job in page.items {
+            let (namespace, name) = (job.namespace().unwrap_or_default(), job.name_any());
+            if job.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER) {
+                let patch = Patch::Strategic(Edit::drop_finalizer());
+                let patched =
+                    cluster.api::<Job>(&namespace).patch_metadata(&name, &PatchParams::default(), &patch).await;
+                match patched.doing(format_args!("drop the finalizer of Job {namespace}/{name}")) {
+                    Err(error) if !error.has_code(404) => return Err(error.into()),
+                    _ => print(&format!("dropped the finalizer of Job {namespace}/{name}\n"))?,
+                }
+            }
+            let hold = Stamp::read(&serde_json::json!(job.metadata)).and_then(|stamp| stamp.waiting_for);
+            if let Some(reason) = hold.filter(|_| job.metadata.deletion_timestamp.is_none()) {
+                print(&format!(
+                    "Job {namespace}/{name} stays held, waiting for {reason:?}: delete it, or resume it by hand\n"
+                ))?;
+            }
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Upgrades under load, and uninstalling.
+
+use super::{NAMESPACE, await_rollout, run};
+use crate::{
+    harness::{JobHandle, Space, programs::output, until},
+    status::LATCH,
+};
+
+#[test]
+#[ignore = "needs Fencepost installed by Helm: run `make test-installed`"]
+fn upgrades_restarts_and_a_new_ca_fail_no_write_and_admit_no_stale_one() {
+    let space = Space::new("disruptions");
+    let secrets = "/api/v1/namespaces/fencepost-system/secrets";
+    let key = space.api.get(&format!("{secrets}/fencepost-key"));
+    space.under_load(|| {
+        run("kubectl", &["rollout", "restart", "deployment", NAMESPACE]);
+        await_rollout();
+        run(
+            "helm",
+            &["upgrade", "fencepost", "manifests/chart", NAMESPACE, "--reuse-values", "--set=logLevel=warn", "--wait"],
+        );
+        await_rollout();
+        space.cluster.replace_ca(|| drop(space.api.delete(&format!("{secrets}/fencepost-tls")).ok()));
+    });
+    assert_eq!(space.api.get(&format!("{secrets}/fencepost-key")), key);
+}
+
+#[test]
+#[ignore = "needs Fencepost installed by Helm: run `make test-installed`"]
+fn uninstalling_frees_writes_and_jobs_and_leaves_no_configuration() {
+    let space = Space::new("uninstall");
+    space.status_guard(LATCH);
+    space.job_guard("{runs: {approval: Manual}, task: {by: Name}}");
+    space.config("app", "mode: a");
+    let (it, held) = (space.widget("it", "phase: Done"), space.job("held", "{}"));
+    it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+    held.up_to_date("False");
+
+    output(&mut space.cluster.command(&["cleanup"]));
+    run("helm", &["uninstall", "fencepost", NAMESPACE, "--wait"]);
+    until("the write lands", || it.patch("status: {phase: New}").is_ok());
+    assert_eq!(JobHandle::stamp(&held.held_for("approval"), "outcome"), &serde_json::Value::Null);
+    held.record.get();
+
+    until("the pods are gone", || space.api.list("/api/v1/namespaces/fencepost-system/pods").is_empty());
+    output(&mut space.cluster.command(&["cleanup", "--purge"]));
+    let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,crds,secrets,services";
+    until("nothing is left", || {
+        !run("kubectl", &["get", kinds, "--all-namespaces", "--output=name"]).contains("fencepost")
+    });
+}

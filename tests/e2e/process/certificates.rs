@@ -1,0 +1,74 @@
+//! Rotation without a restart, an admin's own files, and client certificates.
+
+use std::fs;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+use crate::harness::{Cluster, Direct, Options, Protocol, block_on, until};
+
+fn new_ca(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.distinguished_name.push(DnType::CommonName, name);
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// A certificate and its key, in PEM.
+fn issue(ca: &CertifiedIssuer<'_, KeyPair>) -> [String; 2] {
+    let key = KeyPair::generate().unwrap();
+    [CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, ca).unwrap().pem(), key.serialize_pem()]
+}
+
+#[test]
+fn a_ca_that_grows_old_is_replaced_under_load() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.spawn(&["run", "--local", "--ca-lifetime=60s", "--ca-overlap=15s"]).ready();
+    cluster.space("rotation").under_load(|| cluster.replace_ca(|| {}));
+    assert!(fencepost.logs().iter().filter(|line| line["message"] == "serving a new certificate").count() >= 2);
+}
+
+#[test]
+fn own_files_are_served_only_once_they_are_trusted_and_are_reloaded() {
+    let cluster = Cluster::start(Options::default());
+    let [mut webhook, mut controller] = cluster.install_by_url();
+    let files = ["tls.crt", "tls.key", "ca.crt"].map(|name| cluster.scratch(name));
+    let renew = |name| {
+        let ca = new_ca(name);
+        files
+            .iter()
+            .zip(issue(&ca).into_iter().chain([ca.pem()]))
+            .for_each(|(file, text)| fs::write(file, text).unwrap());
+    };
+    renew("first");
+    webhook
+        .extend([format!("--tls-cert-file={}", files[0].display()), format!("--tls-key-file={}", files[1].display())]);
+    controller.extend([format!("--ca-file={}", files[2].display()), "--ca-overlap=15s".to_owned()]);
+
+    let webhook = cluster.spawn_all(&webhook);
+    until("it is alive", || webhook.probe("/healthz").is_some());
+    assert_eq!(webhook.probe("/readyz"), None, "the API server cannot trust it yet");
+    let (_controller, _webhook) = (cluster.spawn_all(&controller).ready(), webhook.ready());
+    cluster.await_webhook();
+    cluster.space("files").under_load(|| cluster.replace_ca(|| renew("second")));
+}
+
+#[test]
+fn with_a_client_ca_only_its_clients_get_an_answer() {
+    let cluster = Cluster::start(Options::default());
+    let [mut webhook, controller] = cluster.install_by_url();
+    let (ca, file) = (new_ca("clients"), cluster.scratch("clients.crt"));
+    fs::write(&file, ca.pem()).unwrap();
+    webhook.push(format!("--client-ca-file={}", file.display()));
+    let _processes = [controller, webhook.clone()].map(|arguments| cluster.spawn_all(&arguments).ready());
+    let entry = || cluster.entries("validating").remove(0);
+    until("the new address is registered", || entry()["clientConfig"]["url"].as_str().unwrap().contains(&webhook[3]));
+
+    let answered = |identity: Option<[String; 2]>| {
+        let entry = entry();
+        block_on(async {
+            Direct::open_as(&entry, Protocol::Http1, identity).await.ok()?.exchange("{}".into()).await.ok()
+        })
+        .is_some()
+    };
+    assert_eq!([Some(issue(&ca)), Some(issue(&new_ca("other"))), None].map(answered), [true, false, false]);
+}
