@@ -12,7 +12,7 @@ VENV = target/clients/venv
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
-.PHONY: image manifests lint lint-clients
+.PHONY: image manifests reference lint lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -52,6 +52,9 @@ kind-test: image
 
 image:
 	scripts/image
+
+reference:
+	FENCEPOST_WRITE_REFERENCE=1 $(E2E) commands::reference::the_command
 
 manifests:
 	$(WITH_TOOLS) scripts/manifests

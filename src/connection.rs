@@ -4,17 +4,18 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use fencepost_cluster::{Cluster, access::Permission};
+use fencepost_cluster::{Cluster, Resolved, access::Permission};
 use fencepost_protocol::names;
 use kube::{
-    Config,
+    Api, Config,
+    api::DynamicObject,
     config::{KubeConfigOptions, Kubeconfig},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
-#[command(next_help_heading = "Cluster")]
+#[command(next_help_heading = "Global options")]
 pub(crate) struct Connection {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, global = true, value_name = "FILE")]
@@ -22,8 +23,14 @@ pub(crate) struct Connection {
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// The namespace to act in [default: the context's]
+    #[arg(short, long, global = true, value_parser = namespace_name, value_name = "NAME")]
+    pub(crate) namespace: Option<String>,
+    /// Audit all namespaces
+    #[arg(short = 'A', long, global = true)]
+    all_namespaces: bool,
     /// The namespace that Fencepost is installed in
-    #[arg(long, global = true, env = "FENCEPOST_NAMESPACE", default_value = fencepost_manifests::NAMESPACE, value_parser = namespace_name, value_name = "NAME")]
+    #[arg(long, global = true, env = "FENCEPOST_NAMESPACE", hide_env_values = true, default_value = fencepost_manifests::NAMESPACE, value_parser = namespace_name, value_name = "NAME")]
     pub(crate) fencepost_namespace: String,
 }
 
@@ -41,6 +48,18 @@ impl Connection {
             user.map_err(|_| anyhow!("cannot reach the API server: no answer within {} s", CONNECT_TIMEOUT.as_secs()));
         let user = user.and_then(|user| Ok(user?)).with_context(|| url.to_string())?;
         Ok((cluster, user))
+    }
+
+    pub(crate) fn namespace(&self, cluster: &Cluster) -> String {
+        self.namespace.clone().unwrap_or_else(|| cluster.client.default_namespace().to_owned())
+    }
+
+    /// The objects of a resource that `-n` means or, if `many` are wanted, `-A`.
+    pub(crate) fn objects(&self, cluster: &Cluster, resolved: &Resolved, many: bool) -> Api<DynamicObject> {
+        if resolved.namespaced && !(many && self.all_namespaces) {
+            return Api::namespaced_with(cluster.client.clone(), &self.namespace(cluster), &resolved.resource);
+        }
+        Api::all_with(cluster.client.clone(), &resolved.resource)
     }
 
     async fn config(&self) -> Result<Config> {
@@ -62,7 +81,26 @@ impl Connection {
     }
 }
 
-pub(crate) fn namespace_name(text: &str) -> Result<String, &'static str> {
+/// The resource that kubectl would take `name` for.
+pub(crate) async fn resolve(cluster: &Cluster, name: &str) -> Result<Resolved> {
+    let mut found = cluster.resolve(name).await?.into_iter();
+    let first = found
+        .next()
+        .with_context(|| format!("the cluster has no resource {name:?}: `kubectl api-resources` lists them"))?;
+    for other in found {
+        eprintln!("Taking {name:?} for {}. For the other, write {}.", first.target(), other.target());
+    }
+    Ok(first)
+}
+
+/// A name that is safe in a URL.
+pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
+    let valid =
+        !matches!(text, "" | "." | "..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:@".contains(c));
+    valid.then(|| text.to_owned()).ok_or("this is no valid name for an object")
+}
+
+fn namespace_name(text: &str) -> Result<String, &'static str> {
     names::is_label(text).then(|| text.to_owned()).ok_or("use at most 63 lower-case letters, digits or '-'")
 }
 

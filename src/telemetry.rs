@@ -9,10 +9,10 @@ use tracing_subscriber::EnvFilter;
 #[derive(Args)]
 pub(crate) struct Logging {
     /// How to write logs [default: text on a terminal, else json]
-    #[arg(long, env = "FENCEPOST_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(long, env = "FENCEPOST_LOG_FORMAT", hide_env_values = true, value_name = "FORMAT")]
     log_format: Option<Format>,
     /// What to log: a level, or directives such as "info,fencepost_webhook=debug"
-    #[arg(long, env = "FENCEPOST_LOG", default_value = "info", value_name = "FILTER")]
+    #[arg(long, env = "FENCEPOST_LOG", hide_env_values = true, default_value = "info", value_name = "FILTER")]
     log_level: String,
 }
 

@@ -6,12 +6,14 @@ mod discovery;
 mod error;
 pub mod events;
 mod facts;
+mod resolve;
 mod sources;
 mod watch;
 
 pub use client::client;
 pub use discovery::Discovery;
 pub use error::{Doing, Error, Result};
+pub use resolve::Resolved;
 use serde::de::DeserializeOwned;
 pub use watch::{named, watch};
 

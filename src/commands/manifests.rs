@@ -4,14 +4,11 @@ use anyhow::Result;
 use clap::Args;
 use fencepost_manifests::{IMAGE, render};
 
-use crate::connection::{Connection, namespace_name};
+use crate::connection::Connection;
 
-/// Print all that installs Fencepost, for `kubectl apply -f -`
+/// Print all that installs Fencepost, for `kubectl apply -f -`. Choose its namespace with -n
 #[derive(Args)]
 pub(crate) struct Manifests {
-    /// The namespace to install in [default: that of --fencepost-namespace]
-    #[arg(short, long, value_parser = namespace_name, value_name = "NAME")]
-    namespace: Option<String>,
     /// The image to run
     #[arg(long, default_value = IMAGE, value_parser = image_reference, value_name = "IMAGE")]
     image: String,
@@ -19,7 +16,10 @@ pub(crate) struct Manifests {
 
 impl Manifests {
     pub(crate) fn run(self, connection: &Connection) -> Result<()> {
-        crate::output::print(&render(self.namespace.as_ref().unwrap_or(&connection.fencepost_namespace), &self.image))
+        crate::output::print(&render(
+            connection.namespace.as_ref().unwrap_or(&connection.fencepost_namespace),
+            &self.image,
+        ))
     }
 }
 

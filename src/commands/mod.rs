@@ -1,9 +1,18 @@
 //! One file for each command: arguments in, text out. The decisions are in `protocol`.
 
+mod approve;
+mod audit;
+mod cases;
+mod check;
 mod cleanup;
+mod completion;
 mod controller;
+mod doctor;
+mod explain;
 mod manifests;
+mod rerun;
 mod run;
+mod suggest;
 mod webhook;
 
 use std::process::ExitCode;
@@ -11,25 +20,41 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::connection::Connection;
+use crate::{connection::Connection, output::Output};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    Audit(audit::Audit),
+    Suggest(suggest::Suggest),
+    Check(check::Check),
+    Explain(explain::Explain),
+    Approve(approve::Approve),
+    Rerun(rerun::Rerun),
+    Doctor(doctor::Doctor),
+    Manifests(manifests::Manifests),
+    Cleanup(cleanup::Cleanup),
     Run(run::Run),
     Webhook(webhook::Webhook),
     Controller(controller::Controller),
-    Manifests(manifests::Manifests),
-    Cleanup(cleanup::Cleanup),
+    Completion(completion::Completion),
 }
 
 impl Command {
-    pub(crate) async fn run(self, connection: &Connection) -> Result<ExitCode> {
+    pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         match self {
+            Self::Audit(command) => return command.run(connection, output).await,
+            Self::Check(command) => return command.run(output),
+            Self::Explain(command) => return command.run(connection, output).await,
+            Self::Approve(command) => return command.run(connection, output).await,
+            Self::Doctor(command) => return command.run(connection, output).await,
+            Self::Suggest(command) => command.run(connection, output).await?,
+            Self::Rerun(command) => command.run(connection, output).await?,
             Self::Manifests(command) => command.run(connection)?,
             Self::Cleanup(command) => command.run(connection).await?,
             Self::Run(command) => command.run(connection).await?,
             Self::Webhook(command) => command.run(connection).await?,
             Self::Controller(command) => command.run(connection).await?,
+            Self::Completion(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -3,6 +3,7 @@
 #![allow(unreachable_pub, reason = "nothing in a test binary is reachable")]
 
 mod clients;
+mod commands;
 mod failures;
 mod harness;
 mod install;

@@ -1,11 +1,13 @@
 //! The three kinds. Their doc comments become the CRDs' descriptions, which `kubectl explain` prints.
 
 mod common;
+mod decode;
 mod job_guard;
 mod job_record;
 mod status_guard;
 
 pub use common::{Condition, FailurePolicy, GuardStatus, Mode, Problem, Truth};
+pub use decode::decode;
 pub use job_guard::{
     AlsoWhen, Approval, Config, Delivery, JobGuard, JobGuardSpec, OnRepeat, OwnerKind, Policy, Repeat, Runs,
     Superseded, SupersededAction, Task, TaskBy,

@@ -137,6 +137,11 @@ pub struct RuleSpec {
 }
 
 impl RuleSpec {
+    /// Whether judging it always takes a live read.
+    pub fn needs_lease(&self) -> bool {
+        self.leader.is_some()
+    }
+
     pub(crate) const ONE_CHECK: &str = "give exactly one of fence, generation, monotonic, transitions, freeze, require, \
                                         quiet, claim and leader; for one without fields, write `fence: {}`";
 }

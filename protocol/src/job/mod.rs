@@ -4,6 +4,7 @@
 
 pub mod admit;
 mod edit;
+mod explain;
 mod facts;
 mod guard;
 mod hash;
@@ -24,6 +25,7 @@ mod testing;
 mod workload;
 
 pub use edit::Edit;
+pub use explain::Explanation;
 pub use facts::{Facts, Need, Pods, Standing};
 pub use guard::Guard;
 pub use hash::{Content, Drift, HashKey, Reading};

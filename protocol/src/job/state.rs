@@ -97,7 +97,7 @@ impl Progress {
         matches!(self, Self::FailureTarget | Self::Failed(_))
     }
 
-    pub(crate) fn finished_at(self) -> Option<Timestamp> {
+    pub fn finished_at(self) -> Option<Timestamp> {
         match self {
             Self::Complete(time) | Self::Failed(time) => Some(time),
             _ => None,

@@ -11,6 +11,7 @@ use std::fmt::{self, Write};
 
 pub(crate) use edit::Fix;
 pub use schema::Schema;
+pub(crate) use schema::nearest;
 pub(crate) use walk::{Match, Sides};
 
 use crate::json;

@@ -81,7 +81,7 @@ impl Schema {
         self.descend(item, &tokens[1..])
     }
 
-    fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
+    pub(crate) fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
         match node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()).and_then(|to| to.rsplit('/').next()) {
             Some(name) => self.definitions.get(name).unwrap_or(&Value::Null),
             None => node,
@@ -102,11 +102,16 @@ fn unnamed(object: &Value) -> Option<&Value> {
 fn field<'a>(object: &'a Value, name: &str) -> Result<&'a Value, String> {
     object["properties"].get(name).or_else(|| unnamed(object)).ok_or_else(|| {
         let known = object["properties"].as_object().into_iter().flatten().map(|(key, _)| key);
-        match known.min_by_key(|key| strsim::damerau_levenshtein(&key.to_lowercase(), &name.to_lowercase())) {
+        match nearest(name, known) {
             Some(nearest) => format!("has no field {name:?}: the nearest is {nearest:?}"),
             None => format!("has no field {name:?}"),
         }
     })
+}
+
+/// The known name that a misspelt one most likely means.
+pub(crate) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Option<&'a String> {
+    known.min_by_key(|key| strsim::damerau_levenshtein(&key.to_lowercase(), &name.to_lowercase()))
 }
 
 #[cfg(test)]

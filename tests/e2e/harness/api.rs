@@ -71,15 +71,6 @@ impl Reply {
 
 impl Api {
     pub fn connect(kubeconfig: &Path) -> Self {
-        Self::with(kubeconfig, |_| {})
-    }
-
-    /// Connects as the holder of `token` rather than as the kubeconfig's user.
-    pub fn with_token(kubeconfig: &Path, token: &str) -> Self {
-        Self::with(kubeconfig, |config| config.auth_info = serde_json::from_value(json!({"token": token})).unwrap())
-    }
-
-    fn with(kubeconfig: &Path, adjust: impl FnOnce(&mut kube::Config)) -> Self {
         let client = block_on(async {
             let mut config = kube::Config::from_custom_kubeconfig(
                 Kubeconfig::read_from(kubeconfig).unwrap(),
@@ -88,7 +79,6 @@ impl Api {
             .await
             .unwrap();
             config.default_retry = false;
-            adjust(&mut config);
             fencepost_cluster::client(config).unwrap()
         });
         Self { client, headers: Vec::new() }

@@ -1,0 +1,63 @@
+//! The files of test cases that `fencepost check` runs. docs/testing-guards.md gives their format.
+
+use anyhow::{Result, anyhow, bail};
+use fencepost_protocol::status::{Case, CaseResult, Guard};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    input::Document,
+    output::{Line, Tone},
+};
+
+#[derive(Serialize)]
+pub(super) struct Ran {
+    name: String,
+    place: String,
+    #[serde(flatten)]
+    result: CaseResult,
+}
+
+impl Ran {
+    pub(super) fn failed(&self) -> bool {
+        matches!(self.result, CaseResult::Failed(_))
+    }
+}
+
+/// A list of cases, or an object with `cases`.
+pub(super) fn is_suite(document: &Document) -> bool {
+    document.value["cases"].is_array() || document.value[0].get("write").is_some()
+}
+
+/// `guards` are those that the other files hold.
+pub(super) fn run(suite: &Document, guards: &[Guard]) -> Result<Vec<Ran>> {
+    let split = suite.value["kind"]["statusSubresource"] != false;
+    let named = suite.value["guard"].as_str();
+    let candidates: Vec<_> = guards.iter().filter(|guard| named.is_none_or(|name| guard.name() == name)).collect();
+    let run = |document: Document| {
+        let place = document.place("");
+        let case = Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
+        let result = match (case.own_guard(), &candidates[..]) {
+            (Some(value), _) => case.run(&document.with_value(value).status_guard()?, split),
+            (None, [guard]) => case.run(guard, split),
+            (None, _) => {
+                bail!("{place}: this case has no rules, so give its guard with -f; of several, name one with `guard:`")
+            }
+        };
+        Ok(Ran { name: case.name, place, result })
+    };
+    suite.items(if suite.value.is_array() { "" } else { "cases" }).into_iter().map(run).collect()
+}
+
+pub(super) fn lines(cases: &[Ran]) -> Vec<Line> {
+    let notable = cases.iter().filter_map(|Ran { name, place, result }| match result {
+        CaseResult::Passed => None,
+        CaseResult::Failed(why) => Some(Line(Tone::Bad, "failed", format!("{place}: {name}: {why}"))),
+        CaseResult::NotJudged(why) => Some(Line(Tone::Doubt, "not judged", format!("{place}: {name}: {why}"))),
+    });
+    let (passed, failed) = (
+        cases.iter().filter(|case| case.result == CaseResult::Passed).count(),
+        cases.iter().filter(|case| case.failed()).count(),
+    );
+    let summary = format!("{passed} passed, {failed} failed, {} not judged", cases.len() - passed - failed);
+    notable.chain((!cases.is_empty()).then_some(Line(Tone::Plain, "cases", summary))).collect()
+}

@@ -1,0 +1,208 @@
+//! `fencepost check`
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use clap::Args;
+use fencepost_protocol::{
+    User,
+    api::{self, JobGuard, Problem},
+    job,
+    registration::Served,
+    status::{Answer, Door, Facts, Guard, Violation, Write},
+};
+use kube::{api::ApiResource, core::GroupVersionKind};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::cases;
+use crate::{
+    input::{self, Document},
+    output::{self, Line, Output, Tone},
+};
+
+/// Validate guards, judge a write, or run test cases. Needs no cluster
+///
+/// A write is judged as under Enforce, whatever the guard's mode. Exits with 1 for a violation or a failed case, and
+/// with 2 for an invalid guard.
+#[derive(Args)]
+pub(crate) struct Check {
+    /// Guards and test cases: a file, a folder, or - for standard input
+    #[arg(short, long = "filename", required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The stored object
+    #[arg(long, requires = "new", value_name = "FILE")]
+    old: Option<PathBuf>,
+    /// The object as a client sends it
+    #[arg(long, requires = "old", value_name = "FILE")]
+    new: Option<PathBuf>,
+    /// Who sends it
+    #[arg(long, default_value = "", hide_default_value = true, value_name = "NAME")]
+    user: String,
+    /// A group that the sender is in
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Vec<String>,
+    /// The target's CRD, to check paths against and to tell whether it has a status subresource
+    #[arg(long, value_name = "FILE")]
+    crd: Vec<PathBuf>,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    valid: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    writes: Vec<Judgement>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cases: Vec<cases::Ran>,
+}
+
+#[derive(Serialize)]
+struct Judgement {
+    guard: String,
+    /// The code that the client would get.
+    code: u16,
+    rules: Vec<RuleVerdict>,
+    /// What would be stored instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repaired: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct RuleVerdict {
+    name: String,
+    judged: bool,
+    violations: Vec<Violation>,
+}
+
+impl Check {
+    pub(crate) fn run(self, output: &Output) -> Result<ExitCode> {
+        let crds = input::read(&self.crd)?;
+        if let Some(other) = crds.iter().find(|crd| crd.value["kind"] != "CustomResourceDefinition") {
+            bail!("{}: --crd takes only CustomResourceDefinitions", other.place("kind"));
+        }
+        let (mut report, mut guards, mut suites, mut errors) = (Report::default(), Vec::new(), Vec::new(), Vec::new());
+        for document in input::read(&self.files)? {
+            let valid = match document.value["kind"].as_str() {
+                _ if cases::is_suite(&document) => {
+                    suites.push(document);
+                    continue;
+                }
+                Some("StatusGuard") => status_guard(&document, &crds).map(|guard| guards.push(guard.enforcing())),
+                Some("JobGuard") => api::decode::<JobGuard>(&document.value)
+                    .and_then(|guard| job::Guard::compile(&guard))
+                    .map(drop)
+                    .map_err(|problems| document.error(&problems)),
+                Some(_)
+                    if document.value["apiVersion"]
+                        .as_str()
+                        .is_some_and(|version| !version.starts_with("fencepost")) =>
+                {
+                    continue;
+                }
+                _ => Err(anyhow!("{}: kind must be StatusGuard or JobGuard", document.place("kind"))),
+            };
+            match valid {
+                Ok(()) => report.valid.push(
+                    [&document.value["kind"], &document.value["metadata"]["name"]]
+                        .map(|text| text.as_str().unwrap_or_default())
+                        .join(" "),
+                ),
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        ensure!(errors.is_empty(), errors.join("\n"));
+        ensure!(!report.valid.is_empty() || !suites.is_empty(), "there is no guard and no test case in these files");
+        for suite in &suites {
+            report.cases.extend(cases::run(suite, &guards)?);
+        }
+        if let Some((old, new)) = self.old.as_ref().zip(self.new.as_ref()) {
+            let user = User { username: self.user, groups: self.groups, ..User::default() };
+            report.writes = judge(&guards, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
+        }
+        output.emit(&report, report.lines()?)?;
+        let violated = report.writes.iter().flat_map(|write| &write.rules).any(|rule| !rule.violations.is_empty());
+        Ok(output::exit(!violated && !report.cases.iter().any(cases::Ran::failed)))
+    }
+}
+
+fn crd_of<'a>(guard: &Guard, crds: &'a [Document]) -> Option<&'a Value> {
+    crds.iter().map(|crd| &crd.value).find(|crd| crd["metadata"]["name"] == guard.spec().target.to_string())
+}
+
+fn status_guard(document: &Document, crds: &[Document]) -> Result<Guard> {
+    let guard = document.status_guard()?;
+    let Some(served) = crd_of(&guard, crds).map(Served::of_crd) else { return Ok(guard) };
+    let Err(fault) = served.versions_for(&guard) else { return Ok(guard) };
+    let problems = served
+        .versions
+        .iter()
+        .map(|version| guard.check_paths(&version.schema))
+        .filter(|problems| !problems.is_empty())
+        .min_by_key(Vec::len);
+    Err(document
+        .error(&problems.unwrap_or_else(|| vec![Problem { field: "spec.target".to_owned(), message: fault.message }])))
+}
+
+fn judge(guards: &[Guard], crds: &[Document], old: &Document, mut new: Value, user: User) -> Result<Vec<Judgement>> {
+    let api_version = old.value["apiVersion"].as_str().unwrap_or_default();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let targets = |guard: &&Guard| {
+        let (Some(kind), target) = (old.value["kind"].as_str(), &guard.spec().target) else { return true };
+        let guessed = || ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural == target.resource;
+        target.group == group && crd_of(guard, crds).map_or_else(guessed, |crd| crd["spec"]["names"]["kind"] == kind)
+    };
+    let guards: Vec<_> = guards
+        .iter()
+        .filter(targets)
+        .filter(|guard| guard.selects(&old.value, None) || guard.selects(&new, None))
+        .collect();
+    let Some(first) = guards.first() else {
+        bail!(
+            "{}: no StatusGuard targets and selects this object; if its plural is irregular, give --crd",
+            old.place("kind")
+        )
+    };
+    let split = crd_of(first, crds).map(|crd| Served::of_crd(crd).shape().split.iter().any(|split| split == version));
+    // Two saved versions differ in this, and the API server would refuse the write for that alone.
+    new["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
+    let write = Write::new(Door::between(&old.value, &new, split), user, Some(old.value.clone()), new);
+
+    let judgement = |guard: &Guard| {
+        let verdict = guard.judge(&write, None, &Facts::default());
+        let rule = |rule: &api::RuleSpec| RuleVerdict {
+            name: rule.name.clone(),
+            judged: !rule.needs_lease() && verdict.unjudged.iter().all(|unjudged| unjudged.rule != rule.name),
+            violations: verdict.violations.iter().filter(|violation| violation.rule == rule.name).cloned().collect(),
+        };
+        let rules = guard.spec().rules.iter().map(rule).collect();
+        let (code, repaired) = match verdict.answer {
+            Answer::Deny(refusal) => (refusal.reason.code(), None),
+            Answer::Amend(amended) => (200, Some(amended).filter(|_| guard.spec().target.to_string() != "secrets")),
+            Answer::Allow => (200, None),
+        };
+        Judgement { guard: guard.name().to_owned(), code, rules, repaired }
+    };
+    Ok(guards.into_iter().map(judgement).collect())
+}
+
+impl Report {
+    fn lines(&self) -> Result<Vec<Line>> {
+        let mut lines: Vec<_> = self.valid.iter().map(|guard| Line(Tone::Good, "valid", guard.clone())).collect();
+        for Judgement { guard, code, rules, repaired } in &self.writes {
+            for RuleVerdict { name, judged, violations } in rules {
+                let rule = format!("StatusGuard {guard:?}, rule {name:?}");
+                lines.extend(
+                    violations.iter().map(|violation| Line(Tone::Bad, violation.consequence(), violation.to_string())),
+                );
+                lines.extend((!judged).then(|| Line(Tone::Doubt, "not judged", format!("{rule} needs a live read"))));
+                lines.extend((*judged && violations.is_empty()).then_some(Line(Tone::Good, "passed", rule)));
+            }
+            let stores = if repaired.is_some() { ", and this is stored:" } else { "" };
+            lines.push(Line(Tone::Plain, "answer", format!("{code} from StatusGuard {guard:?}{stores}")));
+            let repaired = repaired.as_ref().map(serde_saphyr::to_string).transpose()?.unwrap_or_default();
+            lines.extend(repaired.lines().map(|line| Line(Tone::Plain, "", line.to_owned())));
+        }
+        lines.extend(cases::lines(&self.cases));
+        Ok(lines)
+    }
+}

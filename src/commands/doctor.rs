@@ -1,0 +1,274 @@
+//! `fencepost doctor`
+
+use std::{
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use clap::Args;
+use fencepost_cluster::{Cluster, Doing};
+use fencepost_controller::Authority;
+use fencepost_protocol::{
+    User,
+    api::{self, GuardStatus, JobGuard, StatusGuard, Truth},
+    job::{Explanation, Job, Presence},
+    names,
+};
+use fencepost_webhook::Webhook;
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        apps::v1::Deployment,
+        batch::v1 as batch,
+        core::v1::Secret,
+    },
+    jiff::Timestamp,
+};
+use kube::{
+    ResourceExt,
+    api::{ListParams, ObjectMeta, PostParams},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    connection::Connection,
+    output::{self, Line, Output, Tone},
+};
+
+const REINSTALL: &str = "Install again: `helm upgrade --install`, or `fencepost manifests | kubectl apply -f -`.";
+const LOGS: &str = "Check that the controller runs, and read its log: `kubectl logs deploy/fencepost-controller` in Fencepost's namespace.";
+const EXPIRY_WARNING: Duration = Duration::from_hours(7 * 24);
+
+/// Check the whole chain, from the API server to stuck Jobs, and give the fix for each finding
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// How long a Job may wait for the controller before it counts as stuck
+    #[arg(long, default_value = "1m", value_parser = super::controller::duration, value_name = "DURATION")]
+    stuck_after: Duration,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    problem: String,
+    fix: String,
+}
+
+fn finding(problem: String, fix: &str) -> Finding {
+    Finding { problem, fix: fix.to_owned() }
+}
+
+type Findings = fencepost_cluster::Result<Vec<Finding>>;
+
+impl Doctor {
+    pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
+        let (cluster, _) = connection.open().await?;
+        let mut checks = vec![("installation", installation(&cluster).await)];
+        // Without it, every other check would only say the same again.
+        if checks[0].1.as_ref().is_ok_and(Vec::is_empty) {
+            let (webhook, certificates, pods, guards, jobs) = tokio::join!(
+                webhook(&cluster),
+                certificates(&cluster),
+                pods(&cluster),
+                guards(&cluster),
+                jobs(&cluster, self.stuck_after)
+            );
+            checks.extend([
+                ("the API server reaches the webhook", webhook),
+                ("certificates and key", certificates),
+                ("pods and their RBAC", pods),
+                ("guards", guards),
+                ("Jobs", jobs),
+            ]);
+        }
+        let (mut lines, mut report, mut fine) = (Vec::new(), Vec::new(), true);
+        for (check, result) in checks {
+            let findings =
+                result.unwrap_or_else(|error| vec![finding(error.to_string(), "Run doctor as a cluster admin.")]);
+            fine &= findings.is_empty();
+            lines.extend(findings.is_empty().then(|| Line(Tone::Good, "ok", check.to_owned())));
+            lines.extend(findings.iter().flat_map(|it| {
+                [
+                    Line(Tone::Bad, "problem", format!("{check}: {}", it.problem)),
+                    Line(Tone::Doubt, "fix", it.fix.clone()),
+                ]
+            }));
+            report.push(json!({"check": check, "findings": findings}));
+        }
+        output.emit(&report, lines)?;
+        Ok(output::exit(fine))
+    }
+}
+
+/// The CA bundle of each configuration: `None` if the configuration is missing, and empty if it has no entries.
+async fn bundles(cluster: &Cluster) -> fencepost_cluster::Result<[(&'static str, Option<Vec<u8>>); 2]> {
+    let mutating = cluster
+        .all::<MutatingWebhookConfiguration>()
+        .get_opt(names::CONFIGURATION)
+        .await
+        .doing("read the webhook configurations")?;
+    let validating = cluster
+        .all::<ValidatingWebhookConfiguration>()
+        .get_opt(names::CONFIGURATION)
+        .await
+        .doing("read the webhook configurations")?;
+    let mutating = mutating.map(|it| it.webhooks.into_iter().flatten().find_map(|entry| entry.client_config.ca_bundle));
+    let validating =
+        validating.map(|it| it.webhooks.into_iter().flatten().find_map(|entry| entry.client_config.ca_bundle));
+    Ok([("Mutating", mutating), ("Validating", validating)]
+        .map(|(phase, bundle)| (phase, bundle.map(|bundle| bundle.unwrap_or_default().0))))
+}
+
+async fn installation(cluster: &Cluster) -> Findings {
+    let mut findings = Vec::new();
+    for name in api::crds().iter().map(ResourceExt::name_any) {
+        findings.extend(
+            cluster.resolve(&name).await?.is_empty().then(|| finding(format!("the CRD {name} is missing"), REINSTALL)),
+        );
+    }
+    for (phase, bundle) in bundles(cluster).await? {
+        match bundle {
+            None => findings
+                .push(finding(format!("the {phase}WebhookConfiguration is missing, so nothing is guarded"), REINSTALL)),
+            Some(bundle) if bundle.is_empty() => {
+                findings.push(finding(format!("the {phase}WebhookConfiguration is empty, so nothing is guarded"), LOGS))
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(findings)
+}
+
+/// Sends, as a dry run, a guard that only the webhook can find fault with.
+async fn webhook(cluster: &Cluster) -> Findings {
+    let spec = serde_json::from_value(json!({"mode": "Audit", "owner": {"kind": "probe"}}))
+        .map_err(kube::Error::SerdeError)
+        .doing("build a probe")?;
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    let fix = "Check that the webhook's pods are ready, and that no firewall or NetworkPolicy keeps the API server from their port 10250. \
+               To unblock writes at once, run `fencepost cleanup`.";
+    match cluster
+        .all()
+        .create(&params, &JobGuard::new("fencepost-doctor", spec))
+        .await
+        .doing("send a dry run through the webhook")
+    {
+        Err(error) if error.has_code(422) => Ok(Vec::new()),
+        Err(error) if error.has_code(403) => Err(error),
+        Err(error) => Ok(vec![finding(error.to_string(), fix)]),
+        Ok(_) => {
+            Ok(vec![finding("the API server admitted an invalid guard without asking the webhook".to_owned(), LOGS)])
+        }
+    }
+}
+
+async fn certificates(cluster: &Cluster) -> Findings {
+    let secrets = cluster.api::<Secret>(&cluster.namespace);
+    let tls = secrets
+        .get_opt(names::TLS_SECRET)
+        .await
+        .doing("read the serving certificate")?
+        .and_then(|secret| secret.data?.remove("tls.crt"));
+    let [(_, ca), _] = bundles(cluster).await?;
+    let mut findings = Vec::new();
+    for (what, pem) in [("the CA", ca), ("the serving certificate", tls.map(|pem| pem.0))] {
+        let expiring = pem.is_some_and(|pem| {
+            fencepost_certs::expiry(&pem).is_none_or(|end| end < SystemTime::now() + EXPIRY_WARNING)
+        });
+        let fix = format!(
+            "Renew it. If the controller issues it, check that it runs, and delete the Secret {}.",
+            names::TLS_SECRET
+        );
+        findings.extend(expiring.then(|| finding(format!("{what} is unreadable, or expires within a week"), &fix)));
+    }
+    let key = secrets.get_metadata_opt(names::KEY_SECRET).await.doing("look for the hash key")?;
+    let fix = "Restore it from a backup, or let the controller make a new one. If Fencepost is elsewhere, give --fencepost-namespace.";
+    findings.extend(
+        key.is_none()
+            .then(|| finding(format!("the Secret {}/{} is missing", cluster.namespace, names::KEY_SECRET), fix)),
+    );
+    Ok(findings)
+}
+
+/// There are none under `run --local`.
+async fn pods(cluster: &Cluster) -> Findings {
+    let namespace = &cluster.namespace;
+    let authority = Authority::Secret(names::TLS_SECRET.to_owned());
+    let mut findings = Vec::new();
+    for (name, permissions) in [
+        ("fencepost-webhook", Webhook::permissions(namespace, Some(names::TLS_SECRET))),
+        ("fencepost-controller", fencepost_controller::permissions(namespace, &authority)),
+    ] {
+        let Some(deployment) =
+            cluster.api::<Deployment>(namespace).get_opt(name).await.doing("read Fencepost's Deployments")?
+        else {
+            continue;
+        };
+        let ready = deployment.status.and_then(|status| status.ready_replicas).unwrap_or_default();
+        let wanted = deployment.spec.and_then(|spec| spec.replicas).unwrap_or(1).max(1);
+        let fix =
+            format!("See `kubectl describe pods -n {namespace}` and `kubectl logs deploy/{name} -n {namespace}`.");
+        findings.extend((ready < wanted).then(|| finding(format!("{name} has {ready} of {wanted} pods ready"), &fix)));
+        let groups = vec![
+            "system:authenticated".to_owned(),
+            "system:serviceaccounts".to_owned(),
+            format!("system:serviceaccounts:{namespace}"),
+        ];
+        let account = User { username: format!("system:serviceaccount:{namespace}:{name}"), groups, ..User::default() };
+        for permission in permissions {
+            findings.extend(
+                (!cluster.allows(&account, &permission).await?)
+                    .then(|| finding(format!("{name} may not {permission}"), REINSTALL)),
+            );
+        }
+    }
+    Ok(findings)
+}
+
+async fn guards(cluster: &Cluster) -> Findings {
+    let check = |kind: &str, metadata: ObjectMeta, status: Option<GuardStatus>| {
+        let (name, status) = (format!("{kind} {}", metadata.name.unwrap_or_default()), status.unwrap_or_default());
+        match status.conditions.first().filter(|_| status.observed_generation == metadata.generation) {
+            None => Some(finding(format!("the controller has not registered {name} as it is now"), LOGS)),
+            Some(ready) => (ready.status != Truth::True)
+                .then(|| finding(format!("{name} is not Ready: {}", ready.reason), &ready.message)),
+        }
+    };
+    let status = cluster.all::<StatusGuard>().list(&ListParams::default()).await.doing("list StatusGuards")?;
+    let jobs = cluster.all::<JobGuard>().list(&ListParams::default()).await.doing("list JobGuards")?;
+    let status = status.into_iter().filter_map(|guard| check("StatusGuard", guard.metadata, guard.status));
+    Ok(status.chain(jobs.into_iter().filter_map(|guard| check("JobGuard", guard.metadata, guard.status))).collect())
+}
+
+/// A Job that waits for approval, or for its turn, is not stuck.
+async fn jobs(cluster: &Cluster, patience: Duration) -> Findings {
+    let jobs = cluster
+        .all::<batch::Job>()
+        .list(&ListParams::default().labels(names::CONFIG_HASH))
+        .await
+        .doing("list stamped Jobs")?;
+    let long_ago = |time: Timestamp| Timestamp::now().duration_since(time).unsigned_abs() >= patience;
+    let stuck = jobs
+        .into_iter()
+        .filter(|object| cluster.may_guard(&object.namespace().unwrap_or_default()))
+        .filter_map(|object| {
+            let (job, namespace) = (Job::read(&json!(object))?, object.namespace()?);
+            let name = format!("Job {namespace}/{}", job.name);
+            let ended = object.metadata.deletion_timestamp.as_ref().map(|time| time.0).or(job.progress.finished_at());
+            if ended.is_some_and(long_ago) && object.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER)
+            {
+                return Some(finding(format!("{name} has ended, and still has Fencepost's finalizer"), LOGS));
+            }
+            let what =
+                job.stamp.waiting_for.as_ref().filter(|what| *what != "approval" && !what.starts_with("jobs/"))?;
+            let fix = if ["claim", "pin", "hash-key"].contains(&what.as_str()) {
+                LOGS.to_owned()
+            } else {
+                Explanation::of_job(&job, None, &namespace).next.concat()
+            };
+            (job.presence == Presence::Live && long_ago(job.stamp.stamped_at))
+                .then(|| finding(format!("{name} is waiting for {what}"), &fix))
+        });
+    Ok(stuck.collect())
+}

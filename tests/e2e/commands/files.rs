@@ -1,0 +1,154 @@
+//! `check` and `suggest`, which need no cluster.
+
+use std::fs;
+
+use super::{Ran, offline};
+use crate::harness::{repository, yaml};
+
+const GUARD: &str = "apiVersion: fencepost.dev/v1alpha1
+kind: StatusGuard
+metadata: {name: widgets}
+spec:
+  target: {group: example.com, resource: widgets}
+  mode: Warn
+  rules:
+  - name: latch
+    transitions: {path: /status/phase, terminal: [Done]}
+  - name: kept
+    freeze: {path: /status/hash}
+    when: [{path: /status/ready, operator: In, values: ['True']}]
+    action: Repair
+  - {name: fresh, fence: {}}
+";
+
+const CRD: &str =
+    "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+  spec: {group: example.com, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, properties: {status: {type: object, required: [ready], properties: {
+      observedGeneration: {type: integer}, ready: {type: string}, hashes: {type: string},
+      phase: {type: string, enum: [Running, Completed, Failed]},
+      conditions: {type: array, items: {type: object, properties: {
+        type: {type: string}, observedGeneration: {type: integer}, lastTransitionTime: {type: string}}}}}}}}}}]}}";
+
+/// Runs a command with each of `files` written to a file, and given after its flag.
+fn with_files(command: &str, files: &[(&str, &[u8])], more: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let mut arguments = vec![command.to_owned()];
+    for (index, (flag, content)) in files.iter().enumerate() {
+        let path = folder.path().join(format!("{index}.yaml"));
+        fs::write(&path, content).unwrap();
+        arguments.extend([(*flag).to_owned(), path.display().to_string()]);
+    }
+    offline(&arguments.iter().map(String::as_str).chain(more.iter().copied()).collect::<Vec<_>>())
+}
+
+fn check(guard: &[u8]) -> Ran {
+    with_files("check", &[("-f", guard)], &[])
+}
+
+#[test]
+fn a_guard_reads_the_same_however_it_was_saved() {
+    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{GUARD}").encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let stored = GUARD.replace("{name: widgets}", "{name: widgets, uid: a, creationTimestamp: '2026-01-01T00:00:00Z'}")
+        + "status: {observedGeneration: 1}";
+    for saved in [
+        format!("\u{feff}# A comment\n---\n{GUARD}---\n# Another\n---\n{{apiVersion: v1, kind: Namespace}}")
+            .replace('\n', "\r\n")
+            .into_bytes(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        serde_json::to_string_pretty(&serde_json::json!({"kind": "List", "items": [yaml(&stored)]}))
+            .unwrap()
+            .replace("  ", "\t")
+            .into_bytes(),
+        GUARD
+            .replace("{name: widgets}", "{name: &name widgets}")
+            .replace("resource: widgets", "resource: *name")
+            .into_bytes(),
+    ] {
+        assert_eq!(check(&saved).says(0, &[]).text, check(GUARD.as_bytes()).says(0, &["StatusGuard widgets"]).text);
+    }
+}
+
+#[test]
+fn an_error_names_the_file_the_line_and_the_cause() {
+    for (right, wrong, expected) in [
+        ("['True']", "[True]", "0.yaml:12: spec.rules[1].when[0].values[0]: YAML reads this as a boolean"),
+        ("    action:", "    acton:", "0.yaml:13: spec.rules[1].acton: unknown field: did you mean \"action\"?"),
+        ("mode: Warn", "mode: warn", "0.yaml:6: spec.mode: \"warn\" is not one of Enforce, Warn, Audit"),
+        ("  mode: Warn\n", "", "0.yaml:4: spec.mode: this field is required"),
+        (
+            "/status/phase",
+            ".status.phase",
+            "0.yaml:9: spec.rules[0].transitions.path: \".status.phase\" is not a JSON Pointer",
+        ),
+        ("[Done]}", "[Done}", "0.yaml:9: "),
+        ("kind: StatusGuard", "kind: StatusGard", "0.yaml:2: kind must be"),
+    ] {
+        check(GUARD.replace(right, wrong).as_bytes()).says(2, &[expected]);
+    }
+    check(b"name: caf\xe9").says(2, &["save it as UTF-8"]);
+    check(b"# nothing").says(2, &["holds no YAML or JSON document"]);
+    with_files("check", &[("-f", GUARD.as_bytes()), ("--crd", CRD.as_bytes())], &[])
+        .says(2, &["0.yaml:10: spec.rules[1]: /status/hash cannot exist", "\"hashes\""]);
+}
+
+#[test]
+fn a_write_is_judged_rule_by_rule() {
+    let judge = |new: &str, more: &[&str]| {
+        let object = |rest: &str| format!("{{apiVersion: example.com/v1, kind: Widget, {rest}}}");
+        let old =
+            object("metadata: {namespace: a, resourceVersion: '1'}, status: {phase: Done, hash: a, ready: 'True'}");
+        with_files(
+            "check",
+            &[("-f", GUARD.as_bytes()), ("--old", old.as_bytes()), ("--new", object(new).as_bytes())],
+            more,
+        )
+    };
+    judge("metadata: {namespace: a}, status: {phase: Done}", &[]).says(0, &["passed", "200"]);
+    judge("metadata: {namespace: a, resourceVersion: '2'}, status: {phase: New}", &[])
+        .says(1, &["refused", r#"(stored "Done", sent "New")"#, "409"]);
+    let repaired =
+        judge("metadata: {namespace: a}, status: {phase: Done, hash: b, ready: 'True', n: 1}", &["-o", "json"]);
+    assert_eq!(
+        repaired.says(1, &[]).json()["writes"][0]["repaired"]["status"],
+        yaml("{phase: Done, hash: a, ready: 'True', n: 1}")
+    );
+    judge("metadata: {namespace: a, annotations: {fencepost.dev/read-from: secrets/a@1}}, status: {phase: Done}", &[])
+        .says(0, &["not judged"]);
+}
+
+#[test]
+fn offline_cases_end_as_they_do_through_the_api_server() {
+    offline(&["check", "-f", "tests/cases/status.yaml"]).says(0, &["28 passed, 0 failed, 1 not judged"]);
+    for file in repository("manifests/guards")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+    {
+        offline(&["check", "-f", &format!("manifests/guards/{file}"), "-f", &format!("tests/cases/guards/{file}")])
+            .says(0, &[" 0 failed"]);
+    }
+    let wrong =
+        b"cases:\n- {name: wrong, stored: {status: {phase: Done}}, write: {status: {phase: New}}, expect: lands}";
+    with_files("check", &[("-f", GUARD.as_bytes()), ("-f", wrong)], &[])
+        .says(1, &["1.yaml:2: wrong: the write is refused"]);
+    offline(&["check", "-f", "manifests/examples"]).says(0, &["JobGuard firmware"]);
+}
+
+#[test]
+fn a_suggested_guard_fits_its_schema_and_points_out_hazards() {
+    let suggested = with_files("suggest", &[("-f", CRD.as_bytes())], &[]);
+    suggested.says(
+        0,
+        &[
+            "no status subresource",
+            "status requires ready",
+            "mode: Warn",
+            r#"["Completed","Failed"]"#,
+            "(type)/observedGeneration",
+            "(type)/lastTransitionTime",
+        ],
+    );
+    with_files("check", &[("-f", suggested.text.as_bytes()), ("--crd", CRD.as_bytes())], &[]).says(0, &["valid"]);
+}
