@@ -12,7 +12,7 @@ VENV = target/clients/venv
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
-.PHONY: image manifests reference lint lint-clients
+.PHONY: bench image manifests reference lint lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -61,6 +61,11 @@ manifests:
 
 test-model:
 	cargo test --locked --config profile.dev.package.fencepost-protocol.opt-level=2 --workspace --lib -- --ignored --nocapture model::
+
+# The API server speaks HTTP/1.1 to a Service, but HTTP/2 to a loopback URL unless DISABLE_HTTP2 is set.
+bench:
+	$(WITH_TOOLS) DISABLE_HTTP2=1 cargo test --locked --release --workspace --test e2e -- \
+		--ignored --nocapture --quiet --test-threads=1 bench::$(ONLY)
 
 lint: lint-clients
 	cargo fmt --all --check

@@ -2,6 +2,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 #![allow(unreachable_pub, reason = "nothing in a test binary is reachable")]
 
+#[path = "../bench/mod.rs"]
+mod bench;
 mod clients;
 mod commands;
 mod failures;

@@ -8,7 +8,8 @@ use std::{
 use futures::{AsyncBufReadExt, StreamExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
-use tokio::{runtime::Runtime, task::JoinHandle};
+use tokio::runtime::Runtime;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{items, until};
 
@@ -173,25 +174,30 @@ impl Api {
 
     /// Records every version that the objects of a collection have from now on.
     pub fn record(&self, collection: &str) -> History {
+        let events = Arc::<Mutex<Vec<Value>>>::default();
+        let sink = events.clone();
+        History { events, _watch: self.watch(collection, move |event| sink.lock().unwrap().push(event)) }
+    }
+
+    /// Hands each event of a collection to `sink` as it arrives, from now on.
+    pub fn watch(&self, collection: &str, mut sink: impl FnMut(Value) + Send + 'static) -> AbortOnDropHandle<()> {
         let from =
             self.get(&format!("{collection}?limit=1"))["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
         let request =
             self.request("GET", &format!("{collection}?watch=1&resourceVersion={from}")).body(Vec::new()).unwrap();
-        let (client, events) = (self.client.clone(), Arc::<Mutex<Vec<Value>>>::default());
-        let sink = events.clone();
-        let task = RUNTIME.spawn(async move {
+        let client = self.client.clone();
+        AbortOnDropHandle::new(RUNTIME.spawn(async move {
             let mut lines = std::pin::pin!(client.request_stream(request).await.unwrap().lines());
             while let Some(Ok(line)) = lines.next().await {
-                sink.lock().unwrap().push(serde_json::from_str(&line).unwrap());
+                sink(serde_json::from_str(&line).unwrap());
             }
-        });
-        History { events, task }
+        }))
     }
 }
 
 pub struct History {
     events: Arc<Mutex<Vec<Value>>>,
-    task: JoinHandle<()>,
+    _watch: AbortOnDropHandle<()>,
 }
 
 impl History {
@@ -207,11 +213,5 @@ impl History {
 
     pub fn up_to_deletion(&self) -> Vec<Value> {
         self.up_to(|event| event["type"] == "DELETED")
-    }
-}
-
-impl Drop for History {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }

@@ -1,0 +1,86 @@
+//! The peak resident memory of the webhook and of the controller, each in a process of its own.
+
+use serde_json::{Value, json};
+
+use super::{
+    jobs::start_all,
+    measure::{flood, heading, in_parallel, peak_memory},
+    subjects::{RULES, Subject, job_space},
+};
+use crate::harness::{Cluster, Options, condition};
+
+const GUARDS: usize = 100;
+const RECORDS: usize = 1000;
+const BYSTANDERS: usize = 10_000;
+
+#[test]
+#[ignore = "a benchmark: run `make bench`"]
+fn webhook() {
+    heading("The webhook's memory");
+    let cluster = Cluster::start(Options::default());
+    let [webhook, controller] = cluster.install_by_url();
+    let webhook = cluster.spawn_all(&webhook);
+    let space = cluster.space("bench");
+    let subject = Subject::new(&space, "Reviewed");
+    let first = cluster.spawn_all(&controller).ready();
+    let webhook = webhook.ready();
+    cluster.await_webhook();
+    println!("with no guard: {}", peak_memory(&webhook.process));
+
+    // A running controller would register the guards one by one, which takes the API server much longer.
+    drop(first);
+    let guards: Vec<_> = (0..GUARDS).map(|_| subject.guard(&space, RULES)).collect();
+    let _controller = cluster.spawn_all(&controller).ready();
+    space.in_force(&guards);
+    let entries = subject.entries(&cluster, "validating");
+    assert_eq!(entries.len(), GUARDS);
+
+    let review = subject.review(&space);
+    flood(&entries.iter().collect::<Vec<_>>(), &review, 500);
+    subject.try_stale().refused("Conflict", "not-older");
+    println!("with {GUARDS} guards, and 500 reviews on a connection for each: {}", peak_memory(&webhook.process));
+}
+
+#[test]
+#[ignore = "a benchmark: run `make bench`"]
+fn controller() {
+    heading("The controller's memory");
+    let cluster = Cluster::start(Options::default());
+    let [webhook, arguments] = cluster.install_by_url();
+    let (webhook, controller) = (cluster.spawn_all(&webhook), cluster.spawn_all(&arguments).ready());
+    let _webhook = webhook.ready();
+    cluster.await_webhook();
+    let (space, bystanders) = (job_space(&cluster, "guarded"), cluster.space("bystanders"));
+    space.job_guard("config: {kinds: [ConfigMap, Secret]}");
+    println!("with no Job: {}", peak_memory(&controller.process));
+
+    // The controller watches Secrets only once a Job reads one.
+    let secret = space.create("secrets", "key", &json!({"stringData": {"key": "1"}}));
+    let reader = "spec: {template: {spec: {volumes: [{name: key, secret: {secretName: key}}]}}}";
+    let reader = space.job("reader", reader);
+    start_all(&space, RECORDS - 1);
+    in_parallel(BYSTANDERS, |index| {
+        for (resource, field) in [("configmaps", "data"), ("secrets", "stringData")] {
+            let object = json!({"metadata": {"name": format!("other-{index}")}, field: {"key": "x".repeat(1000)}});
+            cluster.admin.post(&bystanders.url(resource), &object).ok();
+        }
+    });
+    let follows = |value: &str| {
+        let plan = |record: &Value| record["status"]["planHash"].clone();
+        let before = plan(&reader.record.when("has a plan", |record| !condition(record, "UpToDate").is_null()));
+        secret.write(&json!({"stringData": {"key": value}})).ok();
+        reader.record.when("shows the new Secret", |record| plan(record) != before);
+    };
+    follows("2");
+    assert_eq!(space.api.list(&space.url("jobrecords")).len(), RECORDS);
+    println!(
+        "with {RECORDS} Jobs and their records, {BYSTANDERS} ConfigMaps and as many Secrets: {}",
+        peak_memory(&controller.process)
+    );
+
+    drop(controller);
+    let controller = cluster.spawn_all(&arguments).ready();
+    follows("3");
+    follows("4");
+    println!("after a restart among them: {}", peak_memory(&controller.process));
+}

@@ -1,0 +1,13 @@
+//! Benchmarks: `make bench` runs them, and docs/performance.md holds their figures.
+//!
+//! They assert that each arm does the work that it stands for, and never how long that takes.
+
+mod chart;
+mod direct;
+mod growth;
+mod jobs;
+mod measure;
+mod memory;
+mod peers;
+mod status_writes;
+mod subjects;
