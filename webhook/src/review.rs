@@ -61,8 +61,11 @@ enum Operation {
 #[derive(Clone, Copy)]
 pub(crate) enum Part<'a> {
     All,
-    /// These top-level fields, without `managedFields`.
-    Fields(&'a BTreeSet<String>),
+    /// These top-level fields, without `managedFields`. Of the status, only the fields in `status` if that is given.
+    Fields {
+        top: &'a BTreeSet<String>,
+        status: Option<&'a BTreeSet<&'a str>>,
+    },
 }
 
 impl<'a> Request<'a> {
@@ -106,14 +109,35 @@ fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
 }
 
 fn parse(raw: &RawValue, part: Part<'_>) -> serde_json::Result<Value> {
-    Object { part, is_metadata: false }.deserialize(&mut serde_json::Deserializer::from_str(raw.get()))
+    Object::Root(part).deserialize(&mut serde_json::Deserializer::from_str(raw.get()))
 }
 
 /// Parses a JSON object, and skips what is not wanted without building it.
 #[derive(Clone, Copy)]
-struct Object<'a> {
-    part: Part<'a>,
-    is_metadata: bool,
+enum Object<'a> {
+    Root(Part<'a>),
+    Metadata(Part<'a>),
+    Status(&'a BTreeSet<&'a str>),
+}
+
+impl Object<'_> {
+    fn wants(self, key: &str) -> bool {
+        match self {
+            Self::Root(Part::All) | Self::Metadata(Part::All) => true,
+            Self::Root(Part::Fields { top, .. }) => top.contains(key),
+            Self::Metadata(Part::Fields { .. }) => key != "managedFields",
+            Self::Status(fields) => fields.contains(key),
+        }
+    }
+
+    /// How to parse a field that is not simply taken whole.
+    fn within(self, key: &str) -> Option<Self> {
+        match (self, key) {
+            (Self::Root(part), "metadata") => Some(Self::Metadata(part)),
+            (Self::Root(Part::Fields { status, .. }), "status") => status.map(Self::Status),
+            _ => None,
+        }
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for Object<'_> {
@@ -134,15 +158,10 @@ impl<'de> Visitor<'de> for Object<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
         while let Some(key) = fields.next_key::<String>()? {
-            let wanted = match self.part {
-                Part::All => true,
-                Part::Fields(_) if self.is_metadata => key != "managedFields",
-                Part::Fields(wanted) => wanted.contains(&key),
-            };
-            if !wanted {
+            if !self.wants(&key) {
                 fields.next_value::<IgnoredAny>()?;
-            } else if key == "metadata" && !self.is_metadata {
-                object.insert(key, fields.next_value_seed(Self { is_metadata: true, ..self })?);
+            } else if let Some(inner) = self.within(&key) {
+                object.insert(key, fields.next_value_seed(inner)?);
             } else {
                 object.insert(key, fields.next_value()?);
             }

@@ -73,6 +73,14 @@ impl Path {
         }
     }
 
+    /// The field of its root that the path lies in, if it lies in just one.
+    pub(crate) fn second_key(&self) -> Option<&str> {
+        match self.tokens.get(1) {
+            Some(Token::Key(key)) => Some(key),
+            _ => None,
+        }
+    }
+
     pub(crate) fn in_status(&self) -> bool {
         self.root() == "status"
     }

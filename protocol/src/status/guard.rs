@@ -108,6 +108,15 @@ impl Guard {
         self.fields.as_ref()
     }
 
+    /// The fields of the status that the rules of one phase read. `None` means all.
+    pub fn status_fields(&self, phase: Phase) -> Option<BTreeSet<&str>> {
+        let due = || self.rules.iter().filter(|rule| rule.phase == phase);
+        if !due().all(|rule| rule.check.keeps_to_its_paths()) {
+            return None;
+        }
+        due().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
+    }
+
     /// Finds the paths that no object of this schema can hold.
     pub fn check_paths(&self, schema: &Schema) -> Vec<Problem> {
         let rules = self.rules.iter().enumerate();

@@ -108,7 +108,7 @@ impl fmt::Display for Violation {
 }
 
 impl Guard {
-    /// Whether a write is sure to pass untouched, going by its [`Self::fields`] alone.
+    /// Whether a write is sure to pass untouched, going by its [`Self::fields`] and [`Self::status_fields`] alone.
     pub fn passes_in_part(&self, write: &Write, phase: Phase) -> bool {
         // Both of these depend on whether anything at all changes.
         let needs_all = write.carried.read_from.is_some() || write.only_removes_finalizers();

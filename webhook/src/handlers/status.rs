@@ -33,16 +33,18 @@ pub(crate) async fn judge(
     let Some(guard) = guard.filter(|guard| aimed(guard)) else { return Ok(Reply::default()) };
 
     let door = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
+    let status_fields = guard.status_fields(phase);
     let read = |part| {
         Ok::<_, Trouble>(Write::new(door, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
     };
     let mut facts = Facts::default();
     // Most writes are healthy, and the few fields that the rules read are enough to see that.
-    if let Some(fields) = guard.fields() {
-        let write = read(Part::Fields(fields))?;
-        if guard.passes_in_part(&write, phase) {
-            return Ok(Reply::default());
-        }
+    // What cannot be read in part, such as a status that is no object, is left to the full reading.
+    if let Some(top) = guard.fields()
+        && let Ok(write) = read(Part::Fields { top, status: status_fields.as_ref() })
+        && guard.passes_in_part(&write, phase)
+    {
+        return Ok(Reply::default());
     }
 
     let write = read(Part::All)?;

@@ -91,6 +91,10 @@ impl Check for Observed {
         cel::bind("g", &cel::get("oldObject", &["metadata", "generation"]), &suspect)
     }
 
+    fn keeps_to_its_paths(&self) -> bool {
+        !self.current
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
     }

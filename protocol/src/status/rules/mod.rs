@@ -33,6 +33,11 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
     /// The paths that it judges, and that a repair edits.
     fn paths(&self) -> &[Path];
 
+    /// Whether it reads nothing of the status but what its paths hold.
+    fn keeps_to_its_paths(&self) -> bool {
+        false
+    }
+
     /// A path that it only compares with.
     fn consults(&self) -> Option<&Path> {
         None

@@ -42,6 +42,10 @@ impl Check for Rising {
         builder.any_entry(&self.0, &format!("o != null && !(({ordered}) && o <= n)"))
     }
 
+    fn keeps_to_its_paths(&self) -> bool {
+        true
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.0)
     }

@@ -85,6 +85,10 @@ impl Check for Machine {
         builder.any_entry(&self.path, &cel::bind("f", r#"o == null ? dyn("") : o"#, &leaves))
     }
 
+    fn keeps_to_its_paths(&self) -> bool {
+        true
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
     }
