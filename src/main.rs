@@ -8,9 +8,10 @@ mod output;
 mod shutdown;
 mod telemetry;
 
-use std::process::ExitCode;
+use std::{panic::resume_unwind, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use fencepost_protocol::depth::STACK_SIZE;
 
 /// Stops stale status writes and superseded Jobs at the Kubernetes API server.
 #[derive(Parser)]
@@ -34,14 +35,26 @@ fn main() -> ExitCode {
         std::env::args_os().next().is_some_and(|path| std::path::Path::new(&path).ends_with("kubectl-fencepost"));
     let arguments = Cli::command().bin_name(if is_plugin { "kubectl fencepost" } else { "fencepost" }).get_matches();
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-    let finished = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let finished = runtime.block_on(cli.command.run(&cli.connection, &cli.output));
-        runtime.shutdown_background();
-        finished
-    });
+    // On a thread of its own, since the main one's stack is too small for the deepest objects.
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(cli));
+    let finished = thread
+        .map_err(anyhow::Error::from)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
     finished.unwrap_or_else(|error| {
         format!("{error:#}").lines().for_each(|line| eprintln!("fencepost: {}", line.replace(char::is_control, " ")));
         ExitCode::from(2)
     })
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    // A pod without a CPU limit sees all of its node's cores, and each worker costs memory.
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build()?;
+    let finished = runtime.block_on(cli.command.run(&cli.connection, &cli.output));
+    runtime.shutdown_background();
+    finished
 }

@@ -6,6 +6,7 @@
 
 pub mod api;
 mod cel;
+pub mod depth;
 pub mod job;
 mod json;
 pub mod names;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use fencepost_protocol::User;
+use fencepost_protocol::{User, depth};
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
@@ -99,7 +99,7 @@ impl<'a> Request<'a> {
 /// serde's own message may quote a value, which may be a Secret's.
 fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
     let text = error.to_string();
-    let harmless = !error.is_data() || text.starts_with("missing field");
+    let harmless = !error.is_data() || text.starts_with("missing field") || text.starts_with("it is nested");
     let why = if harmless {
         text
     } else {
@@ -109,7 +109,7 @@ fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
 }
 
 fn parse(raw: &RawValue, part: Part<'_>) -> serde_json::Result<Value> {
-    Object::Root(part).deserialize(&mut serde_json::Deserializer::from_str(raw.get()))
+    depth::parse(raw.get(), Object::Root(part))
 }
 
 /// Parses a JSON object, and skips what is not wanted without building it.

@@ -1,11 +1,14 @@
 //! Walks a path through the stored and the new object at once, in time linear in what it visits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    marker::PhantomData,
+};
 
 use serde_json::Value;
 
 use super::{Binding, Path, Token};
-use crate::json;
+use crate::{depth, json};
 
 /// One place in the stored and in the new object.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,7 +108,7 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
 
 /// The document inside a string. A string that holds none counts as absent.
 pub(super) fn embedded(value: &Value) -> Option<Value> {
-    serde_json::from_str(value.as_str()?).ok().filter(|document: &Value| !document.is_null())
+    depth::parse(value.as_str()?, PhantomData).ok().filter(|document: &Value| !document.is_null())
 }
 
 /// Where in `list` the one item that `token` names is.

@@ -100,12 +100,15 @@ impl Registration {
             let prefilter = prefilter::compile(&rules, gate);
             let route = Route::Status { guard: reference.clone(), shape: served.shape(), phase };
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
+            let excused = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
+                .map(|excuse| cel::not(&excuse));
+            // One condition, because the API server evaluates each of several even after one is false.
+            let suspect = cel::all(
+                [prefilter.expression].into_iter().chain(prefilter::more_than_finalizers(&rules)).chain(excused),
+            );
             let entry = target
                 .entry(Entry::new(phase, &format!("{}.status", guard.name), route, guard.failure_policy()), doors)
-                .only_if("prefilter", prefilter.expression)
-                .only_if("not-just-finalizers", prefilter::more_than_finalizers(&rules))
-                .only_if("not-exempt", cel::not(&cel::writer_among(&exempt.users, &exempt.groups)))
-                .only_if("not-overridden", cel::not(&overridden(&guard.name)));
+                .only_if("prefilter", suspect);
             registration.entries.push(entry);
             registration.unfiltered_rules.extend(prefilter.unfiltered);
         }

@@ -1,0 +1,50 @@
+//! JSON as deep as the API server stores it. serde_json by itself stops at 128 levels.
+
+use serde::de::{DeserializeSeed, Error};
+
+/// The API server's own limit is 10,000. An object's `managedFields` mirror it a few levels further down.
+const MAX_DEPTH: usize = 10_100;
+/// A thread with this much stack can judge an object of [`MAX_DEPTH`], with as much again inside an `@json`. It is only
+/// address space until it is used.
+pub const STACK_SIZE: usize = 256 << 20;
+
+/// Parses `text` with `seed`, up to [`MAX_DEPTH`].
+pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> serde_json::Result<S::Value> {
+    let attempt = |unbounded: bool| {
+        let mut parser = serde_json::Deserializer::from_str(text);
+        if unbounded {
+            parser.disable_recursion_limit();
+        }
+        seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
+    };
+    // Measuring takes a pass of its own, which the usual object is spared.
+    attempt(false).or_else(|error| match depth(text) {
+        0..128 => Err(error),
+        128..=MAX_DEPTH => attempt(true),
+        _ => Err(serde_json::Error::custom(format_args!("it is nested more than {MAX_DEPTH} deep"))),
+    })
+}
+
+fn depth(text: &str) -> usize {
+    let (mut depth, mut deepest, mut in_string, mut escaped) = (0_usize, 0, false, false);
+    for byte in text.bytes() {
+        match (in_string, byte) {
+            _ if escaped => escaped = false,
+            (true, b'\\') => escaped = true,
+            (_, b'"') => in_string = !in_string,
+            (false, b'[' | b'{') => depth += 1,
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn brackets_in_strings_do_not_count() {
+        assert_eq!(super::depth(r#"[{"a": "[[\"[[\\"}, [[]]]"#), 3);
+    }
+}
