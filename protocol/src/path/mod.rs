@@ -11,6 +11,7 @@ use std::fmt::{self, Write};
 
 pub(crate) use edit::Fix;
 pub use schema::Schema;
+pub(crate) use schema::nearest;
 pub(crate) use walk::{Match, Sides};
 
 use crate::json;
@@ -69,6 +70,14 @@ impl Path {
         match self.tokens.first() {
             Some(Token::Key(key)) => key,
             _ => "",
+        }
+    }
+
+    /// The field of its root that the path lies in, if it lies in just one.
+    pub(crate) fn second_key(&self) -> Option<&str> {
+        match self.tokens.get(1) {
+            Some(Token::Key(key)) => Some(key),
+            _ => None,
         }
     }
 
