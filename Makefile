@@ -72,6 +72,7 @@ lint: lint-clients
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	shellcheck .ci/run scripts/* tests/installed tests/node-cluster tests/packaged tests/tools
 	$(WITH_TOOLS) actionlint
+	$(WITH_TOOLS) cargo deny --locked check bans licenses sources
 	$(WITH_TOOLS) scripts/manifests --check
 
 lint-clients: $(VENV)/installed

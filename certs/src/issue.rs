@@ -151,6 +151,13 @@ mod tests {
     }
 
     #[test]
+    fn a_certificate_that_is_its_own_bundle_is_still_checked_for_name_and_age() {
+        let own = on(0, &Material::default()).leaf.cert.into_bytes();
+        let trusted = |(host, now)| trusts(&own, &chain(&own), host, day(now));
+        assert_eq!([("host", 0), ("other", 0), ("host", 4)].map(trusted), [true, false, false]);
+    }
+
+    #[test]
     fn a_bundle_trusts_both_sides_of_a_rotation_and_holds_no_key() {
         let (old, new) = (on(0, &Material::default()), on(1, &Material::default()));
         let both = bundle((new.ca.cert.clone() + &new.ca.key).as_bytes(), old.ca.cert.as_bytes(), day(1));

@@ -16,9 +16,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event;
 use rustls::{
     RootCertStore,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+    client::{WebPkiServerVerifier, danger::ServerCertVerifier, verify_server_name},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::{ClientHello, ResolvesServerCert},
+    server::{ClientHello, ParsedCertificate, ResolvesServerCert},
     sign::CertifiedKey,
 };
 
@@ -168,7 +168,9 @@ pub(crate) fn trusts(bundle: &[u8], served: &[CertificateDer<'_>], host: &str, n
         let anchors = chain(bundle);
         // Go, and so the API server, accepts a self-signed certificate that is itself in the bundle.
         if anchors.contains(leaf) {
-            return Some(());
+            verify_server_name(&ParsedCertificate::try_from(leaf).ok()?, &name).ok()?;
+            let (_, parsed) = x509_parser::parse_x509_certificate(leaf).ok()?;
+            return (SystemTime::from(parsed.validity().not_after.to_datetime()) > now).then_some(());
         }
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(anchors);

@@ -54,7 +54,11 @@ impl Discovery {
         }
         let served = match self.discover(target).await {
             // An aggregated API that is down takes no writes, and must not hold up the guards of other resources.
-            Err(error) if error.has_code(503) && target.group.contains('.') => Served::default(),
+            Err(error)
+                if [401, 403, 502, 503].into_iter().any(|code| error.has_code(code)) && target.group.contains('.') =>
+            {
+                Served::default()
+            }
             found => found?,
         };
         if served.versions.iter().any(|version| !version.schema.root.is_null()) {

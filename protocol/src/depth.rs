@@ -4,6 +4,8 @@ use serde::de::{DeserializeSeed, Error};
 
 /// The API server's own limit is 10,000. An object's `managedFields` mirror it a few levels further down.
 const MAX_DEPTH: usize = 10_100;
+/// The most bytes outside strings. A whole object has at most 3 MiB, and parsed values take far more room than text.
+const MAX_STRUCTURE: usize = 3 << 20;
 /// A thread with this much stack can judge an object of [`MAX_DEPTH`], with as much again inside an `@json`. It is only
 /// address space until it is used.
 pub const STACK_SIZE: usize = 256 << 20;
@@ -18,14 +20,23 @@ pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> se
         seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
     };
     // Measuring takes a pass of its own, which the usual object is spared.
-    attempt(false).or_else(|error| match depth(text) {
+    if text.len() > MAX_STRUCTURE && measure(text).structure > MAX_STRUCTURE {
+        return Err(serde_json::Error::custom("it has more values than the API server can store"));
+    }
+    attempt(false).or_else(|error| match measure(text).depth {
         0..128 => Err(error),
         128..=MAX_DEPTH => attempt(true),
         _ => Err(serde_json::Error::custom(format_args!("it is nested more than {MAX_DEPTH} deep"))),
     })
 }
 
-fn depth(text: &str) -> usize {
+struct Measures {
+    depth: usize,
+    structure: usize,
+}
+
+fn measure(text: &str) -> Measures {
+    let mut structure = 0;
     let (mut depth, mut deepest, mut in_string, mut escaped) = (0_usize, 0, false, false);
     for byte in text.bytes() {
         match (in_string, byte) {
@@ -37,14 +48,15 @@ fn depth(text: &str) -> usize {
             _ => {}
         }
         deepest = deepest.max(depth);
+        structure += usize::from(!in_string);
     }
-    deepest
+    Measures { depth: deepest, structure }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn brackets_in_strings_do_not_count() {
-        assert_eq!(super::depth(r#"[{"a": "[[\"[[\\"}, [[]]]"#), 3);
+        assert_eq!(super::measure(r#"[{"a": "[[\"[[\\"}, [[]]]"#).depth, 3);
     }
 }

@@ -127,10 +127,9 @@ fn note(
         Ok(Event::InitDone) => eprintln!("Watching {} {target}. Ctrl-C ends the audit.", auditor.len()),
         Ok(Event::Delete(object)) => auditor.forget(&json!(object)),
         Ok(Event::Apply(_) | Event::InitApply(_)) => {}
-        Err(watcher::Error::WatchStartFailed(kube::Error::Api(status))) if status.code == 403 => {
-            bail!("cannot watch {target}: {}", status.message)
-        }
-        Err(watcher::Error::WatchError(status)) if status.code == 403 => {
+        Err(watcher::Error::WatchStartFailed(kube::Error::Api(status)) | watcher::Error::WatchError(status))
+            if status.code == 403 =>
+        {
             bail!("cannot watch {target}: {}", status.message)
         }
         Err(_) => eprintln!("The watch was interrupted, and will go on."),

@@ -132,7 +132,8 @@ async fn installation(cluster: &Cluster) -> Findings {
             None => findings
                 .push(finding(format!("the {phase}WebhookConfiguration is missing, so nothing is guarded"), REINSTALL)),
             Some(bundle) if bundle.is_empty() => {
-                findings.push(finding(format!("the {phase}WebhookConfiguration is empty, so nothing is guarded"), LOGS))
+                findings
+                    .push(finding(format!("the {phase}WebhookConfiguration is empty, so nothing is guarded"), LOGS));
             }
             Some(_) => {}
         }

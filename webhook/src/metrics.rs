@@ -45,7 +45,7 @@ impl Metrics {
             "Writes whose violations were not logged, for lack of time",
             metrics.evidence_dropped.clone(),
         );
-        registry.register_collector(Box::new(Expiry(serving)));
+        registry.register_collector(Box::new(Certificate(serving)));
         metrics
     }
 
@@ -82,10 +82,13 @@ impl Metrics {
 }
 
 #[derive(Debug)]
-struct Expiry(Arc<Serving>);
+struct Certificate(Arc<Serving>);
 
-impl Collector for Expiry {
+impl Collector for Certificate {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
+        let trusted = ConstGauge::new(u64::from(self.0.is_trusted()));
+        let help = "Whether the webhook configurations trust the certificate that is being served.";
+        trusted.encode(encoder.encode_descriptor("certificate_trusted", help, None, trusted.metric_type())?)?;
         if self.0.expiry() == 0 {
             return Ok(());
         }

@@ -99,7 +99,7 @@ impl<'a> Request<'a> {
 /// serde's own message may quote a value, which may be a Secret's.
 fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
     let text = error.to_string();
-    let harmless = !error.is_data() || text.starts_with("missing field") || text.starts_with("it is nested");
+    let harmless = !error.is_data() || text.starts_with("missing field") || text.starts_with("it ");
     let why = if harmless {
         text
     } else {

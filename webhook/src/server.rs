@@ -12,7 +12,7 @@ use std::{
 use axum::{
     Router,
     body::{Body, HttpBody},
-    http::{HeaderValue, Request, Version, header::CONNECTION},
+    http::{HeaderValue, Method, Request, Version, header::CONNECTION},
 };
 use fencepost_certs::Serving;
 use futures::StreamExt;
@@ -124,7 +124,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Connection {
-    /// When it last had a request answered with success. Zero if never.
+    /// When it last had a review answered. Zero if never.
     last_useful: AtomicU64,
     evicted: CancellationToken,
 }
@@ -165,8 +165,9 @@ impl Shared {
         let service = hyper::service::service_fn(|request: Request<Incoming>| {
             let (shared, connection, version) = (self.clone(), connection.clone(), request.version());
             async move {
+                let is_review = request.method() == Method::POST;
                 let Ok(mut response) = shared.service.call(request).await;
-                if response.status().is_success() {
+                if is_review && response.status().is_success() {
                     connection.last_useful.store(shared.tick(), Ordering::Relaxed);
                 }
                 // A busy connection is thus closed between two requests, where no request can be lost.

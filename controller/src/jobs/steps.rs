@@ -87,7 +87,7 @@ impl Work<'_> {
                     (Err(error), Need::ConfigUnlessStill(stamped))
                         if error.has_code(403) && job.presence != Presence::Live =>
                     {
-                        self.facts.config = Some(stamped.into())
+                        self.facts.config = Some(stamped.into());
                     }
                     (learned, _) => learned?,
                 },
@@ -176,7 +176,11 @@ impl Work<'_> {
 
     async fn edit(&mut self, job: &Job, edit: &Edit) -> Result<Option<Action>> {
         self.facts.pinned = false;
-        let wait = self.patch(edit.patch(job, Timestamp::now()), edit.is_status()).await?;
+        let patch = edit.patch(job, Timestamp::now());
+        let wait = match (self.patch(patch.clone(), edit.is_status()).await, Edit::fallback(patch)) {
+            (Err(error), Some(fallback)) if error.has_code(422) => self.patch(fallback, edit.is_status()).await?,
+            (patched, _) => patched?,
+        };
         if let Some((outcome, message)) = edit.announcement(job).filter(|_| wait.is_none()) {
             let warning = !matches!(outcome, Outcome::Succeeded | Outcome::Skipped);
             let about = self.stamped.object_ref(&());

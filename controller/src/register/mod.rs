@@ -96,7 +96,10 @@ impl Registrar {
     pub async fn pass(&mut self) -> Result<Duration, Error> {
         let mut configurations = Vec::new();
         for (phase, resource) in CONFIGURATIONS {
-            configurations.push(Configuration::read(&self.cluster, phase, resource).await?);
+            match Configuration::read(&self.cluster, phase, resource).await {
+                Err(error) if error.has_code(404) => return self.unregistered(resource).await.and(Err(error.into())),
+                read => configurations.push(read?),
+            }
         }
         fencepost_certs::ensure_hash_key(&self.cluster).await?;
         let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
@@ -119,15 +122,30 @@ impl Registrar {
                 culprit.registration = Err(NotReady { reason: "Rejected", message: rejection.error.to_string() });
             }
         }
-        self.readiness = guards.iter().map(|guard| (guard.kind, guard.name(), guard.fault().is_none())).collect();
-        for guard in &guards {
-            guard.report(&self.cluster).await?;
-        }
+        self.report(&guards).await?;
         let waits = guards
             .iter()
             .filter_map(guards::Candidate::fault)
             .any(|fault| matches!(fault.reason, "TargetNotServed" | "MissingPermission"));
         Ok(bundle_holds.min(if waits { RECHECK } else { FOREVER }))
+    }
+
+    /// Tells every guard that a configuration is gone. Only an admin may bring it back.
+    async fn unregistered(&mut self, resource: &str) -> Result<(), Error> {
+        let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
+        for guard in &mut guards {
+            let message = format!("{resource}/{} is missing. Apply Fencepost's manifests again.", names::CONFIGURATION);
+            guard.registration = Err(NotReady { reason: "ConfigurationMissing", message });
+        }
+        self.report(&guards).await
+    }
+
+    async fn report(&mut self, guards: &[guards::Candidate]) -> Result<(), Error> {
+        self.readiness = guards.iter().map(|guard| (guard.kind, guard.name(), guard.fault().is_none())).collect();
+        for guard in guards {
+            guard.report(&self.cluster).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn run(mut self, metrics: &Metrics) {

@@ -55,6 +55,7 @@ spec:
   - topologyKey: {{ . }}
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
+    matchLabelKeys: [pod-template-hash]
     labelSelector:
       matchLabels:
         {{- include "fencepost.selector" $.component | nindent 8 }}

@@ -42,6 +42,7 @@ metadata:
   {{- include "fencepost.metadata" (dict "name" "fencepost-webhook" "namespace" .Release.Namespace) | nindent 2 }}
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       {{- include "fencepost.selector" "webhook" | nindent 6 }}

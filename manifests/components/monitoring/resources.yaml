@@ -36,7 +36,7 @@ spec:
   - name: fencepost
     rules:
     - alert: FencepostWebhookDown
-      expr: absent(fencepost_certificate_expiry_timestamp_seconds)
+      expr: absent(fencepost_certificate_trusted == 1)
       for: 2m
       labels: {severity: critical}
       annotations:

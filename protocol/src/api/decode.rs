@@ -36,13 +36,12 @@ fn check(schema: &Value, value: &mut Value, field: &str, problems: &mut Vec<Prob
             members.retain(|_, member| !member.is_null());
             let known = schema["properties"].as_object();
             for (key, member) in members.iter_mut() {
-                match known.map_or(Some(&schema["additionalProperties"]), |known| known.get(key)) {
-                    Some(child) => check(child, member, &below(key), problems),
-                    None => {
-                        let hint = nearest(key, known.into_iter().flat_map(serde_json::Map::keys))
-                            .map(|name| format!(": did you mean {name:?}?"));
-                        problems.push(Problem::new(below(key), format!("unknown field{}", hint.unwrap_or_default())));
-                    }
+                if let Some(child) = known.map_or(Some(&schema["additionalProperties"]), |known| known.get(key)) {
+                    check(child, member, &below(key), problems)
+                } else {
+                    let hint = nearest(key, known.into_iter().flat_map(serde_json::Map::keys))
+                        .map(|name| format!(": did you mean {name:?}?"));
+                    problems.push(Problem::new(below(key), format!("unknown field{}", hint.unwrap_or_default())));
                 }
             }
             let missing = json::items(&schema["required"])

@@ -35,6 +35,14 @@ impl Edit {
         json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [names::FINALIZER]}})
     }
 
+    /// What to send if the API server finds `patch` invalid. Kubernetes 1.30 allows `SuccessCriteriaMet` only with a
+    /// `successPolicy`, and later versions allow `Complete` only with `SuccessCriteriaMet`.
+    pub fn fallback(mut patch: Value) -> Option<Value> {
+        let conditions = patch.pointer_mut("/status/conditions")?.as_array_mut()?;
+        conditions.remove(conditions.iter().position(|condition| condition["type"] == "SuccessCriteriaMet")?);
+        Some(patch)
+    }
+
     /// The outcome and the text of the Event that follows the edit, if one does.
     pub fn announcement(&self, job: &Job) -> Option<(Outcome, String)> {
         let Self::Acknowledge(outcome) = *self else { return None };

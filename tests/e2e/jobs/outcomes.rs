@@ -101,9 +101,9 @@ fn an_owner_owns_the_record_and_neither_its_deletion_nor_the_namespaces_hangs() 
     let space = guarded("owned", "{owner: {group: '', kind: ConfigMap}, task: {by: Owner}}");
     let owner = space.create("configmaps", "owner", &json!({})).get();
     let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]});
-    let owned = json!({"metadata": {"ownerReferences": [reference]}}).to_string();
+    let patch = json!({"metadata": {"ownerReferences": [reference]}}).to_string();
     assert_eq!(JobHandle::config_hash(&space.job("ownerless", "{}").created), &Value::Null);
-    let job = space.job("first", &owned);
+    let job = space.job("first", &patch);
     assert!(job.record.name().starts_with("owner-"));
     assert_eq!(job.up_to_date("False")["metadata"]["ownerReferences"], json!([reference]));
     space.api.delete(&space.object("configmaps", "owner").url).ok();

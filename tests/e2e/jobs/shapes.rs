@@ -28,6 +28,8 @@ fn each_shape_is_recorded_once_and_then_skipped() {
         let (name, spec, pods, enough) = SHAPES[index];
         let spec = format!("{spec}\nmetadata: {{labels: {{shape: {name}}}}}");
         let job = space.job(name, &spec);
+        // Kubernetes 1.30 drops a successPolicy unless its feature gate is on.
+        let enough = if job.created["spec"]["successPolicy"].is_null() { pods } else { enough };
         job.running(pods).iter().take(enough).for_each(|pod| job.end_pod(pod, "Succeeded"));
         job.settles_as("Succeeded");
         let again = space.job(&format!("{name}-again"), &spec);
@@ -44,7 +46,9 @@ fn no_shape_shows_success_once_it_is_superseded() {
     let pods = jobs.each_ref().map(|(job, pods)| job.running(*pods));
     space.config("app", "mode: b");
     for ((job, _), pods) in jobs.iter().zip(&pods) {
-        pods.iter().for_each(|pod| job.end_pod(pod, "Succeeded"));
+        for pod in pods {
+            job.end_pod(pod, "Succeeded");
+        }
     }
     for (job, _) in &jobs {
         assert!(!history.up_to_version_of(&job.settles_as("Superseded")).iter().any(JobHandle::shows_success));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    harness::{Cluster, Options, programs::output, repository, until},
+    harness::{Cluster, Options, condition, programs::output, repository, until},
     status::LATCH,
 };
 
@@ -35,6 +35,21 @@ fn cleanup_unregisters_drops_finalizers_and_releases_nothing() {
     output(&mut cluster.command(&["cleanup", "--purge"]));
     held.record.gone();
     assert_eq!(cluster.api.list("/api/v1/namespaces/fencepost-system/secrets"), [Value::Null; 0]);
+}
+
+#[test]
+fn after_the_glass_is_broken_guards_say_so_and_recover_with_the_configuration() {
+    let cluster = Cluster::start(Options::default());
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("break-glass");
+    let (guard, it) = (space.status_guard(LATCH), space.widget("it", "phase: Done"));
+    let configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    cluster.api.delete(&format!("{configurations}/fencepost")).ok();
+    guard.when("says why", |guard| condition(guard, "Ready")["reason"] == "ConfigurationMissing");
+    cluster.api.post(configurations, &serde_json::json!({"metadata": {"name": "fencepost"}})).ok();
+    guard.when("is Ready", |guard| condition(guard, "Ready")["status"] == "True");
+    cluster.await_configurations();
+    it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn a_repaired_field_keeps_its_owner_and_the_rest_goes_to_the_writer() {
     apply(&it, "first", "{hash: a, ready: 1}").ok();
     space.status_guard("rules: [{name: kept, freeze: {path: /status/hash}, action: Repair}]");
 
-    let stored = apply(&it, "second", "{hash: b, ready: 2}").warned(r#"repaired: StatusGuard"#);
+    let stored = apply(&it, "second", "{hash: b, ready: 2}").warned(r"repaired: StatusGuard");
     assert_eq!(stored["status"], yaml("{hash: a, ready: 2}"));
     assert_eq!([owners(&stored, "hash"), owners(&stored, "ready")], [["first"], ["second"]]);
 

@@ -65,7 +65,9 @@ fn roll_out(space: &Space<'_>) -> BTreeMap<String, Value> {
         } else {
             ["spec: {replicas: 2}", "spec: {minReadySeconds: 0, template: {metadata: {annotations: {version: '2'}}}}"]
         };
-        edits.into_iter().for_each(|edit| drop(space.object(kind, &name).patch(edit).ok()));
+        for edit in edits {
+            space.object(kind, &name).patch(edit).ok();
+        }
     }
     converge(space, 2)
 }

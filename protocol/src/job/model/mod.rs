@@ -85,7 +85,7 @@ impl Model for Scenario {
                 state.slow[who].decided = Some(state.world.decide(self, slot, job, state.slow[who].record?.0)?);
             }
             Action::DecideUpkeep(who) => {
-                state.slow[who].decided = Some(state.world.upkeep(self, state.slow[who].record?.0?)?)
+                state.slow[who].decided = Some(state.world.upkeep(self, state.slow[who].record?.0?)?);
             }
             Action::Commit(who) => {
                 let Slow { job, record, decided } = std::mem::take(&mut state.slow[who]);

@@ -226,7 +226,7 @@ impl World {
             )?,
             Event::Delete(slot, propagation) => self.delete(scenario, slot, propagation)?,
             Event::FailPod(slot) => {
-                self.slots[slot].pod = (self.slots[slot].pod == Pod::Running).then_some(Pod::Failed)?
+                self.slots[slot].pod = (self.slots[slot].pod == Pod::Running).then_some(Pod::Failed)?;
             }
             Event::Kubernetes(slot) => self.kubernetes(scenario, slot)?,
             Event::Settle(slot) => {
@@ -271,7 +271,7 @@ impl World {
                 self.store(scenario, slot, Job { progress: Progress::Failed(ended), ..(*job).clone() });
             }
             (Some(job), Pod::Succeeded) if job.progress == Progress::Idle => {
-                self.admit(scenario, slot, Job { progress: Progress::Complete(ended), ..(*job).clone() }, false)?
+                self.admit(scenario, slot, Job { progress: Progress::Complete(ended), ..(*job).clone() }, false)?;
             }
             (Some(job), Pod::None)
                 if job.presence == Presence::Live && !job.suspended && job.progress == Progress::Idle =>
@@ -339,7 +339,7 @@ impl World {
             if succeeds_now && !superseded && self.slots[slot].recorded == 0 {
                 self.last_success = Some(plan);
                 self.last_start.iter_mut().for_each(|(_, started, succeeded)| {
-                    *succeeded |= *started == slot && job.presence == Presence::Live
+                    *succeeded |= *started == slot && job.presence == Presence::Live;
                 });
             }
         }
@@ -441,7 +441,7 @@ impl World {
                         (job.stamp.verdict, job.stamp.waiting_for) = (Some(Outcome::Skipped), None);
                     }
                     Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {
-                        job.finalizer = false
+                        job.finalizer = false;
                     }
                     Edit::Fail => job.progress = Progress::FailureTarget,
                     Edit::DropFinalizer => job.finalizer = false,
