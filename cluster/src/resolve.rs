@@ -24,7 +24,7 @@ impl Resolved {
 }
 
 impl Cluster {
-    /// `name` is a plural, a singular, a kind or a short name, with or without `.group`. Best match first.
+    /// `name` is a plural, a singular, a kind or a short name, with or without `.group` or `.version.group`. Best match first.
     pub async fn resolve(&self, name: &str) -> Result<Vec<Resolved>> {
         let name = name.to_lowercase();
         let (name, wanted_group) =
@@ -42,12 +42,13 @@ impl Cluster {
                 let resources = items(&group["versions"]).into_iter().flat_map(|version| {
                     items(&version["resources"]).into_iter().map(move |resource| (version["version"].clone(), resource))
                 });
-                let mut matches = resources.filter(|(_, it)| {
+                let mut matches = resources.filter(|(version, it)| {
+                    let versioned = format!("{}.{group_name}", version.as_str().unwrap_or_default());
                     let names = [&it["resource"], &it["singularResource"], &it["responseKind"]["kind"]]
                         .into_iter()
                         .cloned()
                         .chain(items(&it["shortNames"]));
-                    wanted_group.is_none_or(|wanted| wanted == group_name)
+                    wanted_group.is_none_or(|wanted| wanted == group_name || wanted == versioned)
                         && names
                             .into_iter()
                             .any(|known| known.as_str().is_some_and(|known| known.eq_ignore_ascii_case(name)))

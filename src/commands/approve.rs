@@ -20,9 +20,11 @@ use crate::{
     output::{self, Line, Output, Tone},
 };
 
+const DRY_RUN: &str = "this is a dry run";
+
 /// Show what has changed since a task last ran, and approve exactly that plan
 ///
-/// On a terminal it asks first. If the record changes meanwhile, nothing is approved.
+/// It asks first, but only on a terminal; in a script, pin the plan with --plan. If the record changes meanwhile, nothing is approved.
 #[derive(Args)]
 pub(crate) struct Approve {
     /// The JobRecord
@@ -76,7 +78,7 @@ impl Approve {
                 "this plan has already run: to run it again, use `fencepost rerun {} -n {namespace}`",
                 self.record
             )),
-            _ if self.dry_run => Some("this is a dry run".to_owned()),
+            _ if self.dry_run => Some(DRY_RUN.to_owned()),
             _ if self.yes || !stdin().is_terminal() || confirmed()? => None,
             _ => Some("you declined".to_owned()),
         };
@@ -90,7 +92,7 @@ impl Approve {
             &json!({"plan": plan, "runs": runs, "changes": changes, "approved": refusal.is_none(), "why": refusal}),
             [line],
         )?;
-        Ok(output::exit(refusal.is_none() || self.dry_run))
+        Ok(output::exit(refusal.is_none_or(|why| why == DRY_RUN)))
     }
 }
 

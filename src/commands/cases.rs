@@ -1,13 +1,32 @@
 //! The files of test cases that `fencepost check` runs. docs/testing-guards.md gives their format.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use fencepost_protocol::status::{Case, CaseResult, Guard};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     input::Document,
     output::{Line, Tone},
 };
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Suite {
+    guard: Option<String>,
+    kind: Kind,
+    cases: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Kind {
+    status_subresource: Option<bool>,
+    /// These two are for running the cases against a cluster.
+    #[serde(rename = "name")]
+    _name: IgnoredAny,
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+}
 
 #[derive(Serialize)]
 pub(super) struct Ran {
@@ -30,9 +49,12 @@ pub(super) fn is_suite(document: &Document) -> bool {
 
 /// `guards` are those that the other files hold.
 pub(super) fn run(suite: &Document, guards: &[Guard]) -> Result<Vec<Ran>> {
-    let split = suite.value["kind"]["statusSubresource"] != false;
-    let named = suite.value["guard"].as_str();
-    let candidates: Vec<_> = guards.iter().filter(|guard| named.is_none_or(|name| guard.name() == name)).collect();
+    let head = if suite.value.is_array() { Ok(Suite::default()) } else { Suite::deserialize(&suite.value) };
+    let Suite { guard: named, kind, cases } = head.map_err(|error| anyhow!("{}: {error}", suite.place("")))?;
+    ensure!(suite.value.is_array() || !cases.is_empty(), "{}: there are no cases", suite.place("cases"));
+    let split = kind.status_subresource != Some(false);
+    let candidates: Vec<_> =
+        guards.iter().filter(|guard| named.as_ref().is_none_or(|name| guard.name() == name)).collect();
     let run = |document: Document| {
         let place = document.place("");
         let case = Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;

@@ -37,10 +37,10 @@ pub(crate) struct Check {
     #[arg(long, requires = "old", value_name = "FILE")]
     new: Option<PathBuf>,
     /// Who sends it
-    #[arg(long, default_value = "", hide_default_value = true, value_name = "NAME")]
-    user: String,
+    #[arg(long, requires = "old", value_name = "NAME")]
+    user: Option<String>,
     /// A group that the sender is in
-    #[arg(long = "group", value_name = "NAME")]
+    #[arg(long = "group", requires = "old", value_name = "NAME")]
     groups: Vec<String>,
     /// The target's CRD, to check paths against and to tell whether it has a status subresource
     #[arg(long, value_name = "FILE")]
@@ -92,10 +92,11 @@ impl Check {
                     .and_then(|guard| job::Guard::compile(&guard))
                     .map(drop)
                     .map_err(|problems| document.error(&problems)),
-                Some(_)
-                    if document.value["apiVersion"]
-                        .as_str()
-                        .is_some_and(|version| !version.starts_with("fencepost")) =>
+                Some(kind)
+                    if !["statusguard", "jobguard"].contains(&kind.to_lowercase().as_str())
+                        && document.value["apiVersion"]
+                            .as_str()
+                            .is_some_and(|version| !version.starts_with("fencepost")) =>
                 {
                     continue;
                 }
@@ -112,11 +113,15 @@ impl Check {
         }
         ensure!(errors.is_empty(), errors.join("\n"));
         ensure!(!report.valid.is_empty() || !suites.is_empty(), "there is no guard and no test case in these files");
+        ensure!(
+            crds.is_empty() || guards.iter().any(|guard| crd_of(guard, &crds).is_some()),
+            "no guard targets a CRD of --crd: check spec.target"
+        );
         for suite in &suites {
             report.cases.extend(cases::run(suite, &guards)?);
         }
         if let Some((old, new)) = self.old.as_ref().zip(self.new.as_ref()) {
-            let user = User { username: self.user, groups: self.groups, ..User::default() };
+            let user = User { username: self.user.unwrap_or_default(), groups: self.groups, ..User::default() };
             report.writes = judge(&guards, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
         }
         output.emit(&report, report.lines()?)?;
@@ -144,6 +149,17 @@ fn status_guard(document: &Document, crds: &[Document]) -> Result<Guard> {
 }
 
 fn judge(guards: &[Guard], crds: &[Document], old: &Document, mut new: Value, user: User) -> Result<Vec<Judgement>> {
+    for field in ["/apiVersion", "/kind", "/metadata/name"] {
+        let values = old.value.pointer(field).zip(new.pointer(field));
+        ensure!(
+            values.is_none_or(|(old, new)| old == new),
+            "--old and --new are not the same object: they differ in {field}"
+        );
+    }
+    ensure!(
+        new.get("stringData").is_none(),
+        "--new has stringData, which the API server turns into data before it asks a webhook: give data"
+    );
     let api_version = old.value["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let targets = |guard: &&Guard| {

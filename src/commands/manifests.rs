@@ -4,7 +4,12 @@ use anyhow::Result;
 use clap::Args;
 use fencepost_manifests::{IMAGE, render};
 
-use crate::connection::Connection;
+use serde_json::{Value, json};
+
+use crate::{
+    connection::Connection,
+    output::{Output, print},
+};
 
 /// Print all that installs Fencepost, for `kubectl apply -f -`. Choose its namespace with -n
 #[derive(Args)]
@@ -15,11 +20,15 @@ pub(crate) struct Manifests {
 }
 
 impl Manifests {
-    pub(crate) fn run(self, connection: &Connection) -> Result<()> {
-        crate::output::print(&render(
-            connection.namespace.as_ref().unwrap_or(&connection.fencepost_namespace),
-            &self.image,
-        ))
+    pub(crate) fn run(self, connection: &Connection, output: &Output) -> Result<()> {
+        let yaml = render(connection.namespace.as_ref().unwrap_or(&connection.fencepost_namespace), &self.image);
+        if output.is_json() {
+            return output.emit(
+                &json!({"apiVersion": "v1", "kind": "List", "items": serde_saphyr::from_multiple::<Value>(&yaml)?}),
+                [],
+            );
+        }
+        print(&yaml)
     }
 }
 

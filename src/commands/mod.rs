@@ -17,7 +17,7 @@ mod webhook;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 
 use crate::{connection::Connection, output::Output};
@@ -41,6 +41,11 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
+        let reports = !matches!(
+            self,
+            Self::Cleanup(_) | Self::Run(_) | Self::Webhook(_) | Self::Controller(_) | Self::Completion(_)
+        );
+        ensure!(reports || output.is_text(), "this command has no report for -o");
         match self {
             Self::Audit(command) => return command.run(connection, output).await,
             Self::Check(command) => return command.run(output),
@@ -49,7 +54,7 @@ impl Command {
             Self::Doctor(command) => return command.run(connection, output).await,
             Self::Suggest(command) => command.run(connection, output).await?,
             Self::Rerun(command) => command.run(connection, output).await?,
-            Self::Manifests(command) => command.run(connection)?,
+            Self::Manifests(command) => command.run(connection, output)?,
             Self::Cleanup(command) => command.run(connection).await?,
             Self::Run(command) => command.run(connection).await?,
             Self::Webhook(command) => command.run(connection).await?,

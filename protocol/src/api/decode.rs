@@ -20,6 +20,9 @@ pub fn decode<K: CustomResourceExt + DeserializeOwned>(object: &Value) -> Result
 
     let mut problems = Vec::new();
     check(&schema, &mut object, "", &mut problems);
+    if object["metadata"].is_object() && object["metadata"]["name"].is_null() {
+        problems.push(Problem::new("metadata.name", "this field is required"));
+    }
     if !problems.is_empty() {
         return Err(problems);
     }
@@ -37,7 +40,7 @@ fn check(schema: &Value, value: &mut Value, field: &str, problems: &mut Vec<Prob
             let known = schema["properties"].as_object();
             for (key, member) in members.iter_mut() {
                 if let Some(child) = known.map_or(Some(&schema["additionalProperties"]), |known| known.get(key)) {
-                    check(child, member, &below(key), problems)
+                    check(child, member, &below(key), problems);
                 } else {
                     let hint = nearest(key, known.into_iter().flat_map(serde_json::Map::keys))
                         .map(|name| format!(": did you mean {name:?}?"));

@@ -85,10 +85,20 @@ impl Explanation {
             (None, ..) if job.suspended => ("may run, but is suspended by its creator or its queue".to_owned(), None),
             (None, ..) => ("is running".to_owned(), None),
         };
-        let facts = vec![
+        let mut facts = vec![
             format!("Job {} {fact}.", job.name),
             format!("JobGuard {} stamped it with plan {}.", stamp.guard, stamp.plan.plan_hash),
         ];
+        facts.extend(match drift {
+            None => {
+                Some("Its live config could not be read with your rights, so a change may be missing here.".to_owned())
+            }
+            Some(Drift::Deleted(id)) => Some(format!("{id} has been deleted, so its config cannot be verified.")),
+            Some(Drift::Incomparable) => {
+                Some("It was stamped with another hash key or version, so its config cannot be verified.".to_owned())
+            }
+            Some(Drift::None | Drift::Changed(_)) => None,
+        });
         Self {
             fine: next.is_none() || stamp.outcome == Some(Outcome::Skipped),
             facts,

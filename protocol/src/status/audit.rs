@@ -9,7 +9,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Door, Facts, Guard, Write, predicate::Predicate, rules::Scope};
+use super::{Answer, Door, Facts, Guard, Write, predicate::Predicate, rules::Scope};
 use crate::{User, api::Action, json};
 
 /// So many writes that change nothing but noise, in so little time, are a loop rather than a heartbeat.
@@ -47,7 +47,8 @@ pub struct Auditor {
 
 impl Auditor {
     /// Also says which rules it cannot judge, and why. `split` says whether the kind has a status subresource.
-    pub fn new(mut guards: Vec<Guard>, split: bool) -> (Self, Vec<String>) {
+    pub fn new(guards: Vec<Guard>, split: bool) -> (Self, Vec<String>) {
+        let mut guards: Vec<_> = guards.into_iter().map(Guard::enforcing).collect();
         let (mut unjudged, mut quiet) = (Vec::new(), BTreeSet::new());
         for guard in &mut guards {
             let name = guard.name.clone();
@@ -68,6 +69,9 @@ impl Auditor {
             });
             unjudged.extend(guard.spec.exempt.is_some().then(|| {
                 format!("StatusGuard {name:?}: exempt is not applied, since a watch does not show who wrote")
+            }));
+            unjudged.extend(guard.namespaces().needs_labels().then(|| {
+                format!("StatusGuard {name:?}: namespaceSelector is not applied, so choose the namespace with -n")
             }));
         }
         (Self { guards, quiet, split, objects: HashMap::new() }, unjudged)
@@ -108,17 +112,17 @@ impl Auditor {
         let write =
             Write::new(Door::between(&old, &new, Some(self.split)), User::default(), Some(old.clone()), new.clone());
         let guards = self.guards.iter().filter(|guard| guard.selects(&old, None) || guard.selects(&new, None));
-        let violations = guards.flat_map(|guard| guard.judge(&write, None, &Facts::default()).violations);
+        let verdicts: Vec<_> = guards.map(|guard| guard.judge(&write, None, &Facts::default())).collect();
+        let all_noise =
+            verdicts.iter().any(|verdict| matches!(&verdict.answer, Answer::Amend(calm) if write.is_no_op(calm)));
+        let violations = verdicts.into_iter().flat_map(|verdict| verdict.violations);
         let (noise, stale): (Vec<_>, Vec<_>) =
             violations.partition(|it| self.quiet.contains(&(it.guard.clone(), it.rule.clone())));
         let mut sightings: Vec<_> =
             stale.iter().map(|violation| sighting(Symptom::StaleWrite, violation.to_string())).collect();
 
         let status_moved = !json::same(old.get("status"), new.get("status"));
-        if status_moved
-            && sightings.is_empty()
-            && (only_times_differ(&old["status"], &new["status"]) || !noise.is_empty())
-        {
+        if status_moved && sightings.is_empty() && (only_times_differ(&old["status"], &new["status"]) || all_noise) {
             followed.noise.retain(|seen| now.duration_since(*seen) < LOOP_WINDOW);
             followed.noise.push(now);
             followed.noise.drain(..followed.noise.len().saturating_sub(LOOP_WRITES));
@@ -194,6 +198,16 @@ mod tests {
         assert_eq!([see(&mut auditor, 5), see(&mut auditor, 4)], [0, 1]);
         auditor.forget_all();
         assert_eq!([see(&mut auditor, 3), see(&mut auditor, 2)], [0, 1]);
+    }
+
+    #[test]
+    fn progress_beside_noise_is_no_hot_loop() {
+        for (progress, expected) in [(1, 0), (0, 1)] {
+            let (mut auditor, _) = Auditor::new(vec![guard("quiet: {paths: [/status/sync/nonce]}")], true);
+            let version =
+                |beat| json!({"metadata": {"uid": "a"}, "status": {"done": beat * progress, "sync": {"nonce": beat}}});
+            assert_eq!((0..10).flat_map(|beat| auditor.see(version(beat), Timestamp::UNIX_EPOCH)).count(), expected);
+        }
     }
 
     #[test]

@@ -18,7 +18,7 @@ impl Guard {
             None => self.namespaces().needs_labels() || self.namespaces().contains(name, &BTreeMap::new()),
         };
         selector::compile("", self.spec.object_selector.as_ref()).is_ok_and(|selector| selector.matches(&labels))
-            && object["metadata"]["namespace"].as_str().is_none_or(in_namespace)
+            && object["metadata"]["namespace"].as_str().is_none_or(|name| name != "kube-system" && in_namespace(name))
     }
 
     /// The same guard under Enforce, to show what it would do.
@@ -37,7 +37,8 @@ impl Door {
         let more = fields.any(|field| field != "status" && field != "metadata" && differs(field));
         match split {
             Some(false) => Self::Whole,
-            None if more => Self::Whole,
+            // No one write to a kind with the subresource could do both, so both are judged.
+            _ if more && (split.is_none() || differs("status")) => Self::Whole,
             _ if differs("status") => Self::BuiltInStatus,
             _ => Self::Main,
         }
@@ -52,15 +53,20 @@ pub struct Case {
     /// `Gadget` stands for a kind without a status subresource.
     kind: Option<String>,
     generation: Option<i64>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "object")]
     stored: Value,
     /// The rules of a guard for this case alone, and the other fields of its spec.
     rules: Option<Value>,
     guard: Option<Value>,
     user: Option<String>,
     /// A merge patch.
+    #[serde(deserialize_with = "object")]
     write: Value,
     expect: Expectation,
+}
+
+fn object<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    serde_json::Map::deserialize(deserializer).map(Value::Object)
 }
 
 #[derive(Debug, Deserialize)]

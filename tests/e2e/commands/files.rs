@@ -88,6 +88,12 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         check(GUARD.replace(right, wrong).as_bytes()).says(2, &[expected]);
     }
     check(b"name: caf\xe9").says(2, &["save it as UTF-8"]);
+    with_files(
+        "check",
+        &[("-f", GUARD.replace("resource: widgets", "resource: widget").as_bytes()), ("--crd", CRD.as_bytes())],
+        &[],
+    )
+    .says(2, &["no guard targets"]);
     check(b"# nothing").says(2, &["holds no YAML or JSON document"]);
     with_files("check", &[("-f", GUARD.as_bytes()), ("--crd", CRD.as_bytes())], &[])
         .says(2, &["0.yaml:10: spec.rules[1]: /status/hash cannot exist", "\"hashes\""]);
@@ -133,6 +139,13 @@ fn offline_cases_end_as_they_do_through_the_api_server() {
         b"cases:\n- {name: wrong, stored: {status: {phase: Done}}, write: {status: {phase: New}}, expect: lands}";
     with_files("check", &[("-f", GUARD.as_bytes()), ("-f", wrong)], &[])
         .says(1, &["1.yaml:2: wrong: the write is refused"]);
+    for (broken, why) in [
+        ("cases: []", "there are no cases"),
+        ("{gaurd: a, cases: [{}]}", "unknown field `gaurd`"),
+        ("cases: [{name: a, write: text, expect: lands}]", "expected a map"),
+    ] {
+        with_files("check", &[("-f", GUARD.as_bytes()), ("-f", broken.as_bytes())], &[]).says(2, &[why]);
+    }
     offline(&["check", "-f", "manifests/examples"]).says(0, &["JobGuard firmware"]);
 }
 

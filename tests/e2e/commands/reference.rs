@@ -59,6 +59,7 @@ fn it_completes_in_a_shell_prints_its_manifests_and_is_a_kubectl_plugin() {
     offline(&["completion", "bash"]).says(0, &["approve", "complete -F"]);
     offline(&["manifests", "-n", "other", "--image", "example.com/a:1"])
         .says(0, &["namespace: \"other\"", "image: \"example.com/a:1\""]);
+    assert_eq!(offline(&["manifests", "-o", "json"]).json()["items"][0]["kind"], "Namespace");
     offline(&["manifests", "--image", "a\"\nb"]).says(2, &["write an image"]);
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_fencepost"), folder.path().join("kubectl-fencepost")).unwrap();
