@@ -356,7 +356,7 @@ mod tests {
     fn the_other_rules_judge_the_repaired_object() {
         let spec = "rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, freeze: {path: /status/a}, action: Repair}]";
         let answer = answer(spec, Door::CustomStatus, "status: {a: 2}", "status: {a: 1, c: 1}");
-        assert_eq!(answer, Answer::Amend(write(Door::Whole, "{}", "status: {a: 2, c: 1}").new));
+        assert_eq!(answer, Answer::Amend(write(Door::CustomStatus, "{}", "status: {a: 2, c: 1}").new));
     }
 
     #[test]

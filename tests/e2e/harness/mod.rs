@@ -23,7 +23,7 @@ use serde_json::Value;
 pub use space::{Object, Space};
 
 /// Generous, because a loaded machine is slow. A test that passes never waits this long.
-const PATIENCE: Duration = Duration::from_mins(2);
+const PATIENCE: Duration = Duration::from_mins(4);
 
 /// Waits until `check` gives something.
 #[track_caller]

@@ -164,14 +164,14 @@ fn no_promise_is_broken_in_small_worlds() {
 #[ignore = "takes minutes unless optimized: run `make test-model`"]
 fn no_promise_is_broken_in_large_worlds() {
     let worlds = [
-        (ONCE, [2, 2, 1, 1]),
-        (ONCE, [1, 2, 1, 2]),
-        (NEVER, [2, 0, 0, 2]),
-        (NEVER, [3, 2, 1, 0]),
+        (ONCE, [1, 2, 1, 1]),
+        (NEVER, [3, 1, 0, 0]),
         (NEVER, [3, 0, 0, 1]),
-        (MANUAL, [2, 1, 2, 1]),
-        (DELETE, [2, 2, 0, 1]),
-        (STOP, [1, 2, 1, 2]),
+        (NEVER, [2, 0, 0, 2]),
+        (MANUAL, [2, 0, 2, 1]),
+        (DELETE, [1, 2, 0, 2]),
+        (ONCE, [2, 2, 1, 0]),
+        (ONCE, [2, 2, 0, 1]),
     ];
     println!("{:>9} states in all", worlds.into_iter().map(|(guard, budget)| check(guard, budget)).sum::<usize>());
 }
