@@ -14,15 +14,16 @@ pub(crate) mod rules;
 mod suggest;
 #[cfg(test)]
 mod testing;
+mod verdict;
 mod write;
 
 pub use audit::{Auditor, Sighting, Symptom};
 pub(crate) use guard::Rule;
 pub use guard::{Guard, Phase};
-pub use judge::{Answer, Facts, Need, Unjudged, Verdict, Violation};
 pub use offline::{Case, CaseResult};
 pub use read_from::{Read, ReadKind, Seen};
 pub use rules::leader::LeaseRef;
 pub use suggest::suggest;
+pub use verdict::{Answer, Facts, Need, Unjudged, Verdict, Violation};
 pub(crate) use write::MESSAGES;
 pub use write::{Door, Write, strip};
