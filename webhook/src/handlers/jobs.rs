@@ -74,9 +74,10 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
     let (sent, stored) = (request.sent(Part::All)?, request.stored(Part::All)?.unwrap_or_default());
     let by_controller = request.user_info.username == webhook.controller;
     let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
-    let (Err(Stop::Need(_)), Some(old)) = (admit::update(update, &Facts::default()), Job::read(&stored)) else {
-        return decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)).await;
-    };
+    if let Ok(reply) = reply_to(&sent, admit::update(update, &Facts::default())) {
+        return Ok(reply);
+    }
+    let old = Job::read(&stored).ok_or_else(|| Trouble::Malformed("oldObject has no readable stamp".to_owned()))?;
     // A forged review could name any source in any namespace, and learn from the answer whether it guessed a digest.
     let genuine = async {
         let live = live_job(webhook, &request.namespace, &old.name, &old.uid).await?;
@@ -129,10 +130,18 @@ async fn decide(
 ) -> Result<Reply, Trouble> {
     let mut facts = Facts::default();
     loop {
-        match decision(&facts) {
-            Ok(Admitted { object, warnings }) => return Ok(Reply { warnings, ..Reply::amend(sent, &object) }),
-            Err(Stop::Refuse(refusal)) => return Ok(refusal.into()),
-            Err(Stop::Need(need)) => webhook.cluster.learn(namespace, need, &mut facts).await?,
+        match reply_to(sent, decision(&facts)) {
+            Ok(reply) => return Ok(reply),
+            Err(need) => webhook.cluster.learn(namespace, need, &mut facts).await?,
         }
+    }
+}
+
+/// The reply for a decision, or the fact that it still needs.
+fn reply_to(sent: &Value, decided: Result<Admitted, Stop>) -> Result<Reply, job::Need> {
+    match decided {
+        Ok(Admitted { object, warnings }) => Ok(Reply { warnings, ..Reply::amend(sent, &object) }),
+        Err(Stop::Refuse(refusal)) => Ok(refusal.into()),
+        Err(Stop::Need(need)) => Err(need),
     }
 }
