@@ -12,7 +12,7 @@ VENV = target/clients/venv
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
-.PHONY: bench image manifests reference lint lint-clients
+.PHONY: bench chaos fuzz image manifests reference lint lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -24,7 +24,11 @@ demo:
 test:
 	cargo test --locked --workspace -- --test-threads=$(THREADS)
 
-test-all: test test-clients test-installed test-packaged
+chaos:
+	$(foreach name,SEED WRITES JOBS FAULTS,FENCEPOST_CHAOS_$(name)=$($(name))) \
+		$(E2E) --ignored --nocapture --quiet --test-threads=1 chaos::
+
+test-all: test chaos test-clients test-installed test-packaged
 
 test-clients: $(VENV)/installed
 	go build -C $(GO_CLIENT) $(GO_FLAGS) -o "$(CURDIR)/target/clients/controller-runtime"

@@ -122,5 +122,5 @@ fn calls(cluster: &Cluster, unguarded: &Space) -> Vec<String> {
         let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
         format!("{}: {}", words.join(" "), event["responseStatus"]["code"])
     };
-    cluster.audit().into_iter().filter(is_fenceposts).map(describe).collect()
+    cluster.plane().audit().into_iter().filter(is_fenceposts).map(describe).collect()
 }

@@ -4,6 +4,8 @@
 
 #[path = "../bench/mod.rs"]
 mod bench;
+#[path = "../chaos/mod.rs"]
+mod chaos;
 mod clients;
 mod commands;
 mod failures;

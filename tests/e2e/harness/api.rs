@@ -19,9 +19,14 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.block_on(work)
 }
 
+/// Runs `work` in the background, until the handle is dropped.
+pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(RUNTIME.spawn(work))
+}
+
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    pub(super) client: kube::Client,
     headers: Vec<(&'static str, String)>,
 }
 
@@ -94,6 +99,12 @@ impl Api {
     /// The same connection, as a user who may do anything.
     pub fn as_user(&self, user: &str) -> Self {
         self.as_member(user, &["system:masters"])
+    }
+
+    /// The same user, with the token of a pod.
+    pub fn in_pod(mut self, pod: &str) -> Self {
+        self.headers.push(("Impersonate-Extra-authentication.kubernetes.io%2Fpod-name", pod.to_owned()));
+        self
     }
 
     fn request(&self, method: &str, path: &str) -> http::request::Builder {
@@ -186,12 +197,12 @@ impl Api {
         let request =
             self.request("GET", &format!("{collection}?watch=1&resourceVersion={from}")).body(Vec::new()).unwrap();
         let client = self.client.clone();
-        AbortOnDropHandle::new(RUNTIME.spawn(async move {
+        spawn(async move {
             let mut lines = std::pin::pin!(client.request_stream(request).await.unwrap().lines());
             while let Some(Ok(line)) = lines.next().await {
                 sink(serde_json::from_str(&line).unwrap());
             }
-        }))
+        })
     }
 }
 

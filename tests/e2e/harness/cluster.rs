@@ -97,8 +97,8 @@ impl Cluster {
         self.folder.join(&format!("{}-{name}", COUNT.fetch_add(1, Ordering::Relaxed)))
     }
 
-    pub fn audit(&self) -> Vec<Value> {
-        self.plane.as_ref().unwrap().audit()
+    pub fn plane(&self) -> &Plane {
+        self.plane.as_ref().expect("this test needs a control plane of its own")
     }
 
     /// The `fencepost` command, aimed at this cluster.

@@ -9,16 +9,18 @@ mod load;
 mod plane;
 mod process;
 pub mod programs;
+mod proxy;
 mod space;
 
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, block_on};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Fencepost};
 pub use direct::{Direct, Protocol};
 pub use job::JobHandle;
 pub use plane::Options;
 pub use process::Process;
+pub use proxy::{Mishap, Proxy};
 use serde_json::Value;
 pub use space::{Object, Space};
 

@@ -1,6 +1,6 @@
 //! Real etcd, kube-apiserver and kube-controller-manager, on free loopback ports. There is no kubelet.
 
-use std::{fs, net::TcpListener, path::PathBuf, process::Command};
+use std::{collections::HashMap, fs, net::TcpListener, path::PathBuf, process::Command, sync::Mutex};
 
 use serde_json::{Value, json};
 
@@ -12,17 +12,23 @@ use super::{
 };
 
 #[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Options {
     /// Whether to start kube-controller-manager. Without it no Job gets pods, and no garbage is collected.
     pub controllers: bool,
     pub audit: bool,
     /// Whether etcd waits for the disk, as in production.
     pub durable: bool,
+    /// Whether etcd keeps every version of every object, as JSON.
+    pub history: bool,
 }
 
 pub struct Plane {
-    processes: Vec<Process>,
+    /// By program. They go before their folder does.
+    processes: Mutex<HashMap<&'static str, Process>>,
+    flags: HashMap<&'static str, Vec<String>>,
     pub kubeconfig: PathBuf,
+    pub etcd_url: String,
     folder: Folder,
 }
 
@@ -32,10 +38,23 @@ pub fn free_port() -> u16 {
 
 impl Plane {
     pub fn start(options: Options) -> Self {
+        let plane = Self::prepare(options);
+        for program in ["etcd", "kube-apiserver"] {
+            plane.launch(program);
+        }
+        plane.await_ready();
+        if options.controllers {
+            plane.launch("kube-controller-manager");
+        }
+        plane
+    }
+
+    fn prepare(options: Options) -> Self {
         let folder = Folder::new();
-        let file = |name: &str, content: &str| {
+        let path = |name| folder.join(name).display().to_string();
+        let file = |name, content: &str| {
             fs::write(folder.join(name), content).unwrap();
-            folder.join(name).display().to_string()
+            path(name)
         };
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let (cert, key) =
@@ -43,82 +62,80 @@ impl Plane {
         let public_key = file("public.pem", &identity.signing_key.public_key_pem());
         let token = data_encoding::HEXLOWER.encode(&rcgen::KeyPair::generate().unwrap().public_key_raw()[1..17]);
         let tokens = file("tokens.csv", &format!("{token},admin,admin,system:masters\n"));
-        let [etcd, peer, port] = [(); 3].map(|()| free_port());
-        let (etcd, peer) = (format!("http://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{peer}"));
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": cert}}],
-            "users": [{"name": "admin", "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
-        });
-        let kubeconfig = file("kubeconfig", &config.to_string());
+        let [etcd_url, peer, port] = [(); 3].map(|()| free_port());
+        let (etcd_url, peer) = (format!("http://127.0.0.1:{etcd_url}"), format!("http://127.0.0.1:{peer}"));
+        let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": cert});
+        let kubeconfig = file("kubeconfig", &kubeconfig(&server, &json!({"token": token})));
         let audit = file(
             "audit.yaml",
             "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]",
         );
-        let path = |name| folder.join(name).display().to_string();
 
-        let start = |name: &str, flags: &[String]| {
-            let flags = flags.iter().filter(|flag| !flag.is_empty()).map(|flag| format!("--{flag}"));
-            Process::start(Command::new(FOLDER.join(name)).args(flags), &folder.join(&format!("{name}.log")))
-        };
-        let when = |wanted, flag: String| if wanted { flag } else { String::new() };
-        let mut processes = vec![
-            start(
-                "etcd",
-                &[
-                    format!("data-dir={}", path("etcd")),
-                    format!("listen-client-urls={etcd}"),
-                    format!("advertise-client-urls={etcd}"),
-                    format!("listen-peer-urls={peer}"),
-                    format!("initial-advertise-peer-urls={peer}"),
-                    format!("initial-cluster=default={peer}"),
-                    // So that the tests can store the largest objects that the API server accepts.
-                    "max-request-bytes=4194304".into(),
-                    when(!options.durable, "unsafe-no-fsync".into()),
-                ],
-            ),
-            start(
-                "kube-apiserver",
-                &[
-                    format!("etcd-servers={etcd}"),
-                    format!("secure-port={port}"),
-                    "bind-address=127.0.0.1".into(),
-                    "advertise-address=127.0.0.1".into(),
-                    "endpoint-reconciler-type=none".into(),
-                    format!("tls-cert-file={cert}"),
-                    format!("tls-private-key-file={key}"),
-                    format!("token-auth-file={tokens}"),
-                    "authorization-mode=RBAC".into(),
-                    "service-account-issuer=https://kubernetes.default.svc".into(),
-                    format!("service-account-key-file={public_key}"),
-                    format!("service-account-signing-key-file={key}"),
-                    "service-cluster-ip-range=10.96.0.0/16".into(),
-                    when(options.audit, format!("audit-policy-file={audit}")),
-                    when(options.audit, format!("audit-log-path={}", path("audit.log"))),
-                ],
-            ),
+        let when = |wanted: bool, flag: &str| if wanted { flag.to_owned() } else { String::new() };
+        let etcd = vec![
+            format!("data-dir={}", path("etcd")),
+            format!("listen-client-urls={etcd_url}"),
+            format!("advertise-client-urls={etcd_url}"),
+            format!("listen-peer-urls={peer}"),
+            format!("initial-advertise-peer-urls={peer}"),
+            format!("initial-cluster=default={peer}"),
+            // So that the tests can store the largest objects that the API server accepts.
+            "max-request-bytes=4194304".into(),
+            when(!options.durable, "unsafe-no-fsync"),
         ];
-        let api = Api::connect(kubeconfig.as_ref());
+        let api_server = vec![
+            format!("etcd-servers={etcd_url}"),
+            format!("secure-port={port}"),
+            "bind-address=127.0.0.1".into(),
+            "advertise-address=127.0.0.1".into(),
+            "endpoint-reconciler-type=none".into(),
+            format!("tls-cert-file={cert}"),
+            format!("tls-private-key-file={key}"),
+            format!("token-auth-file={tokens}"),
+            "authorization-mode=RBAC".into(),
+            "service-account-issuer=https://kubernetes.default.svc".into(),
+            format!("service-account-key-file={public_key}"),
+            format!("service-account-signing-key-file={key}"),
+            "service-cluster-ip-range=10.96.0.0/16".into(),
+            when(options.audit, &format!("audit-policy-file={audit}")),
+            when(options.audit, &format!("audit-log-path={}", path("audit.log"))),
+            when(options.history, "etcd-compaction-interval=0"),
+            when(options.history, "storage-media-type=application/json"),
+        ];
+        let manager = vec![
+            format!("kubeconfig={kubeconfig}"),
+            "leader-elect=false".into(),
+            "secure-port=0".into(),
+            "use-service-account-credentials".into(),
+            format!("service-account-private-key-file={key}"),
+            "kube-api-qps=500".into(),
+            "kube-api-burst=1000".into(),
+        ];
+        let flags = [("etcd", etcd), ("kube-apiserver", api_server), ("kube-controller-manager", manager)].into();
+        Self { processes: Mutex::default(), flags, kubeconfig: kubeconfig.into(), etcd_url, folder }
+    }
+
+    /// Starts a program, after killing it if it runs.
+    fn launch(&self, program: &'static str) {
+        let mut processes = self.processes.lock().unwrap();
+        processes.remove(program);
+        let flags = self.flags[program].iter().filter(|flag| !flag.is_empty()).map(|flag| format!("--{flag}"));
+        let log = self.folder.join(&format!("{program}.log"));
+        processes.insert(program, Process::start(Command::new(FOLDER.join(program)).args(flags), &log));
+    }
+
+    fn await_ready(&self) {
+        let api = Api::connect(&self.kubeconfig);
         until("the API server is ready", || {
-            processes.iter_mut().for_each(Process::assert_running);
+            self.processes.lock().unwrap().values_mut().for_each(Process::assert_running);
             api.reachable("/readyz") && api.reachable("/api/v1/namespaces/default")
         });
-        if options.controllers {
-            processes.push(start(
-                "kube-controller-manager",
-                &[
-                    format!("kubeconfig={kubeconfig}"),
-                    "leader-elect=false".into(),
-                    "secure-port=0".into(),
-                    "use-service-account-credentials".into(),
-                    format!("service-account-private-key-file={key}"),
-                    "kube-api-qps=500".into(),
-                    "kube-api-burst=1000".into(),
-                ],
-            ));
-        }
-        Self { processes, kubeconfig: kubeconfig.into(), folder }
+    }
+
+    /// Kills a program without warning, starts it again, and waits until the API server answers.
+    pub fn restart(&self, program: &'static str) {
+        self.launch(program);
+        self.await_ready();
     }
 
     /// What the API server has audited so far.
@@ -128,8 +145,13 @@ impl Plane {
     }
 }
 
-impl Drop for Plane {
-    fn drop(&mut self) {
-        self.processes.clear(); // Before their folder goes.
-    }
+/// A kubeconfig with one cluster and one user.
+pub fn kubeconfig(cluster: &Value, user: &Value) -> String {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "admin", "user": user}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+    });
+    config.to_string()
 }

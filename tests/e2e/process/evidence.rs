@@ -38,6 +38,7 @@ fn each_violation_is_audited_logged_and_counted_and_repeats_share_one_event() {
     let audited = eventually("the audit log has all three", || {
         Some(
             cluster
+                .plane()
                 .audit()
                 .into_iter()
                 .filter_map(|entry| entry["annotations"][&key].as_str().map(str::to_owned))
@@ -46,5 +47,5 @@ fn each_violation_is_audited_logged_and_counted_and_repeats_share_one_event() {
         .filter(|all| all.len() == 3)
     });
     assert!(audited[0].starts_with("refused: StatusGuard"));
-    assert!(!format!("{}{:?}", fencepost.process.log(), cluster.audit()).contains("XZhbHVl"));
+    assert!(!format!("{}{:?}", fencepost.process.log(), cluster.plane().audit()).contains("XZhbHVl"));
 }

@@ -1,0 +1,148 @@
+//! Checks the promises against what was stored and answered. It is written from the docs, and calls none of Fencepost.
+
+mod hashes;
+mod jobs;
+mod runs;
+mod status;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use data_encoding::BASE64;
+
+use super::{
+    faults::Fault,
+    history::History,
+    tasks::SECRET,
+    writers::{Answer, Write},
+};
+
+pub struct Evidence {
+    pub history: History,
+    pub writes: Vec<Write>,
+    pub faults: BTreeMap<Fault, usize>,
+    /// Those of all Fencepost processes.
+    pub logs: String,
+}
+
+macro_rules! promises {
+    ($($name:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Promise { $($name),* }
+
+        impl Promise {
+            pub fn all() -> impl Iterator<Item = Self> {
+                [$(Self::$name),*].into_iter()
+            }
+        }
+    };
+}
+
+promises!(
+    FenceHolds,
+    GenerationHolds,
+    MonotonicHolds,
+    TransitionsHold,
+    FreezeHolds,
+    RequireHolds,
+    QuietHolds,
+    OneClaimantWins,
+    ReadFromHolds,
+    OnlyTheLeaderWrites,
+    AnswersAreTrue,
+    HealthyWritesAreStoredAsSent,
+    NoWrongRefusal,
+    HealthyWritesOutliveTheWebhook,
+    AnnotationsAreStripped,
+    StampedWithLiveConfig,
+    StampIsKept,
+    SuccessOnlyOnStampedConfig,
+    NoWrongSupersession,
+    RecordedOnceAndFirst,
+    RecordTellsTheTruth,
+    UpToDateIsRight,
+    ClaimBeforeStart,
+    OneJobAtATime,
+    NoPlanTwiceUnasked,
+    NoWrongSkip,
+    OnlyApprovedPlansStart,
+    PinnedPodsReadTheStamp,
+    NoSuspendedFalse,
+    SecretsAppearNowhere,
+    NothingPanics
+);
+
+/// For each promise: how many cases it was checked on, and those that break it.
+#[derive(Default)]
+pub struct Findings(BTreeMap<Promise, (usize, Vec<String>)>);
+
+impl Findings {
+    fn check(&mut self, promise: Promise, holds: bool, case: impl FnOnce() -> String) {
+        let (cases, breaches) = self.0.entry(promise).or_default();
+        *cases += 1;
+        breaches.extend((!holds).then(case));
+    }
+
+    pub fn broken(&self) -> BTreeSet<Promise> {
+        self.0.iter().filter(|(_, (_, breaches))| !breaches.is_empty()).map(|(promise, _)| *promise).collect()
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for promise in Promise::all() {
+            let (cases, breaches) = self.0.get(&promise).cloned().unwrap_or_default();
+            writeln!(f, "{:32} {cases:7} cases {:5} broken", format!("{promise:?}"), breaches.len())?;
+            breaches.iter().take(3).try_for_each(|case| writeln!(f, "    {case}"))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn all(evidence: &Evidence) -> Findings {
+    let mut findings = Findings::default();
+    status::check(evidence, &mut findings);
+    jobs::check(&evidence.history, &mut findings);
+
+    let forms = [SECRET.to_owned(), BASE64.encode(SECRET.as_bytes())];
+    let clean = |text: &str| !forms.iter().any(|form| text.contains(form));
+    findings.check(Promise::SecretsAppearNowhere, clean(&evidence.logs), || "in a log".to_owned());
+    for prefix in ["jobs/", "fencepost.dev/jobrecords/", "events/", "configmaps/"] {
+        for version in evidence.history.lives(prefix).flatten() {
+            let case = || format!("in {prefix} at {}", version.at);
+            findings.check(Promise::SecretsAppearNowhere, clean(&version.object.to_string()), case);
+        }
+    }
+    for line in evidence.logs.lines() {
+        findings.check(Promise::NothingPanics, !line.contains("panicked"), || line.to_owned());
+    }
+    findings
+}
+
+impl Evidence {
+    pub fn summary(&self) -> String {
+        let (mut answers, mut outcomes) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+        for write in &self.writes {
+            let answer = match write.answer {
+                Answer::Stored(_) => "stored",
+                Answer::Stopped(_) => "denied or dropped",
+                Answer::Outage(_) => "failed with the webhook down",
+                Answer::Unknown => "failed otherwise",
+            };
+            *answers.entry(answer).or_default() += 1;
+        }
+        for life in self.history.lives("jobs/") {
+            let outcome = life.iter().find_map(|version| jobs::stamp(&version.object, "outcome").as_str());
+            *outcomes.entry(outcome.unwrap_or("none")).or_default() += 1;
+        }
+        format!(
+            "{} status writes: {answers:?}\n{} Jobs: {outcomes:?}\n{} faults: {:?}\n",
+            self.writes.len(),
+            outcomes.values().sum::<usize>(),
+            self.faults.values().sum::<usize>(),
+            self.faults
+        )
+    }
+}

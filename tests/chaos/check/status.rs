@@ -1,0 +1,111 @@
+//! The promises about status writes.
+
+use std::{collections::HashMap, ops::RangeInclusive};
+
+use serde_json::Value;
+
+use super::{Evidence, Findings, Promise};
+use crate::{
+    chaos::{
+        history::{History, Version, during},
+        writers::{Answer, Rule, Write},
+    },
+    harness::merged,
+};
+
+pub fn check(evidence: &Evidence, findings: &mut Findings) {
+    let history = &evidence.history;
+    let id = |status: &Value| status["write"].as_u64();
+    let mut landings = HashMap::<_, Vec<_>>::new();
+    for pair in history.lives("example.com/widgets/").flat_map(|life| life.windows(2)) {
+        let (old, new) = (&pair[0].object, &pair[1]);
+        if old["status"] != new.object["status"] {
+            landings.entry(id(&new.object["status"])).or_default().push((old, new));
+        }
+        let bare = new.object["metadata"]["annotations"].is_null();
+        findings.check(Promise::AnnotationsAreStripped, bare, || format!("{new:?}"));
+    }
+
+    for write in &evidence.writes {
+        let landed = landings.remove(&id(&write.status)).unwrap_or_default();
+        let revisions: Vec<_> = landed.iter().map(|(_, new)| new.at).collect();
+        let truthful = match write.answer {
+            Answer::Stored(at) => revisions == [at],
+            Answer::Stopped(_) | Answer::Outage(_) => revisions.is_empty(),
+            Answer::Unknown => revisions.len() <= 1,
+        };
+        findings.check(Promise::AnswersAreTrue, truthful, || format!("stored at {revisions:?}: {write:?}"));
+
+        let as_sent = |old: &Value| merged(old["status"].clone(), &write.status);
+        for (old, new) in landed {
+            let inputs = inputs(history, write, write.since..=new.at);
+            let sound = |status: &Value| inputs.iter().any(|input| !violates(write.rule, old, status, input));
+            let case = || format!("{write:?} turned {old} into {new:?}");
+            findings.check(promise(write.rule), sound(&new.object["status"]), case);
+            if sound(&as_sent(old)) {
+                findings.check(Promise::HealthyWritesAreStoredAsSent, new.object["status"] == as_sent(old), case);
+            }
+        }
+
+        let (promise, until) = match write.answer {
+            Answer::Stopped(until) => (Promise::NoWrongRefusal, until),
+            Answer::Outage(until) if is_prefiltered(write.rule) => (Promise::HealthyWritesOutliveTheWebhook, until),
+            _ => continue,
+        };
+        let widget = history.of(&format!("example.com/widgets/{}/{}", write.namespace, write.widget));
+        let (olds, inputs) = (during(widget, write.since..=until), inputs(history, write, write.since..=until));
+        let deserved = olds
+            .iter()
+            .map(|old| &old.object)
+            .any(|old| inputs.iter().any(|input| violates(write.rule, old, &as_sent(old), input)));
+        findings.check(promise, deserved, || format!("{write:?} against {olds:?}"));
+    }
+}
+
+/// What a live read of the Lease or the ConfigMap can have found.
+fn inputs<'a>(history: &'a History, write: &Write, window: RangeInclusive<u64>) -> &'a [Version] {
+    let resource = if write.rule == Rule::Leader { "leases" } else { "configmaps" };
+    during(history.of(&format!("{resource}/{}/input", write.namespace)), window)
+}
+
+fn violates(rule: Rule, widget: &Value, new: &Value, input: &Version) -> bool {
+    let old = &widget["status"];
+    let inner = |status: &Value| status["state"].as_str().unwrap().parse::<Value>().unwrap()["count"].as_u64();
+    match rule {
+        Rule::Fence => new["read"] != widget["metadata"]["generation"],
+        Rule::Generation => new["observedGeneration"].as_u64() < old["observedGeneration"].as_u64(),
+        Rule::Monotonic => new["count"].as_u64() < old["count"].as_u64(),
+        Rule::MonotonicInJson => inner(new) < inner(old),
+        Rule::Transitions => matches!(
+            (old["phase"].as_str().unwrap(), new["phase"].as_str().unwrap()),
+            ("Pending", "Done") | ("Running", "Pending") | ("Done", "Running")
+        ),
+        Rule::Freeze => new["rolling"] == true && new["hash"] != old["hash"],
+        Rule::Require => new["ok"] == true && !new["reason"].is_null(),
+        Rule::Quiet => new["probe"]["up"] == old["probe"]["up"] && new["probe"]["time"] != old["probe"]["time"],
+        Rule::Claim => new["consumed"] != widget["spec"]["approved"] || new["consumed"] == old["consumed"],
+        Rule::ReadFrom => new["read"] != input.at,
+        Rule::Leader => {
+            input.object["spec"]["holderIdentity"].as_str().unwrap().split('_').next() != new["pod"].as_str()
+        }
+    }
+}
+
+fn promise(rule: Rule) -> Promise {
+    match rule {
+        Rule::Fence => Promise::FenceHolds,
+        Rule::Generation => Promise::GenerationHolds,
+        Rule::Monotonic | Rule::MonotonicInJson => Promise::MonotonicHolds,
+        Rule::Transitions => Promise::TransitionsHold,
+        Rule::Freeze => Promise::FreezeHolds,
+        Rule::Require => Promise::RequireHolds,
+        Rule::Quiet => Promise::QuietHolds,
+        Rule::Claim => Promise::OneClaimantWins,
+        Rule::ReadFrom => Promise::ReadFromHolds,
+        Rule::Leader => Promise::OnlyTheLeaderWrites,
+    }
+}
+
+fn is_prefiltered(rule: Rule) -> bool {
+    !matches!(rule, Rule::MonotonicInJson | Rule::Quiet | Rule::Claim | Rule::ReadFrom | Rule::Leader)
+}

@@ -1,0 +1,49 @@
+//! `make chaos`: users race on a real control plane while everything is made to fail, and then a checker that shares
+//! no code with Fencepost reads all that etcd has stored. docs/testing.md describes it.
+
+mod check;
+mod faults;
+mod history;
+mod run;
+mod stack;
+mod tamper;
+mod tasks;
+mod writers;
+
+use std::{collections::BTreeSet, time::Instant};
+
+use check::Promise;
+use run::Goals;
+
+fn setting(name: &str, default: u64) -> u64 {
+    let text = std::env::var(format!("FENCEPOST_CHAOS_{name}")).ok().filter(|text| !text.is_empty());
+    text.map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
+}
+
+#[test]
+#[ignore = "run by `make chaos`"]
+fn every_promise_holds() {
+    let goals = Goals { writes: setting("WRITES", 3000), jobs: setting("JOBS", 120), faults: setting("FAULTS", 14) };
+    let (seed, started) = (setting("SEED", 1), Instant::now());
+    let mut evidence = run::play(seed, goals, true);
+    println!("\nSeed {seed}, {} s.\n{}", started.elapsed().as_secs(), evidence.summary());
+
+    let findings = check::all(&evidence);
+    println!("{findings}");
+    assert_eq!(findings.broken(), BTreeSet::new());
+
+    tamper::forge(&mut evidence);
+    let broken = check::all(&evidence).broken();
+    assert_eq!(tamper::PROMISES.iter().find(|promise| !broken.contains(promise)), None, "a forgery went unseen");
+}
+
+#[test]
+#[ignore = "run by `make chaos`"]
+fn without_guards_the_checker_fails() {
+    let evidence = run::play(setting("SEED", 1), Goals { writes: 2000, jobs: 120, faults: 0 }, false);
+    let broken = check::all(&evidence).broken();
+    println!("\nWithout guards, these promises are broken: {broken:?}");
+    let unbroken: Vec<_> =
+        Promise::all().filter(|promise| !broken.contains(promise) && !tamper::PROMISES.contains(promise)).collect();
+    assert_eq!(unbroken, [], "nothing shows that these checks can fail");
+}

@@ -1,0 +1,173 @@
+//! Those who create Jobs, edit their config, approve, meddle and delete, and a stand-in for the kubelet.
+
+use std::{thread::Scope, time::Duration};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::run::Run;
+use crate::harness::{Cluster, Object, Space, items, merged, until, yaml};
+
+/// Every value of a Secret starts with this.
+pub const SECRET: &str = "hunter2hunter2h";
+/// What a user writes into a stamp.
+pub const FORGED: &str = "forged";
+
+/// A namespace whose Jobs have one policy. Its name starts with the lane's.
+#[derive(Debug)]
+pub struct Lane {
+    pub name: &'static str,
+    pub superseded: &'static str,
+    pub repeat: &'static str,
+    pub secrets: bool,
+    pub manual_and_pinned: bool,
+}
+
+const PLAIN: Lane =
+    Lane { name: "report", superseded: "Report", repeat: "Always", secrets: false, manual_and_pinned: false };
+pub static LANES: [Lane; 6] = [
+    PLAIN,
+    Lane { name: "hook", superseded: "Fail", secrets: true, ..PLAIN },
+    Lane { name: "eager", superseded: "Delete", ..PLAIN },
+    Lane { name: "migration", superseded: "Delete", repeat: "UntilSuccess", ..PLAIN },
+    Lane { name: "firmware", superseded: "Fail", repeat: "Never", manual_and_pinned: true, ..PLAIN },
+    Lane { name: "once", repeat: "Never", ..PLAIN },
+];
+
+impl Lane {
+    fn guard(&self) -> Value {
+        let manual = |yes, no| if self.manual_and_pinned { yes } else { no };
+        json!({
+            "config": {"kinds": &["ConfigMap", "Secret"][..=self.secrets.into()], "delivery": manual("Pinned", "Live")},
+            "superseded": {"action": self.superseded, "alsoWhen": &["Running"][..(self.name == "eager").into()]},
+            "runs": {"repeat": self.repeat, "approval": manual("Manual", "Automatic")},
+            "task": {"by": "Labels", "labels": ["task"]},
+        })
+    }
+}
+
+pub struct Tasks<'a> {
+    spaces: Vec<(&'static Lane, Space<'a>, Option<Object>)>,
+}
+
+impl<'a> Tasks<'a> {
+    pub fn prepare(cluster: &'a Cluster, guarded: bool) -> Self {
+        let prepare = |lane: &'static Lane| {
+            let space = cluster.space(lane.name);
+            space.config("app", "mode: a");
+            space.create("secrets", "app", &json!({"stringData": {"token": SECRET}}));
+            let guard = guarded.then(|| space.submit("JobGuard", &lane.guard()));
+            (lane, space, guard)
+        };
+        Self { spaces: LANES.iter().map(prepare).collect() }
+    }
+
+    pub fn guards(&self) -> impl Iterator<Item = &Object> {
+        self.spaces.iter().filter_map(|(.., guard)| guard.as_ref())
+    }
+
+    pub fn load<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
+        let any = |random: &mut Rng| random.choice(&self.spaces).unwrap();
+        for creator in 0..2 {
+            run.load(scope, ("creator", creator), 20..200, move |random| {
+                if run.is_ahead(&run.jobs) {
+                    std::thread::sleep(Duration::from_secs(1));
+                }
+                let (lane, space, _) = any(random);
+                create(run, lane, space, random);
+            });
+        }
+        run.load(scope, "config editor", 200..1200, move |random| {
+            let ((lane, space, _), value) = (any(random), random.choice(["a", "b", "c"]).unwrap());
+            let (resource, patch) = if lane.secrets && random.bool() {
+                ("secrets", json!({"stringData": {"token": format!("{SECRET}{value}")}}))
+            } else {
+                ("configmaps", json!({"data": {"mode": value}}))
+            };
+            run.call("PATCH", &space.object(resource, "app").url, &patch);
+        });
+        run.load(scope, "job guard editor", 500..3000, move |random| {
+            let patch = json!({"spec": {"priority": random.u8(..)}});
+            any(random).2.as_ref().map(|guard| run.call("PATCH", &guard.url, &patch));
+        });
+        run.load(scope, "meddler", 50..300, move |random| meddle(run, &any(random).1, random));
+    }
+
+    pub fn serve<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
+        run.serve(scope, "kubelet", 100..300, move |random| {
+            for pod in list(run, "/api/v1/pods?fieldSelector=status.phase=Pending") {
+                let Some(phase) = ["Succeeded", "Succeeded", "Succeeded", "Failed"].get(random.usize(..12)) else { continue };
+                let [namespace, name] = ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap());
+                let patch = json!({"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": {"phase": phase}});
+                run.call("PATCH", &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), &patch);
+            }
+        });
+        run.serve(scope, "admin", 300..900, move |random| {
+            for (lane, space, _) in self.spaces.iter().filter(|(lane, ..)| lane.repeat != "Always") {
+                let Some(record) = random.choice(list(run, &space.url("jobrecords"))) else { continue };
+                let rerun = record["spec"]["rerun"].as_u64().unwrap() + u64::from(random.u8(..6) == 0);
+                let approved = lane.manual_and_pinned.then_some(&record["status"]["planHash"]);
+                let url = space.object("jobrecords", record["metadata"]["name"].as_str().unwrap()).url;
+                run.call("PATCH", &url, &json!({"spec": {"rerun": rerun, "approvedPlanHash": approved}}));
+            }
+        });
+    }
+
+    /// Every Job has a short TTL, so one that stays is stuck.
+    pub fn await_all_gone(&self) {
+        /// Shows what was left if the wait fails.
+        struct Left(Vec<Value>);
+        impl Drop for Left {
+            fn drop(&mut self) {
+                self.0.iter().for_each(|job| {
+                    eprintln!("stuck: {}", merged(job.clone(), &yaml("metadata: {managedFields: null}")))
+                });
+            }
+        }
+        let mut left = Left(Vec::new());
+        until("every Job has ended and gone", || {
+            left.0 = self.spaces[0].1.api.list("/apis/batch/v1/jobs");
+            left.0.is_empty()
+        });
+    }
+}
+
+fn list(run: &Run, url: &str) -> Vec<Value> {
+    run.get(url).map_or_else(Vec::new, |list| items(&list["items"]).to_vec())
+}
+
+/// Two tasks with three names each, so that Jobs race for a claim and names are used again.
+fn any_job(random: &mut Rng) -> (char, String) {
+    let task = random.char('x'..='y');
+    (task, format!("{task}{}", random.u8(..3)))
+}
+
+fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) {
+    let (task, name) = any_job(random);
+    let metadata = json!({"labels": {"task": task}, "annotations": {"since": run.at_least().to_string()}});
+    let patch = json!({"metadata": metadata, "spec": {"ttlSecondsAfterFinished": random.u8(..2)}});
+    let mut job = merged(Space::job_manifest(&name, "{}"), &patch);
+    if lane.secrets {
+        let sources = &mut job["spec"]["template"]["spec"]["containers"][0]["envFrom"];
+        sources.as_array_mut().unwrap().push(json!({"secretRef": {"name": "app"}}));
+    }
+    if random.u8(..10) == 0 {
+        job["metadata"]["annotations"]["fencepost.dev/record"] = FORGED.into();
+    }
+    if run.call("POST", &space.url("jobs"), &job).is_some() {
+        run.jobs.add();
+    }
+}
+
+fn meddle(run: &Run, space: &Space<'_>, random: &mut Rng) {
+    let job = space.object("jobs", &any_job(random).1);
+    let key = random.choice(["plan-hash", "record", "verdict", "superseded", "waiting-for"]).unwrap();
+    let forgery = json!({"metadata": {"annotations": {format!("fencepost.dev/{key}"): FORGED}}});
+    match random.u8(..8) {
+        0 => run.call("DELETE", &job.url, &json!({"propagationPolicy": random.choice(["Background", "Foreground"])})),
+        1 => run.call("PATCH", &job.url, &json!({"metadata": {"labels": {"fencepost.dev/config-hash": null}}})),
+        2 | 3 => run.call("PATCH", &job.url, &forgery),
+        4 => run.call("PATCH", &job.status_url, &forgery),
+        _ => run.call("PATCH", &job.url, &json!({"spec": {"suspend": false}})),
+    };
+}

@@ -1,0 +1,229 @@
+//! Operators that race to write status from stale copies, one lane for each rule, and those who edit under them.
+
+use std::{collections::VecDeque, sync::Mutex, thread::Scope, time::Duration};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::run::{Run, revision};
+use crate::harness::{Cluster, Object, Space, merged, yaml};
+
+const WRITERS: usize = 6;
+const WIDGETS: [&str; 2] = ["a", "b"];
+const PODS: [&str; 2] = ["pod-a", "pod-b"];
+const PHASES: [&str; 3] = ["Pending", "Running", "Done"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Fence,
+    Generation,
+    Monotonic,
+    MonotonicInJson,
+    Transitions,
+    Freeze,
+    Require,
+    Quiet,
+    Claim,
+    ReadFrom,
+    Leader,
+}
+
+const RULES: [(Rule, &str); 11] = [
+    (Rule::Fence, "fence: {}"),
+    (Rule::Generation, "generation: {}"),
+    (Rule::Monotonic, "monotonic: {path: /status/count}"),
+    (Rule::MonotonicInJson, "monotonic: {path: /status/state/@json/count}"),
+    (
+        Rule::Transitions,
+        "transitions: {path: /status/phase, exits: [{from: Pending, to: [Running]}, {from: Running, to: [Done]}, {from: Done, to: [Pending]}]}",
+    ),
+    (
+        Rule::Freeze,
+        "freeze: {path: /status/hash}, action: Repair, when: [{path: /status/rolling, operator: In, values: ['true']}]",
+    ),
+    (
+        Rule::Require,
+        "require: {path: /status/reason, operator: DoesNotExist}, action: Repair, when: [{path: /status/ok, operator: In, values: ['true']}]",
+    ),
+    (Rule::Quiet, "quiet: {paths: [/status/probe/time]}"),
+    (Rule::Claim, "claim: {path: /status/consumed, approved: /spec/approved}"),
+    (Rule::ReadFrom, "fence: {}"),
+    (Rule::Leader, "leader: {lease: {namespace: NAMESPACE, name: input}}, when: [{users: [operator]}]"),
+];
+
+/// One status write, as its writer saw it. Its status holds a `write` that no other has.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub rule: Rule,
+    pub namespace: String,
+    pub widget: &'static str,
+    pub status: Value,
+    /// It was sent after this revision.
+    pub since: u64,
+    pub answer: Answer,
+}
+
+/// Each has the revision by which it had arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Stored(u64),
+    /// A guard denied or dropped it.
+    Stopped(u64),
+    /// The API server could not reach the webhook.
+    Outage(u64),
+    Unknown,
+}
+
+struct Lane<'a> {
+    rule: Rule,
+    spec: Value,
+    space: Space<'a>,
+    guard: Option<Object>,
+    /// The last few copies that anyone has seen of each Widget, and of the ConfigMap.
+    caches: [Mutex<VecDeque<Value>>; 3],
+}
+
+pub struct Writers<'a> {
+    lanes: Vec<Lane<'a>>,
+    log: Mutex<Vec<Write>>,
+}
+
+impl<'a> Writers<'a> {
+    pub fn prepare(cluster: &'a Cluster, guarded: bool) -> Self {
+        let lane = |(rule, text): (Rule, &str)| {
+            let space = cluster.space(&format!("{rule:?}").to_lowercase());
+            let status = r#"{count: 0, state: '{"count": 0}', phase: Pending, probe: {time: 0, up: true}}"#;
+            let [a, b] = WIDGETS.map(|name| space.widget(name, status).patch("spec: {approved: 0}").ok());
+            let input = space.create("configmaps", "input", &json!({})).get();
+            space.create("leases", "input", &json!({"spec": {"holderIdentity": PODS[0]}}));
+            let spec = yaml(&format!("{{name: rule, {}}}", text.replace("NAMESPACE", &space.name)));
+            let guard = guarded.then(|| space.submit("StatusGuard", &json!({"rules": [spec]})));
+            Lane { rule, spec, space, guard, caches: [a, b, input].map(|copy| Mutex::new([copy].into())) }
+        };
+        Self { lanes: RULES.map(lane).into(), log: Mutex::default() }
+    }
+
+    pub fn guards(&self) -> impl Iterator<Item = &Object> {
+        self.lanes.iter().filter_map(|lane| lane.guard.as_ref())
+    }
+
+    pub fn load<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
+        let any = |random: &mut Rng| random.choice(&self.lanes).unwrap();
+        for writer in 0..WRITERS {
+            // Writers move through the lanes in pairs, so that they meet on one object.
+            let mut turn = writer / 2 * 4;
+            run.load(scope, ("writer", writer), 0..3, move |random| {
+                if run.is_ahead(&run.writes) {
+                    std::thread::sleep(Duration::from_millis(150));
+                }
+                turn += usize::from(random.u8(..8) == 0);
+                let write = self.lanes[turn % self.lanes.len()].write(run, random);
+                self.log.lock().unwrap().push(write);
+            });
+        }
+        run.load(scope, "spec editor", 10..40, move |random| any(random).edit_input(run, random));
+        run.load(scope, "guard editor", 200..1200, move |random| any(random).edit_guard(run, random));
+    }
+
+    pub fn log(&self) -> Vec<Write> {
+        std::mem::take(&mut self.log.lock().unwrap())
+    }
+}
+
+impl Lane<'_> {
+    fn remember(&self, cache: usize, copy: Value) {
+        let mut copies = self.caches[cache].lock().unwrap();
+        copies.push_front(copy);
+        copies.truncate(4);
+    }
+
+    /// Mostly the newest copy.
+    fn recall(&self, cache: usize, random: &mut Rng) -> Value {
+        let copies = self.caches[cache].lock().unwrap();
+        copies[if random.u8(..4) == 0 { random.usize(..copies.len()) } else { 0 }].clone()
+    }
+
+    fn write(&self, run: &Run, random: &mut Rng) -> Write {
+        let (index, id, pod) = (random.usize(..WIDGETS.len()), random.u64(..1 << 53), random.choice(PODS).unwrap());
+        let patch =
+            merged(self.reconcile(&self.recall(index, random), id, pod, random), &json!({"status": {"write": id}}));
+        let (url, since) = (self.space.object("widgets", WIDGETS[index]).status_url, run.at_least());
+        let answer = match run.call_as(&run.api.as_user("operator").in_pod(pod), "PATCH", &url, &patch) {
+            Some(reply) if reply.is_ok() => {
+                let (stored, at) = (reply.body["status"]["write"] == id, revision(&reply.body));
+                self.remember(index, reply.body);
+                if stored { Answer::Stored(at) } else { Answer::Stopped(run.at_most()) }
+            }
+            Some(reply) if reply.message().contains("StatusGuard") => Answer::Stopped(run.at_most()),
+            Some(reply) if reply.message().contains("failed calling webhook") => Answer::Outage(run.at_most()),
+            _ => Answer::Unknown,
+        };
+        if let Answer::Stored(_) = answer {
+            run.writes.add();
+        }
+        let namespace = self.space.name.clone();
+        Write { rule: self.rule, namespace, widget: WIDGETS[index], status: patch["status"].clone(), since, answer }
+    }
+
+    /// What an operator would send that has `read` in its cache. It notes in the status what the checker must know.
+    fn reconcile(&self, read: &Value, id: u64, pod: &str, random: &mut Rng) -> Value {
+        let (generation, status) = (&read["metadata"]["generation"], &read["status"]);
+        let next = |count: &Value| count.as_u64().unwrap() + 1;
+        let annotated =
+            |key: &str, text: String, status| json!({"metadata": {"annotations": {key: text}}, "status": status});
+        let status = match self.rule {
+            Rule::Fence => return json!({"metadata": {"generation": generation}, "status": {"read": generation}}),
+            Rule::Generation => json!({"observedGeneration": generation}),
+            Rule::Monotonic => json!({"count": next(&status["count"])}),
+            Rule::MonotonicInJson => {
+                let state: Value = status["state"].as_str().unwrap().parse().unwrap();
+                json!({"state": json!({"count": next(&state["count"])}).to_string()})
+            }
+            Rule::Transitions => {
+                json!({"phase": PHASES[(PHASES.iter().position(|phase| status["phase"] == *phase).unwrap() + 1) % 3]})
+            }
+            Rule::Freeze if random.bool() => json!({"rolling": random.bool()}),
+            Rule::Freeze => json!({"hash": id}),
+            Rule::Require if random.bool() => json!({"ok": true}),
+            Rule::Require => json!({"ok": false, "reason": id}),
+            Rule::Quiet => json!({"probe": {"time": id, "up": random.bool()}}),
+            Rule::Claim => {
+                return annotated("fencepost.dev/claim", id.to_string(), json!({"consumed": read["spec"]["approved"]}));
+            }
+            Rule::ReadFrom => {
+                let read = revision(&self.recall(2, random));
+                return annotated("fencepost.dev/read-from", format!("configmaps/input@{read}"), json!({"read": read}));
+            }
+            Rule::Leader => json!({"pod": pod}),
+        };
+        json!({"status": status})
+    }
+
+    fn edit_input(&self, run: &Run, random: &mut Rng) {
+        let (index, fresh) = (random.usize(..WIDGETS.len()), random.u32(..));
+        let (cache, resource, name, patch) = match self.rule {
+            Rule::ReadFrom => (Some(2), "configmaps", "input", json!({"data": {"n": fresh.to_string()}})),
+            Rule::Leader => {
+                (None, "leases", "input", json!({"spec": {"holderIdentity": format!("{}_1", PODS[index])}}))
+            }
+            _ => (Some(index), "widgets", WIDGETS[index], json!({"spec": {"approved": fresh}})),
+        };
+        if let Some((cache, edited)) = cache.zip(run.call("PATCH", &self.space.object(resource, name).url, &patch)) {
+            self.remember(cache, edited);
+        }
+    }
+
+    /// No edit changes what the guard lets through, but it may move the rule to the other admission phase.
+    fn edit_guard(&self, run: &Run, random: &mut Rng) {
+        let Some(guard) = &self.guard else { return };
+        let action = |random: &mut Rng| random.choice(["Deny", "Drop"]);
+        let mut rules = vec![self.spec.clone()];
+        if !matches!(self.rule, Rule::Freeze | Rule::Require | Rule::Quiet | Rule::Claim) {
+            rules[0]["action"] = action(random).into();
+        }
+        if random.bool() {
+            rules.push(json!({"name": "idle", "monotonic": {"path": "/status/unused"}, "action": action(random)}));
+        }
+        run.call("PATCH", &guard.url, &json!({"spec": {"rules": rules}}));
+    }
+}
