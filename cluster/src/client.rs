@@ -8,7 +8,10 @@ use std::{sync::Arc, time::Duration};
 
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{client::legacy, rt::TokioExecutor};
-use kube::{Client, Config, client::ConfigExt};
+use kube::{
+    Client, Config,
+    client::{ClientBuilder, ConfigExt},
+};
 use rustls::{
     DigitallySignedStruct, SignatureScheme,
     client::{
@@ -19,23 +22,27 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, timeout::TimeoutLayer};
 
 /// Just longer than a watch lasts, so that a connection that has died silently is given up.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
+/// For an answer to begin. Just longer than the 34 s after which the API server gives up on a write.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
 
 pub fn client(mut config: Config) -> kube::Result<Client> {
     config.read_timeout = Some(READ_TIMEOUT);
+    let deadline = TimeoutLayer::new(ANSWER_TIMEOUT);
+    let usual = |config| Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).build());
     let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
     let Ok(name) = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()) else {
-        return Client::try_from(config);
+        return usual(config);
     };
     let is_own = |cert: &CertificateDer<'_>| {
         ParsedCertificate::try_from(cert).is_ok_and(|cert| verify_server_name(&cert, &name).is_ok())
     };
     let roots: Vec<_> = config.root_cert.iter().flatten().cloned().map(CertificateDer::from).collect();
     if config.proxy_url.is_some() || config.accept_invalid_certs || roots.is_empty() || !roots.iter().all(is_own) {
-        return Client::try_from(config);
+        return usual(config);
     }
 
     let mut tls = config.rustls_client_config()?;
@@ -51,6 +58,7 @@ pub fn client(mut config: Config) -> kube::Result<Client> {
         .https_or_http()
         .with_server_name_resolver(FixedServerNameResolver::new(name));
     let service = ServiceBuilder::new()
+        .layer(&deadline)
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)

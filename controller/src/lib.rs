@@ -14,10 +14,14 @@ use std::{sync::Arc, time::Duration};
 
 use fencepost_cluster::{Cluster, access::Permission};
 use fencepost_protocol::{api::JobRecord, names};
-use futures::FutureExt;
+use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
+    Resource,
     api::{PatchParams, PostParams},
-    runtime::reflector::{self, Store},
+    runtime::{
+        reflector::{self, Store},
+        watcher::{self, Event},
+    },
 };
 use prometheus_client::registry::Registry;
 pub use register::{Authority, Registrar, Settings};
@@ -93,6 +97,27 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
         .chain(secrets)
         .chain([Permission::new("create", "", "secrets").within(namespace)])
         .collect()
+}
+
+/// The objects to work on, given events that `store` has already taken in.
+///
+/// The store shows nothing of a list until it is complete. Work on one of its objects before that would find an old
+/// copy or none, and nothing would bring it up again.
+fn changed<K>(
+    events: impl Stream<Item = watcher::Result<Event<K>>>,
+    store: Store<K>,
+) -> impl Stream<Item = watcher::Result<K>>
+where
+    K: Resource<DynamicType = ()> + Clone,
+{
+    events.filter_map(|event| ready(event.ok())).flat_map(move |event| {
+        let objects = match event {
+            Event::Apply(object) => vec![Arc::new(object)],
+            Event::InitDone => store.state(),
+            Event::Init | Event::InitApply(_) | Event::Delete(_) => Vec::new(),
+        };
+        stream::iter(objects).map(|object| Ok(Arc::unwrap_or_clone(object)))
+    })
 }
 
 fn post_params() -> PostParams {

@@ -10,7 +10,7 @@ use fencepost_protocol::{
         record::{self, Upkeep},
     },
 };
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -24,7 +24,7 @@ use kube::{
 };
 
 use crate::{
-    CONCURRENCY, Context, RETRY,
+    CONCURRENCY, Context, RETRY, changed,
     index::{Dependent, Topic},
     post_params,
 };
@@ -38,8 +38,8 @@ pub(crate) async fn run(
     let events = watch(context.cluster.all::<JobRecord>(), Config::default())
         .map(|event| Ok(event.modify(|record| record.metadata.managed_fields = None)))
         .reflect(writer)
-        .inspect(move |event| event.iter().for_each(|event| index(&indexing, event, &mut listed)));
-    Controller::for_stream(events.applied_objects(), context.records.clone())
+        .inspect_ok(move |event| index(&indexing, event, &mut listed));
+    Controller::for_stream(changed(events, context.records.clone()), context.records.clone())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
         .run(keep, retry, context)

@@ -49,7 +49,9 @@ impl Kind for JobGuard {
     }
 }
 
-type Loaded<K> = HashMap<String, (GuardRef, Arc<<K as Kind>::Compiled>)>;
+/// A guard, and which version of it this is.
+type Versioned<K> = (GuardRef, Arc<<K as Kind>::Compiled>);
+type Loaded<K> = HashMap<String, Versioned<K>>;
 
 pub(crate) struct Guards<K: Kind> {
     api: Api<K>,
@@ -94,16 +96,16 @@ impl<K: Kind> Guards<K> {
     }
 
     /// The guard that an entry was made from, or a later version of it, if the watch has delivered it.
-    pub(crate) fn known(&self, wanted: &GuardRef) -> Option<Arc<K::Compiled>> {
+    pub(crate) fn known(&self, wanted: &GuardRef) -> Option<Versioned<K>> {
         let loaded = self.loaded.read().unwrap_or_else(PoisonError::into_inner);
-        loaded.get(&wanted.name).filter(|(known, _)| known.covers(wanted)).map(|(_, guard)| guard.clone())
+        loaded.get(&wanted.name).filter(|(known, _)| known.covers(wanted)).cloned()
     }
 
     /// Reads a guard live. It is not kept, since that could undo a deletion that the watch has delivered meanwhile.
-    pub(crate) async fn read(&self, name: &str) -> Result<Option<Arc<K::Compiled>>, Trouble> {
+    pub(crate) async fn read(&self, name: &str) -> Result<Option<Versioned<K>>, Trouble> {
         let kind = K::kind(&());
         let guard = self.api.get_opt(name).await.doing(format_args!("read {kind} {name}"))?;
-        let compiled = guard.map(|guard| guard.compile().map(Arc::new)).transpose();
+        let compiled = guard.map(|guard| guard.compile().map(|it| (GuardRef::of(&guard), Arc::new(it)))).transpose();
         compiled.map_err(|_| Trouble::Unavailable(format!("{kind} {name} is invalid: see its Ready condition")))
     }
 }

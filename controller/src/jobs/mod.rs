@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fencepost_cluster::{Error, watch};
 use fencepost_protocol::{job::Presence, names};
-use futures::{Stream, StreamExt, channel::mpsc, future::ready};
+use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready};
 use kube::{
     ResourceExt,
     runtime::{
@@ -18,7 +18,7 @@ use kube::{
 };
 
 use crate::{
-    CONCURRENCY, Context, RETRY,
+    CONCURRENCY, Context, RETRY, changed,
     index::{Dependent, Topic},
     stamped::Stamped,
 };
@@ -41,13 +41,15 @@ pub(crate) async fn run(
             }
             Event::Init | Event::InitDone => ready(true),
         })
-        .inspect(move |event| {
+        .map(Ok)
+        .reflect(writer)
+        .inspect_ok(move |event| {
             index(&indexing, event, &mut listed);
             if let Event::Delete(job) = event {
                 departures.unbounded_send(job.clone()).ok();
             }
         });
-    let settling = Controller::for_stream(events.map(Ok).reflect(writer).applied_objects(), context.jobs.clone())
+    let settling = Controller::for_stream(changed(events, context.jobs.clone()), context.jobs.clone())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
         .run(|job, context| async move { steps::settle(&context, (*job).clone()).await }, retry, context.clone())

@@ -51,6 +51,10 @@ impl Configuration {
         Ok(Self { phase, resource, stored: stored.doing(format_args!("read {resource}/{}", names::CONFIGURATION))? })
     }
 
+    pub(super) fn entries(&self) -> &[Value] {
+        &self.stored.webhooks
+    }
+
     pub(super) fn bundle(&self) -> Vec<u8> {
         let first = self
             .stored

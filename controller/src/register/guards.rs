@@ -6,7 +6,7 @@ use fencepost_cluster::{Cluster, Discovery, Doing, Result, access::Permission};
 use fencepost_protocol::{
     api::{Delivery, GuardStatus, JobGuard, SourceKind, StatusGuard},
     job, names,
-    registration::{Entry, GuardRef, Install, NotReady, Registration, Served},
+    registration::{Cause, Entry, GuardRef, Install, NotReady, Registration, Served},
     status,
 };
 use k8s_openapi::jiff::Timestamp;
@@ -28,6 +28,8 @@ pub(super) struct Candidate {
     /// The name that its target's CRD has, or would have.
     pub(super) target: Option<String>,
     pub(super) registration: std::result::Result<Registration, NotReady>,
+    /// Entries of its earlier generations. It is not reported as registered until they are gone.
+    pub(super) outgoing: Vec<Entry>,
     /// A fault that does not keep it from being registered: without it, its Jobs would run unguarded.
     handicap: Option<NotReady>,
 }
@@ -53,6 +55,7 @@ pub(super) async fn read(cluster: &Cluster, discovery: &mut Discovery, install: 
             status,
             target: Some(target),
             registration,
+            outgoing: Vec::new(),
             handicap: None,
         });
     }
@@ -69,6 +72,7 @@ pub(super) async fn read(cluster: &Cluster, discovery: &mut Discovery, install: 
             status,
             target: None,
             registration,
+            outgoing: Vec::new(),
             handicap,
         });
     }
@@ -94,7 +98,7 @@ async fn missing_permission(cluster: &Cluster, guard: &job::Guard) -> Result<Opt
             let message = format!(
                 "Fencepost may not {lacking}. Set the Helm value rbac.{name}=true, or add the kustomize component {name}."
             );
-            return Ok(Some(NotReady { reason: "MissingPermission", message }));
+            return Ok(Some(NotReady { cause: Cause::MissingPermission, message }));
         }
     }
     Ok(None)
@@ -105,8 +109,8 @@ impl Candidate {
         self.metadata.name.clone().unwrap_or_default()
     }
 
-    pub(super) fn entries(&self) -> &[Entry] {
-        self.registration.as_ref().map_or(&[], |registration| &registration.entries)
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.registration.iter().flat_map(|registration| registration.entries.iter().chain(&self.outgoing))
     }
 
     pub(super) fn fault(&self) -> Option<&NotReady> {
@@ -117,7 +121,7 @@ impl Candidate {
         let unfiltered =
             self.registration.as_ref().map(|registration| registration.unfiltered_rules.clone()).unwrap_or_default();
         let status = self.status.next(self.metadata.generation, self.fault(), unfiltered, Timestamp::now());
-        if status == self.status {
+        if status == self.status || !self.outgoing.is_empty() {
             return Ok(());
         }
         let mut patch = json!({"metadata": {"resourceVersion": self.metadata.resource_version}, "status": status});

@@ -3,6 +3,7 @@
 mod authority;
 mod configuration;
 mod guards;
+mod handover;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,7 +18,7 @@ use fencepost_cluster::{Cluster, Discovery, named, watch};
 use fencepost_protocol::{
     api::{JobGuard, StatusGuard},
     names,
-    registration::{Endpoint, Entry, Install, NotReady},
+    registration::{Cause, Endpoint, Entry, Install, NotReady},
 };
 use futures::{FutureExt, StreamExt, future::ready, stream, stream::BoxStream};
 use k8s_openapi::{
@@ -65,6 +66,7 @@ pub struct Registrar {
     settings: Settings,
     discovery: Discovery,
     trust: authority::Trust,
+    handover: handover::Handover,
     /// The names of the CRDs that guards are for.
     targets: HashSet<String>,
     /// Whether each guard is Ready, by kind and name.
@@ -84,6 +86,7 @@ impl Registrar {
             settings,
             discovery,
             trust: authority::Trust::default(),
+            handover: handover::Handover::default(),
             targets: HashSet::new(),
             readiness: Vec::new(),
         }
@@ -106,6 +109,7 @@ impl Registrar {
         let (bundle, bundle_holds) = self.trust.bundle(&self.cluster, &self.settings, &published).await?;
         let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
         self.targets = guards.iter().filter_map(|guard| guard.target.clone()).collect();
+        self.handover.extend(&mut guards, &configurations);
 
         let fixed = Entry::fixed(&self.settings.install);
         for configuration in &configurations {
@@ -117,17 +121,15 @@ impl Registrar {
                 };
                 let culprit = guards
                     .iter_mut()
-                    .find(|guard| guard.entries().iter().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
+                    .find(|guard| guard.entries().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
                 let Some(culprit) = culprit else { return Err(rejection.error.into()) };
-                culprit.registration = Err(NotReady { reason: "Rejected", message: rejection.error.to_string() });
+                culprit.registration = Err(NotReady { cause: Cause::Rejected, message: rejection.error.to_string() });
             }
         }
+        let overlap = self.handover.written(&guards);
         self.report(&guards).await?;
-        let waits = guards
-            .iter()
-            .filter_map(guards::Candidate::fault)
-            .any(|fault| matches!(fault.reason, "TargetNotServed" | "MissingPermission"));
-        Ok(bundle_holds.min(if waits { RECHECK } else { FOREVER }))
+        let waits = guards.iter().filter_map(guards::Candidate::fault).any(|fault| fault.cause.may_pass_unseen());
+        Ok(bundle_holds.min(overlap.unwrap_or(if waits { RECHECK } else { FOREVER })))
     }
 
     /// Tells every guard that a configuration is gone. Only an admin may bring it back.
@@ -135,7 +137,7 @@ impl Registrar {
         let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
         for guard in &mut guards {
             let message = format!("{resource}/{} is missing. Apply Fencepost's manifests again.", names::CONFIGURATION);
-            guard.registration = Err(NotReady { reason: "ConfigurationMissing", message });
+            guard.registration = Err(NotReady { cause: Cause::ConfigurationMissing, message });
         }
         self.report(&guards).await
     }

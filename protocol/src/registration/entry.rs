@@ -1,10 +1,11 @@
 //! One entry of a webhook configuration.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Route;
-use crate::{api::FailurePolicy, cel, names, selector, status::Phase};
+use crate::{api::FailurePolicy, cel, json, names, selector, status::Phase};
 
 /// How long the API server waits for an answer.
 const TIMEOUT_SECONDS: u8 = 10;
@@ -83,6 +84,28 @@ impl Entry {
     /// Has the API server call the entry again if a later webhook changes the object.
     pub(super) fn reinvoked(self) -> Self {
         Self { reinvoked: true, ..self }
+    }
+
+    /// A stored entry of an earlier generation of the guard, under a name of its own, if `self` is a successor in the
+    /// other phase.
+    pub(super) fn succeeds(&self, stored: &Value) -> Option<Self> {
+        let client = &stored["clientConfig"];
+        let address = client["service"]["path"].as_str().or(client["url"].as_str())?;
+        let route: Route = address[address.find("/statusguards/")?..].parse().ok()?;
+        let (Route::Status { guard: new, .. }, Route::Status { guard: old, phase, .. }) = (&self.route, &route) else {
+            return None;
+        };
+        if *phase == self.phase || new == old || !new.covers(old) {
+            return None;
+        }
+        let name = format!("{}-{}.outgoing", old.uid, old.generation);
+        Some(Self {
+            rules: json::items(&stored["rules"]).to_vec(),
+            namespaces: Deserialize::deserialize(&stored["namespaceSelector"]).ok()?,
+            objects: Deserialize::deserialize(&stored["objectSelector"]).ok()?,
+            conditions: json::items(&stored["matchConditions"]).to_vec(),
+            ..Self::new(*phase, &name, route.clone(), self.failure_policy)
+        })
     }
 
     /// The entries of one configuration, in the order in which they must be called.

@@ -8,6 +8,7 @@ mod status;
 pub use entry::{Endpoint, Entry, Install};
 use k8s_openapi::jiff::Timestamp;
 pub use route::{GuardRef, Route, Shape};
+use serde_json::Value;
 pub use status::{Served, ServedVersion};
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 };
 
 /// The type of a guard's one condition.
-pub const READY: &str = "Ready";
+const READY: &str = "Ready";
 
 /// A guard's share of the configurations.
 #[derive(Debug, Default)]
@@ -29,17 +30,43 @@ pub struct Registration {
 /// Why a guard is not Ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NotReady {
-    pub reason: &'static str,
+    pub cause: Cause,
     pub message: String,
+}
+
+/// Each name is a `reason` of the Ready condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Invalid,
+    TargetNotServed,
+    PathNotInSchema,
+    MissingPermission,
+    ConfigurationMissing,
+    Rejected,
+}
+
+impl Cause {
+    /// Whether it can end with no change to anything that the controller watches.
+    pub fn may_pass_unseen(self) -> bool {
+        matches!(self, Self::TargetNotServed | Self::MissingPermission)
+    }
 }
 
 impl From<Vec<Problem>> for NotReady {
     fn from(problems: Vec<Problem>) -> Self {
-        Self { reason: "Invalid", message: Problem::join(&problems) }
+        Self { cause: Cause::Invalid, message: Problem::join(&problems) }
     }
 }
 
 impl Registration {
+    /// Those of the `stored` entries that must stay until this registration is in force in both configurations.
+    ///
+    /// An edit can move a rule from one phase to the other. The two configurations cannot be written at once, and each
+    /// API server loads them in its own time, so without an overlap there would be a moment when neither has the rule.
+    pub fn outgoing<'a>(&self, stored: impl Iterator<Item = &'a Value>) -> Vec<Entry> {
+        stored.filter_map(|stored| self.entries.iter().find_map(|entry| entry.succeeds(stored))).collect()
+    }
+
     pub fn of_job_guard(guard: &job::Guard, reference: GuardRef, install: &Install) -> Self {
         let name = format!("{}.jobs", guard.name);
         let entry = Entry::new(Phase::Mutating, &name, Route::StampJob(Some(reference)), guard.failure_policy())
@@ -61,9 +88,10 @@ impl GuardStatus {
         unfiltered_rules: Vec<String>,
         now: Timestamp,
     ) -> Self {
+        let reason = fault.map(|fault| format!("{:?}", fault.cause)).unwrap_or_default();
         let state = match fault {
             None => (Truth::True, "Registered", "The guard is in the webhook configurations."),
-            Some(fault) => (Truth::False, fault.reason, fault.message.as_str()),
+            Some(fault) => (Truth::False, reason.as_str(), fault.message.as_str()),
         };
         let ready =
             Condition { observed_generation: generation, ..Condition::new(READY, state, &self.conditions, now) };

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Entry, GuardRef, Install, NotReady, Registration, Route, Shape};
+use super::{Cause, Entry, GuardRef, Install, NotReady, Registration, Route, Shape};
 use crate::{
     api::{FailurePolicy, Problem},
     cel, json, names,
@@ -49,7 +49,7 @@ impl Served {
     /// The versions in which the guard's writes are judged. The API server converts the others.
     pub fn versions_for(&self, guard: &Guard) -> Result<Vec<&ServedVersion>, NotReady> {
         let target = &guard.spec.target;
-        let not_served = |message| Err(NotReady { reason: "TargetNotServed", message });
+        let not_served = |message| Err(NotReady { cause: Cause::TargetNotServed, message });
         if self.versions.is_empty() {
             return not_served(format!(
                 "The API server does not serve {target}. Check the spelling, or install its CRD."
@@ -74,7 +74,7 @@ impl Served {
         match unfit.into_iter().min_by_key(|(_, problems)| problems.len()) {
             Some((version, problems)) if fit.is_empty() || !target.versions.is_empty() => {
                 let message = format!("In {target} {}: {}", version.name, Problem::join(&problems));
-                Err(NotReady { reason: "PathNotInSchema", message })
+                Err(NotReady { cause: Cause::PathNotInSchema, message })
             }
             _ => Ok(fit.into_iter().map(|(version, _)| version).collect()),
         }

@@ -34,6 +34,17 @@ impl Guard {
 
     /// The verdict of one phase, or with `None` that of both together.
     pub fn judge(&self, write: &Write, phase: Option<Phase>, facts: &Facts) -> Verdict {
+        self.try_rules(write, facts, |rule| phase.is_none_or(|phase| rule.phase == phase), true)
+    }
+
+    /// The verdict for an entry that was made from an earlier version of the guard. The edit may have moved a rule to
+    /// the other phase, whose entry is not in force yet, so this phase judges all that it can.
+    pub fn judge_ahead(&self, write: &Write, phase: Phase, facts: &Facts) -> Verdict {
+        let mutating = phase == Phase::Mutating;
+        self.try_rules(write, facts, |rule| mutating || !rule.check.reads_client_metadata(), mutating)
+    }
+
+    fn try_rules(&self, write: &Write, facts: &Facts, due: impl Fn(&&Rule) -> bool + Copy, may_amend: bool) -> Verdict {
         let exempt = self.spec.exempt.as_ref().is_some_and(|exempt| write.user.is_among(&exempt.users, &exempt.groups));
         if exempt || write.doomed() || (write.only_removes_finalizers() && !write.carried.claims) {
             return Verdict::default();
@@ -46,7 +57,6 @@ impl Guard {
             verdict: Verdict::default(),
             drop: None,
         };
-        let due = |rule: &&Rule| phase.is_none_or(|phase| rule.phase == phase);
         for rule in self.rules.iter().filter(due).filter(|rule| rule.action == Action::Repair) {
             trial.repair(rule);
         }
@@ -59,7 +69,7 @@ impl Guard {
                 trial.judge(rule);
             }
         }
-        trial.conclude()
+        trial.conclude(may_amend)
     }
 }
 
@@ -170,14 +180,15 @@ impl<'a> Trial<'a> {
         }));
     }
 
-    fn conclude(mut self) -> Verdict {
+    fn conclude(mut self, may_amend: bool) -> Verdict {
         let denied = |violation: &Violation| violation.action == Action::Deny;
         if self.guard.spec.mode != Mode::Enforce {
             return self.verdict;
         }
         // The claim may be another guard's, which has already judged it. A claimant whose write is undone must not act.
-        if self.write.carried.claims && matches!(&self.new, Cow::Owned(repaired) if self.write.is_no_op(repaired)) {
-            for violation in self.verdict.violations.iter_mut().filter(|violation| violation.action == Action::Repair) {
+        let undone = self.write.carried.claims && matches!(&self.new, Cow::Owned(new) if self.write.is_no_op(new));
+        if undone || !may_amend {
+            for violation in self.verdict.violations.iter_mut().filter(|violation| violation.action != Action::Warn) {
                 violation.action = Action::Deny;
             }
         }
@@ -255,6 +266,19 @@ mod tests {
         assert!(
             matches!(answer, Answer::Deny(Refusal { reason: Reason::Conflict, message }) if message.contains("rule \"b\""))
         );
+    }
+
+    #[test]
+    fn an_outdated_validating_entry_denies_what_it_cannot_drop_and_leaves_the_fence_alone() {
+        let guard =
+            compile("rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, fence: {}}]").unwrap();
+        let answer = |sent| {
+            let write = write(Door::Whole, "{metadata: {generation: 1}, status: {a: 2}}", sent);
+            guard.judge_ahead(&write, Phase::Validating, &Facts::default()).answer
+        };
+        assert!(matches!(answer("status: {a: 1}"), Answer::Deny(_)));
+        // By this phase the API server has raised the generation.
+        assert_eq!(answer("{metadata: {generation: 2}, status: {a: 3}}"), Answer::Allow);
     }
 
     #[test]

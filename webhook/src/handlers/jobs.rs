@@ -56,7 +56,7 @@ async fn winner(
     let unknown = stamped.filter(|name| names::is_subdomain(name) && guards.iter().all(|guard| guard.name() != name));
     for name in stale.into_iter().chain(unknown) {
         guards.retain(|guard| guard.name() != name);
-        guards.extend(webhook.job_guards.read(&name).await?);
+        guards.extend(webhook.job_guards.read(&name).await?.map(|(_, guard)| guard));
     }
     for guard in job::Guard::rank(guards, job) {
         if !namespace.is_empty() && selects(&webhook.cluster, guard.namespaces(), namespace).await? {

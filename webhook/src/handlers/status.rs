@@ -17,20 +17,21 @@ use crate::{
 
 pub(crate) async fn judge(
     webhook: &Webhook,
-    guard: &GuardRef,
+    entry: &GuardRef,
     shape: &Shape,
     phase: Phase,
     request: &Request<'_>,
 ) -> Result<Reply, Trouble> {
-    let guard = match webhook.status_guards.known(guard) {
+    let guard = match webhook.status_guards.known(entry) {
         Some(known) => Some(known),
-        None => in_time(webhook.status_guards.read(&guard.name)).await?,
+        None => in_time(webhook.status_guards.read(&entry.name)).await?,
     };
     // The entry may have outlived its guard, or the guard's target.
     let aimed = |guard: &Guard| {
         guard.spec().target.group == request.resource.group && guard.spec().target.resource == request.resource.name
     };
-    let Some(guard) = guard.filter(|guard| aimed(guard)) else { return Ok(Reply::default()) };
+    let Some((version, guard)) = guard.filter(|(_, guard)| aimed(guard)) else { return Ok(Reply::default()) };
+    let current = version == *entry;
 
     let door = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
     let status_fields = guard.status_fields(phase);
@@ -40,7 +41,7 @@ pub(crate) async fn judge(
     let mut facts = Facts::default();
     // Most writes are healthy, and the few fields that the rules read are enough to see that.
     // What cannot be read in part, such as a status that is no object, is left to the full reading.
-    if let Some(top) = guard.fields()
+    if let Some(top) = guard.fields().filter(|_| current)
         && let Ok(write) = read(Part::Fields { top, status: status_fields.as_ref() })
         && guard.passes_in_part(&write, phase)
     {
@@ -48,7 +49,10 @@ pub(crate) async fn judge(
     }
 
     let write = read(Part::All)?;
-    let mut verdict = guard.judge(&write, Some(phase), &facts);
+    let judge = |facts: &Facts| {
+        if current { guard.judge(&write, Some(phase), facts) } else { guard.judge_ahead(&write, phase, facts) }
+    };
+    let mut verdict = judge(&facts);
     let mut learned = Ok(());
     if !verdict.unjudged.is_empty() {
         let needs: BTreeSet<_> = verdict.unjudged.into_iter().map(|unjudged| unjudged.need).collect();
@@ -59,7 +63,7 @@ pub(crate) async fn judge(
             Ok(webhook.cluster.learn_status(write.user(), needs.into_iter().collect(), &mut facts).await?)
         })
         .await;
-        verdict = guard.judge(&write, Some(phase), &facts);
+        verdict = judge(&facts);
     }
 
     let Verdict { answer, violations, .. } = verdict;

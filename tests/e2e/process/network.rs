@@ -1,0 +1,113 @@
+//! Fencepost's own calls fail, hang or come late.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use serde_json::json;
+
+use crate::harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, race, until, yaml};
+
+/// The webhook and the controller, with the one at `proxied` behind `proxy`.
+fn start(cluster: &Cluster, proxy: &Proxy, proxied: usize) -> [Fencepost; 2] {
+    let mut commands = cluster.install_by_url();
+    commands[proxied].push(format!("--kubeconfig={}", proxy.kubeconfig.display()));
+    let processes = commands.map(|arguments| cluster.spawn_all(&arguments));
+    cluster.await_webhook();
+    processes.map(Fencepost::ready)
+}
+
+#[test]
+fn a_live_read_that_fails_or_hangs_follows_the_failure_policy_and_says_why() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 0);
+    let causes = [("failing", "injected 500"), ("hanging", "did not answer a read within 8 s")];
+    proxy.spoil(|_, target| {
+        let mishap = if target.contains("/failing") { Mishap::Refused(500) } else { Mishap::Unanswered };
+        target.contains("/configmaps/").then_some(mishap)
+    });
+    race(8, |index| {
+        let ((name, cause), policy) = (causes[index % 2], ["Fail", "Ignore"][index / 2 % 2]);
+        let space = cluster.space(name);
+        let reply = if index < 4 {
+            space.status_guard(&format!("{{failurePolicy: {policy}, rules: [{{name: fresh, fence: {{}}}}]}}"));
+            let patch = "{metadata: {annotations: {fencepost.dev/read-from: configmaps/app@1}}, status: {a: 2}}";
+            space.widget("it", "a: 1").patch(patch)
+        } else {
+            space.job_guard(&format!("failurePolicy: {policy}"));
+            space.try_job("it", "{}")
+        };
+        if policy == "Fail" {
+            reply.refused("InternalError", cause);
+        } else {
+            assert!(JobHandle::config_hash(&reply.warned(cause)).is_null());
+        }
+    });
+}
+
+#[test]
+fn a_list_of_several_pages_loses_no_job_and_a_hanging_call_is_given_up() {
+    const JOBS: usize = 210;
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 1);
+    let space = cluster.space("pages");
+    space.job_guard("{}");
+    space.config("app", "mode: a");
+
+    proxy.stall_watches();
+    race(3, |thread| (thread..JOBS).step_by(3).for_each(|index| drop(space.job(&format!("job-{index}"), "{}"))));
+    let (listed, mut hung) = (Arc::new(AtomicBool::new(false)), false);
+    let seen = listed.clone();
+    proxy.spoil(move |method, target| {
+        if target.contains("watch=true") && target.contains("/jobs?") && !seen.load(Relaxed) {
+            Some(Mishap::Expired)
+        } else if target.contains("continue=") {
+            seen.store(true, Relaxed);
+            Some(Mishap::Delayed(std::time::Duration::from_millis(300)))
+        } else {
+            (method == "PUT" && !std::mem::replace(&mut hung, true)).then_some(Mishap::Unanswered)
+        }
+    });
+    proxy.cut_watches();
+    until("every Job is in a record", || {
+        let records = space.api.list(&space.url("jobrecords"));
+        records.iter().filter(|record| !record["status"]["latest"].is_null()).count() == JOBS
+    });
+    assert!(listed.load(Relaxed));
+}
+
+#[test]
+fn a_rule_that_an_edit_moves_to_the_other_phase_is_in_force_throughout() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 1);
+    let space = cluster.space("moved");
+    let rules = |action| yaml(&format!("rules: [{{name: rises, monotonic: {{path: /status/n}}, action: {action}}}]"));
+    let (guard, widget) = (space.guard("StatusGuard", &rules("Deny")), space.widget("it", "n: 2"));
+    let fall = || widget.patch("status: {n: 1}");
+
+    // The webhook has the edit, and neither configuration does.
+    proxy.spoil(|method, _| (method == "PATCH").then_some(Mishap::Refused(500)));
+    guard.write(&json!({"spec": rules("Drop")})).ok();
+    for _ in 0..50 {
+        fall().refused("Conflict", "rises");
+    }
+    proxy.heal();
+    space.in_force([&guard]);
+    assert_eq!(fall().warned("dropped")["status"]["n"], 2);
+
+    // Only the configuration that loses the rule has the edit.
+    proxy.spoil(|method, target| (method == "PATCH" && target.contains("validating")).then_some(Mishap::Refused(500)));
+    let before = cluster.entries("mutating");
+    guard.write(&json!({"spec": rules("Deny")})).ok();
+    until("the mutating configuration is written", || cluster.entries("mutating") != before);
+    cluster.await_configurations();
+    fall().refused("Conflict", "rises");
+    proxy.heal();
+    space.in_force([&guard]);
+    assert_eq!(cluster.entries("mutating").len(), before.len() - 1);
+    fall().refused("Conflict", "rises");
+}
