@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -8,6 +8,7 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use fencepost_webhook::Server;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +44,6 @@ pub(crate) fn router(
 /// Serves `router` in plain HTTP, until the process ends.
 pub(crate) fn serve(listener: TcpListener, router: Router) -> Result<()> {
     tracing::info!(address = %listener.local_addr()?, "serving health and metrics");
-    tokio::spawn(axum::serve(listener, router).into_future());
+    tokio::spawn(Server { listener, tls: None, router, linger: Duration::ZERO }.serve(CancellationToken::new()));
     Ok(())
 }

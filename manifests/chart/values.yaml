@@ -19,7 +19,8 @@ webhook:
   clientCASecret: ""
   resources:
     requests: {cpu: 50m, memory: 32Mi}
-    limits: {memory: 512Mi}
+    # It needs about 25Mi. The limit leaves room to repair the densest object that the API server can store.
+    limits: {memory: 2Gi}
 
 controller:
   replicas: 1

@@ -1,6 +1,10 @@
 //! How rules compare JSON values. Throughout, `None` is absent and `null` equals absent.
 
-use std::{borrow::Cow, cmp::Ordering, collections::BTreeMap};
+use std::{
+    borrow::Cow,
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -47,6 +51,17 @@ pub(crate) fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
         (Some(a @ Value::Number(_)), Some(b @ Value::Number(_))) => Number::of(a) == Number::of(b),
         (a, b) => a == b,
     }
+}
+
+/// Whether two objects are the same apart from the top-level fields for which `skip` holds and the fields of `metadata`
+/// in `skip_metadata`.
+pub(crate) fn same_but(a: &Value, b: &Value, skip: impl Fn(&str) -> bool, skip_metadata: &[&str]) -> bool {
+    fn agree(a: &Value, b: &Value, skip: &dyn Fn(&str) -> bool) -> bool {
+        let keys = [a, b].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+        keys.filter(|key| !skip(key)).collect::<BTreeSet<_>>().into_iter().all(|key| same(a.get(key), b.get(key)))
+    }
+    agree(a, b, &|field| field == "metadata" || skip(field))
+        && (skip("metadata") || agree(&a["metadata"], &b["metadata"], &|field| skip_metadata.contains(&field)))
 }
 
 /// What a guard's `values` are compared with: a string itself, or the JSON text of anything else.

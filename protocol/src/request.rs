@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 /// The `userInfo` of an admission request.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -11,7 +11,14 @@ pub struct User {
     pub username: String,
     pub uid: String,
     pub groups: Vec<String>,
+    #[serde(deserialize_with = "lists_or_nulls")]
     pub extra: BTreeMap<String, Vec<String>>,
+}
+
+/// Go writes an empty list as `null`.
+fn lists_or_nulls<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
+    let extra = BTreeMap::<String, Option<_>>::deserialize(deserializer)?;
+    Ok(extra.into_iter().map(|(key, values)| (key, values.unwrap_or_default())).collect())
 }
 
 impl User {

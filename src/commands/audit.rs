@@ -124,7 +124,7 @@ fn note(
 ) -> Result<()> {
     match event {
         Ok(Event::Init) => auditor.forget_all(),
-        Ok(Event::InitDone) => eprintln!("Watching {} {target}. Ctrl-C ends the audit.", auditor.len()),
+        Ok(Event::InitDone) => eprintln!("Watching {} {target}. Ctrl-C ends the audit.", auditor.count()),
         Ok(Event::Delete(object)) => auditor.forget(&json!(object)),
         Ok(Event::Apply(_) | Event::InitApply(_)) => {}
         Err(watcher::Error::WatchStartFailed(kube::Error::Api(status)) | watcher::Error::WatchError(status))

@@ -114,7 +114,7 @@ impl Replica {
             if stop.run_until_cancelled(serving.loaded()).await.is_some() {
                 tracing::info!(address = %listener.local_addr()?, "serving reviews");
                 let router = webhook.router().merge(health);
-                tokio::spawn(Server { listener, tls, router, linger }.serve(stop)).await?;
+                tokio::spawn(Server { listener, tls: Some(tls), router, linger }.serve(stop)).await?;
             }
             tracing::info!("drained");
             Ok(())

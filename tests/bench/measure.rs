@@ -84,11 +84,7 @@ pub fn flood(entries: &[&Value], review: &Bytes, times: u32) -> Duration {
 
 /// The most resident memory that a process has had, and how much it now has of its own program and libraries.
 pub fn peak_memory(process: &Process) -> String {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let [peak, files] = ["VmHWM:", "RssFile:"].map(|field| {
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).unwrap();
-        kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6
-    });
+    let [peak, files] = ["VmHWM", "RssFile"].map(|field| f64::from(process.memory(field)) * 1024.0 / 1e6);
     format!("peak {peak:.1} MB ({files:.1} MB mapped from files)")
 }
 

@@ -3,14 +3,17 @@
 //! It keeps no state from a call. The API server may call several times for one request, and an allowed write may
 //! still fail.
 
+mod body;
 mod evidence;
 mod guards;
 mod handlers;
 mod metrics;
+mod patch;
 mod reply;
 mod review;
 mod router;
 mod server;
+mod weight;
 
 use std::sync::Arc;
 

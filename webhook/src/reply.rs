@@ -6,6 +6,8 @@ use fencepost_protocol::{Reason, Refusal, api::FailurePolicy};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::patch;
+
 /// Why a review has no verdict. It is answered with an HTTP error, to which the API server applies the entry's
 /// failure policy.
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +57,7 @@ impl From<Refusal> for Reply {
 impl Reply {
     /// Allows the write, with `kept` in place of `sent`.
     pub(crate) fn amend(sent: &Value, kept: &Value) -> Self {
-        Self { patch: json_patch::diff(sent, kept), ..Self::default() }
+        Self { patch: patch::between(sent, kept), ..Self::default() }
     }
 
     /// Applies a guard's failure policy to a write that could not be judged in full.

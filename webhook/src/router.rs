@@ -13,11 +13,11 @@ use axum::{
 use fencepost_protocol::registration::Route;
 
 use crate::{
-    Webhook,
+    Webhook, body,
     handlers::{self, jobs, own, status},
     reply::{Reply, Trouble},
     review::Request,
-    server::read_body,
+    weight,
 };
 
 impl Webhook {
@@ -45,11 +45,14 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     let started = Instant::now();
     let route = uri.path().parse::<Route>().ok();
     let answered = async {
-        let body = read_body(body).await?;
-        let request = Request::decode(&body.bytes)?;
-        let reply = webhook.answer(route.as_ref().ok_or(Trouble::UnknownRoute)?, &request).await?;
-        let encoded = reply.encode(&request.uid).map_err(|error| Trouble::Unavailable(error.to_string()))?;
-        Ok::<_, Trouble>((reply.answer(), encoded))
+        let body = body::receive(body).await?;
+        let judge = std::pin::pin!(async {
+            let request = Request::decode(&body.bytes)?;
+            let reply = webhook.answer(route.as_ref().ok_or(Trouble::UnknownRoute)?, &request).await?;
+            let encoded = reply.encode(&request.uid).map_err(|error| Trouble::Unavailable(error.to_string()))?;
+            Ok((reply.answer(), encoded))
+        });
+        weight::admit(&body.bytes, judge).await
     };
     let (answer, code, body) = match answered.await {
         Ok((answer, body)) => (answer, StatusCode::OK, body),

@@ -1,4 +1,4 @@
-//! TLS, HTTP/1.1 and HTTP/2, the limits on connections and bodies, and the drain.
+//! TLS, HTTP/1.1 and HTTP/2, the limits on connections, and the drain.
 
 use std::{
     collections::HashMap,
@@ -10,12 +10,10 @@ use std::{
 };
 
 use axum::{
-    Router,
-    body::{Body, HttpBody},
+    BoxError, Router,
     http::{HeaderValue, Method, Request, Version, header::CONNECTION},
 };
 use fencepost_certs::Serving;
-use futures::StreamExt;
 use hyper::{body::Incoming, service::Service};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -29,22 +27,17 @@ use rustls::{
 };
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Semaphore, SemaphorePermit},
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use crate::reply::Trouble;
-
-/// Two objects of 3 MiB, in which the API server has escaped every byte as `\u003c`.
-const MAX_REVIEW: usize = 40 << 20;
-/// A review up to this size is always read. Larger ones share [`LARGE_REVIEWS`].
-const SMALL_REVIEW: usize = 64 << 10;
-static LARGE_REVIEWS: Semaphore = Semaphore::const_new(64 << 20);
 const MAX_CONNECTIONS: usize = 512;
 const MAX_STREAMS: u32 = 16;
-/// For a handshake, for a body, and for the requests in flight at shutdown. The API server waits no longer either.
+/// How much a connection buffers of a request that is not being read yet.
+const HTTP1_BUFFER: usize = 64 << 10;
+const HTTP2_WINDOW: u32 = 256 << 10;
+/// For a handshake, and for the requests in flight at shutdown. The API server waits no longer either.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Longer than the API server's 90 s, so that it is the one to close an idle connection: it does not retry a reset.
 const IDLE: Duration = Duration::from_mins(2);
@@ -71,7 +64,8 @@ pub fn tls_config(serving: Arc<Serving>, client_ca: Option<&[u8]>) -> Result<Ser
 
 pub struct Server {
     pub listener: TcpListener,
-    pub tls: ServerConfig,
+    /// `None` for plain HTTP.
+    pub tls: Option<ServerConfig>,
     pub router: Router,
     /// How long to go on serving after the signal to stop, while the Service stops sending requests here.
     pub linger: Duration,
@@ -81,7 +75,7 @@ impl Server {
     /// Serves until `stop`, lingers, and returns when the last request has its answer.
     pub async fn serve(self, stop: CancellationToken) {
         let shared = Arc::new(Shared {
-            acceptor: TlsAcceptor::from(Arc::new(self.tls)),
+            acceptor: self.tls.map(|tls| Arc::new(tls).into()),
             service: TowerToHyperService::new(self.router),
             stop,
             close: CancellationToken::new(),
@@ -113,7 +107,7 @@ impl Server {
 }
 
 struct Shared {
-    acceptor: TlsAcceptor,
+    acceptor: Option<TlsAcceptor>,
     service: TowerToHyperService<Router>,
     stop: CancellationToken,
     close: CancellationToken,
@@ -150,18 +144,26 @@ impl Shared {
         let (id, connection) = (self.tick(), Arc::new(Connection::default()));
         self.evict_above(MAX_CONNECTIONS - 1);
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).insert(id, connection.clone());
-        if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.converse(socket, &connection)).await {
+        if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.greet(socket, &connection)).await {
             tracing::debug!(%error, "a connection failed");
         }
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
     }
 
-    async fn converse(self: &Arc<Self>, socket: TcpStream, connection: &Arc<Connection>) -> Result<(), axum::BoxError> {
+    async fn greet(self: &Arc<Self>, socket: TcpStream, connection: &Arc<Connection>) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
-        let Some(handshake) = self.close.run_until_cancelled(timeout(PATIENCE, self.acceptor.accept(socket))).await
-        else {
-            return Ok(());
-        };
+        let Some(acceptor) = &self.acceptor else { return self.converse(Either::Left(socket), connection).await };
+        match self.close.run_until_cancelled(timeout(PATIENCE, acceptor.accept(socket))).await {
+            Some(handshake) => self.converse(Either::Right(handshake??), connection).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn converse(
+        self: &Arc<Self>,
+        stream: Either<TcpStream, TlsStream<TcpStream>>,
+        connection: &Arc<Connection>,
+    ) -> Result<(), BoxError> {
         let service = hyper::service::service_fn(|request: Request<Incoming>| {
             let (shared, connection, version) = (self.clone(), connection.clone(), request.version());
             async move {
@@ -178,49 +180,14 @@ impl Shared {
             }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(SMALL_REVIEW);
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(HTTP1_BUFFER);
         builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).max_concurrent_streams(MAX_STREAMS);
-        let mut conversation = std::pin::pin!(builder.serve_connection(TokioIo::new(handshake??), service));
+        builder.http2().initial_connection_window_size(HTTP2_WINDOW);
+        let mut conversation = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         if let Some(ended) = self.close.run_until_cancelled(conversation.as_mut()).await {
             return ended;
         }
         conversation.as_mut().graceful_shutdown();
         conversation.await
     }
-}
-
-/// A request's body, and its share of the memory for large ones.
-pub(crate) struct Received {
-    pub(crate) bytes: Vec<u8>,
-    share: Option<SemaphorePermit<'static>>,
-}
-
-pub(crate) async fn read_body(body: Body) -> Result<Received, Trouble> {
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let read = async {
-        let mut received = Received { bytes: Vec::with_capacity(announced.min(SMALL_REVIEW)), share: None };
-        let mut chunks = body.into_data_stream();
-        while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| Trouble::Malformed("the review was cut short".to_owned()))?;
-            let size = received.bytes.len() + chunk.len();
-            if size.max(announced) > MAX_REVIEW {
-                // A client that is cut off while it sends never reads the answer.
-                drop(received);
-                while let Some(Ok(_)) = chunks.next().await {}
-                return Err(Trouble::TooLarge(format!("the review is larger than {} MiB", MAX_REVIEW >> 20)));
-            }
-            // The whole share is taken at once, so that two half-read reviews never wait for each other.
-            if size > SMALL_REVIEW && received.share.is_none() {
-                let share = if announced == 0 { MAX_REVIEW } else { announced };
-                received.share = LARGE_REVIEWS.acquire_many(share.try_into().unwrap_or(u32::MAX)).await.ok();
-                received.bytes.reserve_exact(announced.saturating_sub(received.bytes.len()));
-            }
-            received.bytes.extend_from_slice(&chunk);
-        }
-        Ok(received)
-    };
-    let slow = || {
-        Trouble::Unavailable(format!("the review did not arrive, or found no room, within {} s", PATIENCE.as_secs()))
-    };
-    timeout(PATIENCE, read).await.unwrap_or_else(|_| Err(slow()))
 }

@@ -61,10 +61,10 @@ impl<'a> Edit<'a> {
             |new: &Value| old.is_some_and(|old| old.is_array() && new.is_object() || old.is_object() && new.is_array());
         let edited = match (token, new) {
             (Token::Key(_), Some(new)) if self.fix == Fix::Restore && changed_kind(&new) => return old.cloned(),
-            (Token::Key(key), Some(map @ Value::Object(_))) => edit_map(old, map, [(key, below)]),
+            (Token::Key(key), Some(map @ Value::Object(_))) => edit_map(old, map, [(key.as_str(), below)]),
             (Token::Each(_), Some(map @ Value::Object(_))) => {
                 let keys = below.groups().filter_map(|(binding, edit)| match binding {
-                    Binding::Key(key) => Some((key, edit)),
+                    Binding::Key(key) => Some((&**key, edit)),
                     Binding::Item { .. } => None,
                 });
                 edit_map(old, map, keys)
@@ -103,7 +103,7 @@ impl<'a> Edit<'a> {
     }
 }
 
-fn edit_map<'a>(old: Option<&Value>, mut new: Value, edits: impl IntoIterator<Item = (&'a String, Edit<'a>)>) -> Value {
+fn edit_map<'a>(old: Option<&Value>, mut new: Value, edits: impl IntoIterator<Item = (&'a str, Edit<'a>)>) -> Value {
     for (key, edit) in edits {
         let child = edit.apply(json::member(old, key), new.get_mut(key).map(mem::take));
         json::put(&mut new, &[key], child);
@@ -122,12 +122,14 @@ fn edit_list<'a>(old: Option<&Value>, new: Value, edits: impl IntoIterator<Item 
             None => returning.extend(was.zip(edit.apply(stored, None))),
         }
     }
-    let mut items: Vec<_> = items.into_iter().flatten().collect();
+    let (mut staying, mut merged) = (items.into_iter().flatten(), Vec::new());
     returning.sort_by_key(|(index, _)| *index);
     for (index, item) in returning {
-        items.insert(index.min(items.len()), item);
+        merged.extend(staying.by_ref().take(index.saturating_sub(merged.len())));
+        merged.push(item);
     }
-    Value::Array(items)
+    merged.extend(staying);
+    Value::Array(merged)
 }
 
 #[cfg(test)]

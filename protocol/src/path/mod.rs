@@ -7,7 +7,10 @@ mod parse;
 mod schema;
 mod walk;
 
-use std::fmt::{self, Write};
+use std::{
+    fmt::{self, Write},
+    rc::Rc,
+};
 
 pub(crate) use edit::Fix;
 pub use schema::Schema;
@@ -42,13 +45,13 @@ impl Token {
     }
 }
 
-/// What one wildcard matched.
+/// What one wildcard matched. Every entry below it has a copy, so the text is shared.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Binding {
-    Key(String),
+    Key(Rc<str>),
     /// Nothing makes a list's keys unique, so the `nth` item with these values pairs with the `nth` on the other side.
     Item {
-        values: Vec<String>,
+        values: Rc<[String]>,
         nth: usize,
     },
 }
@@ -105,10 +108,11 @@ impl Path {
         for token in &self.tokens {
             let binding = if token.is_wildcard() { bindings.next() } else { None };
             let text = match (token, binding) {
-                (_, Some(Binding::Key(key))) | (Token::Key(key), _) => key.clone(),
+                (_, Some(Binding::Key(key))) => key.to_string(),
+                (Token::Key(key), _) => key.clone(),
                 (Token::Keyed(fields), Some(Binding::Item { values, .. })) => {
                     let pairs: Vec<_> =
-                        fields.iter().zip(values).map(|(field, text)| format!("{field}={text}")).collect();
+                        fields.iter().zip(values.iter()).map(|(field, text)| format!("{field}={text}")).collect();
                     format!("({})", pairs.join("+"))
                 }
                 (Token::Each(prefix), _) => format!("{prefix}*"),

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     marker::PhantomData,
+    rc::Rc,
 };
 
 use serde_json::Value;
@@ -82,7 +83,7 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
             let maps = [here.old, here.new].into_iter().flatten().filter_map(Value::as_object);
             let members = maps.flatten().filter(|(key, value)| key.starts_with(prefix) && !value.is_null());
             for key in members.map(|(key, _)| key).collect::<BTreeSet<_>>() {
-                enter(Binding::Key(key.clone()), here.member(key));
+                enter(Binding::Key(key.as_str().into()), here.member(key));
             }
         }
         Token::Keyed(fields) => {
@@ -128,7 +129,7 @@ pub(super) type Positions = (Option<usize>, Option<usize>);
 
 /// Pairs the items of two lists by `fields`.
 pub(super) fn pair(fields: &[String], lists: Sides<'_>) -> BTreeMap<Binding, Positions> {
-    let mut groups = BTreeMap::<Vec<String>, [Vec<usize>; 2]>::new();
+    let mut groups = BTreeMap::<Rc<[String]>, [Vec<usize>; 2]>::new();
     for (side, list) in [lists.old, lists.new].into_iter().enumerate() {
         let items = list.map(json::items).unwrap_or_default();
         for (index, item) in items.iter().enumerate().filter(|(_, item)| item.is_object()) {

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Answer, Door, Facts, Guard, Write, predicate::Predicate, rules::Scope};
+use super::{Answer, Door, Facts, Guard, Write, managed_fields::same_manager, predicate::Predicate, rules::Scope};
 use crate::{User, api::Action, json};
 
 /// So many writes that change nothing but noise, in so little time, are a loop rather than a heartbeat.
@@ -55,17 +55,18 @@ impl Auditor {
             guard.rules.retain(|rule| {
                 let by_writer =
                     rule.when.iter().chain(&rule.unless).any(|predicate| matches!(predicate, Predicate::Writer { .. }));
-                let why = match (rule.check.reads_client_metadata(), rule.check.paths().is_empty()) {
-                    _ if by_writer || rule.check.scope() == Scope::Object => Some(("is not judged", "who wrote")),
-                    (true, true) => Some(("is not judged", "what the writer had read")),
-                    (true, false) => Some(("is judged only in part", "which writes claimed")),
-                    (false, _) => None,
+                let (kept, unseen) = match (rule.check.reads_client_metadata(), rule.check.paths().is_empty()) {
+                    _ if by_writer || rule.check.scope() == Scope::Object => (false, Some("who wrote")),
+                    (true, true) => (false, Some("what the writer had read")),
+                    (true, false) => (true, Some("which writes claimed")),
+                    (false, _) => (true, None),
                 };
-                unjudged.extend(why.map(|(how, what)| {
+                unjudged.extend(unseen.map(|what| {
+                    let how = if kept { "is judged only in part" } else { "is not judged" };
                     format!("StatusGuard {name:?}, rule {:?} {how}: a watch does not show {what}", rule.name)
                 }));
                 quiet.extend((rule.check.actions() == [Action::Repair]).then(|| (name.clone(), rule.name.clone())));
-                why.is_none_or(|(how, _)| how != "is not judged")
+                kept
             });
             unjudged.extend(guard.spec.exempt.is_some().then(|| {
                 format!("StatusGuard {name:?}: exempt is not applied, since a watch does not show who wrote")
@@ -86,12 +87,9 @@ impl Auditor {
         self.objects.remove(&object["metadata"]["uid"].to_string());
     }
 
-    pub fn len(&self) -> usize {
+    /// How many objects it follows.
+    pub fn count(&self) -> usize {
         self.objects.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.objects.is_empty()
     }
 
     /// Takes the next version of an object.
@@ -157,9 +155,7 @@ fn only_times_differ(old: &Value, new: &Value) -> bool {
 fn manager(old: &Value, new: &Value) -> String {
     let before = json::items(&old["metadata"]["managedFields"]);
     let evidence = |entry: &&Value| {
-        let was = before
-            .iter()
-            .find(|was| ["manager", "operation", "subresource"].iter().all(|field| was[field] == entry[field]));
+        let was = before.iter().find(|was| same_manager(was, entry));
         let acted = was.is_none_or(|was| {
             was["time"] != entry["time"] || was["fieldsV1"].to_string().len() < entry["fieldsV1"].to_string().len()
         });

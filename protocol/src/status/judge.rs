@@ -160,8 +160,10 @@ impl<'a> Trial<'a> {
     fn report(&mut self, rule: &Rule, action: Action, faults: &[Fault<'_>]) {
         let spec = &self.guard.spec;
         let secret = spec.target.group.is_empty() && spec.target.resource == "secrets";
-        let show = |value: &Option<Value>| {
-            if secret && value.is_some() { "[hidden]".to_owned() } else { json::show(value.as_ref()) }
+        let show = |value: &Option<String>| match value {
+            Some(_) if secret => "[hidden]".to_owned(),
+            Some(shown) => shown.clone(),
+            None => json::show(None),
         };
         self.verdict.violations.extend(faults.iter().take(REPORTED_ENTRIES).map(|fault| Violation {
             guard: self.guard.name.clone(),
@@ -169,7 +171,7 @@ impl<'a> Trial<'a> {
             action,
             mode: spec.mode,
             path: fault.locate(secret),
-            values: fault.values.as_ref().map(|(old, new)| (show(old), show(new))),
+            values: fault.values.as_ref().map(|[old, new]| (show(old), show(new))),
             why: fault.why.clone(),
             refused: false,
             reason: fault.reason.unwrap_or(match spec.deny_as {

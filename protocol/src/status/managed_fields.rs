@@ -3,7 +3,7 @@
 //! The API server updates `managedFields` before admission. Left alone, a writer would own a value that it was not
 //! allowed to set, and a write repaired into a no-op would still raise the resourceVersion.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value};
 
@@ -16,10 +16,10 @@ pub(super) fn mend(stored: Option<&Value>, sent: &Value, kept: &mut Value) {
     let find = |entries: &[Value], like: &Value| entries.iter().position(|entry| same_manager(entry, like));
     let displaced = before.iter().filter(|entry| find(after, entry).is_none());
 
-    let place = Place { stored, sent: Some(sent), kept: Some(kept) };
-    if place.is_no_op() {
+    if stored.is_some_and(|stored| json::same_but(stored, kept, |_| false, &["managedFields"])) {
         return restore(stored, kept);
     }
+    let place = Place { stored, sent: Some(sent), kept: Some(kept) };
     let mended: Vec<Value> = (after.iter().chain(displaced))
         .filter_map(|entry| {
             let was = find(before, entry).map(|index| &before[index]);
@@ -42,7 +42,7 @@ pub(super) fn restore(stored: Option<&Value>, kept: &mut Value) {
     );
 }
 
-fn same_manager(a: &Value, b: &Value) -> bool {
+pub(super) fn same_manager(a: &Value, b: &Value) -> bool {
     ["manager", "operation", "subresource"].iter().all(|field| a[field] == b[field])
         && (a["operation"] == "Apply" || a["apiVersion"] == b["apiVersion"])
 }
@@ -70,38 +70,53 @@ impl Place<'_> {
         if steps.is_empty() {
             return is.cloned(); // An atomic value, owned as a whole.
         }
+        let mut sides = [self.stored, self.sent, self.kept].map(Children::of);
         let children: Map<_, _> = (steps.into_iter())
             .filter_map(|step| {
                 let (was, is) = (json::member(was, step), json::member(is, step));
-                let child = if step == "." { is.cloned() } else { self.follow(step).owned(was, is) };
+                let [stored, sent, kept] = sides.each_mut().map(|side| side.follow(step));
+                let child = if step == "." { is.cloned() } else { Self { stored, sent, kept }.owned(was, is) };
                 Some((step.clone(), child?))
             })
             .collect();
         (!children.is_empty()).then(|| children.into())
     }
+}
 
-    /// Follows one step of the FieldsV1 format.
-    fn follow(self, step: &str) -> Self {
-        let (kind, operand) = step.split_once(':').unwrap_or_default();
-        let wanted: Value = if kind == "f" { Value::Null } else { serde_json::from_str(operand).unwrap_or_default() };
-        let has_keys = |item: &Value| wanted.as_object().into_iter().flatten().all(|(key, value)| item[key] == *value);
-        let follow = |parent| match kind {
-            "f" => json::member(parent, operand),
-            "k" => json::items(parent?).iter().find(|item| has_keys(item)),
-            "v" => json::items(parent?).iter().find(|item| **item == wanted),
-            _ => None,
-        };
-        Self { stored: follow(self.stored), sent: follow(self.sent), kept: follow(self.kept) }
+/// Follows the steps of the FieldsV1 format from one value. A list is indexed once, however many steps lead into it.
+struct Children<'a> {
+    parent: Option<&'a Value>,
+    /// By the fields that a step names, or `None` for whole items, and then by their values.
+    indexes: HashMap<Option<Vec<String>>, HashMap<Vec<&'a Value>, &'a Value>>,
+}
+
+impl<'a> Children<'a> {
+    fn of(parent: Option<&'a Value>) -> Self {
+        Self { parent, indexes: HashMap::new() }
     }
 
-    fn is_no_op(self) -> bool {
-        let content = |object: Option<&Value>| {
-            let mut object = object?.clone();
-            json::put(&mut object, &["metadata", "managedFields"], None);
-            Some(object)
+    fn follow(&mut self, step: &str) -> Option<&'a Value> {
+        let (kind, operand) = step.split_once(':')?;
+        if kind == "f" {
+            return json::member(self.parent, operand);
+        }
+        let wanted: Value = serde_json::from_str(operand).ok()?;
+        let fields = match kind {
+            "k" => Some(wanted.as_object()?.keys().cloned().collect()),
+            "v" => None,
+            _ => return None,
         };
-        json::same(content(self.stored).as_ref(), content(self.kept).as_ref())
+        let items = json::items(self.parent?);
+        let index = self.indexes.entry(fields.clone()).or_insert_with_key(|fields| {
+            items.iter().rev().map(|item| (identity(item, fields.as_deref()), item)).collect()
+        });
+        let index: &HashMap<Vec<&Value>, &'a Value> = index;
+        index.get(&identity(&wanted, fields.as_deref())).copied()
     }
+}
+
+fn identity<'a>(item: &'a Value, fields: Option<&[String]>) -> Vec<&'a Value> {
+    fields.map_or_else(|| vec![item], |fields| fields.iter().map(|field| &item[field]).collect())
 }
 
 #[cfg(test)]

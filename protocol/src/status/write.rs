@@ -1,5 +1,7 @@
 //! A write as the rules see it: what is stored, and what would be.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use super::managed_fields;
@@ -141,9 +143,9 @@ impl Write {
 
     /// Whether storing `object` would change nothing.
     pub(crate) fn is_no_op(&self, object: &Value) -> bool {
-        let (Some(old), mut object) = (&self.old, object.clone()) else { return false };
-        self.door.carry(old, &mut object);
-        json::same(Some(old), Some(&object))
+        self.old
+            .as_ref()
+            .is_some_and(|old| json::same_but(old, object, |field| !self.door.admits(field), &SERVER_METADATA))
     }
 
     /// Whether the API server will itself refuse this attempt, because its resourceVersion is not the stored one.
@@ -158,13 +160,10 @@ impl Write {
 
     pub(crate) fn only_removes_finalizers(&self) -> bool {
         let Some(old) = &self.old else { return false };
-        let (before, after) = (&old["metadata"]["finalizers"], json::items(&self.new["metadata"]["finalizers"]));
-        if after.len() >= json::items(before).len() || !after.iter().all(|kept| json::items(before).contains(kept)) {
-            return false;
-        }
-        let mut rest = self.new.clone();
-        json::put(&mut rest, &["metadata", "finalizers"], Some(before.clone()));
-        json::same(Some(old), Some(&rest))
+        let [before, after] = [old, &self.new].map(|object| json::items(&object["metadata"]["finalizers"]));
+        after.len() < before.len()
+            && after.iter().collect::<HashSet<_>>().is_subset(&before.iter().collect())
+            && json::same_but(old, &self.new, |_| false, &["finalizers"])
     }
 }
 

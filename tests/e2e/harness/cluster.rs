@@ -191,7 +191,7 @@ impl Cluster {
 /// One `fencepost` process. Dropping it kills it.
 pub struct Fencepost {
     pub process: Process,
-    health: String,
+    pub health: String,
 }
 
 impl Fencepost {

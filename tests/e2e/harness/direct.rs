@@ -10,9 +10,10 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::{Reply, block_on};
+use super::{PATIENCE, Reply, block_on};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Protocol {
@@ -39,6 +40,25 @@ impl Direct {
 
     /// `identity` is a client certificate and its key, in PEM.
     pub async fn open_as(entry: &Value, protocol: Protocol, identity: Option<[String; 2]>) -> std::io::Result<Self> {
+        let (stream, url) = Self::secure(entry, protocol, identity).await?;
+        let stream = TokioIo::new(stream);
+        let sender = if let Protocol::Http1 = protocol {
+            let (sender, work) = http1::handshake(stream).await.map_err(std::io::Error::other)?;
+            tokio::spawn(work);
+            Sender::Http1(sender)
+        } else {
+            let (sender, work) = http2::handshake(TokioExecutor::new(), stream).await.map_err(std::io::Error::other)?;
+            tokio::spawn(work);
+            Sender::Http2(sender)
+        };
+        Ok(Self { sender, url })
+    }
+
+    async fn secure(
+        entry: &Value,
+        protocol: Protocol,
+        identity: Option<[String; 2]>,
+    ) -> std::io::Result<(TlsStream<TcpStream>, http::Uri)> {
         let url: http::Uri = entry["clientConfig"]["url"].as_str().unwrap().parse().unwrap();
         let bundle =
             data_encoding::BASE64.decode(entry["clientConfig"]["caBundle"].as_str().unwrap().as_bytes()).unwrap();
@@ -60,21 +80,28 @@ impl Direct {
         let socket = TcpStream::connect(url.authority().unwrap().as_str()).await?;
         socket.set_nodelay(true)?;
         let name = ServerName::try_from(url.host().unwrap().to_owned()).unwrap();
-        let stream = TokioIo::new(tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, socket).await?);
-        let sender = if let Protocol::Http1 = protocol {
-            let (sender, work) = http1::handshake(stream).await.map_err(std::io::Error::other)?;
-            tokio::spawn(work);
-            Sender::Http1(sender)
-        } else {
-            let (sender, work) = http2::handshake(TokioExecutor::new(), stream).await.map_err(std::io::Error::other)?;
-            tokio::spawn(work);
-            Sender::Http2(sender)
-        };
-        Ok(Self { sender, url })
+        Ok((TlsConnector::from(Arc::new(config)).connect(name, socket).await?, url))
     }
 
     pub fn connect(entry: &Value, protocol: Protocol) -> Self {
         block_on(Self::open(entry, protocol)).unwrap()
+    }
+
+    /// Another stream on this HTTP/2 connection.
+    pub fn stream(&self) -> Self {
+        let Sender::Http2(sender) = &self.sender else { panic!("only HTTP/2 has streams") };
+        Self { sender: Sender::Http2(sender.clone()), url: self.url.clone() }
+    }
+
+    /// Sends all but the last byte of a review, and keeps the connection open.
+    pub fn stall(entry: &Value, size: usize) -> TlsStream<TcpStream> {
+        block_on(async {
+            let (mut stream, url) = Self::secure(entry, Protocol::Http1, None).await.unwrap();
+            let head = format!("POST {} HTTP/1.1\r\nHost: fencepost\r\nContent-Length: {size}\r\n\r\n", url.path());
+            stream.write_all(&[head.into_bytes(), vec![b' '; size - 1]].concat()).await.unwrap();
+            stream.flush().await.unwrap();
+            stream
+        })
     }
 
     /// The status code and the body of the answer.
@@ -92,7 +119,7 @@ impl Direct {
     }
 
     pub fn send(&mut self, body: impl Into<Bytes>) -> Reply {
-        let (code, body) = block_on(self.exchange(body.into())).unwrap();
+        let (code, body) = block_on(async { timeout(PATIENCE, self.exchange(body.into())).await }).unwrap().unwrap();
         Reply { code, body: serde_json::from_slice(&body).unwrap(), warnings: Vec::new() }
     }
 

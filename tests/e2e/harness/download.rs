@@ -100,7 +100,8 @@ mod tests {
         block_on(async {
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let url = format!("http://{}", listener.local_addr().unwrap());
-            tokio::spawn(axum::serve(listener, router).into_future());
+            let server = fencepost_webhook::Server { listener, tls: None, router, linger: std::time::Duration::ZERO };
+            tokio::spawn(server.serve(tokio_util::sync::CancellationToken::new()));
             Releases { kubernetes: url.clone(), etcd: url }
         })
     }

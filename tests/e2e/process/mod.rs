@@ -6,6 +6,7 @@ mod crashes;
 mod evidence;
 mod forgery;
 mod lifecycle;
+mod limits;
 mod network;
 mod outage;
 mod prefilter;

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, race, until, yaml};
 
 /// The webhook and the controller, with the one at `proxied` behind `proxy`.
-fn start(cluster: &Cluster, proxy: &Proxy, proxied: usize) -> [Fencepost; 2] {
+pub fn start(cluster: &Cluster, proxy: &Proxy, proxied: usize) -> [Fencepost; 2] {
     let mut commands = cluster.install_by_url();
     commands[proxied].push(format!("--kubeconfig={}", proxy.kubeconfig.display()));
     let processes = commands.map(|arguments| cluster.spawn_all(&arguments));

@@ -21,6 +21,8 @@ fn no_malformed_or_oversized_review_is_allowed_and_the_largest_real_one_is_judge
             assert_eq!(direct.send(review("Run", padding).to_string()).ok()["response"]["allowed"], true);
             assert_eq!(direct.send(review("Done", padding).to_string()).ok()["response"]["status"]["code"], 409);
         }
+        let without_scopes = broken(json!({})).replace(r#""groups""#, r#""extra":{"scopes":null},"groups""#);
+        assert_eq!(direct.send(without_scopes).ok()["response"]["allowed"], true);
         for (body, why) in [
             (String::new(), "EOF"),
             ("{".repeat(100_000), "key must be a string"),
@@ -49,54 +51,6 @@ fn no_malformed_or_oversized_review_is_allowed_and_the_largest_real_one_is_judge
     large.patch("status: {phase: New}").refused("Conflict", "latch");
     fencepost.process.assert_running();
     assert!(!fencepost.process.log().contains("hunter2"));
-}
-
-#[test]
-fn the_deepest_object_that_can_be_stored_is_judged_and_a_deeper_review_is_refused() {
-    let cluster = Cluster::start(Options::default());
-    let mut fencepost = cluster.run_local();
-    let space = cluster.space("depth");
-    space.status_guard("rules: [{name: kept, freeze: {path: /status/deep}, action: Repair}, {name: rises, monotonic: {path: /status/text/@json/count}}]");
-    let nested = |depth: usize| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
-    let object = |count: u8, depth| {
-        format!(
-            r#"{{"status": {{"deep": {}, "text": "{{\"count\": {count}, \"deep\": {}}}"}}}}"#,
-            nested(depth),
-            nested(9_990)
-        )
-    };
-    let review = |new: &str| {
-        Direct::review(&space.name, &json!("OLD"), &json!("NEW"))
-            .to_string()
-            .replace("\"OLD\"", &object(2, 9_990))
-            .replace("\"NEW\"", new)
-    };
-    let mut direct = ["mutating", "validating"]
-        .map(|phase| Direct::connect(&cluster.entries(phase).pop().unwrap(), Protocol::Http1));
-
-    assert_eq!(direct[0].send(review(&object(2, 9_989))).ok()["response"]["patchType"], "JSONPatch");
-    assert_eq!(direct[1].send(review(&object(3, 9_990))).ok()["response"]["allowed"], true);
-    assert_eq!(direct[1].send(review(&object(1, 9_990))).ok()["response"]["status"]["code"], 409);
-    let reply = direct[0].send(review(&object(2, 1_000_000)));
-    assert!(reply.code == 400 && reply.message().contains("nested more than"), "{reply:?}");
-    let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, "0,".repeat(2 << 20))));
-    assert!(reply.code == 400 && reply.message().contains("more values than"), "{reply:?}");
-    fencepost.process.assert_running();
-}
-
-#[test]
-fn idle_connections_cannot_keep_the_api_server_out() {
-    let cluster = Cluster::start(Options::default());
-    let _fencepost = cluster.run_local();
-    let space = cluster.space("idle");
-    space.status_guard(crate::status::LATCH);
-    let mut useful = Direct::connect(&cluster.entries("validating").pop().unwrap(), Protocol::Http1);
-    let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
-    useful.send(review.clone()).ok();
-    let _idle: Vec<_> =
-        (0..600).map(|_| std::net::TcpStream::connect(useful.url.authority().unwrap().as_str()).unwrap()).collect();
-    space.widget("it", "phase: Done").refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
-    useful.send(review).ok();
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Fault, Finding, each_entry, parse_path};
+use super::{Check, Compiled, Fault, Finding, each_entry, parse_path, shown};
 use crate::{
     api::{Action, FailurePolicy, Mode, Problem, StatusGuardSpec},
     cel, json, names,
@@ -73,7 +73,7 @@ impl Check for Claimed {
             let (mut takes, mut held) = (false, None);
             self.path.judge(change.objects, |found| {
                 takes |= found.value.differ();
-                held = found.entry.is_empty().then(|| (found.value.old.cloned(), found.value.new.cloned()));
+                held = found.entry.is_empty().then(|| shown(found.value));
             });
             let why = "this write claims, but does not change the value: another writer was first. Do not act.";
             let fault = Fault { path: Some(&self.path), values: held, ..Fault::about(String::new(), why.to_owned()) };

@@ -10,12 +10,11 @@ pub(crate) mod quiet;
 pub(crate) mod require;
 pub(crate) mod transitions;
 
-use serde_json::Value;
-
 use super::{Facts, Need, prefilter::Builder, write::Change};
 use crate::{
     Reason,
     api::{Action, Problem, RuleSpec, StatusGuardSpec},
+    json,
     path::{Entry, Match, Path, Sides, Token},
 };
 
@@ -82,8 +81,8 @@ pub(crate) struct Fault<'a> {
     pub(crate) path: Option<&'a Path>,
     pub(crate) entry: Entry,
     subject: String,
-    /// The stored and the sent value.
-    pub(crate) values: Option<(Option<Value>, Option<Value>)>,
+    /// The stored and the sent value, as a message shows them.
+    pub(crate) values: Option<[Option<String>; 2]>,
     pub(crate) why: String,
     /// Whether discarding the status change would undo it.
     pub(crate) in_status: bool,
@@ -118,7 +117,7 @@ impl<'a> Fault<'a> {
     }
 
     fn between(self, values: Sides<'_>) -> Self {
-        Self { values: Some((values.old.cloned(), values.new.cloned())), ..self }
+        Self { values: Some(shown(values)), ..self }
     }
 
     pub(crate) fn locate(&self, secret: bool) -> String {
@@ -129,6 +128,10 @@ impl<'a> Fault<'a> {
             None => self.subject.clone(),
         }
     }
+}
+
+fn shown(values: Sides<'_>) -> [Option<String>; 2] {
+    [values.old, values.new].map(|value| value.map(|_| json::show(value)))
 }
 
 /// The findings of a rule that looks at each entry alone. `why` says what is wrong with one, if anything.

@@ -1,0 +1,144 @@
+//! The largest, deepest and slowest that can reach the webhook. Each answer must come within the harness's patience.
+
+use std::{io::Read, net::TcpStream};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Direct, Mishap, Options, Protocol, Proxy, block_on, documents, race, until};
+
+#[test]
+fn the_deepest_object_that_can_be_stored_is_judged_and_a_deeper_review_is_refused() {
+    let cluster = Cluster::start(Options::default());
+    let mut fencepost = cluster.run_local();
+    let space = cluster.space("depth");
+    space.status_guard("rules: [{name: kept, freeze: {path: /status/deep}, action: Repair}, {name: rises, monotonic: {path: /status/text/@json/count}}]");
+    let nested = |depth: usize| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
+    let object = |count: u8, depth| {
+        format!(
+            r#"{{"status": {{"deep": {}, "text": "{{\"count\": {count}, \"deep\": {}}}"}}}}"#,
+            nested(depth),
+            nested(9_990)
+        )
+    };
+    let review = |new: &str| {
+        Direct::review(&space.name, &json!("OLD"), &json!("NEW"))
+            .to_string()
+            .replace("\"OLD\"", &object(2, 9_990))
+            .replace("\"NEW\"", new)
+    };
+    let mut direct = ["mutating", "validating"]
+        .map(|phase| Direct::connect(&cluster.entries(phase).pop().unwrap(), Protocol::Http1));
+
+    assert_eq!(direct[0].send(review(&object(2, 9_989))).ok()["response"]["patchType"], "JSONPatch");
+    assert_eq!(direct[1].send(review(&object(3, 9_990))).ok()["response"]["allowed"], true);
+    assert_eq!(direct[1].send(review(&object(1, 9_990))).ok()["response"]["status"]["code"], 409);
+    let reply = direct[0].send(review(&object(2, 1_000_000)));
+    assert!(reply.code == 400 && reply.message().contains("nested more than"), "{reply:?}");
+    let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, "0,".repeat(2 << 20))));
+    assert!(reply.code == 400 && reply.message().contains("more values than"), "{reply:?}");
+    let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, r#"{"":0},"#.repeat(1 << 20))));
+    assert!(reply.code == 413 && reply.message().contains("more values than"), "{reply:?}");
+    fencepost.process.assert_running();
+}
+
+#[test]
+fn idle_connections_cannot_keep_the_api_server_out() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("idle");
+    space.status_guard(crate::status::LATCH);
+    let mut useful = Direct::connect(&cluster.entries("validating").pop().unwrap(), Protocol::Http1);
+    let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
+    useful.send(review.clone()).ok();
+    for address in [useful.url.authority().unwrap().as_str(), &fencepost.health] {
+        let mut idle: Vec<_> = (0..600).map(|_| TcpStream::connect(address).unwrap()).collect();
+        assert_eq!(idle[0].read(&mut [0]).unwrap(), 0, "the oldest is closed");
+        space.widget(&format!("it-{}", idle[0].peer_addr().unwrap().port()), "phase: Done").refuses(
+            "Conflict",
+            "latch",
+            |it| it.patch("status: {phase: New}"),
+        );
+        assert!(fencepost.probe("/readyz").is_some());
+    }
+    useful.send(review).ok();
+}
+
+#[test]
+fn senders_that_stall_give_way_to_a_large_review() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("stall");
+    space.status_guard(crate::status::LATCH);
+    let entry = cluster.entries("validating").pop().unwrap();
+    // Together they take all the room, and the overdraft.
+    let _stalled = [32, 32, 2].map(|mebibytes| Direct::stall(&entry, mebibytes << 20));
+    let large = space.create("widgets", "large", &json!({"spec": "x".repeat(1_000_000)}));
+    large.patch("status: {phase: Done}").ok();
+    large.patch("status: {phase: New}").refused("Conflict", "latch");
+    until("a sender has been cut off", || fencepost.process.log().contains("arrived too slowly"));
+}
+
+#[test]
+fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("heavy");
+    space.status_guard("rules: [{name: kept, freeze: {path: /status/*/(k)}, action: Repair}]");
+    let entry = cluster.entries("mutating").pop().unwrap();
+
+    // Each is about the 2 MiB that the API server can store.
+    let nested = format!("{}0{}", r#"{"":"#.repeat(50), "}".repeat(50));
+    let dense = |k: u8| {
+        format!(r#"{{"status": {{"l": [{{"k": 1, "v": {k}, "w": [{}0]}}]}}}}"#, format!("{nested},").repeat(8300))
+    };
+    let items = |count| -> Value { (0..count).map(|k| json!({"k": k})).collect() };
+    let long_key = |count| json!({"status": {"x".repeat(1 << 20): items(count)}}).to_string();
+    let owned = |count| {
+        let fields: Value = (0..count).map(|k| (format!(r#"k:{{"k":{k}}}"#), json!({}))).collect();
+        let owner = json!({"manager": "m", "fieldsV1": {"f:status": {"f:l": fields}}});
+        json!({"metadata": {"managedFields": [owner]}, "status": {"l": items(count), "n": count}}).to_string()
+    };
+    let writes = [(dense(1), dense(2)), (long_key(80_000), long_key(1)), (owned(60_000), owned(30_000))];
+    race(writes.len(), |index| {
+        let review = Direct::review(&space.name, &json!("OLD"), &json!("NEW")).to_string();
+        let review = review.replace("\"OLD\"", &writes[index].0).replace("\"NEW\"", &writes[index].1);
+        // They take turns, and in a debug build a turn can be longer than one may wait.
+        until("it has had its turn", || {
+            let reply = Direct::connect(&entry, Protocol::Http1).send(review.clone());
+            if reply.message().contains("left no room") {
+                return false;
+            }
+            assert_eq!(reply.ok()["response"]["patchType"], "JSONPatch");
+            true
+        });
+    });
+
+    let limit = documents("manifests/chart/values.yaml")[0]["webhook"]["resources"]["limits"]["memory"].take();
+    let limit = limit.as_str().unwrap().strip_suffix("Gi").unwrap().parse::<u32>().unwrap() << 20;
+    let peak = fencepost.process.memory("VmHWM");
+    println!("The webhook's peak: {} MiB", peak >> 10);
+    assert!(peak < limit * 3 / 4, "{peak} KiB");
+}
+
+#[test]
+fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = super::network::start(&cluster, &proxy, 0);
+    let space = cluster.space("crowd");
+    space.status_guard(crate::status::LATCH);
+    proxy.spoil(|_, target| target.contains("/statusguards/").then_some(Mishap::Unanswered));
+    // No replica has seen generation 99, so each review reads the guard.
+    let mut entry = cluster.entries("validating").pop().unwrap();
+    entry["clientConfig"]["url"] =
+        entry["clientConfig"]["url"].as_str().unwrap().replace("/1/custom", "/99/custom").into();
+    let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
+    let connections: Vec<_> = (0..40).map(|_| Direct::connect(&entry, Protocol::Http2)).collect();
+    let streams = connections.iter().flat_map(|connection| (0..16).map(|_| connection.stream()));
+    let answers = streams.map(|mut stream| {
+        let review = review.clone().into();
+        Box::pin(async move { stream.exchange(review).await.unwrap() })
+    });
+    let ((code, first), ..) = block_on(futures::future::select_all(answers));
+    assert!(code == 503 && String::from_utf8_lossy(&first).contains("600 other reviews"), "{first:?}");
+}
