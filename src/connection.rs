@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use fencepost_cluster::{Cluster, Resolved, access::Permission};
-use fencepost_protocol::names;
+use fencepost_protocol::{names, registration::ServedVersion};
 use kube::{
     Api, Config,
     api::DynamicObject,
@@ -111,4 +111,14 @@ pub(crate) async fn require(cluster: &Cluster, user: &str, permissions: Vec<Perm
     let more = if lacking.len() > 3 { format!(" and {} more things", lacking.len() - 3) } else { String::new() };
     ensure!(lacking.is_empty(), "{user} may not {named}{more}: grant the roles that `fencepost manifests` prints");
     Ok(())
+}
+
+/// The resource that `name` means, and its schema.
+pub(crate) async fn describe(cluster: &Cluster, name: &str) -> Result<(Resolved, ServedVersion)> {
+    let resolved = resolve(cluster, name).await?;
+    let version = cluster
+        .describe(&resolved)
+        .await?
+        .with_context(|| format!("the API server does not serve {}", resolved.target()))?;
+    Ok((resolved, version))
 }

@@ -2,9 +2,12 @@
 
 mod commands;
 mod connection;
+mod flags;
 mod health;
 mod input;
 mod output;
+mod record;
+mod replica;
 mod shutdown;
 mod telemetry;
 

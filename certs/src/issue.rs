@@ -6,7 +6,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PublicKeyData,
 };
-use x509_parser::pem::Pem;
+
+use crate::x509::{chain, pems, trusts, validity};
 
 /// Certificates start this early, for clocks that are behind.
 const SKEW: Duration = Duration::from_mins(5);
@@ -50,12 +51,7 @@ impl Material {
             params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
             self.ca = Pair { cert: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
         }
-        let trusted = crate::serving::trusts(
-            self.ca.cert.as_bytes(),
-            &crate::serving::chain(self.leaf.cert.as_bytes()),
-            host,
-            now,
-        );
+        let trusted = trusts(self.ca.cert.as_bytes(), &chain(self.leaf.cert.as_bytes()), host, now);
         if !trusted || self.leaf.due().is_none_or(|due| due <= now) {
             let issuer = Issuer::from_ca_cert_pem(&self.ca.cert, KeyPair::from_pem(&self.ca.key)?)?;
             let (key, mut params) = (KeyPair::generate()?, params(vec![host.to_owned()], lifetimes.leaf, now)?);
@@ -86,40 +82,10 @@ fn params(hosts: Vec<String>, lifetime: Duration, now: SystemTime) -> Result<Cer
     Ok(params)
 }
 
-fn pems(text: &[u8]) -> impl Iterator<Item = Pem> {
-    Pem::iter_from_buffer(text).map_while(Result::ok).filter(|pem| pem.label == "CERTIFICATE")
-}
-
-fn validity(pem: &Pem) -> Option<(SystemTime, SystemTime)> {
-    let validity = pem.parse_x509().ok()?.validity().clone();
-    Some((validity.not_before.to_datetime().into(), validity.not_after.to_datetime().into()))
-}
-
-/// When the first certificate in some PEM text expires. `None` if there is none.
-pub fn expiry(pem: &[u8]) -> Option<SystemTime> {
-    validity(&pems(pem).next()?).map(|(_, end)| end)
-}
-
-/// The CA bundle to publish: `current`, then those of `earlier` that have not expired. Replicas may still be serving
-/// certificates of those. Only certificates are copied, so a key in the same file is never published.
-pub fn bundle(current: &[u8], earlier: &[u8], now: SystemTime) -> Vec<u8> {
-    let live = pems(earlier).filter(|pem| validity(pem).is_some_and(|(_, end)| end > now));
-    let mut seen = Vec::new();
-    for pem in pems(current).chain(live) {
-        if !seen.contains(&pem.contents) {
-            seen.push(pem.contents);
-        }
-    }
-    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-    seen.into_iter()
-        .flat_map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der), config).into_bytes())
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::serving::{chain, trusts};
+    use crate::bundle;
 
     const DAY: Duration = Duration::from_hours(24);
     const LIFETIMES: Lifetimes = Lifetimes { ca: Duration::from_hours(24 * 30), leaf: Duration::from_hours(24 * 3) };

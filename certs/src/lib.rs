@@ -8,10 +8,12 @@ mod issue;
 mod published;
 mod serving;
 mod store;
+mod x509;
 
-pub use issue::{Lifetimes, bundle, expiry};
+pub use issue::Lifetimes;
 pub use serving::{Origin, Serving};
-pub use store::{CA_FIELD, ensure, ensure_hash_key};
+pub use store::{CA_FIELD, CERT_FIELD, ensure, ensure_hash_key};
+pub use x509::{bundle, expiry};
 
 /// The one crypto provider.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly and is what kube's client uses")]

@@ -15,14 +15,15 @@ use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event;
 use rustls::{
-    RootCertStore,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier, verify_server_name},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::{ClientHello, ParsedCertificate, ResolvesServerCert},
+    pki_types::{PrivateKeyDer, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
 
-use crate::{provider, published, store};
+use crate::{
+    provider, published, store,
+    x509::{chain, trusts},
+};
 
 /// How long API servers get to load a new CA bundle before a certificate that needs it is served.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -154,29 +155,4 @@ fn offers(cluster: &Cluster, origin: Origin) -> stream::BoxStream<'static, News>
 fn load(cert: &[u8], key: &[u8]) -> Result<CertifiedKey, String> {
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "it comes with no private key in PEM")?;
     CertifiedKey::from_der(chain(cert), key, &provider()).map_err(|error| error.to_string())
-}
-
-pub(crate) fn chain(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
-}
-
-/// Whether a client with `bundle` would accept `served` for `host`.
-pub(crate) fn trusts(bundle: &[u8], served: &[CertificateDer<'_>], host: &str, now: SystemTime) -> bool {
-    let verify = || {
-        let (leaf, intermediates) = served.split_first()?;
-        let name = ServerName::try_from(host).ok()?;
-        let anchors = chain(bundle);
-        // Go, and so the API server, accepts a self-signed certificate that is itself in the bundle.
-        if anchors.contains(leaf) {
-            verify_server_name(&ParsedCertificate::try_from(leaf).ok()?, &name).ok()?;
-            let (_, parsed) = x509_parser::parse_x509_certificate(leaf).ok()?;
-            return (SystemTime::from(parsed.validity().not_after.to_datetime()) > now).then_some(());
-        }
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(anchors);
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().ok()?;
-        let now = UnixTime::since_unix_epoch(now.duration_since(UNIX_EPOCH).ok()?);
-        verifier.verify_server_cert(leaf, intermediates, &name, &[], now).ok().map(drop)
-    };
-    verify().is_some()
 }

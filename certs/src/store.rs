@@ -15,7 +15,8 @@ use crate::{
 /// The field of the TLS Secret that holds the CA. cert-manager uses the same one.
 pub const CA_FIELD: &str = "ca.crt";
 const CA_KEY_FIELD: &str = "ca.key";
-pub(crate) const CERT_FIELD: &str = "tls.crt";
+/// The one that holds the serving certificate.
+pub const CERT_FIELD: &str = "tls.crt";
 pub(crate) const KEY_FIELD: &str = "tls.key";
 
 /// Makes sure that the TLS Secret holds a CA and a certificate for `host`. Returns the CA, and when to call again.

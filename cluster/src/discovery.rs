@@ -68,7 +68,7 @@ impl Discovery {
     }
 
     /// Looks a resource up by discovery and OpenAPI, which every user may read.
-    pub async fn discover(&self, target: &Target) -> Result<Served> {
+    pub(crate) async fn discover(&self, target: &Target) -> Result<Served> {
         let (prefix, versions) = if target.group.is_empty() {
             ("api".to_owned(), vec!["v1".to_owned()])
         } else {

@@ -4,12 +4,15 @@ use fencepost_protocol::{
     api::Target,
     registration::{Served, ServedVersion},
 };
-use kube::api::ApiResource;
-use serde_json::Value;
+use kube::{
+    api::ApiResource,
+    core::{
+        GroupVersionKind,
+        discovery::v2::{APIGroupDiscovery, APIVersionDiscovery},
+    },
+};
 
 use crate::{Cluster, Discovery, Doing, Result};
-
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// A resource, in its preferred version.
 pub struct Resolved {
@@ -29,42 +32,34 @@ impl Cluster {
         let name = name.to_lowercase();
         let (name, wanted_group) =
             name.split_once('.').map_or((name.as_str(), None), |(name, group)| (name, Some(group)));
-        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
-        let mut found = Vec::<Resolved>::new();
-        for root in ["/api", "/apis"] {
-            let request = http::Request::get(root).header(http::header::ACCEPT, AGGREGATED).body(Vec::new());
-            let groups: Value = self
-                .send(request.map_err(kube::core::request::Error::BuildRequest))
-                .await
-                .doing("discover the cluster's resources")?;
-            for group in items(&groups["items"]) {
-                let group_name = group["metadata"]["name"].as_str().unwrap_or_default();
-                let resources = items(&group["versions"]).into_iter().flat_map(|version| {
-                    items(&version["resources"]).into_iter().map(move |resource| (version["version"].clone(), resource))
-                });
-                let mut matches = resources.filter(|(version, it)| {
-                    let versioned = format!("{}.{group_name}", version.as_str().unwrap_or_default());
-                    let names = [&it["resource"], &it["singularResource"], &it["responseKind"]["kind"]]
-                        .into_iter()
-                        .cloned()
-                        .chain(items(&it["shortNames"]));
-                    wanted_group.is_none_or(|wanted| wanted == group_name || wanted == versioned)
-                        && names
-                            .into_iter()
-                            .any(|known| known.as_str().is_some_and(|known| known.eq_ignore_ascii_case(name)))
-                });
-                found.extend(matches.next().map(|(version, it)| {
-                    let [version, kind, plural] = [&version, &it["responseKind"]["kind"], &it["resource"]]
-                        .map(|text| text.as_str().unwrap_or_default());
-                    let resource = ApiResource::from_gvk_with_plural(
-                        &kube::core::GroupVersionKind::gvk(group_name, version, kind),
-                        plural,
-                    );
-                    Resolved { resource, namespaced: it["scope"] == "Namespaced" }
-                }));
-            }
-        }
-        Ok(found)
+        let lists = futures::try_join!(
+            self.client.list_core_api_versions_aggregated(),
+            self.client.list_api_groups_aggregated()
+        );
+        let (core, others) = lists.doing("discover the cluster's resources")?;
+        let in_group = |group: APIGroupDiscovery| {
+            let group_name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            group.versions.into_iter().find_map(|APIVersionDiscovery { version, resources, .. }| {
+                let version = version?;
+                if wanted_group
+                    .is_some_and(|wanted| wanted != group_name && wanted != format!("{version}.{group_name}"))
+                {
+                    return None;
+                }
+                resources.into_iter().find_map(|it| {
+                    let (kind, plural) = (it.response_kind?.kind?, it.resource?);
+                    let mut names = [&kind, &plural].into_iter().chain(&it.singular_resource).chain(&it.short_names);
+                    names.any(|known| known.eq_ignore_ascii_case(name)).then(|| Resolved {
+                        resource: ApiResource::from_gvk_with_plural(
+                            &GroupVersionKind::gvk(&group_name, &version, &kind),
+                            &plural,
+                        ),
+                        namespaced: it.scope.as_deref() == Some("Namespaced"),
+                    })
+                })
+            })
+        };
+        Ok(core.items.into_iter().chain(others.items).filter_map(in_group).collect())
     }
 
     /// The schema of a resolved resource. It needs no right to read CRDs.

@@ -68,9 +68,7 @@ impl Collector for Census {
         let jobs = self.jobs.state();
         let held = jobs.iter().filter_map(|stamped| {
             let stamp = &stamped.job.as_ref()?.stamp;
-            // "configmaps/app" counts as "configmaps".
-            let reason = stamp.waiting_for.as_ref()?.split('/').next()?;
-            Some([("guard", stamp.guard.clone()), ("waiting_for", reason.to_owned())])
+            Some([("guard", stamp.guard.clone()), ("waiting_for", stamp.waiting_for.as_ref()?.kind().to_owned())])
         });
         count(&mut encoder, "held_jobs", "Jobs that are held, by what they wait for.", held)?;
         let records = self.records.state();

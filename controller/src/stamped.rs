@@ -1,6 +1,6 @@
 //! A Job as the controller keeps it: what decisions depend on, and none of its pod template.
 
-use fencepost_protocol::{job::Job, names};
+use fencepost_protocol::job::{Job, has_finalizer};
 use k8s_openapi::api::batch::v1 as batch;
 use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
@@ -22,12 +22,10 @@ impl From<Value> for Stamped {
         let metadata = &object["metadata"];
         let [name, namespace, uid, resource_version] =
             ["name", "namespace", "uid", "resourceVersion"].map(|field| metadata[field].as_str().map(str::to_owned));
-        let finalized =
-            metadata["finalizers"].as_array().is_some_and(|all| all.iter().any(|one| one == names::FINALIZER));
         Self {
             metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
             job: Job::read(&object).map(Box::new),
-            awaits_finalizer: finalized && metadata["deletionTimestamp"].is_string(),
+            awaits_finalizer: has_finalizer(metadata) && metadata["deletionTimestamp"].is_string(),
         }
     }
 }

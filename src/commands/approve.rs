@@ -5,22 +5,16 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
-use fencepost_cluster::{Cluster, Doing};
-use fencepost_protocol::{api::JobRecord, job::Record};
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-};
-use serde_json::{Value, json};
+use fencepost_protocol::job::{self, Record};
+use serde_json::json;
 
 use crate::{
-    connection::{Connection, object_name},
+    connection::Connection,
     output::{self, Line, Output, Tone},
+    record,
 };
-
-const DRY_RUN: &str = "this is a dry run";
 
 /// Show what has changed since a task last ran, and approve exactly that plan
 ///
@@ -28,7 +22,7 @@ const DRY_RUN: &str = "this is a dry run";
 #[derive(Args)]
 pub(crate) struct Approve {
     /// The JobRecord
-    #[arg(value_parser = record_name)]
+    #[arg(value_parser = record::name)]
     record: String,
     /// Approve only if this is the plan
     #[arg(long, value_name = "HASH")]
@@ -43,7 +37,7 @@ pub(crate) struct Approve {
 
 impl Approve {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
-        let (cluster, stored) = read(connection, &self.record).await?;
+        let (cluster, stored) = record::read(connection, &self.record).await?;
         let (record, namespace) = (Record::from(&stored), connection.namespace(&cluster));
         let (plan, changes) = (&record.status.plan.plan_hash, record.changes());
         let latest = record
@@ -55,7 +49,7 @@ impl Approve {
             .job_named(&namespace, &latest.job_name)
             .await?
             .filter(|job| job["metadata"]["uid"] == latest.job_uid);
-        let runs = job.as_ref().map(workload).unwrap_or_default();
+        let runs = job.as_ref().map(|job| job::summary(&job["spec"])).unwrap_or_default();
         if output.is_text() {
             let plan = Line(Tone::Plain, "plan", format!("{plan}, of Job {}", latest.job_name));
             let runs = runs.iter().map(|line| Line(Tone::Plain, "runs", line.clone()));
@@ -67,23 +61,19 @@ impl Approve {
             )?;
         }
 
-        let spent = record
-            .status
-            .claim
-            .as_ref()
-            .is_some_and(|claim| claim.plan.plan_hash == *plan && record.spec.rerun <= claim.rerun);
-        let refusal = match &self.plan {
+        let objection = match &self.plan {
             Some(expected) if expected != plan => Some(format!("the plan is not {expected}")),
-            _ if spent => Some(format!(
+            _ if record.is_spent() => Some(format!(
                 "this plan has already run: to run it again, use `fencepost rerun {} -n {namespace}`",
                 self.record
             )),
-            _ if self.dry_run => Some(DRY_RUN.to_owned()),
+            _ if self.dry_run => None,
             _ if self.yes || !stdin().is_terminal() || confirmed()? => None,
             _ => Some("you declined".to_owned()),
         };
+        let refusal = objection.clone().or(self.dry_run.then(|| "this is a dry run".to_owned()));
         if refusal.is_none() {
-            write(&cluster, &stored, json!({"approvedPlanHash": plan})).await?;
+            record::write(&cluster, &stored, json!({"approvedPlanHash": plan})).await?;
         }
         let line = refusal
             .clone()
@@ -92,21 +82,8 @@ impl Approve {
             &json!({"plan": plan, "runs": runs, "changes": changes, "approved": refusal.is_none(), "why": refusal}),
             [line],
         )?;
-        Ok(output::exit(refusal.is_none_or(|why| why == DRY_RUN)))
+        Ok(output::exit(objection.is_none()))
     }
-}
-
-fn workload(job: &Value) -> Vec<String> {
-    let pod = &job["spec"]["template"]["spec"];
-    let fields = |object: &Value, names: &[&str]| {
-        names.iter().filter_map(|name| Some(format!("{name} {}", object.get(name)?))).collect::<Vec<_>>().join(", ")
-    };
-    let containers = ["initContainers", "containers"].into_iter().filter_map(|list| pod[list].as_array()).flatten();
-    let lines = containers.map(|container| fields(container, &["image", "command", "args", "securityContext"]));
-    lines
-        .chain([fields(pod, &["nodeName", "nodeSelector", "serviceAccountName", "hostPID"])])
-        .filter(|line| !line.is_empty())
-        .collect()
 }
 
 fn confirmed() -> Result<bool> {
@@ -114,34 +91,4 @@ fn confirmed() -> Result<bool> {
     let mut answer = String::new();
     stdin().read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-/// Takes `NAME`, or `jobrecord/NAME` as `kubectl get -o name` prints it.
-pub(super) fn record_name(text: &str) -> Result<String, &'static str> {
-    match text.split_once('/') {
-        Some((kind, name)) if kind.starts_with("jobrecord") || kind == "jrec" => object_name(name),
-        _ => object_name(text),
-    }
-}
-
-pub(super) async fn read(connection: &Connection, name: &str) -> Result<(Cluster, JobRecord)> {
-    let (cluster, _) = connection.open().await?;
-    let namespace = connection.namespace(&cluster);
-    let record = cluster.record(&namespace, name).await?;
-    let record = record.with_context(|| {
-        format!("there is no JobRecord {name} in namespace {namespace}: `kubectl get jobrecords -A` lists them")
-    })?;
-    Ok((cluster, record))
-}
-
-/// Patches the spec, unless the record has changed since it was read.
-pub(super) async fn write(cluster: &Cluster, record: &JobRecord, spec: Value) -> Result<()> {
-    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": record.resource_version()}, "spec": spec}));
-    let api = cluster.api::<JobRecord>(&record.namespace().unwrap_or_default());
-    match api.patch(&record.name_any(), &PatchParams::default(), &patch).await.doing("update the JobRecord") {
-        Err(error) if error.has_code(409) => {
-            bail!("the record has changed meanwhile, so nothing was written: run this again")
-        }
-        written => Ok(written.map(drop)?),
-    }
 }

@@ -21,9 +21,9 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{controller::duration, suggest::describe};
 use crate::{
-    connection::Connection,
+    connection::{Connection, describe},
+    flags::duration,
     input,
     output::{self, Line, Output, Tone},
     shutdown,

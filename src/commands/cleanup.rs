@@ -84,6 +84,7 @@ async fn free_jobs(cluster: &Cluster) -> Result<()> {
             }
             let hold = Stamp::read(&serde_json::json!(job.metadata)).and_then(|stamp| stamp.waiting_for);
             if let Some(reason) = hold.filter(|_| job.metadata.deletion_timestamp.is_none()) {
+                let reason = reason.to_string();
                 print(&format!(
                     "Job {namespace}/{name} stays held, waiting for {reason:?}: delete it, or resume it by hand\n"
                 ))?;

@@ -12,7 +12,7 @@ use fencepost_controller::Authority;
 use fencepost_protocol::{
     User,
     api::{self, GuardStatus, JobGuard, StatusGuard, Truth},
-    job::{Explanation, Job, Presence},
+    job::{Explanation, Job, Presence, Wait},
     names,
 };
 use fencepost_webhook::Webhook;
@@ -45,7 +45,7 @@ const EXPIRY_WARNING: Duration = Duration::from_hours(7 * 24);
 #[derive(Args)]
 pub(crate) struct Doctor {
     /// How long a Job may wait for the controller before it counts as stuck
-    #[arg(long, default_value = "1m", value_parser = super::controller::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "1m", value_parser = crate::flags::duration, value_name = "DURATION")]
     stuck_after: Duration,
 }
 
@@ -170,7 +170,7 @@ async fn certificates(cluster: &Cluster) -> Findings {
         .get_opt(names::TLS_SECRET)
         .await
         .doing("read the serving certificate")?
-        .and_then(|secret| secret.data?.remove("tls.crt"));
+        .and_then(|secret| secret.data?.remove(fencepost_certs::CERT_FIELD));
     let [(_, ca), _] = bundles(cluster).await?;
     let mut findings = Vec::new();
     for (what, pem) in [("the CA", ca), ("the serving certificate", tls.map(|pem| pem.0))] {
@@ -261,9 +261,8 @@ async fn jobs(cluster: &Cluster, patience: Duration) -> Findings {
             {
                 return Some(finding(format!("{name} has ended, and still has Fencepost's finalizer"), LOGS));
             }
-            let what =
-                job.stamp.waiting_for.as_ref().filter(|what| *what != "approval" && !what.starts_with("jobs/"))?;
-            let fix = if ["claim", "pin", "hash-key"].contains(&what.as_str()) {
+            let what = job.stamp.waiting_for.as_ref().filter(|what| !matches!(what, Wait::Approval | Wait::Job(_)))?;
+            let fix = if what.is_brief() {
                 LOGS.to_owned()
             } else {
                 Explanation::of_job(&job, None, &namespace).next.concat()

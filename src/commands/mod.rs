@@ -2,7 +2,6 @@
 
 mod approve;
 mod audit;
-mod cases;
 mod check;
 mod cleanup;
 mod completion;

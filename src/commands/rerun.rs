@@ -2,29 +2,28 @@
 
 use anyhow::Result;
 use clap::Args;
+use fencepost_protocol::job::Record;
 use serde_json::json;
 
-use super::approve::{read, record_name, write};
 use crate::{
     connection::Connection,
     output::{Line, Output, Tone},
+    record,
 };
 
 /// Permit one more run of a plan that has already run
 #[derive(Args)]
 pub(crate) struct Rerun {
     /// The JobRecord
-    #[arg(value_parser = record_name)]
+    #[arg(value_parser = record::name)]
     record: String,
 }
 
 impl Rerun {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<()> {
-        let (cluster, record) = read(connection, &self.record).await?;
-        // Someone may have lowered it below what the last claim used.
-        let used = record.status.as_ref().and_then(|status| status.claim.as_ref()).map_or(0, |claim| claim.rerun);
-        let spec = json!({"rerun": record.spec.rerun.max(used).saturating_add(1)});
-        write(&cluster, &record, spec.clone()).await?;
+        let (cluster, record) = record::read(connection, &self.record).await?;
+        let spec = json!({"rerun": Record::from(&record).next_rerun()});
+        record::write(&cluster, &record, spec.clone()).await?;
         let said = format!(
             "one more run of {}. A Job that is held may start; one that was skipped must be created again.",
             self.record

@@ -23,10 +23,12 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{controller::Rotation, webhook::Replica};
 use crate::{
     connection::{self, Connection},
-    health, shutdown,
+    flags::Rotation,
+    health,
+    replica::Replica,
+    shutdown,
     telemetry::Logging,
 };
 

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use fencepost_cluster::{Cluster, Resolved};
 use fencepost_protocol::{
     api::Target,
     registration::{Served, ServedVersion},
@@ -13,7 +12,7 @@ use fencepost_protocol::{
 use serde_json::Value;
 
 use crate::{
-    connection::{self, Connection},
+    connection::{Connection, describe},
     input,
     output::{Output, print},
 };
@@ -60,13 +59,4 @@ impl Suggest {
         }
         print(&guards.join("---\n"))
     }
-}
-
-pub(super) async fn describe(cluster: &Cluster, name: &str) -> Result<(Resolved, ServedVersion)> {
-    let resolved = connection::resolve(cluster, name).await?;
-    let version = cluster
-        .describe(&resolved)
-        .await?
-        .with_context(|| format!("the API server does not serve {}", resolved.target()))?;
-    Ok((resolved, version))
 }

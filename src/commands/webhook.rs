@@ -1,21 +1,18 @@
 //! `fencepost webhook`
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use clap::Args;
-use fencepost_certs::{Origin, Serving};
-use fencepost_cluster::Cluster;
+use fencepost_certs::Origin;
 use fencepost_protocol::names;
-use fencepost_webhook::{Server, tls_config};
-use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
-use super::controller::{Reach, duration};
 use crate::{
     connection::{self, Connection},
-    health, shutdown,
+    flags::{Reach, duration},
+    health,
+    replica::Replica,
+    shutdown,
     telemetry::Logging,
 };
 
@@ -78,50 +75,5 @@ impl Webhook {
         let replica = Replica { cluster, controller, origin, host, client_ca, listener, linger: self.shutdown_delay };
         self.logging.start()?;
         replica.serve(health::registry(), health_listener, shutdown::on_signal()?).await
-    }
-}
-
-/// One replica of the webhook, ready to start.
-pub(super) struct Replica {
-    pub(super) cluster: Cluster,
-    pub(super) controller: String,
-    pub(super) origin: Origin,
-    pub(super) host: String,
-    pub(super) client_ca: Option<Vec<u8>>,
-    pub(super) listener: TcpListener,
-    pub(super) linger: Duration,
-}
-
-impl Replica {
-    /// Returns once it has drained.
-    pub(super) async fn serve(
-        self,
-        mut registry: Registry,
-        health_listener: TcpListener,
-        stop: CancellationToken,
-    ) -> Result<()> {
-        let Self { cluster, controller, origin, host, client_ca, listener, linger } = self;
-        let serving = Arc::new(Serving::default());
-        let tls = tls_config(serving.clone(), client_ca.as_deref())
-            .map_err(|why| anyhow!("cannot use --client-ca-file: {why}"))?;
-        let webhook = fencepost_webhook::Webhook::new(cluster.clone(), controller, serving.clone(), &mut registry);
-        let probed = webhook.clone();
-        let health = health::router(registry, stop.clone(), move || probed.readiness());
-        health::serve(health_listener, health.clone())?;
-
-        let serve = async {
-            // Until there is a certificate, connections wait in the listener's queue.
-            if stop.run_until_cancelled(serving.loaded()).await.is_some() {
-                tracing::info!(address = %listener.local_addr()?, "serving reviews");
-                let router = webhook.router().merge(health);
-                tokio::spawn(Server { listener, tls: Some(tls), router, linger }.serve(stop)).await?;
-            }
-            tracing::info!("drained");
-            Ok(())
-        };
-        tokio::select! {
-            drained = serve => drained,
-            ((), ()) = async { tokio::join!(webhook.work(), serving.follow(&cluster, origin, &host)) } => bail!("the watches ended"),
-        }
     }
 }

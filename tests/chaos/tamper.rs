@@ -36,7 +36,7 @@ pub fn forge(evidence: &mut Evidence) {
         write.answer = answer(at);
     }
     healthy.next().unwrap().0.status["lost"] = true.into();
-    evidence.logs += &format!("\npanicked at {SECRET}");
+    evidence.logs.extend(["\npanicked at ", SECRET]);
 
     let mut edit = |prefix: &str, patch: Value| {
         let objects = evidence.history.0.iter_mut().filter(|(key, _)| key.starts_with(prefix));

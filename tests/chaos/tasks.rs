@@ -120,7 +120,7 @@ impl<'a> Tasks<'a> {
         impl Drop for Left {
             fn drop(&mut self) {
                 self.0.iter().for_each(|job| {
-                    eprintln!("stuck: {}", merged(job.clone(), &yaml("metadata: {managedFields: null}")))
+                    eprintln!("stuck: {}", merged(job.clone(), &yaml("metadata: {managedFields: null}")));
                 });
             }
         }

@@ -35,7 +35,7 @@ fn descend(at: &mut PointerBuf, sent: Option<&Value>, kept: Option<&Value>, oper
         _ if sent == kept => {}
         (_, None) => operations.push(PatchOperation::Remove(RemoveOperation { path: at.clone() })),
         (None, Some(kept)) => {
-            operations.push(PatchOperation::Add(AddOperation { path: at.clone(), value: kept.clone() }))
+            operations.push(PatchOperation::Add(AddOperation { path: at.clone(), value: kept.clone() }));
         }
         (_, Some(kept)) => {
             operations.push(PatchOperation::Replace(ReplaceOperation { path: at.clone(), value: kept.clone() }));

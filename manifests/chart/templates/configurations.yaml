@@ -5,4 +5,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: {{ . }}WebhookConfiguration
 metadata:
   {{- include "fencepost.metadata" (dict "name" "fencepost") | nindent 2 }}
+  annotations:
+    # Otherwise AKS adds to each namespaceSelector, and it and the controller undo each other for ever.
+    admissions.enforcer/disabled: "true"
 {{- end }}

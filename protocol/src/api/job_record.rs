@@ -233,7 +233,7 @@ pub enum Outcome {
 
 impl Outcome {
     /// Whether the work counts as done.
-    pub fn counts(self) -> bool {
+    pub(crate) fn counts(self) -> bool {
         matches!(self, Self::Succeeded | Self::Unverified)
     }
 }

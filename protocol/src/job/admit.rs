@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Facts, Guard, Job, Need, Reading, Stamp, Suspender, Wanted,
+    Facts, Guard, Job, Need, Reading, Stamp, Suspender, Wanted, attempts,
     runs::{self, Permit},
     sources, stamp,
     state::{self, NAME_LABELS, QUEUE_LABEL},
@@ -14,10 +14,11 @@ use super::{
 };
 use crate::{
     Reason, Refusal,
-    api::{Mode, OnRepeat, Outcome, Plan, Repeat, SourceKind},
+    api::{Mode, OnRepeat, Outcome, Plan, Repeat, SourceKind, SupersededAction},
     json, names,
 };
 
+const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 const PIN_LABEL: [&str; 5] = ["spec", "template", "metadata", "labels", names::PINNED];
 
 /// The object to store in place of the one that was sent.
@@ -81,17 +82,16 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
             names::IGNORE
         ));
     }
-    if policy.runs.single_attempt()
-        && (spec["backoffLimit"] != 0 || spec["template"]["spec"]["restartPolicy"] != "Never")
-    {
-        return Err(unfit("a retry would run it twice: set backoffLimit: 0 and restartPolicy: Never".to_owned()));
+    if policy.runs.single_attempt() {
+        attempts::check_single(spec).map_err(|why| unfit(why.to_owned()))?;
     }
-    if policy.runs.single_attempt()
-        && json::items(&spec["podFailurePolicy"]["rules"]).iter().any(|rule| rule["action"] == "Ignore")
+    if policy.superseded.action != SupersededAction::Report
+        && spec["managedBy"].as_str().is_some_and(|manager| manager != JOB_CONTROLLER)
     {
-        return Err(unfit(
-            "a pod whose failure is ignored is retried: remove the Ignore rules of podFailurePolicy".to_owned(),
-        ));
+        warn(
+            "another controller manages this Job, so if it is superseded it may stay open until it is deleted"
+                .to_owned(),
+        );
     }
     let record = task::record_name(metadata, guard.spec.task.as_ref(), policy.runs.needs_claim()).map_err(unfit)?;
     let reading = facts.config(&wanted)?;
@@ -198,13 +198,7 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
         if on_status { (&stored["spec"], &sent["status"]) } else { (&sent["spec"], &stored["status"]) };
     let Some(mut new) = Job::from_parts(&object["metadata"], spec, status) else { return Ok(admitted) };
     new.uid.clone_from(&old.uid); // The client may have left it out.
-    if old.stamp.policy.runs.single_attempt() && spec["backoffLimit"] != stored["spec"]["backoffLimit"] {
-        return Err(refuse(&old.stamp.guard, "a retry would run this Job twice: leave backoffLimit at 0"));
-    }
-
-    if old.stamp.policy.runs.single_attempt() && spec["parallelism"] != stored["spec"]["parallelism"] {
-        return Err(refuse(&old.stamp.guard, "more pods could run than were permitted: leave parallelism as it is"));
-    }
+    attempts::check_edit(&old, &stored["spec"], spec).map_err(|why| refuse(&old.stamp.guard, why))?;
 
     let decision = decide(&old, &new, by_controller, facts)?;
     if decision.stamp != new.stamp {
@@ -213,17 +207,23 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     if !on_status {
         json::put(object, &["spec", "suspend"], Some(decision.suspended.into()));
         json::put(object, &PIN_LABEL, old.stamp.is_pinned().then(|| "true".into()));
-    } else if let Some(conditions) = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut) {
-        // Argo CD takes a Job with this condition for finished, even if it is False.
-        conditions.retain(|condition| {
-            !(old.stamp.released && condition["type"] == "Suspended" && condition["status"] == "False")
-        });
+    } else if old.stamp.released {
+        hide_resumption(&stored["status"], object);
     }
     let warning = decision.warning.filter(|_| old.stamp.mode != Mode::Audit);
     admitted
         .warnings
         .extend(warning.map(|text| format!("JobGuard {:?}: {text}.", json::one_line(&old.stamp.guard, 253))));
     Ok(admitted)
+}
+
+/// Removes `Suspended: False`, which Argo CD takes for the end of the Job.
+fn hide_resumption(stored: &Value, job: &mut Value) {
+    // The API server lets startTime move only in a write that shows that condition. The next write loses it.
+    let restarts = !stored["startTime"].is_null() && stored["startTime"] != job["status"]["startTime"];
+    if let Some(conditions) = job.pointer_mut("/status/conditions").and_then(Value::as_array_mut) {
+        conditions.retain(|condition| restarts || condition["type"] != "Suspended" || condition["status"] != "False");
+    }
 }
 
 pub(super) struct Decision {
@@ -265,10 +265,15 @@ pub(super) fn decide(old: &Job, new: &Job, by_controller: bool, facts: &Facts) -
             }
             decision.suspended = true;
             decision.warning = Some(match &decision.stamp.waiting_for {
-                Some(what) => format!("the Job stays suspended, waiting for {}", json::one_line(what, 300)),
+                Some(what) => {
+                    format!("the Job stays suspended, waiting for {}", json::one_line(&what.to_string(), 300))
+                }
                 None if second_start => {
                     "the Job stays suspended, because it has run: delete it, and raise spec.rerun of its record"
                         .to_owned()
+                }
+                None if !same_plan => {
+                    "the Job stays suspended, because it is no longer the plan that it started with: undo the edit, or create a new Job".to_owned()
                 }
                 None => format!("the Job stays suspended until JobRecord {} names it and its plan", job.stamp.record),
             });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde_json::{Value, json};
 
-use super::{Job, Stamp};
+use super::{Job, Progress, Stamp};
 use crate::{api::Outcome, names};
 
 /// A write to the Job.
@@ -77,7 +77,12 @@ impl Edit {
             Self::Fail => {
                 let message =
                     format!("{} changed while the Job ran", job.stamp.superseded.as_deref().unwrap_or("its config"));
-                json!({"status": {"conditions": [condition("FailureTarget", "ConfigSuperseded", &message)]}})
+                let mut status = json!({"conditions": [condition("FailureTarget", "ConfigSuperseded", &message)]});
+                // No Job may finish without one, and the Job controller gives a suspended Job none.
+                if job.suspended && job.progress == Progress::Idle {
+                    status["startTime"] = json!(now);
+                }
+                json!({"status": status})
             }
             Self::Skip(repeated) => {
                 let message = format!(

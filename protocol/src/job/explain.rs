@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Drift, Job, Presence, Record, hash};
+use super::{Drift, Job, Presence, Record, Wait, hash};
 use crate::api::{Outcome, Plan, Source, Truth};
 
 #[derive(Debug, Default, Serialize)]
@@ -25,7 +25,7 @@ impl Explanation {
             None
         });
         let new_job = || Some("Create a new Job, which will run on the live config.".to_owned());
-        let (fact, next) = match (stamp.outcome, stamp.waiting_for.as_deref(), changed) {
+        let (fact, next) = match (stamp.outcome, stamp.waiting_for.as_ref(), changed) {
             (Some(Outcome::Superseded), _, changed) => (
                 format!(
                     "was superseded: {} changed while it ran, so it does not count",
@@ -52,23 +52,23 @@ impl Explanation {
             (None, Some(what), _) => (
                 format!("is held, waiting for {what}"),
                 Some(match what {
-                    "approval" => format!(
+                    Wait::Approval => format!(
                         "Review and approve its plan with {}. If that plan has run before, use {}.",
                         command("approve"),
                         command("rerun")
                     ),
-                    "rerun" => format!(
+                    Wait::Rerun => format!(
                         "The hash key has changed, so this may be a repeat. If it should run, use {}.",
                         command("rerun")
                     ),
-                    "claim" | "pin" | "hash-key" => {
+                    Wait::Claim | Wait::Pin | Wait::HashKey => {
                         "That is the controller's to do. If it takes more than a moment, run `fencepost doctor`."
                             .to_owned()
                     }
-                    job if job.starts_with("jobs/") => {
-                        format!("A task runs one Job at a time. Wait for {job} and its pods to end, or delete them.")
+                    Wait::Job(_) => {
+                        format!("A task runs one Job at a time. Wait for {what} and its pods to end, or delete them.")
                     }
-                    source => format!("Create {source}, with the keys that the Job names."),
+                    Wait::Source(source) => format!("Create {source}, with the keys that the Job names."),
                 }),
             ),
             (None, None, Some(changed)) => (
@@ -138,9 +138,8 @@ impl Explanation {
 impl Record {
     /// How the plan that would run now differs from the one that ran last.
     pub fn changes(&self) -> Vec<String> {
-        let (status, now) = (&self.status, &self.status.plan);
-        let claimed = status.claim.as_ref().map(|claim| &claim.plan);
-        let Some(last) = claimed.or(status.completed.as_ref().map(|completed| &completed.plan)) else {
+        let now = &self.status.plan;
+        let Some((last, _)) = self.last_run() else {
             return vec!["nothing has run before".to_owned()];
         };
         let find = |plan: &Plan, like: &Source| plan.sources.iter().find(|source| source.id == like.id).cloned();

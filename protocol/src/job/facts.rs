@@ -33,7 +33,7 @@ pub struct Facts {
     pub standings: BTreeMap<String, Standing>,
     /// Set once the stamp's pinned ConfigMaps are known to exist.
     pub pinned: bool,
-    /// Set once the API server has said that the namespace is terminating.
+    /// Set once the API server has said that the namespace is terminating, or the record has gone with its owner.
     pub homeless: bool,
 }
 

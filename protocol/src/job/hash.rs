@@ -12,7 +12,7 @@ use sha2::{
     digest::{FixedOutput, Update},
 };
 
-use super::Wanted;
+use super::{Wait, Wanted};
 use crate::api::{Plan, Source, SourceId, SourceKind};
 
 const VERSION: &str = "v1-";
@@ -129,7 +129,7 @@ impl Content {
 pub struct Reading {
     pub sources: Vec<Source>,
     /// The first thing without which a Job on these sources should not start.
-    pub(crate) lacking: Option<String>,
+    pub(crate) lacking: Option<Wait>,
 }
 
 impl From<Vec<Source>> for Reading {
@@ -153,9 +153,9 @@ impl Reading {
                 content.as_ref().is_some_and(|content| keys.iter().all(|key| content.0.contains_key(key)))
             };
             if secret && key.is_none() {
-                reading.lacking.get_or_insert_with(|| "hash-key".to_owned());
+                reading.lacking.get_or_insert(Wait::HashKey);
             } else if !wanted.required.as_ref().is_none_or(complete) {
-                reading.lacking.get_or_insert_with(|| id.to_string());
+                reading.lacking.get_or_insert_with(|| Wait::Source(id.to_string()));
             }
             let digest = content.map(|content| content.visible(wanted)).and_then(|content| match (secret, key) {
                 (false, _) => Some(content.digest()),

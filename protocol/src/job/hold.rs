@@ -1,7 +1,7 @@
 //! The controller's state machine for a Job that has never started: keep its stamp fresh, claim, and only then release.
 
 use super::{
-    Edit, Need, Stamp, Standing, Suspender,
+    Edit, Need, Stamp, Standing, Suspender, Wait,
     runs::{self, Permit},
     settle::{Case, Step},
 };
@@ -65,7 +65,7 @@ pub(super) fn next(case: Case<'_>) -> Result<Step, Need> {
 enum Turn<'a> {
     Go,
     /// For what, and whether to rest or to poll meanwhile.
-    Wait(String, Step),
+    Wait(Wait, Step),
     Skip(Outcome),
     /// The claimant went without leaving an outcome: someone removed its finalizer.
     Bury(&'a Claim),
@@ -75,7 +75,7 @@ enum Turn<'a> {
 fn turn(case: Case<'_>) -> Result<Turn<'_>, Need> {
     let Case { job, record, facts, .. } = case;
     let claim = record.status.claim.as_ref();
-    let behind = |claim: &Claim| format!("jobs/{}", claim.job.job_name);
+    let behind = |claim: &Claim| Wait::Job(claim.job.job_name.clone());
     if let Some(claim) = claim.filter(|claim| claim.outcome.is_none()) {
         return Ok(match facts.standing(&claim.job)? {
             Standing::Open => Turn::Wait(behind(claim), Step::Rest),
@@ -89,7 +89,7 @@ fn turn(case: Case<'_>) -> Result<Turn<'_>, Need> {
     };
     Ok(match (runs::permit(job.stamp.policy.runs, &job.stamp.plan, record), claim) {
         (Permit::Repeat(outcome), _) => Turn::Skip(outcome.unwrap_or(Outcome::Abandoned)),
-        (Permit::Await(what), _) => Turn::Wait(what.to_owned(), Step::Rest),
+        (Permit::Await(what), _) => Turn::Wait(what, Step::Rest),
         (Permit::Run, Some(claim)) if can_still_run(claim)? => Turn::Wait(behind(claim), Step::Poll),
         (Permit::Run, _) => Turn::Go,
     })

@@ -3,6 +3,7 @@
 //! The webhook's decisions are in [`admit`]. The controller's are in [`settle`] (for a Job) and [`record`].
 
 pub mod admit;
+mod attempts;
 mod edit;
 mod explain;
 mod facts;
@@ -22,6 +23,7 @@ mod state;
 mod task;
 #[cfg(test)]
 mod testing;
+mod wait;
 mod workload;
 
 pub use edit::Edit;
@@ -32,5 +34,7 @@ pub use hash::{Content, Drift, HashKey, Reading};
 pub use record::Record;
 pub use sources::Wanted;
 pub use stamp::{Stamp, Suspender};
-pub use state::{Job, Presence, Progress};
+pub use state::{Job, Presence, Progress, has_finalizer};
 pub use task::Owner;
+pub use wait::Wait;
+pub use workload::summary;

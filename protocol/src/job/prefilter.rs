@@ -60,6 +60,7 @@ pub(crate) fn update(controller: &str) -> String {
     let spec_matters = cel::any([
         "oldObject.spec.?suspend.orValue(false) && !object.spec.?suspend.orValue(false)".to_owned(),
         differ("spec.?backoffLimit"),
+        differ("spec.?completions"),
         differ("spec.?parallelism"),
         differ(&format!("spec.template.?{}", label(names::PINNED))),
     ]);

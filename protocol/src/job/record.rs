@@ -4,12 +4,17 @@
 //! `planHash`, so a config change that races with a completion cannot be lost.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use super::{Drift, Facts, Job, Need, Reading, hash};
-use crate::api::{Claim, Completion, Condition, JobRecord, JobRecordSpec, JobRecordStatus, Outcome, Plan, Run, Truth};
+use crate::{
+    Refusal,
+    api::{Claim, Completion, Condition, JobRecord, JobRecordSpec, JobRecordStatus, Outcome, Plan, Run, Truth},
+    json,
+};
 
 /// The type of the record's one condition.
-pub const UP_TO_DATE: &str = "UpToDate";
+const UP_TO_DATE: &str = "UpToDate";
 /// How many outcomes a record keeps. The model checker uses a shorter history, so that it sees one overflow.
 pub(crate) const HISTORY: usize = if cfg!(test) { 2 } else { 10 };
 const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -36,6 +41,23 @@ impl Record {
                 && claim.plan.plan_hash == job.stamp.plan.plan_hash
         })
     }
+}
+
+/// A new record without its spec. The right to create one, or to restore it from a backup, is not the right to approve.
+pub fn unapproved(sent: &Value) -> Value {
+    let mut cleared = sent.clone();
+    json::put(&mut cleared, &["spec"], Some(json!(JobRecordSpec::default())));
+    cleared
+}
+
+/// The refusal of a write to a record's status by anyone but the controller.
+pub fn check_status_writer(writer: &str, controller: &str) -> Result<(), Refusal> {
+    if writer == controller {
+        return Ok(());
+    }
+    Err(Refusal::forbidden(
+        "only Fencepost's controller writes a JobRecord's status. To permit another run, raise spec.rerun.",
+    ))
 }
 
 /// What to do about a record, apart from what its Jobs cause.

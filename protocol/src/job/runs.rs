@@ -1,34 +1,56 @@
 //! Whether a plan may run, given what its task has run before.
 
-use super::{Drift, Record};
+use super::{Drift, Record, Wait};
 use crate::api::{Approval, JobRef, Outcome, Plan, Repeat, Runs};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Permit {
     Run,
     /// It ran last, with this outcome unless it still runs, and may not run again.
     Repeat(Option<Outcome>),
     /// Only the admin can permit it. Says by what.
-    Await(&'static str),
+    Await(Wait),
+}
+
+impl Record {
+    /// The plan that ran last, with its outcome unless it still runs. A task that has run without claims has still run.
+    pub(super) fn last_run(&self) -> Option<(&Plan, Option<Outcome>)> {
+        let place = |job: &JobRef| self.status.history.iter().position(|run| run.job == *job);
+        match (&self.status.claim, &self.status.completed) {
+            (Some(claim), completed)
+                if claim.outcome.is_none() || completed.as_ref().and_then(|it| place(&it.job)) <= place(&claim.job) =>
+            {
+                Some((&claim.plan, claim.outcome))
+            }
+            (_, completed) => completed.as_ref().map(|completed| (&completed.plan, Some(completed.outcome))),
+        }
+    }
+
+    /// The last run, unless `spec.rerun` has been raised since.
+    fn run_in_the_way(&self) -> Option<(&Plan, Option<Outcome>)> {
+        self.last_run().filter(|_| self.spec.rerun <= self.rerun_used())
+    }
+
+    fn rerun_used(&self) -> i64 {
+        self.status.claim.as_ref().map_or(0, |claim| claim.rerun)
+    }
+
+    /// Whether the plan that would run now is the one that ran last, so that approving it starts nothing.
+    pub fn is_spent(&self) -> bool {
+        self.run_in_the_way().is_some_and(|(last, _)| last.plan_hash == self.status.plan.plan_hash)
+    }
+
+    /// The `spec.rerun` that permits one more run, even if someone has lowered it.
+    pub fn next_rerun(&self) -> i64 {
+        self.spec.rerun.max(self.rerun_used()).saturating_add(1)
+    }
 }
 
 pub(crate) fn permit(runs: Runs, plan: &Plan, record: &Record) -> Permit {
-    let Record { spec, status } = record;
-    // A task that has run without claims has still run.
-    let place = |job: &JobRef| status.history.iter().position(|run| run.job == *job);
-    let rerun_used = status.claim.as_ref().map_or(0, |claim| claim.rerun);
-    let last = match (&status.claim, &status.completed) {
-        (Some(claim), completed)
-            if claim.outcome.is_none() || completed.as_ref().and_then(|it| place(&it.job)) <= place(&claim.job) =>
-        {
-            Some((&claim.plan, claim.outcome))
-        }
-        (_, completed) => completed.as_ref().map(|completed| (&completed.plan, Some(completed.outcome))),
-    };
     let manual = runs.approval == Approval::Manual;
-    let approved = spec.approved_plan_hash.as_ref() == Some(&plan.plan_hash);
+    let approved = record.spec.approved_plan_hash.as_ref() == Some(&plan.plan_hash);
 
-    if let Some((last, outcome)) = last.filter(|_| spec.rerun <= rerun_used) {
+    if let Some((last, outcome)) = record.run_in_the_way() {
         let barred = match runs.repeat {
             Repeat::Always => false,
             Repeat::UntilSuccess => outcome.is_some_and(Outcome::counts),
@@ -37,17 +59,17 @@ pub(crate) fn permit(runs: Runs, plan: &Plan, record: &Record) -> Permit {
         if last.plan_hash == plan.plan_hash {
             match (barred, manual) {
                 (true, _) => return Permit::Repeat(outcome),
-                (false, true) => return Permit::Await("approval"),
+                (false, true) => return Permit::Await(Wait::Approval),
                 (false, false) => {}
             }
         }
         // With a new key or hash version, the same plan has a new hash. It must not pass for a new plan.
         let same_workload = last.workload_hash == plan.workload_hash || !last.has_known_version();
         if barred && !manual && same_workload && last.drift(&plan.sources) == Drift::Incomparable {
-            return Permit::Await("rerun");
+            return Permit::Await(Wait::Rerun);
         }
     }
-    if manual && !approved { Permit::Await("approval") } else { Permit::Run }
+    if manual && !approved { Permit::Await(Wait::Approval) } else { Permit::Run }
 }
 
 #[cfg(test)]
@@ -65,6 +87,19 @@ mod tests {
     }
 
     #[test]
+    fn a_plan_that_completed_without_a_claim_is_spent_too() {
+        let mut record = Record::default();
+        let run = yaml(
+            "{jobName: j, jobUID: u, stampedAt: '2026-01-01T00:00:00Z', planHash: a, outcome: Succeeded, time: '2026-01-01T00:00:00Z'}",
+        );
+        record.status.plan = plan("a", "k");
+        record.status.conclude(from_value(run).unwrap(), &plan("a", "k"));
+        assert!(record.is_spent());
+        record.spec.rerun = record.next_rerun();
+        assert!(!record.is_spent());
+    }
+
+    #[test]
     fn a_plan_runs_again_only_if_its_policy_or_the_admin_says_so() {
         use Outcome::{Failed, Succeeded};
         let (a, b, a_rekeyed) = (plan("a", "k"), plan("b", "k"), plan("a", "l"));
@@ -73,12 +108,12 @@ mod tests {
             ("repeat: UntilSuccess", Failed, String::new(), &a, Permit::Run),
             ("repeat: UntilSuccess", Succeeded, String::new(), &a, Permit::Repeat(Some(Succeeded))),
             ("repeat: UntilSuccess", Succeeded, String::new(), &b, Permit::Run),
-            ("repeat: UntilSuccess", Succeeded, String::new(), &a_rekeyed, Permit::Await("rerun")),
+            ("repeat: UntilSuccess", Succeeded, String::new(), &a_rekeyed, Permit::Await(Wait::Rerun)),
             ("repeat: Never", Failed, String::new(), &a, Permit::Repeat(Some(Failed))),
             ("repeat: Never", Failed, "rerun: 1".into(), &a, Permit::Run),
-            ("approval: Manual", Failed, approve(&a), &a, Permit::Await("approval")),
+            ("approval: Manual", Failed, approve(&a), &a, Permit::Await(Wait::Approval)),
             ("approval: Manual", Failed, approve(&a) + ", rerun: 1", &a, Permit::Run),
-            ("approval: Manual", Failed, approve(&a) + ", rerun: 1", &b, Permit::Await("approval")),
+            ("approval: Manual", Failed, approve(&a) + ", rerun: 1", &b, Permit::Await(Wait::Approval)),
             ("approval: Manual", Failed, approve(&b), &b, Permit::Run),
         ] {
             let mut claim = yaml(

@@ -2,7 +2,7 @@
 //!
 //! The Job and its record may both be stale, another controller may be at work, and this one may die after any step.
 //! What makes that safe is that the caller sends each step with the resourceVersion of the object that it writes, and
-//! that whatever is decided about a Job is written to its record first. `model.rs` checks this.
+//! that whatever is decided about a Job is written to its record first. The model in `model/` checks this.
 
 use k8s_openapi::jiff::Timestamp;
 

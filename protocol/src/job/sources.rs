@@ -92,14 +92,14 @@ fn listed(metadata: &Value, annotation: &str) -> Result<Vec<SourceId>, String> {
 pub(crate) fn references(pod_spec: &Value) -> Vec<Reference> {
     use SourceKind::{ConfigMap, Secret};
     let mut found = Vec::new();
-    let mut add = |kind, at: String, name_field: &str, visible: Option<&BTreeSet<String>>| {
+    let mut add = |kind, at: String, name_field: &str, view: &View| {
         let Some(selector) = pod_spec.pointer(&at) else { return };
         // No object can have any other name, and the API server is about to say so.
         let Some(name) = selector[name_field].as_str().filter(|name| names::is_subdomain(name)) else { return };
         let items = json::items(&selector["items"]).iter().chain([selector]);
         let named: BTreeSet<String> = items.filter_map(|item| item["key"].as_str()).map(str::to_owned).collect();
-        let keys = if named.is_empty() { visible.cloned() } else { Some(named.clone()) };
-        let required = (selector["optional"] != true).then_some(named);
+        let keys = if named.is_empty() { view.files.clone() } else { Some(named.clone()) };
+        let required = (view.used && selector["optional"] != true).then_some(named);
         let wanted = Wanted { id: SourceId { kind, name: name.to_owned() }, keys, required, extra: false };
         found.push(Reference { pointer: format!("{at}/{name_field}"), wanted });
     };
@@ -107,22 +107,22 @@ pub(crate) fn references(pod_spec: &Value) -> Vec<Reference> {
     let containers: Vec<_> =
         ["initContainers", "containers"].into_iter().flat_map(|list| indexed(pod_spec, "", list)).collect();
     for (at, volume) in indexed(pod_spec, "", "volumes") {
-        let visible = sub_paths(volume, &containers);
-        add(ConfigMap, format!("{at}/configMap"), "name", visible.as_ref());
-        add(Secret, format!("{at}/secret"), "secretName", visible.as_ref());
+        let view = View::of(volume, &containers);
+        add(ConfigMap, format!("{at}/configMap"), "name", &view);
+        add(Secret, format!("{at}/secret"), "secretName", &view);
         for (at, _) in indexed(&volume["projected"], &format!("{at}/projected"), "sources") {
-            add(ConfigMap, format!("{at}/configMap"), "name", visible.as_ref());
-            add(Secret, format!("{at}/secret"), "name", visible.as_ref());
+            add(ConfigMap, format!("{at}/configMap"), "name", &view);
+            add(Secret, format!("{at}/secret"), "name", &view);
         }
     }
     for (at, container) in &containers {
         for (at, _) in indexed(container, at, "env") {
-            add(ConfigMap, format!("{at}/valueFrom/configMapKeyRef"), "name", None);
-            add(Secret, format!("{at}/valueFrom/secretKeyRef"), "name", None);
+            add(ConfigMap, format!("{at}/valueFrom/configMapKeyRef"), "name", &View::WHOLE);
+            add(Secret, format!("{at}/valueFrom/secretKeyRef"), "name", &View::WHOLE);
         }
         for (at, _) in indexed(container, at, "envFrom") {
-            add(ConfigMap, format!("{at}/configMapRef"), "name", None);
-            add(Secret, format!("{at}/secretRef"), "name", None);
+            add(ConfigMap, format!("{at}/configMapRef"), "name", &View::WHOLE);
+            add(Secret, format!("{at}/secretRef"), "name", &View::WHOLE);
         }
     }
     found
@@ -137,14 +137,25 @@ fn indexed<'a>(parent: &'a Value, at: &str, field: &str) -> Vec<(String, &'a Val
         .collect()
 }
 
-/// The files of a volume that can be seen, if it is mounted and every mount shows just one.
-fn sub_paths(volume: &Value, containers: &[(String, &Value)]) -> Option<BTreeSet<String>> {
-    let mounts = containers.iter().flat_map(|(_, container)| json::items(&container["volumeMounts"]));
-    let is_key = |path: &&str| !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/');
-    let files = mounts
-        .filter(|mount| mount["name"] == volume["name"])
-        .map(|mount| mount["subPath"].as_str().filter(is_key).map(str::to_owned));
-    files.collect::<Option<BTreeSet<_>>>().filter(|files| !files.is_empty())
+/// How a pod's containers see a source.
+struct View {
+    /// The kubelet does not wait for a volume that nothing mounts.
+    used: bool,
+    /// The files that can be seen, if every mount shows just one.
+    files: Option<BTreeSet<String>>,
+}
+
+impl View {
+    const WHOLE: Self = Self { used: true, files: None };
+
+    fn of(volume: &Value, containers: &[(String, &Value)]) -> Self {
+        let mounts = containers.iter().flat_map(|(_, container)| json::items(&container["volumeMounts"]));
+        let mounts: Vec<_> = mounts.filter(|mount| mount["name"] == volume["name"]).collect();
+        let is_key = |path: &&str| !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/');
+        let files = mounts.iter().map(|mount| mount["subPath"].as_str().filter(is_key).map(str::to_owned));
+        let used = !mounts.is_empty();
+        Self { used, files: files.collect::<Option<_>>().filter(|_| used) }
+    }
 }
 
 #[cfg(test)]
@@ -171,13 +182,14 @@ mod tests {
             - {name: c, secret: {secretName: mounted, optional: true}}
             - {name: d, projected: {sources: [{configMap: {name: projected}}, {secret: {name: projected}}]}}
             - {name: e, configMap: {name: sub-path}}
+            - {name: f, configMap: {name: unmounted}}
             initContainers:
             - env: [{name: A, valueFrom: {configMapKeyRef: {name: items, key: j, optional: true}}}]
               volumeMounts: [{name: a, subPath: x}, {name: e, subPath: x}]
             containers:
             - env: [{name: A, valueFrom: {secretKeyRef: {name: env, key: k}}}, {name: B, value: b}]
               envFrom: [{configMapRef: {name: env-from}}, {secretRef: {name: env-from}}]
-              volumeMounts: [{name: a}]";
+              volumeMounts: [{name: a}, {name: b}, {name: c}, {name: d}]";
         assert_eq!(
             sources("{}", pod_spec),
             [
@@ -185,6 +197,7 @@ mod tests {
                 "configmaps/items j+k requires [k]",
                 "configmaps/projected all requires []",
                 "configmaps/sub-path x requires []",
+                "configmaps/unmounted all",
                 "configmaps/whole all requires []",
                 "secrets/env k requires [k]",
                 "secrets/env-from all requires []",

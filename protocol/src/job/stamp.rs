@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::Reading;
+use super::{Reading, Wait};
 use crate::{
     api::{AlsoWhen, Approval, Delivery, FailurePolicy, Mode, Outcome, Plan, Policy, SupersededAction},
     json, names,
@@ -27,7 +27,7 @@ pub struct Stamp {
     /// Who wants the Job suspended. It is removed with the first resume, so it also proves that there has been none.
     pub suspended_by: Option<Suspender>,
     /// Why the Job is held.
-    pub waiting_for: Option<String>,
+    pub waiting_for: Option<Wait>,
     /// Whether the Job was held, and no longer is.
     pub released: bool,
     /// The mark: what the controller saw change under the started Job.
@@ -66,7 +66,7 @@ impl Stamp {
             },
             revision: text(key::REVISION)?.parse().ok()?,
             suspended_by: text(key::SUSPENDED_BY).and_then(word),
-            waiting_for: owned(key::WAITING_FOR),
+            waiting_for: text(key::WAITING_FOR).map(Wait::from),
             released: text(key::RELEASED).is_some(),
             superseded: owned(key::SUPERSEDED),
             verdict: text(key::VERDICT).and_then(word),
@@ -91,13 +91,18 @@ impl Stamp {
                 key::SOURCES: json!(self.plan.sources).to_string(),
                 key::REVISION: self.revision.to_string(),
                 key::SUSPENDED_BY: self.suspended_by,
-                key::WAITING_FOR: self.waiting_for,
+                key::WAITING_FOR: self.waiting_for.as_ref().map(Wait::to_string),
                 key::RELEASED: self.released.then_some("true"),
                 key::SUPERSEDED: self.superseded,
                 key::VERDICT: self.verdict,
                 key::OUTCOME: self.outcome,
             },
         }})
+    }
+
+    /// What to do with an update that cannot be judged. A hold is lifted only by a read that succeeds.
+    pub fn outage_policy(&self) -> FailurePolicy {
+        if self.waiting_for.is_some() { FailurePolicy::Fail } else { self.failure_policy }
     }
 
     /// Whether the success of a superseded Job is refused.
@@ -114,15 +119,15 @@ impl Stamp {
     }
 
     /// What a Job with a fresh plan waits for first, if anything.
-    pub(crate) fn first_wait(&self, reading: &Reading) -> Option<String> {
+    pub(crate) fn first_wait(&self, reading: &Reading) -> Option<Wait> {
         let runs = self.policy.runs;
         let reasons = [
-            reading.lacking.as_deref(),
-            (runs.approval == Approval::Manual).then_some("approval"),
-            runs.needs_claim().then_some("claim"),
-            self.is_pinned().then_some("pin"),
+            reading.lacking.clone(),
+            (runs.approval == Approval::Manual).then_some(Wait::Approval),
+            runs.needs_claim().then_some(Wait::Claim),
+            self.is_pinned().then_some(Wait::Pin),
         ];
-        reasons.into_iter().flatten().next().filter(|_| self.mode == Mode::Enforce).map(str::to_owned)
+        reasons.into_iter().flatten().next().filter(|_| self.mode == Mode::Enforce)
     }
 
     /// The next revision, if the plan of a Job that has never started is no longer the stamped one.

@@ -54,7 +54,7 @@ pub enum Presence {
 pub enum Progress {
     Idle,
     Started,
-    /// Some pod has been counted as ended.
+    /// Some pod is known to have ended.
     Underway,
     /// `succeeded` has reached `completions`, which an operator may already take for success.
     Counted,
@@ -77,13 +77,16 @@ impl Progress {
             )
         };
         let count = |field: &str| status[field].as_u64().unwrap_or_default();
+        // Kubernetes 1.30 lists an ended pod here before it counts it, and the write that counts it may be withheld.
+        let uncounted =
+            ["succeeded", "failed"].iter().any(|phase| status["uncountedTerminatedPods"][phase][0].is_string());
         match (since("Failed"), since("Complete")) {
             (Some(time), _) => Self::Failed(time),
             (_, Some(time)) => Self::Complete(time),
             _ if since("FailureTarget").is_some() => Self::FailureTarget,
             _ if since("SuccessCriteriaMet").is_some() => Self::SuccessCriteriaMet,
             _ if count("succeeded") >= spec["completions"].as_u64().unwrap_or(1).max(1) => Self::Counted,
-            _ if count("succeeded") + count("failed") > 0 => Self::Underway,
+            _ if count("succeeded") + count("failed") > 0 || uncounted => Self::Underway,
             _ if count("active") > 0 || status["startTime"].is_string() => Self::Started,
             _ => Self::Idle,
         }
@@ -141,7 +144,7 @@ impl Job {
         })
     }
 
-    pub fn reference(&self) -> JobRef {
+    pub(crate) fn reference(&self) -> JobRef {
         JobRef { job_name: self.name.clone(), job_uid: self.uid.clone(), stamped_at: self.stamp.stamped_at }
     }
 
@@ -190,7 +193,8 @@ impl Job {
     }
 }
 
-pub(crate) fn has_finalizer(metadata: &Value) -> bool {
+/// Whether a Job has Fencepost's finalizer.
+pub fn has_finalizer(metadata: &Value) -> bool {
     json::items(&metadata["finalizers"]).iter().any(|finalizer| finalizer == names::FINALIZER)
 }
 
@@ -208,4 +212,17 @@ pub(crate) fn inherits_labels(metadata: &Value, spec: &Value) -> bool {
             .collect()
     };
     spec["manualSelector"] != true && own(&metadata["labels"]) == own(&spec["template"]["metadata"]["labels"])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::yaml;
+
+    #[test]
+    fn a_pod_that_has_ended_shows_before_it_is_counted() {
+        let progress = |status| Progress::of(&Value::Null, &yaml(status));
+        assert_eq!(progress("{active: 1, uncountedTerminatedPods: {}}"), Progress::Started);
+        assert_eq!(progress("uncountedTerminatedPods: {succeeded: [uid]}"), Progress::Underway);
+    }
 }

@@ -40,6 +40,28 @@ const DEFAULTS: [(&str, &str); 4] = [
 ];
 
 pub(crate) fn hash(spec: &Value) -> String {
+    hash::versioned("workload", [json::text(&of(spec).into()).as_bytes()])
+}
+
+/// What an approver should see of a Job's spec: a line for each container, and one for the rest. It shows all that is
+/// hashed, except the values of `env`, which may be credentials.
+pub fn summary(spec: &Value) -> Vec<String> {
+    let mut workload = of(spec);
+    let containers = ["initContainers", "containers"].map(|list| workload.remove(list).unwrap_or_default());
+    let line = |fields: &Map<String, Value>| {
+        let mut fields: Vec<_> = fields.iter().collect();
+        fields.sort_by_key(|(field, _)| (*field != "image", *field != "command"));
+        let shown = fields.into_iter().map(|(field, value)| match field.as_str() {
+            "env" => format!("env {}", json::items(value).iter().map(|it| it["name"].clone()).collect::<Value>()),
+            _ => format!("{field} {value}"),
+        });
+        shown.collect::<Vec<_>>().join(", ")
+    };
+    let parts = containers.iter().flat_map(json::items).filter_map(Value::as_object).chain([&workload]);
+    parts.map(line).filter(|line| !line.is_empty()).collect()
+}
+
+fn of(spec: &Value) -> Map<String, Value> {
     let pod = &spec["template"]["spec"];
     let mut workload = pick(spec, |field| JOB_FIELDS.contains(&field));
     workload.extend(pick(pod, |field| POD_FIELDS.contains(&field)));
@@ -48,7 +70,7 @@ pub(crate) fn hash(spec: &Value) -> String {
             json::items(&pod[list]).iter().map(|container| pick(container, |field| CONTAINER_FIELDS.contains(&field)));
         workload.insert(list.to_owned(), containers.collect());
     }
-    hash::versioned("workload", [json::text(&workload.into()).as_bytes()])
+    workload
 }
 
 fn pick(object: &Value, listed: impl Fn(&str) -> bool) -> Map<String, Value> {
@@ -99,6 +121,17 @@ mod tests {
             with("", "securityContext: {allowPrivilegeEscalation: false}"),
         ];
         assert_eq!(hashes.iter().collect::<BTreeSet<_>>().len(), hashes.len());
+    }
+
+    #[test]
+    fn an_approver_sees_what_counts_but_no_value_of_env() {
+        let container = "{args: [b], command: [a], env: [{name: TOKEN, value: hunter2}], image: i, name: n}";
+        let spec =
+            yaml(&format!("template: {{spec: {{containers: [{container}], volumes: [{{hostPath: {{path: /}}}}]}}}}"));
+        assert_eq!(
+            summary(&spec),
+            [r#"image "i", command ["a"], args ["b"], env ["TOKEN"]"#, r#"volumes [{"hostPath":{"path":"/"}}]"#]
+        );
     }
 
     #[test]

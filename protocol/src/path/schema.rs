@@ -41,6 +41,9 @@ impl Schema {
     fn descend(&self, node: &Value, tokens: &[Token]) -> Result<(), (usize, String)> {
         let Some((token, rest)) = tokens.split_first() else { return Ok(()) };
         let node = self.resolve(node);
+        if self.takes_anything(node, token) {
+            return Ok(());
+        }
         let fail = |why: String| Err((tokens.len(), why));
         match (node["type"].as_str(), token) {
             (None, _) if node["x-kubernetes-int-or-string"] != true && !node["properties"].is_object() => Ok(()),
@@ -68,6 +71,25 @@ impl Schema {
                     .unwrap_or_else(|| fail(format!("has no field that starts with {prefix:?}")))
             }
             (kind, _) => fail(format!("is of type {}, which has no fields", kind.unwrap_or("int-or-string"))),
+        }
+    }
+
+    /// Whether the API server keeps more below `node`, by way of `token`, than the schema spells out.
+    fn takes_anything(&self, node: &Value, token: &Token) -> bool {
+        match (node["type"].as_str(), token) {
+            (Some("array"), Token::Keyed(_) | Token::Item { .. }) => {
+                node["x-kubernetes-preserve-unknown-fields"] == true
+            }
+            (Some("object"), Token::Key(key))
+                if key == "metadata" && node["x-kubernetes-embedded-resource"] == true =>
+            {
+                true
+            }
+            // A RawExtension. In a CRD, which has no definitions, such an object is pruned to nothing.
+            (Some("object"), _) => {
+                !self.definitions.is_empty() && node["properties"].is_null() && unnamed(node).is_none()
+            }
+            _ => false,
         }
     }
 
@@ -125,6 +147,9 @@ mod tests {
         let root = json!({"type": "object", "properties": {"status": {"type": "object", "properties": {
             "phase": {"type": "string"},
             "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+            "steps": {"type": "array", "x-kubernetes-preserve-unknown-fields": true, "items": {"type": "object"}},
+            "pod": {"type": "object", "x-kubernetes-embedded-resource": true, "properties": {"metadata": {"type": "object", "properties": {}}}},
+            "raw": {"type": "object"},
             "nodes": {"type": "object", "additionalProperties": {"type": "integer"}},
             "conditions": {"type": "array", "items": {"allOf": [{"$ref": "#/components/schemas/Condition"}]}},
         }}}});
@@ -135,6 +160,9 @@ mod tests {
         for path in [
             "/status/phase/@json/a",
             "/status/free/a/(b)/c",
+            "/status/steps/(name)/phase",
+            "/status/pod/metadata/labels/a",
+            "/status/raw/a",
             "/status/nodes/*",
             "/status/conditions/(type)/type",
             "/metadata/annotations/a*",

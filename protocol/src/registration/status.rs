@@ -33,10 +33,13 @@ impl Served {
             .any(|condition| condition["type"] == "Established" && condition["status"] != "True");
         let served =
             json::items(&crd["spec"]["versions"]).iter().filter(|version| version["served"] == true && !refused);
+        // A CRD from before v1 may still keep whatever it is sent.
+        let pruned = crd["spec"]["preserveUnknownFields"] != true;
+        let schema = |version: &Value| if pruned { version["schema"]["openAPIV3Schema"].clone() } else { Value::Null };
         let version = |version: &Value| ServedVersion {
             name: version["name"].as_str().unwrap_or_default().to_owned(),
             status_subresource: version["subresources"]["status"].is_object(),
-            schema: Schema { root: version["schema"]["openAPIV3Schema"].clone(), ..Schema::default() },
+            schema: Schema { root: schema(version), ..Schema::default() },
         };
         Self { custom: true, versions: served.map(version).collect() }
     }

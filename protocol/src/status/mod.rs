@@ -1,6 +1,7 @@
 //! StatusGuard: from a guard and a write to a verdict.
 
 mod audit;
+mod case;
 mod guard;
 mod judge;
 mod managed_fields;
@@ -18,9 +19,9 @@ mod verdict;
 mod write;
 
 pub use audit::{Auditor, Sighting, Symptom};
+pub use case::{Case, CaseResult};
 pub(crate) use guard::Rule;
 pub use guard::{Guard, Phase};
-pub use offline::{Case, CaseResult};
 pub use read_from::{Read, ReadKind, Seen};
 pub use rules::leader::LeaseRef;
 pub use suggest::suggest;

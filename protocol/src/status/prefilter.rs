@@ -135,14 +135,10 @@ impl Builder {
         };
         let healthy = |old: &str, new: &str| cel::not(&test(&cel::get(old, &leaf), &cel::get(new, &leaf)));
 
-        // `os` and `ns` are the stored and the new list or map.
         let (empty, all_healthy) = match token {
             Token::Each(prefix) => {
                 let entry = healthy("(k in os ? os[k] : null)", "(k in ns ? ns[k] : null)");
                 let each = |map| format!("{map}.all(k, !k.startsWith({}) || {entry})", cel::quote(prefix));
-                let small = |map| {
-                    format!("type({map}) == map && size({map}) <= {MAX_MAP_ENTRIES} && {map}.all(k, size(k) <= 317)")
-                };
                 (
                     "dyn({})",
                     cel::all(
@@ -177,18 +173,32 @@ impl Builder {
             Token::Key(_) | Token::Json => return self.coarse(subtree_changed(tokens)),
         };
         self.loops -= 1;
-        let body = cel::all([cel::differ("os", "ns"), cel::not(&all_healthy)]);
-        cel::bind(
-            "os",
-            &cel::get_or("oldObject", &keys, empty),
-            &cel::bind("ns", &cel::get_or("object", &keys, empty), &body),
-        )
+        any_pair(&keys, empty, &all_healthy)
     }
 }
 
-/// Whether anything changed below the plain keys that `tokens` start with.
+/// Whether anything changed below the plain keys that `tokens` start with, and below a `prefix*` that follows them.
 pub(crate) fn subtree_changed(tokens: &[Token]) -> String {
-    cel::changed(&leading_keys(tokens))
+    let keys = leading_keys(tokens);
+    let prefix = match tokens.get(keys.len()) {
+        Some(Token::Each(prefix)) if !prefix.is_empty() => cel::quote(prefix),
+        _ => return cel::changed(&keys),
+    };
+    // A kubelet must be able to write its own annotations while the webhook is down.
+    let kept = |a: &str, b: &str| format!("{a}.all(k, !k.startsWith({prefix}) || k in {b} && [{a}[k]] == [{b}[k]])");
+    any_pair(&keys, "dyn({})", &cel::all([small("os"), small("ns"), kept("os", "ns"), kept("ns", "os")]))
+}
+
+/// Whether the stored and the new list or map below `keys`, which are `os` and `ns`, differ and are not `healthy`.
+fn any_pair(keys: &[&str], empty: &str, healthy: &str) -> String {
+    let body = cel::all([cel::differ("os", "ns"), cel::not(healthy)]);
+    let [old, new] = ["oldObject", "object"].map(|object| cel::get_or(object, keys, empty));
+    cel::bind("os", &old, &cel::bind("ns", &new, &body))
+}
+
+/// Whether `map` has few entries, with short keys.
+fn small(map: &str) -> String {
+    format!("type({map}) == map && size({map}) <= {MAX_MAP_ENTRIES} && {map}.all(k, size(k) <= 317)")
 }
 
 /// Whether `list` is short, and each of its items has a short string in each of `fields`.

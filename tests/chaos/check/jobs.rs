@@ -86,7 +86,7 @@ impl Job<'_> {
     /// The versions of the record that add this Job to its history, with the entry.
     pub fn entries(&self) -> Vec<(u64, &Value)> {
         let entry = |record| {
-            items(&Value::pointer(record, "/status/history").unwrap_or(&Value::Null))
+            items(Value::pointer(record, "/status/history").unwrap_or(&Value::Null))
                 .iter()
                 .find(|run| run["jobUID"] == self.uid)
         };

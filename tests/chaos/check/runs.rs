@@ -50,7 +50,8 @@ impl<'a> Start<'a> {
         let resumed = job.first(|job| job["spec"]["suspend"] != true && stamp(job, "verdict") != "Skipped")?;
         let names_it = |record: &&Version| {
             let claim = &record.object["status"]["claim"];
-            claim["jobUID"] == job.uid && claim["revision"].to_string() == text(stamp(&resumed.object, "revision"))
+            claim["jobUID"] == job.uid
+                && claim["revision"].as_u64() == text(stamp(&resumed.object, "revision")).parse().ok()
         };
         let permission = job.record.iter().find(names_it).map_or(&Value::Null, |record| &record.object["spec"]);
         Some(Self { job, at: resumed.at, permission })

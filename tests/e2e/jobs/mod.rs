@@ -1,5 +1,6 @@
 //! JobGuard and JobRecord.
 
+mod edits;
 mod outcomes;
 mod runs;
 mod shapes;

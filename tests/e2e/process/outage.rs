@@ -28,6 +28,9 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     let fail = done(&spaces[1], "exempt: {users: [restorer]}");
     let (ignore, warn) = (done(&spaces[2], "failurePolicy: Ignore"), done(&spaces[3], "mode: Warn"));
     let overridden = done(&spaces[4], "");
+    spaces[0].example("owed-reboot");
+    let node = spaces[0]
+        .create_global("/api/v1/nodes", &json!({"metadata": {"name": "node", "labels": {"test": spaces[0].name}}}));
     let rbac = "/apis/rbac.authorization.k8s.io/v1";
     for (user, rule) in [
         (
@@ -63,6 +66,9 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     healthy.patch(&format!("{{metadata: {{generation: 1}}, status: {{phase: Done, observedGeneration: 1, conditions: {conditions}, nodes: {{a: {{seen: '2026-01-01T00:00:01Z'}}}}}}}}")).ok();
     healthy.patch("{metadata: {finalizers: [example.com/a]}, spec: {a: 1}}").ok();
     healthy.patch("metadata: {finalizers: null}").ok();
+    node.patch("metadata: {annotations: {node.alpha.kubernetes.io/ttl: '0'}}").ok();
+    node.patch("metadata: {annotations: {example.com/state_a: '{}'}}")
+        .refused("InternalError", "failed calling webhook");
     fail.refuses("InternalError", "failed calling webhook", |it| it.patch(STALE));
     fail.by(&cluster.api.as_user("restorer")).patch(STALE).ok();
     overriding(&overridden.by(&oncall)).ok();

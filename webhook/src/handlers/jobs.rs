@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use fencepost_protocol::{
     Reason, Refusal,
-    api::FailurePolicy,
     job::{
         self, Facts, Job, Owner, Stamp,
         admit::{self, Admitted, Stop, Update},
@@ -94,9 +93,7 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
         genuine.and(reply)
     });
     Ok(decided.await.unwrap_or_else(|trouble| {
-        // A hold is lifted only by a read that succeeds.
-        let policy = if old.stamp.waiting_for.is_some() { FailurePolicy::Fail } else { old.stamp.failure_policy };
-        Reply::amend(&sent, &admit::restored(update)).despite(policy, &old.stamp.guard, &trouble)
+        Reply::amend(&sent, &admit::restored(update)).despite(old.stamp.outage_policy(), &old.stamp.guard, &trouble)
     }))
 }
 

@@ -2,9 +2,10 @@
 
 use fencepost_protocol::{
     Reason, Refusal,
-    api::{JobGuard, JobRecordSpec, Problem, StatusGuard},
+    api::{JobGuard, Problem, StatusGuard},
+    job::record,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Webhook,
@@ -27,20 +28,13 @@ fn problems<K: Kind>(guard: Value) -> Option<String> {
     }
 }
 
-/// The right to create a record, or to restore one from a backup, is not the right to approve.
 pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, Trouble> {
     let sent = request.sent(Part::All)?;
-    let mut cleared = sent.clone();
-    cleared["spec"] = json!(JobRecordSpec::default());
     let warning = "the spec of a new JobRecord is cleared: approve or rerun by updating it".to_owned();
-    Ok(Reply { warnings: vec![warning], ..Reply::amend(&sent, &cleared) })
+    Ok(Reply { warnings: vec![warning], ..Reply::amend(&sent, &record::unapproved(&sent)) })
 }
 
 pub(crate) fn keep_status(webhook: &Webhook, request: &Request<'_>) -> Reply {
-    if request.user_info.username == webhook.controller {
-        return Reply::default();
-    }
-    let message =
-        "only Fencepost's controller writes a JobRecord's status. To permit another run, raise spec.rerun.".to_owned();
-    Refusal { reason: Reason::Forbidden, message }.into()
+    let checked = record::check_status_writer(&request.user_info.username, &webhook.controller);
+    checked.err().map(Reply::from).unwrap_or_default()
 }

@@ -481,7 +481,7 @@ impl World {
     /// Only a Job that waits for an admin may be left unfinished.
     pub(super) fn nothing_hangs(self) -> bool {
         self.slots.iter().filter_map(|slot| slot.job).all(|job| {
-            let waits = job.stamp.waiting_for.as_deref() == Some("approval");
+            let waits = job.stamp.waiting_for == Some(crate::job::Wait::Approval);
             job.presence == Presence::Live && (waits || (job.progress.finished_at().is_some() && !job.finalizer))
         })
     }

@@ -1,5 +1,8 @@
 //! `fencepost check`
 
+mod cases;
+mod write;
+
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -9,13 +12,11 @@ use fencepost_protocol::{
     api::{self, JobGuard, Problem},
     job,
     registration::Served,
-    status::{Answer, Door, Facts, Guard, Violation, Write},
+    status::Guard,
 };
-use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::cases;
 use crate::{
     input::{self, Document},
     output::{self, Line, Output, Tone},
@@ -51,27 +52,9 @@ pub(crate) struct Check {
 struct Report {
     valid: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    writes: Vec<Judgement>,
+    writes: Vec<write::Judgement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     cases: Vec<cases::Ran>,
-}
-
-#[derive(Serialize)]
-struct Judgement {
-    guard: String,
-    /// The code that the client would get.
-    code: u16,
-    rules: Vec<RuleVerdict>,
-    /// What would be stored instead.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    repaired: Option<Value>,
-}
-
-#[derive(Serialize)]
-struct RuleVerdict {
-    name: String,
-    judged: bool,
-    violations: Vec<Violation>,
 }
 
 impl Check {
@@ -122,10 +105,10 @@ impl Check {
         }
         if let Some((old, new)) = self.old.as_ref().zip(self.new.as_ref()) {
             let user = User { username: self.user.unwrap_or_default(), groups: self.groups, ..User::default() };
-            report.writes = judge(&guards, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
+            report.writes = write::judge(&guards, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
         }
         output.emit(&report, report.lines()?)?;
-        let violated = report.writes.iter().flat_map(|write| &write.rules).any(|rule| !rule.violations.is_empty());
+        let violated = report.writes.iter().any(write::Judgement::is_violated);
         Ok(output::exit(!violated && !report.cases.iter().any(cases::Ran::failed)))
     }
 }
@@ -148,75 +131,11 @@ fn status_guard(document: &Document, crds: &[Document]) -> Result<Guard> {
         .error(&problems.unwrap_or_else(|| vec![Problem { field: "spec.target".to_owned(), message: fault.message }])))
 }
 
-fn judge(guards: &[Guard], crds: &[Document], old: &Document, mut new: Value, user: User) -> Result<Vec<Judgement>> {
-    for field in ["/apiVersion", "/kind", "/metadata/name"] {
-        let values = old.value.pointer(field).zip(new.pointer(field));
-        ensure!(
-            values.is_none_or(|(old, new)| old == new),
-            "--old and --new are not the same object: they differ in {field}"
-        );
-    }
-    ensure!(
-        new.get("stringData").is_none(),
-        "--new has stringData, which the API server turns into data before it asks a webhook: give data"
-    );
-    let api_version = old.value["apiVersion"].as_str().unwrap_or_default();
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let targets = |guard: &&Guard| {
-        let (Some(kind), target) = (old.value["kind"].as_str(), &guard.spec().target) else { return true };
-        let guessed = || ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural == target.resource;
-        target.group == group && crd_of(guard, crds).map_or_else(guessed, |crd| crd["spec"]["names"]["kind"] == kind)
-    };
-    let guards: Vec<_> = guards
-        .iter()
-        .filter(targets)
-        .filter(|guard| guard.selects(&old.value, None) || guard.selects(&new, None))
-        .collect();
-    let Some(first) = guards.first() else {
-        bail!(
-            "{}: no StatusGuard targets and selects this object; if its plural is irregular, give --crd",
-            old.place("kind")
-        )
-    };
-    let split = crd_of(first, crds).map(|crd| Served::of_crd(crd).shape().split.iter().any(|split| split == version));
-    // Two saved versions differ in this, and the API server would refuse the write for that alone.
-    new["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
-    let write = Write::new(Door::between(&old.value, &new, split), user, Some(old.value.clone()), new);
-
-    let judgement = |guard: &Guard| {
-        let verdict = guard.judge(&write, None, &Facts::default());
-        let rule = |rule: &api::RuleSpec| RuleVerdict {
-            name: rule.name.clone(),
-            judged: !rule.needs_lease() && verdict.unjudged.iter().all(|unjudged| unjudged.rule != rule.name),
-            violations: verdict.violations.iter().filter(|violation| violation.rule == rule.name).cloned().collect(),
-        };
-        let rules = guard.spec().rules.iter().map(rule).collect();
-        let (code, repaired) = match verdict.answer {
-            Answer::Deny(refusal) => (refusal.reason.code(), None),
-            Answer::Amend(amended) => (200, Some(amended).filter(|_| guard.spec().target.to_string() != "secrets")),
-            Answer::Allow => (200, None),
-        };
-        Judgement { guard: guard.name().to_owned(), code, rules, repaired }
-    };
-    Ok(guards.into_iter().map(judgement).collect())
-}
-
 impl Report {
     fn lines(&self) -> Result<Vec<Line>> {
         let mut lines: Vec<_> = self.valid.iter().map(|guard| Line(Tone::Good, "valid", guard.clone())).collect();
-        for Judgement { guard, code, rules, repaired } in &self.writes {
-            for RuleVerdict { name, judged, violations } in rules {
-                let rule = format!("StatusGuard {guard:?}, rule {name:?}");
-                lines.extend(
-                    violations.iter().map(|violation| Line(Tone::Bad, violation.consequence(), violation.to_string())),
-                );
-                lines.extend((!judged).then(|| Line(Tone::Doubt, "not judged", format!("{rule} needs a live read"))));
-                lines.extend((*judged && violations.is_empty()).then_some(Line(Tone::Good, "passed", rule)));
-            }
-            let stores = if repaired.is_some() { ", and this is stored:" } else { "" };
-            lines.push(Line(Tone::Plain, "answer", format!("{code} from StatusGuard {guard:?}{stores}")));
-            let repaired = repaired.as_ref().map(serde_saphyr::to_string).transpose()?.unwrap_or_default();
-            lines.extend(repaired.lines().map(|line| Line(Tone::Plain, "", line.to_owned())));
+        for judgement in &self.writes {
+            lines.extend(judgement.lines()?);
         }
         lines.extend(cases::lines(&self.cases));
         Ok(lines)

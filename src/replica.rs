@@ -1,0 +1,58 @@
+//! Runs one replica of the webhook, for `fencepost webhook` and `fencepost run`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow, bail};
+use fencepost_certs::{Origin, Serving};
+use fencepost_cluster::Cluster;
+use fencepost_webhook::{Server, tls_config};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::health;
+
+/// One replica of the webhook, ready to start.
+pub(crate) struct Replica {
+    pub(crate) cluster: Cluster,
+    pub(crate) controller: String,
+    pub(crate) origin: Origin,
+    pub(crate) host: String,
+    pub(crate) client_ca: Option<Vec<u8>>,
+    pub(crate) listener: TcpListener,
+    pub(crate) linger: Duration,
+}
+
+impl Replica {
+    /// Returns once it has drained.
+    pub(crate) async fn serve(
+        self,
+        mut registry: Registry,
+        health_listener: TcpListener,
+        stop: CancellationToken,
+    ) -> Result<()> {
+        let Self { cluster, controller, origin, host, client_ca, listener, linger } = self;
+        let serving = Arc::new(Serving::default());
+        let tls = tls_config(serving.clone(), client_ca.as_deref())
+            .map_err(|why| anyhow!("cannot use --client-ca-file: {why}"))?;
+        let webhook = fencepost_webhook::Webhook::new(cluster.clone(), controller, serving.clone(), &mut registry);
+        let probed = webhook.clone();
+        let health = health::router(registry, stop.clone(), move || probed.readiness());
+        health::serve(health_listener, health.clone())?;
+
+        let serve = async {
+            // Until there is a certificate, connections wait in the listener's queue.
+            if stop.run_until_cancelled(serving.loaded()).await.is_some() {
+                tracing::info!(address = %listener.local_addr()?, "serving reviews");
+                let router = webhook.router().merge(health);
+                tokio::spawn(Server { listener, tls: Some(tls), router, linger }.serve(stop)).await?;
+            }
+            tracing::info!("drained");
+            Ok(())
+        };
+        tokio::select! {
+            drained = serve => drained,
+            ((), ()) = async { tokio::join!(webhook.work(), serving.follow(&cluster, origin, &host)) } => bail!("the watches ended"),
+        }
+    }
+}

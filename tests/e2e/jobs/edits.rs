@@ -1,0 +1,50 @@
+//! A Job's spec is edited after it has been released.
+
+use super::guarded;
+use crate::harness::{Cluster, Options, condition, merged};
+
+const CLAIMED: &str = "{runs: {repeat: UntilSuccess}, task: {by: Name}, superseded: {action: Fail}}";
+
+#[test]
+fn a_released_job_can_be_suspended_and_resumed() {
+    let space = guarded("resumed", CLAIMED);
+    let job = space.job("it", "spec: {backoffLimit: 6}");
+    job.running(1);
+    let started = job.when("has started", |job| job["status"]["startTime"].is_string())["status"]["startTime"].take();
+    job.patch("spec: {suspend: true}").ok();
+    job.when("is suspended", |job| condition(job, "Suspended")["status"] == "True");
+    job.running(0);
+    // A resume sets startTime anew, which has whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    job.patch("spec: {suspend: false}").ok();
+    let done = job.succeed().settles_as("Succeeded");
+    assert!(condition(&done, "Suspended").is_null() && done["status"]["startTime"] != started, "{done}");
+}
+
+#[test]
+fn a_claimed_job_keeps_its_number_of_completions() {
+    let space = guarded("elastic", CLAIMED);
+    let job = space.job("it", "spec: {completionMode: Indexed, completions: 2, parallelism: 2}");
+    job.running(2);
+    job.patch("spec: {completions: 1, parallelism: 1}").refused("Forbidden", "another plan");
+    job.end(2, "Succeeded").settles_as("Succeeded");
+}
+
+#[test]
+fn a_superseded_job_that_was_suspended_before_its_first_pod_gets_a_start_time_with_its_failure() {
+    // Without the Job controller, nothing can start the Job between the two edits.
+    let cluster = Cluster::start(Options::default());
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("unstarted");
+    space.job_guard("superseded: {action: Fail}");
+    space.config("app", "mode: a");
+    let job = space.job("it", "{}");
+    job.patch("spec: {suspend: true}").ok();
+    space.config("app", "mode: b");
+    let mut failing = job.when("is failing", |job| !condition(job, "FailureTarget").is_null());
+    // What the Job controller would write next.
+    let failed = merged(condition(&failing, "FailureTarget").clone(), &serde_json::json!({"type": "Failed"}));
+    failing["status"]["conditions"].as_array_mut().unwrap().push(failed);
+    job.api.put(&job.status_url, &failing).ok();
+    job.settles_as("Superseded");
+}
