@@ -1,9 +1,11 @@
-//! What a release has stored must open whole in every later one. The fixtures were read from a cluster, except for the
-//! key, which is that of the hash vectors. Add a folder for a release that stores something new; never edit one.
+//! What a release has stored must open whole in every later one. Add a folder of fixtures for a release that stores
+//! something new; never edit one. Those with a UID were read from a cluster. The hash key is that of the hash vectors.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+use std::collections::BTreeSet;
+
 use fencepost_protocol::{
-    api::{JobGuard, JobRecord, Outcome, StatusGuard, decode},
+    api::{self, JobGuard, JobRecord, Outcome, StatusGuard, decode},
     job::{
         self, Drift, Facts, HashKey, Job, Reading,
         record::{self, Upkeep},
@@ -36,11 +38,54 @@ fn reading(job: &Job) -> Reading {
 
 #[test]
 fn guards_compile_and_lose_nothing() {
-    let (status, jobs) = (fixture("status-guard"), fixture("job-guard"));
-    status::Guard::compile(&decode::<StatusGuard>(&status).unwrap()).unwrap();
+    for status in ["status-guard", "status-guard-every-field"].map(fixture) {
+        status::Guard::compile(&decode::<StatusGuard>(&status).unwrap()).unwrap();
+        assert_whole(&status, &json!(from_value::<StatusGuard>(status.clone()).unwrap()));
+    }
+    let jobs = fixture("job-guard");
     job::Guard::compile(&decode::<JobGuard>(&jobs).unwrap()).unwrap();
-    assert_whole(&status, &json!(from_value::<StatusGuard>(status.clone()).unwrap()));
     assert_whole(&jobs, &json!(from_value::<JobGuard>(jobs.clone()).unwrap()));
+}
+
+/// Where a CRD, or a part of one, takes less than it did.
+fn narrowings(at: &str, old: &Value, new: &Value) -> Vec<String> {
+    let within = |part: &Value, all: &Value| {
+        part.as_array().into_iter().flatten().all(|item| all.as_array().is_some_and(|all| all.contains(item)))
+    };
+    let (Some(fields), true) = (old.as_object(), new.is_object()) else {
+        let lists = old.as_array().filter(|_| new.is_array());
+        let items = lists.into_iter().flatten().enumerate();
+        let inner = items.flat_map(|(index, old)| narrowings(&format!("{at}/{index}"), old, &new[index]));
+        return inner.chain((lists.is_none() && old != new).then(|| at.to_owned())).collect();
+    };
+    let keys: BTreeSet<_> = fields.keys().chain(new.as_object().unwrap().keys()).collect();
+    let narrower = |key: &String| {
+        let (at, old, new) = (format!("{at}/{key}"), &old[key], &new[key]);
+        let kept = match key.as_str() {
+            "description" | "additionalPrinterColumns" => true,
+            "metadata" if at.matches('/').count() == 2 => old["name"] == new["name"],
+            "enum" => new.is_null() || (!old.is_null() && within(old, new)),
+            "required" => within(new, old),
+            _ if new.is_number() && key.starts_with("max") => old.is_number() && new.as_f64() >= old.as_f64(),
+            _ if new.is_number() && key.starts_with("min") => old.is_number() && new.as_f64() <= old.as_f64(),
+            _ if old.is_null() => true,
+            _ => return narrowings(&at, old, new),
+        };
+        Vec::from_iter((!kept).then_some(at))
+    };
+    keys.into_iter().flat_map(narrower).collect()
+}
+
+#[test]
+fn the_crds_take_all_that_they_did() {
+    let released: Vec<Value> = serde_saphyr::from_multiple(include_str!("../fixtures/v0.1/crds.yaml")).unwrap();
+    let mut current = json!(api::crds());
+    assert_eq!(narrowings("", &json!(released), &current), [""; 0]);
+
+    let spec = &mut current[2]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    let edit = json!({"required": ["new"], "properties": {"denyAs": null, "mode": {"enum": ["Warn"]}, "rules": {"maxItems": 1}}});
+    json_patch::merge(spec, &edit);
+    assert_eq!(narrowings("", &json!(released), &current).len(), 4);
 }
 
 #[test]

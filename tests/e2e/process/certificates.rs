@@ -6,7 +6,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 
 use crate::harness::{Cluster, Direct, Options, Protocol, block_on, until};
 
-fn new_ca(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+pub fn new_ca(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, name);
@@ -14,7 +14,7 @@ fn new_ca(name: &str) -> CertifiedIssuer<'static, KeyPair> {
 }
 
 /// A certificate and its key, in PEM.
-fn issue(ca: &CertifiedIssuer<'_, KeyPair>) -> [String; 2] {
+pub fn issue(ca: &CertifiedIssuer<'_, KeyPair>) -> [String; 2] {
     let key = KeyPair::generate().unwrap();
     [CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, ca).unwrap().pem(), key.serialize_pem()]
 }

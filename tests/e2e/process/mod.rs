@@ -11,4 +11,5 @@ mod network;
 mod outage;
 mod prefilter;
 mod secrets;
+mod stored;
 mod transport;
