@@ -28,6 +28,9 @@ chaos:
 	$(foreach name,SEED WRITES JOBS FAULTS,FENCEPOST_CHAOS_$(name)=$($(name))) \
 		$(E2E) --ignored --nocapture --quiet --test-threads=1 chaos::
 
+fuzz:
+	scripts/fuzz $(SECONDS)
+
 test-all: test chaos test-clients test-installed test-packaged
 
 test-clients: $(VENV)/installed
