@@ -1,4 +1,4 @@
-//! `make fuzz` builds this with libFuzzer. Otherwise it is a test that replays the corpus, which keeps every finding.
+//! `make fuzz` builds this with libFuzzer. Otherwise it replays the corpus, which keeps every finding.
 #![cfg_attr(fuzzing, no_main)]
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a panic is how a finding is reported")]
 
@@ -18,11 +18,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     targets::run(&TARGET, input);
 });
 
-#[test]
-fn the_corpus_breaks_nothing_and_reaches_every_target() {
+#[cfg(not(fuzzing))]
+fn main() {
     for target in ["path", "read-from", "stamp", "review"] {
         let files = std::fs::read_dir(format!("{}/fuzz/corpus/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let accepted = files.filter_map(|file| targets::run(target, &std::fs::read(file.unwrap().path()).unwrap()));
         assert_ne!(accepted.count(), 0, "{target}");
     }
+}
+
+#[test]
+fn the_corpus_breaks_nothing_and_reaches_every_target() {
+    main();
 }
