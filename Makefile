@@ -12,7 +12,7 @@ VENV = target/clients/venv
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
-.PHONY: bench chaos fuzz image manifests reference lint lint-clients
+.PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -74,7 +74,9 @@ bench:
 	$(WITH_TOOLS) DISABLE_HTTP2=1 cargo test --locked --release --workspace --test e2e -- \
 		--ignored --nocapture --quiet --test-threads=1 bench::$(ONLY)
 
-lint: lint-clients
+lint: lint-workspace lint-clients
+
+lint-workspace:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	shellcheck .ci/run scripts/* tests/installed tests/node-cluster tests/packaged tests/tools
