@@ -10,9 +10,11 @@ const SHAPES: [(&str, &str, usize, usize); 4] = [
     ("indexed", "spec: {completionMode: Indexed, completions: 3, parallelism: 3}", 3, 3),
     ("parallel", "spec: {completions: 2, parallelism: 2}", 2, 2),
     ("queue", "spec: {parallelism: 2}", 2, 2),
+    // The Job controller can count the two pods that it stops as failures: see process/outage.rs.
     (
         "policy",
-        "spec: {completionMode: Indexed, completions: 3, parallelism: 3, successPolicy: {rules: [{succeededCount: 1}]}}",
+        "spec: {completionMode: Indexed, completions: 3, parallelism: 3, backoffLimit: 2, \
+         successPolicy: {rules: [{succeededCount: 1}]}}",
         3,
         1,
     ),

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    harness::{Cluster, Object, Options, Space, until, yaml},
+    harness::{Cluster, JobHandle, Object, Options, Space, condition, until, yaml},
     status::LATCH,
 };
 
@@ -74,4 +74,39 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     overriding(&overridden.by(&oncall)).ok();
     ignore.patch(STALE).ok();
     warn.patch(STALE).ok();
+}
+
+/// The Job controller stops the other pods before it stores that a `successPolicy` is met. If that write is lost, it
+/// counts them as failures.
+#[test]
+fn an_outage_delays_a_success_unless_the_pods_that_a_success_policy_stops_exceed_the_backoff_limit() {
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
+    let [webhook, controller] = cluster.install_by_url();
+    let (serving, _controller) = (cluster.spawn_all(&webhook).ready(), cluster.spawn_all(&controller).ready());
+    cluster.await_webhook();
+    let space = cluster.space("delayed");
+    space.job_guard("{task: {by: Name}}");
+    space.config("app", "mode: a");
+    let shape =
+        "completionMode: Indexed, completions: 3, parallelism: 3, successPolicy: {rules: [{succeededCount: 1}]}";
+    let [tight, roomy] =
+        [1, 2].map(|limit| space.job(&format!("limit-{limit}"), &format!("spec: {{{shape}, backoffLimit: {limit}}}")));
+    // Kubernetes 1.30 drops a successPolicy unless its feature gate is on.
+    let has_policy = !tight.created["spec"]["successPolicy"].is_null();
+    let pods = [&tight, &roomy].map(|job| job.running(3));
+
+    drop(serving);
+    for (job, pods) in [&tight, &roomy].into_iter().zip(&pods) {
+        pods.iter().take(if has_policy { 1 } else { 3 }).for_each(|pod| job.end_pod(pod, "Succeeded"));
+        until("no pod of the Job runs", || job.pods().iter().all(|pod| pod["status"]["phase"] != "Pending"));
+        assert!(!JobHandle::shows_success(&job.get()));
+    }
+
+    let _serving = cluster.spawn_all(&webhook).ready();
+    roomy.settles_as("Succeeded");
+    if has_policy {
+        assert_eq!(condition(&tight.settles_as("Failed"), "Failed")["reason"], "BackoffLimitExceeded");
+    } else {
+        tight.settles_as("Succeeded");
+    }
 }
