@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Facts, Guard, Job, Need, Reading, Stamp, Suspender, Wanted, attempts,
+    Facts, Guard, Job, Need, Presence, Reading, Stamp, Suspender, Wanted, attempts,
     runs::{self, Permit},
     sources, stamp,
     state::{self, NAME_LABELS, QUEUE_LABEL},
@@ -288,7 +288,13 @@ pub(super) fn decide(old: &Job, new: &Job, by_controller: bool, facts: &Facts) -
         if old.stamp.waiting_for.is_some() || (old.never_started() && !claimed(old)?) {
             return Err(refuse(&old.stamp.guard, "this Job is held, so it cannot have succeeded"));
         }
-        let (verdict, why) = old.judge(facts)?;
+        let (verdict, why) = match old.judge(facts)? {
+            // The controller may have recorded it as that already, and the two must agree.
+            (verdict, _) if verdict.counts() && old.presence != Presence::Live => {
+                (Outcome::Abandoned, "the Job was deleted before it finished".to_owned())
+            }
+            judged => judged,
+        };
         if verdict == Outcome::Superseded && old.stamp.withholds() {
             return Err(refuse(
                 &old.stamp.guard,

@@ -78,6 +78,11 @@ impl Job<'_> {
         hashes::plan(&self.config(), text(stamp(&self.versions[0].object, "workload-hash")))
     }
 
+    /// Whether it showed success before anyone deleted it.
+    pub fn succeeded_in_time(&self) -> bool {
+        self.success().is_some_and(|version| version.object["metadata"]["deletionTimestamp"].is_null())
+    }
+
     /// The first version that shows success, unless the Job was skipped.
     pub fn success(&self) -> Option<&Version> {
         self.first(JobHandle::shows_success).filter(|version| stamp(&version.object, "verdict") != "Skipped")
@@ -160,6 +165,11 @@ impl Job<'_> {
         let finalized = |job: &Value| items(&job["metadata"]["finalizers"]).contains(&"fencepost.dev/record".into());
         let dropped = self.first(|job| !finalized(job)).map_or(self.gone, |version| version.at);
         let (entries, told) = (self.entries(), self.first(|job| !stamp(job, "outcome").is_null()));
+        // A delete by name that has read one Job can remove its successor instead, whatever finalizers that has.
+        let last = &self.versions.last().unwrap().object;
+        if finalized(last) && last["metadata"]["deletionTimestamp"].is_null() {
+            return findings.check(Promise::RecordedOnceAndFirst, entries.len() <= 1, || self.to_string());
+        }
         let ([(recorded, entry)], Some(told)) = (&entries[..], told) else {
             return findings.check(Promise::RecordedOnceAndFirst, false, || self.to_string());
         };
@@ -169,11 +179,11 @@ impl Job<'_> {
         let deleted = !job["metadata"]["deletionTimestamp"].is_null();
         let failing = ["FailureTarget", "Failed"].iter().any(|kind| condition(job, kind)["status"] == "True");
         let true_of_the_job = match text(&entry["outcome"]) {
-            "Succeeded" => JobHandle::shows_success(job) && stamp(job, "verdict") == "Succeeded",
+            "Succeeded" => self.succeeded_in_time() && stamp(job, "verdict") == "Succeeded",
             "Superseded" => stamp(job, "verdict") == "Superseded" || !stamp(job, "superseded").is_null(),
             "Failed" => failing,
             "Skipped" => self.pods.is_empty(),
-            "Abandoned" => deleted && !JobHandle::shows_success(job),
+            "Abandoned" => deleted && !self.succeeded_in_time() && stamp(last, "verdict") != "Succeeded",
             _ => false,
         };
         let agrees =

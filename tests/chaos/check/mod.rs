@@ -95,7 +95,7 @@ impl fmt::Display for Findings {
         for promise in Promise::all() {
             let (cases, breaches) = self.0.get(&promise).cloned().unwrap_or_default();
             writeln!(f, "{:32} {cases:7} cases {:5} broken", format!("{promise:?}"), breaches.len())?;
-            breaches.iter().take(3).try_for_each(|case| writeln!(f, "    {case}"))?;
+            breaches.iter().take(20).try_for_each(|case| writeln!(f, "    {case}"))?;
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl<'a> Start<'a> {
 
     /// Whether `next` would be a repeat of this run that nothing permits.
     fn bars(&self, next: &Job<'_>, permission: &Value) -> bool {
-        let spent = self.job.lane.repeat == "Never" || self.job.success().is_some();
+        let spent = self.job.lane.repeat == "Never" || self.job.succeeded_in_time();
         spent && next.plan() == self.job.plan() && permission["rerun"].as_u64() <= self.permission["rerun"].as_u64()
     }
 }

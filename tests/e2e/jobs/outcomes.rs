@@ -69,6 +69,21 @@ fn a_failure_and_a_deletion_are_recorded() {
 }
 
 #[test]
+fn a_success_that_comes_after_the_deletion_is_judged_as_the_record_has_it() {
+    let space = guarded("late", "{}");
+    let job = space.job("late", "metadata: {finalizers: [example.com/keep]}");
+    job.running(1);
+    space.api.delete(&job.url).ok();
+    job.recorded_as("Abandoned");
+    // The Job controller sends this for a pod that ended just before the deletion.
+    let late = job.patch("status: {succeeded: 1}");
+    assert!(late.warnings.concat().contains("counts as Abandoned"), "{late:?}");
+    assert_eq!(JobHandle::stamp(&late.ok(), "verdict"), "Abandoned");
+    assert_eq!(job.recorded_as("Abandoned")["completed"], Value::Null);
+    job.patch("metadata: {finalizers: null}").ok();
+}
+
+#[test]
 fn a_deleted_source_gives_unverified_which_counts_but_is_not_known_to_be_current() {
     let space = guarded("unverified", "superseded: {action: Fail}");
     let job = space.job("hook", "{}");

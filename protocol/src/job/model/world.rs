@@ -335,12 +335,9 @@ impl World {
             let superseded =
                 job.stamp.superseded.is_some() || (succeeds_now && (plan != self.config || self.slots[slot].caught));
             self.broken.superseded_success |= superseded && job.stamp.withholds();
-            // A Job that is already written off as Abandoned stays so.
-            if succeeds_now && !superseded && self.slots[slot].recorded == 0 {
+            if succeeds_now && !superseded && job.presence == Presence::Live {
                 self.last_success = Some(plan);
-                self.last_start.iter_mut().for_each(|(_, started, succeeded)| {
-                    *succeeded |= *started == slot && job.presence == Presence::Live;
-                });
+                self.last_start.iter_mut().for_each(|(_, started, succeeded)| *succeeded |= *started == slot);
             }
         }
         self.slots[slot].job = Some(scenario.jobs.intern(job));
@@ -413,16 +410,6 @@ impl World {
                     (*self.record.filter(|_| record_is_fresh || !scenario.has(Safeguard::RecordPrecondition))?).clone();
                 if let Some(run) = status.history.last().filter(|run| !record.status.history.contains(run)) {
                     self.slots[slot_of(&run.job.job_uid)].recorded += 1;
-                    // A success and a deletion raced. Whichever the record says, it must not run again if that counts.
-                    if run.outcome == Outcome::Abandoned
-                        && self.job(slot).is_some_and(|job| job.progress.shows_success())
-                    {
-                        self.last_success = record
-                            .status
-                            .completed
-                            .as_ref()
-                            .map(|done| done.plan.sources == scenario.readings[1].sources);
-                    }
                 }
                 record.status = (**status).clone();
                 record.status.previous_claim.take_if(|_| !scenario.has(Safeguard::GiveBack));
