@@ -17,8 +17,8 @@ pub enum Edit {
     /// Give it its outcome, then publish an Event.
     Acknowledge(Outcome),
     Label(BTreeMap<String, String>),
-    /// Finish it without pods, with the outcome of the run that it repeats.
-    Skip(Outcome),
+    /// Finish it without pods, with the outcome of the run that it repeats. `None` if it repeats none any more.
+    Skip(Option<Outcome>),
     /// Have the Job controller fail it and free its pods.
     Fail,
     DropFinalizer,
@@ -85,16 +85,19 @@ impl Edit {
                 json!({"status": status})
             }
             Self::Skip(repeated) => {
-                let message = format!(
-                    "This plan has already run, with the outcome {repeated}: see JobRecord {}",
-                    job.stamp.record
-                );
-                let kinds =
-                    if repeated.counts() { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
-                let [first, second] = kinds.map(|kind| condition(kind, "RepeatSkipped", &message));
+                let (reason, what) = match repeated {
+                    Some(outcome) => {
+                        ("RepeatSkipped", format!("This plan has already run, with the outcome {outcome}"))
+                    }
+                    None => ("ConfigSuperseded", "The plan changed while the Job was being skipped".to_owned()),
+                };
+                let message = format!("{what}: see JobRecord {}", job.stamp.record);
+                let counts = repeated.is_some_and(Outcome::counts);
+                let kinds = if counts { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
+                let [first, second] = kinds.map(|kind| condition(kind, reason, &message));
                 let mut status =
                     json!({"startTime": now, "conditions": [{"type": "Suspended", "$patch": "delete"}, first, second]});
-                if repeated.counts() {
+                if counts {
                     let completions = job.completions.unwrap_or(1);
                     let indexes = (job.indexed && completions > 0)
                         .then(|| if completions == 1 { "0".to_owned() } else { format!("0-{}", completions - 1) });

@@ -114,7 +114,10 @@ fn supervise(case: Case<'_>) -> Result<Step, Need> {
 fn acknowledge(job: &Job, run: &Run) -> Step {
     match (job.presence, run.repeats) {
         (Presence::Gone, _) => Step::Rest,
-        (Presence::Live, Some(repeated)) if job.never_started() => Step::Edit(Edit::Skip(repeated)),
+        // Another controller may have stamped it again meanwhile. It must not show success for that plan.
+        (Presence::Live, Some(repeated)) if job.never_started() => {
+            Step::Edit(Edit::Skip((run.plan_hash == job.stamp.plan.plan_hash).then_some(repeated)))
+        }
         _ => Step::Edit(Edit::Acknowledge(run.outcome)),
     }
 }

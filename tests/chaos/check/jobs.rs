@@ -186,8 +186,10 @@ impl Job<'_> {
             "Abandoned" => deleted && !self.succeeded_in_time() && stamp(last, "verdict") != "Succeeded",
             _ => false,
         };
-        let agrees =
-            *stamp(&told.object, "outcome") == entry["outcome"] && entry["planHash"] == *stamp(job, "plan-hash");
+        // A Job that has never started can be stamped again while its outcome is being recorded.
+        let names = |job: &Value| entry["planHash"] == *stamp(job, "plan-hash");
+        let its_plan = names(job) || (self.pods.is_empty() && self.first(names).is_some());
+        let agrees = *stamp(&told.object, "outcome") == entry["outcome"] && its_plan;
         findings.check(Promise::RecordTellsTheTruth, true_of_the_job && agrees, || self.to_string());
     }
 }

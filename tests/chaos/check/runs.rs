@@ -6,7 +6,10 @@ use super::{
     Findings, Promise, hashes,
     jobs::{Job, stamp, text},
 };
-use crate::chaos::history::{Version, at};
+use crate::{
+    chaos::history::{Version, at},
+    harness::JobHandle,
+};
 
 struct Start<'a> {
     job: &'a Job<'a>,
@@ -34,13 +37,14 @@ pub fn check(jobs: &[Job<'_>], findings: &mut Findings) {
         let case = || format!("{}\n    after {}", next.job, last.job);
         let stopped = last.job.pods.iter().all(|pod| ended(pod) < next.at);
         findings.check(Promise::OneJobAtATime, stopped, case);
-        findings.check(Promise::NoPlanTwiceUnasked, !last.bars(next.job, next.permission), case);
+        findings.check(Promise::NoPlanTwiceUnasked, !last.bars(&next.job.plan(), next.permission), case);
     }
     for job in jobs {
-        for (skipped, _) in job.entries().into_iter().filter(|(_, entry)| entry["outcome"] == "Skipped") {
+        for (skipped, entry) in job.entries().into_iter().filter(|(_, entry)| entry["outcome"] == "Skipped") {
             let last = starts.iter().rfind(|start| start.at < skipped);
-            let barred = last.is_some_and(|last| last.bars(job, &at(job.record, skipped)["spec"]));
-            findings.check(Promise::NoWrongSkip, barred, || job.to_string());
+            let barred = last.is_some_and(|last| last.bars(text(&entry["planHash"]), &at(job.record, skipped)["spec"]));
+            let honest = entry["planHash"] == job.plan() || job.first(JobHandle::shows_success).is_none();
+            findings.check(Promise::NoWrongSkip, barred && honest, || job.to_string());
         }
     }
 }
@@ -57,10 +61,10 @@ impl<'a> Start<'a> {
         Some(Self { job, at: resumed.at, permission })
     }
 
-    /// Whether `next` would be a repeat of this run that nothing permits.
-    fn bars(&self, next: &Job<'_>, permission: &Value) -> bool {
+    /// Whether `plan` would be a repeat of this run that nothing permits.
+    fn bars(&self, plan: &str, permission: &Value) -> bool {
         let spent = self.job.lane.repeat == "Never" || self.job.succeeded_in_time();
-        spent && next.plan() == self.job.plan() && permission["rerun"].as_u64() <= self.permission["rerun"].as_u64()
+        spent && plan == self.job.plan() && permission["rerun"].as_u64() <= self.permission["rerun"].as_u64()
     }
 }
 

@@ -151,6 +151,7 @@ fn check(guard: &'static str, budget: [u8; 4]) -> usize {
 fn no_promise_is_broken_in_small_worlds() {
     for (guard, budget) in [
         (ONCE, [2, 2, 0, 0]),
+        (ONCE, [2, 1, 0, 1]),
         (MANUAL, [2, 1, 2, 0]),
         (NEVER, [2, 0, 0, 1]),
         (DELETE, [1, 2, 1, 1]),

@@ -340,6 +340,11 @@ impl World {
                 self.last_start.iter_mut().for_each(|(_, started, succeeded)| *succeeded |= *started == slot);
             }
         }
+        if job.progress.shows_success()
+            && let Some(run) = self.record.as_ref().and_then(|record| record.status.run_of(&job.uid))
+        {
+            self.broken.superseded_success |= run.plan_hash != job.stamp.plan.plan_hash;
+        }
         self.slots[slot].job = Some(scenario.jobs.intern(job));
     }
 
@@ -424,7 +429,11 @@ impl World {
                     Edit::Resume(stamp) => (job.stamp, job.suspended) = ((**stamp).clone(), false),
                     Edit::Acknowledge(outcome) => job.stamp.outcome = Some(*outcome),
                     Edit::Skip(repeated) => {
-                        job.progress = if repeated.counts() { Progress::Complete(NOW) } else { Progress::Failed(NOW) };
+                        job.progress = if repeated.is_some_and(Outcome::counts) {
+                            Progress::Complete(NOW)
+                        } else {
+                            Progress::Failed(NOW)
+                        };
                         (job.stamp.verdict, job.stamp.waiting_for) = (Some(Outcome::Skipped), None);
                     }
                     Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {
