@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde_json::{Value, json};
 
-use super::{Job, Progress, Stamp};
+use super::{Job, Progress, Stamp, state::SUPERSEDED_REASON};
 use crate::{api::Outcome, names};
 
 /// A write to the Job.
@@ -55,6 +55,10 @@ impl Edit {
                 )
             }
             Outcome::Failed => "The Job failed".to_owned(),
+            Outcome::Skipped if job.failed_as_superseded => {
+                "The Job's plan changed while it was being skipped, so it failed without pods. Create it again"
+                    .to_owned()
+            }
             Outcome::Skipped => "The Job's plan has already run, so it was finished without pods".to_owned(),
             Outcome::Unverified => {
                 "The Job completed, but its config can no longer be compared with the stamp".to_owned()
@@ -77,7 +81,7 @@ impl Edit {
             Self::Fail => {
                 let message =
                     format!("{} changed while the Job ran", job.stamp.superseded.as_deref().unwrap_or("its config"));
-                let mut status = json!({"conditions": [condition("FailureTarget", "ConfigSuperseded", &message)]});
+                let mut status = json!({"conditions": [condition("FailureTarget", SUPERSEDED_REASON, &message)]});
                 // No Job may finish without one, and the Job controller gives a suspended Job none.
                 if job.suspended && job.progress == Progress::Idle {
                     status["startTime"] = json!(now);
@@ -89,7 +93,7 @@ impl Edit {
                     Some(outcome) => {
                         ("RepeatSkipped", format!("This plan has already run, with the outcome {outcome}"))
                     }
-                    None => ("ConfigSuperseded", "The plan changed while the Job was being skipped".to_owned()),
+                    None => (SUPERSEDED_REASON, "The plan changed while the Job was being skipped".to_owned()),
                 };
                 let message = format!("{what}: see JobRecord {}", job.stamp.record);
                 let counts = repeated.is_some_and(Outcome::counts);

@@ -33,6 +33,9 @@ impl Explanation {
                 ),
                 new_job(),
             ),
+            (Some(Outcome::Skipped), ..) if job.failed_as_superseded => {
+                ("failed without pods: its plan changed while it was being skipped".to_owned(), new_job())
+            }
             (Some(Outcome::Skipped), ..) => (
                 "was skipped: its plan has already run".to_owned(),
                 Some(format!("To run it once more, use {} and create the Job again.", command("rerun"))),
@@ -100,7 +103,7 @@ impl Explanation {
             Some(Drift::None | Drift::Changed(_)) => None,
         });
         Self {
-            fine: next.is_none() || stamp.outcome == Some(Outcome::Skipped),
+            fine: next.is_none() || (stamp.outcome == Some(Outcome::Skipped) && !job.failed_as_superseded),
             facts,
             next: next.into_iter().collect(),
         }

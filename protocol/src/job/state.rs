@@ -16,6 +16,8 @@ use crate::{
 /// The labels that the API server adds to a Job's pod template.
 pub(crate) const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
+/// The reason of the conditions with which Fencepost fails a Job.
+pub(crate) const SUPERSEDED_REASON: &str = "ConfigSuperseded";
 pub(crate) const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +29,8 @@ pub struct Job {
     pub owner: Option<Owner>,
     pub presence: Presence,
     pub progress: Progress,
+    /// Whether Fencepost has failed it for a change to its plan.
+    pub(crate) failed_as_superseded: bool,
     pub suspended: bool,
     pub(crate) finalizer: bool,
     /// Whether Kueue decides when it is suspended.
@@ -131,6 +135,7 @@ impl Job {
             owner: Owner::of(metadata),
             presence: if metadata["deletionTimestamp"].is_null() { Presence::Live } else { Presence::Deleting },
             progress: Progress::of(spec, status),
+            failed_as_superseded: json::items(&status["conditions"]).iter().any(|it| it["reason"] == SUPERSEDED_REASON),
             suspended: spec["suspend"] == true,
             finalizer: has_finalizer(metadata),
             queued: metadata["labels"][QUEUE_LABEL].is_string(),

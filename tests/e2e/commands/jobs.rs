@@ -1,6 +1,6 @@
 //! `explain`, `approve`, `rerun`, `doctor` and `kubectl get`.
 
-use super::{Ran, run};
+use super::{Ran, ask, run};
 use crate::{
     harness::{Cluster, JobHandle, Options, Space, items, until, yaml},
     status::LATCH,
@@ -41,6 +41,30 @@ fn an_admin_is_led_from_a_held_job_through_approval_to_a_rerun() {
     fencepost(&space, &["explain", "job/third"]).says(1, &["was superseded: configmaps/app changed", "is out of date"]);
     assert_eq!(fencepost(&space, &["approve", "it", "-o", "json"]).json()["changes"][0], "configmaps/app has changed");
     fencepost(&space, &["rerun", "missing"]).says(2, &["there is no JobRecord missing"]);
+}
+
+#[test]
+fn on_a_terminal_approve_asks_first_and_approves_only_the_plan_that_it_showed() {
+    let space = Space::new("prompt");
+    space.job_guard("{runs: {approval: Manual}, task: {by: Name}}");
+    space.config("app", "mode: a");
+    let job = space.job("it", "{}");
+    let answer = |meanwhile: &dyn Fn(), text: &str| {
+        let plan = JobHandle::stamp(&job.held_for("approval"), "plan-hash").clone();
+        job.record.when("has the plan", |record| record["status"]["planHash"] == plan);
+        ask(&mut space.cluster.command(&["approve", "it", "-n", &space.name]), "[y/N] ", meanwhile, text)
+    };
+    answer(&|| {}, "").says(1, &["you declined"]);
+    let edit = || {
+        let shown = job.record.status()["planHash"].take();
+        space.config("app", "mode: b");
+        job.record.when("has another plan", |record| record["status"]["planHash"] != shown);
+        job.when("is stamped again", |job| *JobHandle::stamp(job, "plan-hash") != shown);
+    };
+    answer(&edit, "y").says(2, &["changed"]);
+    assert!(job.record.get()["spec"]["approvedPlanHash"].is_null());
+    answer(&|| {}, "Yes").says(0, &["approved"]);
+    job.running(1);
 }
 
 #[test]

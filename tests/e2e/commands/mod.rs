@@ -5,11 +5,19 @@ mod files;
 mod jobs;
 mod reference;
 
-use std::process::Command;
+use std::{
+    fs::File,
+    io::{Read, Write},
+    process::{Command, Output, Stdio},
+};
 
+use rustix::{
+    fs::{Mode, OFlags},
+    pty::{self, OpenptFlags},
+};
 use serde_json::Value;
 
-struct Ran {
+pub struct Ran {
     code: Option<i32>,
     /// Standard output, and then standard error.
     text: String,
@@ -18,7 +26,7 @@ struct Ran {
 impl Ran {
     /// Asserts the exit code, and that each of `texts` was printed.
     #[track_caller]
-    fn says(&self, code: i32, texts: &[&str]) -> &Self {
+    pub fn says(&self, code: i32, texts: &[&str]) -> &Self {
         assert_eq!(self.code, Some(code), "{}", self.text);
         for text in texts {
             assert!(self.text.contains(text), "no {text:?} in:\n{}", self.text);
@@ -32,9 +40,33 @@ impl Ran {
     }
 }
 
-fn run(command: &mut Command) -> Ran {
-    let output = command.output().unwrap();
-    Ran { code: output.status.code(), text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap() }
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        Self { code: output.status.code(), text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap() }
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    command.output().unwrap().into()
+}
+
+/// Runs a command that reads from a terminal. Once it has printed `prompt`, calls `meanwhile` and types `answer`.
+fn ask(command: &mut Command, prompt: &str, meanwhile: &dyn Fn(), answer: &str) -> Ran {
+    let keyboard = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+    let name = pty::ptsname(&keyboard, Vec::new()).unwrap();
+    let terminal = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+    let mut child = command.stdin(terminal).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut printed = Vec::new();
+    while !printed.ends_with(prompt.as_bytes()) {
+        let mut byte = [0];
+        child.stderr.as_mut().unwrap().read_exact(&mut byte).expect("it asks before it ends");
+        printed.extend(byte);
+    }
+    meanwhile();
+    let mut keyboard = File::from(keyboard);
+    writeln!(keyboard, "{answer}").unwrap();
+    child.wait_with_output().unwrap().into()
 }
 
 /// Runs a command in the repository, with no cluster to reach.

@@ -7,7 +7,10 @@ use std::sync::{
 
 use serde_json::json;
 
-use crate::harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, race, until, yaml};
+use crate::{
+    commands::run,
+    harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, condition, eventually, race, until, yaml},
+};
 
 /// The webhook and the controller, with the one at `proxied` behind `proxy`.
 pub fn start(cluster: &Cluster, proxy: &Proxy, proxied: usize) -> [Fencepost; 2] {
@@ -110,4 +113,48 @@ fn a_rule_that_an_edit_moves_to_the_other_phase_is_in_force_throughout() {
     space.in_force([&guard]);
     assert_eq!(cluster.entries("mutating").len(), before.len() - 1);
     fall().refused("Conflict", "rises");
+}
+
+#[test]
+fn a_job_whose_plan_changes_while_it_is_being_skipped_fails_and_says_why() {
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 1);
+    let space = cluster.space("overtaken");
+    space.job_guard("{runs: {repeat: UntilSuccess}, task: {by: Labels, labels: [task]}}");
+    space.config("app", "mode: a");
+    let create = |name| space.job(name, "metadata: {labels: {task: it}}");
+    create("first").succeed().settles_as("Succeeded");
+
+    // The record has the skip, and the Job does not. An attempt to resume it stamps it again.
+    proxy.spoil(|_, target| target.contains("/jobs/second/status").then_some(Mishap::Refused(500)));
+    let second = create("second");
+    second.recorded_as("Skipped");
+    space.config("app", "mode: b");
+    let stamped = second.patch("spec: {suspend: false}").warned("stays suspended");
+    assert_ne!(JobHandle::config_hash(&stamped), JobHandle::config_hash(&second.created));
+    proxy.heal();
+
+    assert_eq!(condition(&second.settles_as("Skipped"), "Failed")["reason"], "ConfigSuperseded");
+    assert!(second.pods().is_empty());
+    let event = eventually("there is an Event", || space.events("second").pop());
+    assert!(event.contains("plan changed while it was being skipped"), "{event}");
+    run(&mut cluster.command(&["explain", "job/second", "-n", &space.name]))
+        .says(1, &["plan changed while it was being skipped", "Create a new Job"]);
+    create("third").succeed().settles_as("Succeeded");
+}
+
+#[test]
+fn a_deletion_does_not_hang_when_the_controller_may_no_longer_read_a_source() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 1);
+    let space = cluster.space("revoked");
+    space.job_guard("{}");
+    space.config("app", "mode: a");
+    proxy.spoil(|_, target| target.contains("/configmaps/app").then_some(Mishap::Refused(403)));
+    let job = space.job("it", "{}");
+    space.api.delete(&job.url).ok();
+    job.gone();
+    job.recorded_as("Abandoned");
 }
