@@ -123,7 +123,7 @@ impl Registrar {
                     .iter_mut()
                     .find(|guard| guard.entries().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
                 let Some(culprit) = culprit else { return Err(rejection.error.into()) };
-                culprit.registration = Err(NotReady { cause: Cause::Rejected, message: rejection.error.to_string() });
+                culprit.registration = Err(NotReady::rejected(&rejection.error.to_string()));
             }
         }
         let overlap = self.handover.written(&guards);

@@ -13,7 +13,7 @@ pub use status::{Served, ServedVersion};
 
 use crate::{
     api::{Condition, GuardStatus, Problem, Truth},
-    job,
+    job, json,
     status::Phase,
 };
 
@@ -49,6 +49,22 @@ impl Cause {
     /// Whether it can end with no change to anything that the controller watches.
     pub fn may_pass_unseen(self) -> bool {
         matches!(self, Self::TargetNotServed | Self::MissingPermission)
+    }
+}
+
+impl NotReady {
+    /// The API server quotes what it finds invalid before it says why. An expression would leave no room for that.
+    pub fn rejected(answer: &str) -> Self {
+        let message = answer.split_once(r#"Invalid value: ""#).and_then(|(field, quoted)| {
+            let mut escaped = false;
+            let end = quoted.find(|c| {
+                let ends = c == '"' && !escaped;
+                escaped = c == '\\' && !escaped;
+                ends
+            })?;
+            Some(format!(r#"{field}Invalid value: "{}{}"#, json::one_line(&quoted[..end], 80), &quoted[end..]))
+        });
+        Self { cause: Cause::Rejected, message: message.unwrap_or_else(|| answer.to_owned()) }
     }
 }
 

@@ -66,6 +66,25 @@ fn a_guard_may_come_before_its_crd_and_recovers_by_itself() {
 }
 
 #[test]
+fn a_guard_that_the_api_server_rejects_says_so_and_keeps_out_no_other() {
+    let space = Space::new("rejected");
+    // Quoted, these names make a longer expression than CEL parses.
+    let names: Vec<_> = (0..64).map(|index| format!("{index}{}", "\\".repeat(500))).collect();
+    let rules = yaml("[{name: a, monotonic: {path: /status/n}}]");
+    let guard = space.submit("StatusGuard", &json!({"exempt": {"users": names, "groups": names}, "rules": rules}));
+    let ready = space.cluster.readiness(&guard.url);
+    assert_eq!(ready["reason"], "Rejected");
+    assert!(ready["message"].as_str().unwrap().contains("size exceeds limit"), "{ready}");
+
+    space.status_guard(super::LATCH);
+    let it = space.widget("it", "{phase: Done, n: 2}");
+    it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+    guard.patch("spec: {exempt: null}").ok();
+    space.in_force([&guard]);
+    it.refuses("Conflict", "may not go back", |it| it.patch("status: {n: 1}"));
+}
+
+#[test]
 fn paths_of_built_in_kinds_are_checked_too() {
     let space = Space::new("built-in-paths");
     let guard = space.submit("StatusGuard", &yaml("{target: {group: apps, resource: deployments}, rules: [{name: a, monotonic: {path: /status/conditions/(type)/lastUpdatedTime}}]}"));
