@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::run;
-use crate::harness::{Cluster, Object, Options, Process, eventually, until, yaml};
+use crate::{
+    harness::{Cluster, Mishap, Object, Options, Process, Proxy, eventually, until, yaml},
+    status::LATCH,
+};
 
 #[test]
 fn audit_catches_a_stale_write_and_a_hot_loop_with_read_rights_alone() {
@@ -75,4 +78,26 @@ fn audit_catches_a_stale_write_and_a_hot_loop_with_read_rights_alone() {
     ] {
         assert!(log.contains(expected), "no {expected:?} in:\n{log}");
     }
+}
+
+#[test]
+fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
+    let cluster = Cluster::start(Options::default());
+    let (proxy, space) = (Proxy::start(&cluster), cluster.space("gap"));
+    let (guard, it) = (cluster.scratch("guard.json"), space.widget("it", "phase: Done"));
+    std::fs::write(&guard, space.draft("StatusGuard", "latch", &yaml(LATCH)).to_string()).unwrap();
+    let mut command = cluster.command(&["audit", "widgets", "-n", &space.name, "-f"]);
+    command.arg(guard).arg("--kubeconfig").arg(&proxy.kubeconfig);
+    let mut audit = Process::start(&mut command, &cluster.scratch("audit.log"));
+    until("it watches", || audit.log().contains("Watching 1"));
+
+    proxy.stall_watches();
+    it.patch("status: {phase: New}").ok();
+    proxy.spoil(|_, target| target.contains("watch=true").then_some(Mishap::Expired));
+    proxy.cut_watches();
+    until("it has listed again", || audit.log().matches("Watching 1").count() > 1);
+    proxy.heal();
+    audit.signal("INT");
+    assert_eq!(eventually("it ends", || audit.exited()).code(), Some(0), "{}", audit.log());
+    assert!(audit.log().contains("0 findings") && !audit.log().contains("had 0 gaps"), "{}", audit.log());
 }

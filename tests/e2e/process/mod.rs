@@ -4,6 +4,7 @@ mod certificates;
 mod cleanup;
 mod crashes;
 mod evidence;
+mod expiry;
 mod forgery;
 mod lifecycle;
 mod limits;

@@ -76,6 +76,22 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     warn.patch(STALE).ok();
 }
 
+#[test]
+fn under_ignore_a_new_job_runs_unstamped_but_a_held_one_stays_held() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("lenient");
+    space.job_guard("failurePolicy: Ignore");
+    let held = space.job("held", "{}");
+
+    drop(fencepost);
+    for escape in ["spec: {suspend: false}", "metadata: {annotations: null}", "status: {succeeded: 1}"] {
+        held.refuses("InternalError", "failed calling webhook", |job| job.patch(escape));
+    }
+    let unstamped = space.job("new", "{}").created;
+    assert_eq!((JobHandle::config_hash(&unstamped), &unstamped["spec"]["suspend"]), (&json!(null), &json!(false)));
+}
+
 /// The Job controller stops the other pods before it stores that a `successPolicy` is met. If that write is lost, it
 /// counts them as failures.
 #[test]
