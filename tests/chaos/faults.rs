@@ -1,4 +1,4 @@
-//! What is made to go wrong. One fault of the processes and one of the network can be under way at the same time.
+//! What is made to go wrong. One fault of the processes and one of another kind can be under way at the same time.
 
 use std::{
     collections::BTreeMap,
@@ -8,12 +8,13 @@ use std::{
 };
 
 use fastrand::Rng;
+use serde_json::Value;
 
 use super::{
     run::Run,
     stack::{CONTROLLERS, Stack, WEBHOOK},
 };
-use crate::harness::{Cluster, Mishap};
+use crate::harness::{Cluster, Mishap, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -24,6 +25,8 @@ pub enum Fault {
     PauseController,
     KillApiServer,
     KillEtcd,
+    KillJobController,
+    ReplaceCa,
     StallWatches,
     ExpireWatches,
     Answer429,
@@ -35,13 +38,23 @@ pub enum Fault {
 
 use Fault::{
     Answer429, Answer500, DelayCalls, DrainWebhook, ExpireWatches, HangCalls, KillApiServer, KillController, KillEtcd,
-    KillWebhook, LoseReplies, PauseController, PauseWebhook, StallWatches,
+    KillJobController, KillWebhook, LoseReplies, PauseController, PauseWebhook, ReplaceCa, StallWatches,
 };
 
-const DECKS: [[Fault; 7]; 2] = [
-    [KillWebhook, DrainWebhook, PauseWebhook, KillController, PauseController, KillApiServer, KillEtcd],
-    [StallWatches, ExpireWatches, Answer429, Answer500, DelayCalls, HangCalls, LoseReplies],
+const DECKS: [[Fault; 8]; 2] = [
+    [
+        KillWebhook,
+        DrainWebhook,
+        PauseWebhook,
+        KillController,
+        PauseController,
+        KillApiServer,
+        KillEtcd,
+        KillJobController,
+    ],
+    [StallWatches, ExpireWatches, Answer429, Answer500, DelayCalls, HangCalls, LoseReplies, ReplaceCa],
 ];
+const TLS_SECRET: &str = "/api/v1/namespaces/fencepost-system/secrets/fencepost-tls";
 
 pub struct Faults<'a> {
     cluster: &'a Cluster,
@@ -54,7 +67,7 @@ impl<'a> Faults<'a> {
         Self { cluster, stack, done: Mutex::default() }
     }
 
-    /// Deals from both shuffled decks, so that every 14 faults hold each kind once.
+    /// Deals from both shuffled decks, so that every 16 faults hold each kind once.
     pub fn inject<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
         let mut hands = [Vec::new(), Vec::new()];
         run.load(scope, "faults", 500..2000, move |random| {
@@ -70,7 +83,7 @@ impl<'a> Faults<'a> {
                     let (fault, mut random) = (hand.pop().unwrap(), random.fork());
                     both.spawn(move || {
                         sleep(Duration::from_millis(random.u64(..1500)));
-                        self.cause(fault, random);
+                        self.cause(fault, run, random);
                         *self.done.lock().unwrap().entry(fault).or_default() += 1;
                         run.faults.add();
                     });
@@ -79,7 +92,7 @@ impl<'a> Faults<'a> {
         });
     }
 
-    fn cause(&self, fault: Fault, mut random: Rng) {
+    fn cause(&self, fault: Fault, run: &Run, mut random: Rng) {
         let (stack, proxy) = (self.stack, &self.stack.proxy);
         let (lasts, controller) = (Duration::from_millis(random.u64(1000..4000)), CONTROLLERS[random.usize(..2)]);
         let pause = |member| {
@@ -101,6 +114,8 @@ impl<'a> Faults<'a> {
             PauseController => pause(controller),
             KillApiServer => self.cluster.plane().restart("kube-apiserver"),
             KillEtcd => self.cluster.plane().restart("etcd"),
+            KillJobController => self.cluster.plane().restart("kube-controller-manager"),
+            ReplaceCa => drop(eventually("the CA is deleted", || run.call("DELETE", TLS_SECRET, &Value::Null))),
             StallWatches => {
                 proxy.stall_watches();
                 sleep(lasts);

@@ -10,7 +10,7 @@ mod tamper;
 mod tasks;
 mod writers;
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{collections::BTreeMap, time::Instant};
 
 use check::Promise;
 use run::Goals;
@@ -23,27 +23,28 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 #[ignore = "run by `make chaos`"]
 fn every_promise_holds() {
-    let goals = Goals { writes: setting("WRITES", 3000), jobs: setting("JOBS", 120), faults: setting("FAULTS", 14) };
+    let goals = Goals { writes: setting("WRITES", 3000), jobs: setting("JOBS", 120), faults: setting("FAULTS", 16) };
     let (seed, started) = (setting("SEED", 1), Instant::now());
     let mut evidence = run::play(seed, goals, true);
     println!("\nSeed {seed}, {} s.\n{}", started.elapsed().as_secs(), evidence.summary());
 
     let findings = check::all(&evidence);
     println!("{findings}");
-    assert_eq!(findings.broken(), BTreeSet::new());
+    assert_eq!(findings.broken(), BTreeMap::new());
 
     tamper::forge(&mut evidence);
     let broken = check::all(&evidence).broken();
-    assert_eq!(tamper::PROMISES.iter().find(|promise| !broken.contains(promise)), None, "a forgery went unseen");
+    assert_eq!(tamper::PROMISES.iter().find(|promise| !broken.contains_key(promise)), None, "a forgery went unseen");
 }
 
 #[test]
 #[ignore = "run by `make chaos`"]
 fn without_guards_the_checker_fails() {
-    let evidence = run::play(setting("SEED", 1), Goals { writes: 2000, jobs: 120, faults: 0 }, false);
-    let broken = check::all(&evidence).broken();
-    println!("\nWithout guards, these promises are broken: {broken:?}");
-    let unbroken: Vec<_> =
-        Promise::all().filter(|promise| !broken.contains(promise) && !tamper::PROMISES.contains(promise)).collect();
+    let evidence = run::play(setting("SEED", 1), Goals { writes: 3000, jobs: 240, faults: 0 }, false);
+    let findings = check::all(&evidence);
+    println!("\nWithout guards, these promises are broken, so many times: {:?}", findings.broken());
+    let unbroken: Vec<_> = Promise::all()
+        .filter(|promise| !findings.broken().contains_key(promise) && !tamper::PROMISES.contains(promise))
+        .collect();
     assert_eq!(unbroken, [], "nothing shows that these checks can fail");
 }

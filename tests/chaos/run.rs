@@ -12,7 +12,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::{check::Evidence, faults::Faults, history::History, stack::Stack, tasks::Tasks, writers::Writers};
-use crate::harness::{Api, Cluster, Options, Reply, eventually, until};
+use crate::harness::{Api, Cluster, Options, Reply, eventually, items, until};
 
 /// The load goes on until there have been this many acknowledged status writes, Jobs and faults.
 #[derive(Clone, Copy)]
@@ -52,7 +52,13 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
         }
     });
     stack.await_quiet();
-    Evidence { history: History::read(&cluster), writes: writers.log(), faults: faults.log(), logs: stack.logs() }
+    Evidence {
+        history: History::read(&cluster),
+        writes: writers.log(),
+        requests: tasks.log(),
+        faults: faults.log(),
+        logs: stack.logs(),
+    }
 }
 
 pub struct Tally {
@@ -154,6 +160,11 @@ impl Run {
 
     pub fn get(&self, url: &str) -> Option<Value> {
         self.call("GET", url, &Value::Null)
+    }
+
+    /// Empty if the call failed.
+    pub fn list(&self, url: &str) -> Vec<Value> {
+        self.get(url).map_or_else(Vec::new, |list| items(&list["items"]).to_vec())
     }
 
     /// A revision that etcd has reached by now.

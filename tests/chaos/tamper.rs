@@ -6,20 +6,25 @@ use serde_json::{Value, json};
 use super::{
     check::{Evidence, Promise},
     history::Version,
-    tasks::SECRET,
+    tasks::{Asked, SECRET},
     writers::{Answer, Rule},
 };
 
-pub const PROMISES: [Promise; 11] = [
+pub const PROMISES: [Promise; 16] = [
     Promise::AnswersAreTrue,
     Promise::HealthyWritesAreStoredAsSent,
     Promise::NoWrongRefusal,
     Promise::HealthyWritesOutliveTheWebhook,
+    Promise::ExcusedWritesPass,
     Promise::AnnotationsAreStripped,
     Promise::NoWrongSupersession,
     Promise::RecordTellsTheTruth,
     Promise::NoWrongSkip,
+    Promise::NoWrongDenial,
     Promise::NoSuspendedFalse,
+    Promise::NoWrongDeletion,
+    Promise::NoReplacementOverlaps,
+    Promise::WarnOnlyObserves,
     Promise::SecretsAppearNowhere,
     Promise::NothingPanics,
 ];
@@ -36,6 +41,9 @@ pub fn forge(evidence: &mut Evidence) {
         write.answer = answer(at);
     }
     healthy.next().unwrap().0.status["lost"] = true.into();
+    let excused = evidence.writes.iter_mut().find(|write| matches!(write.rule, Rule::Excused(_))).unwrap();
+    excused.answer = Answer::Outage(excused.since);
+    evidence.requests.iter_mut().for_each(|request| request.kind = Asked::Refused);
     evidence.logs.extend(["\npanicked at ", SECRET]);
 
     let mut edit = |prefix: &str, patch: Value| {
@@ -48,6 +56,9 @@ pub fn forge(evidence: &mut Evidence) {
     edit("jobs/report", json!({"metadata": {"annotations": {"fencepost.dev/superseded": "configmaps/app"}}}));
     edit("jobs/firmware", json!({"status": {"conditions": [{"type": "Suspended", "status": "False"}]}}));
     edit("fencepost.dev/jobrecords/hook", json!({"status": {"completed": {"jobUID": "none"}}}));
+    edit("jobs/observed", json!({"metadata": {"finalizers": ["fencepost.dev/record"]}}));
+    edit("jobs/eager", json!({"metadata": {"annotations": {"fencepost.dev/outcome": "Failed"}}}));
+    edit("pods/", json!({"status": {"phase": "Pending"}}));
     edit("jobs/once", json!({"spec": {"suspend": true}}));
     edit("jobs/migration", json!({"spec": {"suspend": true}}));
 }

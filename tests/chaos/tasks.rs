@@ -1,12 +1,12 @@
 //! Those who create Jobs, edit their config, approve, meddle and delete, and a stand-in for the kubelet.
 
-use std::{thread::Scope, time::Duration};
+use std::{ops::RangeInclusive, sync::Mutex, thread::Scope, time::Duration};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::run::Run;
-use crate::harness::{Cluster, Object, Space, items, merged, until, yaml};
+use crate::harness::{Cluster, Object, Space, merged, until, yaml};
 
 /// Every value of a Secret starts with this.
 pub const SECRET: &str = "hunter2hunter2h";
@@ -17,37 +17,71 @@ pub const FORGED: &str = "forged";
 #[derive(Debug)]
 pub struct Lane {
     pub name: &'static str,
+    pub mode: &'static str,
     pub superseded: &'static str,
     pub repeat: &'static str,
+    pub on_repeat: &'static str,
     pub secrets: bool,
     pub manual_and_pinned: bool,
 }
 
-const PLAIN: Lane =
-    Lane { name: "report", superseded: "Report", repeat: "Always", secrets: false, manual_and_pinned: false };
-pub static LANES: [Lane; 6] = [
+const PLAIN: Lane = Lane {
+    name: "report",
+    mode: "Enforce",
+    superseded: "Report",
+    repeat: "Always",
+    on_repeat: "Skip",
+    secrets: false,
+    manual_and_pinned: false,
+};
+static LANES: [Lane; 8] = [
     PLAIN,
     Lane { name: "hook", superseded: "Fail", secrets: true, ..PLAIN },
     Lane { name: "eager", superseded: "Delete", ..PLAIN },
     Lane { name: "migration", superseded: "Delete", repeat: "UntilSuccess", ..PLAIN },
     Lane { name: "firmware", superseded: "Fail", repeat: "Never", manual_and_pinned: true, ..PLAIN },
     Lane { name: "once", repeat: "Never", ..PLAIN },
+    Lane { name: "strict", repeat: "Never", on_repeat: "Deny", ..PLAIN },
+    Lane { name: "observed", mode: "Warn", superseded: "Delete", repeat: "UntilSuccess", ..PLAIN },
 ];
 
 impl Lane {
+    pub fn of(namespace: &str) -> &'static Self {
+        LANES.iter().find(|lane| namespace.starts_with(lane.name)).unwrap()
+    }
+
     fn guard(&self) -> Value {
         let manual = |yes, no| if self.manual_and_pinned { yes } else { no };
         json!({
+            "mode": self.mode,
             "config": {"kinds": &["ConfigMap", "Secret"][..=self.secrets.into()], "delivery": manual("Pinned", "Live")},
             "superseded": {"action": self.superseded, "alsoWhen": &["Running"][..(self.name == "eager").into()]},
-            "runs": {"repeat": self.repeat, "approval": manual("Manual", "Automatic")},
+            "runs": {"repeat": self.repeat, "onRepeat": self.on_repeat, "approval": manual("Manual", "Automatic")},
             "task": {"by": "Labels", "labels": ["task"]},
         })
     }
 }
 
+/// What a user asked for a Job, as far as etcd does not show it.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub kind: Asked,
+    pub namespace: String,
+    pub job: String,
+    /// The revisions between which it was handled.
+    pub window: RangeInclusive<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asked {
+    Deletion,
+    /// A creation that a guard refused.
+    Refused,
+}
+
 pub struct Tasks<'a> {
     spaces: Vec<(&'static Lane, Space<'a>, Option<Object>)>,
+    log: Mutex<Vec<Request>>,
 }
 
 impl<'a> Tasks<'a> {
@@ -59,7 +93,7 @@ impl<'a> Tasks<'a> {
             let guard = guarded.then(|| space.submit("JobGuard", &lane.guard()));
             (lane, space, guard)
         };
-        Self { spaces: LANES.iter().map(prepare).collect() }
+        Self { spaces: LANES.iter().map(prepare).collect(), log: Mutex::default() }
     }
 
     pub fn guards(&self) -> impl Iterator<Item = &Object> {
@@ -74,10 +108,11 @@ impl<'a> Tasks<'a> {
                     std::thread::sleep(Duration::from_secs(1));
                 }
                 let (lane, space, _) = any(random);
-                create(run, lane, space, random);
+                let refusal = create(run, lane, space, random);
+                self.log.lock().unwrap().extend(refusal);
             });
         }
-        run.load(scope, "config editor", 200..1200, move |random| {
+        run.load(scope, "config editor", 150..900, move |random| {
             let ((lane, space, _), value) = (any(random), random.choice(["a", "b", "c"]).unwrap());
             let (resource, patch) = if lane.secrets && random.bool() {
                 ("secrets", json!({"stringData": {"token": format!("{SECRET}{value}")}}))
@@ -90,12 +125,15 @@ impl<'a> Tasks<'a> {
             let patch = json!({"spec": {"priority": random.u8(..)}});
             any(random).2.as_ref().map(|guard| run.call("PATCH", &guard.url, &patch));
         });
-        run.load(scope, "meddler", 50..300, move |random| meddle(run, &any(random).1, random));
+        run.load(scope, "meddler", 50..300, move |random| {
+            let deletion = meddle(run, &any(random).1, random);
+            self.log.lock().unwrap().extend(deletion);
+        });
     }
 
     pub fn serve<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
         run.serve(scope, "kubelet", 100..300, move |random| {
-            for pod in list(run, "/api/v1/pods?fieldSelector=status.phase=Pending") {
+            for pod in run.list("/api/v1/pods?fieldSelector=status.phase=Pending") {
                 let Some(phase) = ["Succeeded", "Succeeded", "Succeeded", "Failed"].get(random.usize(..12)) else { continue };
                 let [namespace, name] = ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap());
                 let patch = json!({"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": {"phase": phase}});
@@ -104,13 +142,17 @@ impl<'a> Tasks<'a> {
         });
         run.serve(scope, "admin", 300..900, move |random| {
             for (lane, space, _) in self.spaces.iter().filter(|(lane, ..)| lane.repeat != "Always") {
-                let Some(record) = random.choice(list(run, &space.url("jobrecords"))) else { continue };
+                let Some(record) = random.choice(run.list(&space.url("jobrecords"))) else { continue };
                 let rerun = record["spec"]["rerun"].as_u64().unwrap() + u64::from(random.u8(..6) == 0);
                 let approved = lane.manual_and_pinned.then_some(&record["status"]["planHash"]);
                 let url = space.object("jobrecords", record["metadata"]["name"].as_str().unwrap()).url;
                 run.call("PATCH", &url, &json!({"spec": {"rerun": rerun, "approvedPlanHash": approved}}));
             }
         });
+    }
+
+    pub fn log(&self) -> Vec<Request> {
+        std::mem::take(&mut self.log.lock().unwrap())
     }
 
     /// Every Job has a short TTL, so one that stays is stuck.
@@ -132,21 +174,21 @@ impl<'a> Tasks<'a> {
     }
 }
 
-fn list(run: &Run, url: &str) -> Vec<Value> {
-    run.get(url).map_or_else(Vec::new, |list| items(&list["items"]).to_vec())
-}
-
 /// Two tasks with three names each, so that Jobs race for a claim and names are used again.
 fn any_job(random: &mut Rng) -> (char, String) {
     let task = random.char('x'..='y');
     (task, format!("{task}{}", random.u8(..3)))
 }
 
-fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) {
-    let (task, name) = any_job(random);
-    let metadata = json!({"labels": {"task": task}, "annotations": {"since": run.at_least().to_string()}});
+fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) -> Option<Request> {
+    let ((task, name), since) = (any_job(random), run.at_least());
+    let labels = json!({"task": task, "observed": (lane.mode != "Enforce").then_some("yes")});
+    let metadata = json!({"labels": labels, "annotations": {"since": since.to_string()}});
     let patch = json!({"metadata": metadata, "spec": {"ttlSecondsAfterFinished": random.u8(..2)}});
     let mut job = merged(Space::job_manifest(&name, "{}"), &patch);
+    if task == 'y' && lane.repeat != "Never" {
+        job = merged(job, &yaml("spec: {completions: 3, parallelism: 2}"));
+    }
     if lane.secrets {
         let sources = &mut job["spec"]["template"]["spec"]["containers"][0]["envFrom"];
         sources.as_array_mut().unwrap().push(json!({"secretRef": {"name": "app"}}));
@@ -154,20 +196,35 @@ fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) {
     if random.u8(..10) == 0 {
         job["metadata"]["annotations"]["fencepost.dev/record"] = FORGED.into();
     }
-    if run.call("POST", &space.url("jobs"), &job).is_some() {
+    let reply = run.call_as(&run.api, "POST", &space.url("jobs"), &job)?;
+    if reply.is_ok() {
         run.jobs.add();
     }
+    let refused = reply.code < 500 && reply.message().contains("denied the request");
+    refused.then(|| Request {
+        kind: Asked::Refused,
+        namespace: space.name.clone(),
+        job: name,
+        window: since..=run.at_most(),
+    })
 }
 
-fn meddle(run: &Run, space: &Space<'_>, random: &mut Rng) {
-    let job = space.object("jobs", &any_job(random).1);
+fn meddle(run: &Run, space: &Space<'_>, random: &mut Rng) -> Option<Request> {
+    let (name, since) = (any_job(random).1, run.at_least());
+    let job = space.object("jobs", &name);
     let key = random.choice(["plan-hash", "record", "verdict", "superseded", "waiting-for"]).unwrap();
     let forgery = json!({"metadata": {"annotations": {format!("fencepost.dev/{key}"): FORGED}}});
     match random.u8(..8) {
-        0 => run.call("DELETE", &job.url, &json!({"propagationPolicy": random.choice(["Background", "Foreground"])})),
+        0 => {
+            let options = json!({"propagationPolicy": random.choice(["Background", "Foreground"])});
+            run.call("DELETE", &job.url, &options);
+            let window = since..=run.at_most();
+            return Some(Request { kind: Asked::Deletion, namespace: space.name.clone(), job: name, window });
+        }
         1 => run.call("PATCH", &job.url, &json!({"metadata": {"labels": {"fencepost.dev/config-hash": null}}})),
         2 | 3 => run.call("PATCH", &job.url, &forgery),
         4 => run.call("PATCH", &job.status_url, &forgery),
         _ => run.call("PATCH", &job.url, &json!({"spec": {"suspend": false}})),
     };
+    None
 }

@@ -25,14 +25,26 @@ pub enum Rule {
     Quiet,
     Claim,
     ReadFrom,
+    ReadFromJob,
     Leader,
+    /// `monotonic`, which should stop none of these writes.
+    Excused(Excuse),
 }
 
-const RULES: [(Rule, &str); 11] = [
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excuse {
+    Exempt,
+    Override,
+    Warn,
+    Audit,
+}
+
+const UNFILTERED: &str = "monotonic: {path: /status/state/@json/count}";
+const RULES: [(Rule, &str); 16] = [
     (Rule::Fence, "fence: {}"),
     (Rule::Generation, "generation: {}"),
     (Rule::Monotonic, "monotonic: {path: /status/count}"),
-    (Rule::MonotonicInJson, "monotonic: {path: /status/state/@json/count}"),
+    (Rule::MonotonicInJson, UNFILTERED),
     (
         Rule::Transitions,
         "transitions: {path: /status/phase, exits: [{from: Pending, to: [Running]}, {from: Running, to: [Done]}, {from: Done, to: [Pending]}]}",
@@ -48,7 +60,12 @@ const RULES: [(Rule, &str); 11] = [
     (Rule::Quiet, "quiet: {paths: [/status/probe/time]}"),
     (Rule::Claim, "claim: {path: /status/consumed, approved: /spec/approved}"),
     (Rule::ReadFrom, "fence: {}"),
+    (Rule::ReadFromJob, "fence: {}"),
     (Rule::Leader, "leader: {lease: {namespace: NAMESPACE, name: input}}, when: [{users: [operator]}]"),
+    (Rule::Excused(Excuse::Exempt), UNFILTERED),
+    (Rule::Excused(Excuse::Override), UNFILTERED),
+    (Rule::Excused(Excuse::Warn), UNFILTERED),
+    (Rule::Excused(Excuse::Audit), UNFILTERED),
 ];
 
 /// One status write, as its writer saw it. Its status holds a `write` that no other has.
@@ -79,7 +96,7 @@ struct Lane<'a> {
     spec: Value,
     space: Space<'a>,
     guard: Option<Object>,
-    /// The last few copies that anyone has seen of each Widget, and of the ConfigMap.
+    /// The last few copies that anyone has seen of each Widget, and of the ConfigMap or of any Job.
     caches: [Mutex<VecDeque<Value>>; 3],
 }
 
@@ -91,13 +108,19 @@ pub struct Writers<'a> {
 impl<'a> Writers<'a> {
     pub fn prepare(cluster: &'a Cluster, guarded: bool) -> Self {
         let lane = |(rule, text): (Rule, &str)| {
-            let space = cluster.space(&format!("{rule:?}").to_lowercase());
+            let space = cluster.space(&format!("{rule:?}").to_lowercase().replace(['(', ')'], ""));
             let status = r#"{count: 0, state: '{"count": 0}', phase: Pending, probe: {time: 0, up: true}}"#;
             let [a, b] = WIDGETS.map(|name| space.widget(name, status).patch("spec: {approved: 0}").ok());
             let input = space.create("configmaps", "input", &json!({})).get();
             space.create("leases", "input", &json!({"spec": {"holderIdentity": PODS[0]}}));
             let spec = yaml(&format!("{{name: rule, {}}}", text.replace("NAMESPACE", &space.name)));
-            let guard = guarded.then(|| space.submit("StatusGuard", &json!({"rules": [spec]})));
+            let excuse = yaml(match rule {
+                Rule::Excused(Excuse::Exempt) => "exempt: {users: [operator]}",
+                Rule::Excused(Excuse::Warn) => "mode: Warn",
+                Rule::Excused(Excuse::Audit) => "mode: Audit",
+                _ => "{}",
+            });
+            let guard = guarded.then(|| space.submit("StatusGuard", &merged(json!({"rules": [spec]}), &excuse)));
             Lane { rule, spec, space, guard, caches: [a, b, input].map(|copy| Mutex::new([copy].into())) }
         };
         Self { lanes: RULES.map(lane).into(), log: Mutex::default() }
@@ -111,7 +134,7 @@ impl<'a> Writers<'a> {
         let any = |random: &mut Rng| random.choice(&self.lanes).unwrap();
         for writer in 0..WRITERS {
             // Writers move through the lanes in pairs, so that they meet on one object.
-            let mut turn = writer / 2 * 4;
+            let mut turn = writer / 2 * 5;
             run.load(scope, ("writer", writer), 0..3, move |random| {
                 if run.is_ahead(&run.writes) {
                     std::thread::sleep(Duration::from_millis(150));
@@ -134,20 +157,22 @@ impl Lane<'_> {
     fn remember(&self, cache: usize, copy: Value) {
         let mut copies = self.caches[cache].lock().unwrap();
         copies.push_front(copy);
-        copies.truncate(4);
+        copies.truncate(16);
     }
 
     /// Mostly the newest copy.
     fn recall(&self, cache: usize, random: &mut Rng) -> Value {
         let copies = self.caches[cache].lock().unwrap();
-        copies[if random.u8(..4) == 0 { random.usize(..copies.len()) } else { 0 }].clone()
+        copies[if random.u8(..5) == 0 { random.usize(..copies.len()) } else { 0 }].clone()
     }
 
     fn write(&self, run: &Run, random: &mut Rng) -> Write {
         let (index, id, pod) = (random.usize(..WIDGETS.len()), random.u64(..1 << 53), random.choice(PODS).unwrap());
         let patch =
             merged(self.reconcile(&self.recall(index, random), id, pod, random), &json!({"status": {"write": id}}));
-        let (url, since) = (self.space.object("widgets", WIDGETS[index]).status_url, run.at_least());
+        let manager = if self.rule == Rule::Excused(Excuse::Override) { "fencepost-override" } else { "operator" };
+        let url = format!("{}?fieldManager={manager}", self.space.object("widgets", WIDGETS[index]).status_url);
+        let since = run.at_least();
         let answer = match run.call_as(&run.api.as_user("operator").in_pod(pod), "PATCH", &url, &patch) {
             Some(reply) if reply.is_ok() => {
                 let (stored, at) = (reply.body["status"]["write"] == id, revision(&reply.body));
@@ -175,7 +200,7 @@ impl Lane<'_> {
             Rule::Fence => return json!({"metadata": {"generation": generation}, "status": {"read": generation}}),
             Rule::Generation => json!({"observedGeneration": generation}),
             Rule::Monotonic => json!({"count": next(&status["count"])}),
-            Rule::MonotonicInJson => {
+            Rule::MonotonicInJson | Rule::Excused(_) => {
                 let state: Value = status["state"].as_str().unwrap().parse().unwrap();
                 json!({"state": json!({"count": next(&state["count"])}).to_string()})
             }
@@ -194,6 +219,13 @@ impl Lane<'_> {
                 let read = revision(&self.recall(2, random));
                 return annotated("fencepost.dev/read-from", format!("configmaps/input@{read}"), json!({"read": read}));
             }
+            Rule::ReadFromJob => {
+                let job = self.recall(2, random);
+                let [namespace, name, uid] =
+                    ["namespace", "name", "uid"].map(|it| job["metadata"][it].as_str().unwrap());
+                let key = format!("jobs/{namespace}/{name}");
+                return annotated("fencepost.dev/read-from", format!("{key}@{uid}"), json!({"job": key, "uid": uid}));
+            }
             Rule::Leader => json!({"pod": pod}),
         };
         json!({"status": status})
@@ -203,6 +235,10 @@ impl Lane<'_> {
         let (index, fresh) = (random.usize(..WIDGETS.len()), random.u32(..));
         let (cache, resource, name, patch) = match self.rule {
             Rule::ReadFrom => (Some(2), "configmaps", "input", json!({"data": {"n": fresh.to_string()}})),
+            Rule::ReadFromJob => {
+                let jobs = run.list("/apis/batch/v1/jobs?labelSelector=task=x,!observed");
+                return random.choice(jobs).into_iter().for_each(|job| self.remember(2, job));
+            }
             Rule::Leader => {
                 (None, "leases", "input", json!({"spec": {"holderIdentity": format!("{}_1", PODS[index])}}))
             }

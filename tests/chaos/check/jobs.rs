@@ -8,17 +8,25 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Findings, Promise, hashes, runs};
+use super::{Evidence, Findings, Promise, deletions, hashes, runs};
 use crate::{
     chaos::{
         history::{History, Version, at},
-        tasks::{FORGED, LANES, Lane},
+        tasks::{Asked, FORGED, Lane},
     },
     harness::{JobHandle, condition, items},
 };
 
 pub fn stamp<'a>(job: &'a Value, key: &str) -> &'a Value {
     JobHandle::stamp(job, key)
+}
+
+fn finalized(job: &Value) -> bool {
+    items(&job["metadata"]["finalizers"]).contains(&"fencepost.dev/record".into())
+}
+
+pub fn failed_as_superseded(job: &Value) -> bool {
+    condition(job, "FailureTarget")["reason"] == "ConfigSuperseded"
 }
 
 pub struct Job<'a> {
@@ -34,7 +42,8 @@ pub struct Job<'a> {
     pub record: &'a [Version],
 }
 
-pub fn check(history: &History, findings: &mut Findings) {
+pub fn check(evidence: &Evidence, findings: &mut Findings) {
+    let Evidence { history, requests, .. } = evidence;
     let mut pods = BTreeMap::<_, Vec<_>>::new();
     for life in history.lives("pods/") {
         pods.entry(text(&life[0].object["metadata"]["ownerReferences"][0]["uid"])).or_default().push(life);
@@ -44,13 +53,25 @@ pub fn check(history: &History, findings: &mut Findings) {
         let (deletion, versions) = life.split_last().unwrap();
         let metadata = &versions[0].object["metadata"];
         let [namespace, uid, task] = [&metadata["namespace"], &metadata["uid"], &metadata["labels"]["task"]].map(text);
-        let lane = LANES.iter().find(|lane| namespace.starts_with(lane.name)).unwrap();
+        let lane = Lane::of(namespace);
         let (record, pods) =
             (history.of(&format!("fencepost.dev/jobrecords/{namespace}/{task}")), pods.remove(uid).unwrap_or_default());
         let job = Job { history, lane, namespace, uid, versions, gone: deletion.at, pods, record };
         tasks.entry((namespace, task)).or_default().push(job);
     }
+    for refusal in requests.iter().filter(|request| request.kind == Asked::Refused) {
+        runs::check_denial(history, refusal, findings);
+    }
     for jobs in tasks.values() {
+        for job in jobs {
+            deletions::check(job, requests, findings);
+        }
+        if jobs[0].lane.mode != "Enforce" {
+            for job in jobs {
+                job.check_observed(findings);
+            }
+            continue;
+        }
         for job in jobs {
             job.check_stamp(findings);
             job.check_verdict(findings);
@@ -115,6 +136,12 @@ impl Job<'_> {
         [(sent..=created.at, &created.object)].into_iter().chain(again).collect()
     }
 
+    /// Outside Enforce an outage blocks nothing, so neither a stamp nor an outcome is promised.
+    fn check_observed(&self, findings: &mut Findings) {
+        let touched = self.first(|job| job["spec"]["suspend"] == true || finalized(job) || failed_as_superseded(job));
+        findings.check(Promise::WarnOnlyObserves, touched.is_none() && self.entries().len() <= 1, || self.to_string());
+    }
+
     fn check_stamp(&self, findings: &mut Findings) {
         for (window, job) in self.stampings() {
             let config = text(JobHandle::config_hash(job));
@@ -141,12 +168,12 @@ impl Job<'_> {
         let superseded = |job: &Value| {
             !stamp(job, "superseded").is_null()
                 || [stamp(job, "verdict"), stamp(job, "outcome")].contains(&&"Superseded".into())
-                || condition(job, "FailureTarget")["reason"] == "ConfigSuperseded"
+                || (failed_as_superseded(job) && stamp(job, "verdict") != "Skipped")
         };
         if let Some(success) = self.success() {
             let pod_ends =
                 self.pods.iter().filter_map(|pod| pod.iter().find(|it| it.object["status"]["phase"] == "Succeeded"));
-            let judged = pod_ends.map(|ended| ended.at).min().unwrap_or(success.at)..=success.at;
+            let judged = pod_ends.map(|ended| ended.at).max().unwrap_or(success.at)..=success.at;
             let right = if superseded(&success.object) {
                 self.lane.superseded == "Report" && stamp(&success.object, "verdict") == "Superseded"
             } else {
@@ -162,7 +189,6 @@ impl Job<'_> {
     }
 
     fn check_outcome(&self, findings: &mut Findings) {
-        let finalized = |job: &Value| items(&job["metadata"]["finalizers"]).contains(&"fencepost.dev/record".into());
         let dropped = self.first(|job| !finalized(job)).map_or(self.gone, |version| version.at);
         let (entries, told) = (self.entries(), self.first(|job| !stamp(job, "outcome").is_null()));
         // A delete by name that has read one Job can remove its successor instead, whatever finalizers that has.

@@ -1,27 +1,26 @@
 //! Checks the promises against what was stored and answered. It is written from the docs, and calls none of Fencepost.
 
+mod deletions;
 mod hashes;
 mod jobs;
 mod runs;
 mod status;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::{collections::BTreeMap, fmt};
 
 use data_encoding::BASE64;
 
 use super::{
     faults::Fault,
     history::History,
-    tasks::SECRET,
+    tasks::{Request, SECRET},
     writers::{Answer, Write},
 };
 
 pub struct Evidence {
     pub history: History,
     pub writes: Vec<Write>,
+    pub requests: Vec<Request>,
     pub faults: BTreeMap<Fault, usize>,
     /// Those of all Fencepost processes.
     pub logs: String,
@@ -50,11 +49,13 @@ promises!(
     QuietHolds,
     OneClaimantWins,
     ReadFromHolds,
+    ReadFromJobHolds,
     OnlyTheLeaderWrites,
     AnswersAreTrue,
     HealthyWritesAreStoredAsSent,
     NoWrongRefusal,
     HealthyWritesOutliveTheWebhook,
+    ExcusedWritesPass,
     AnnotationsAreStripped,
     StampedWithLiveConfig,
     StampIsKept,
@@ -67,9 +68,13 @@ promises!(
     OneJobAtATime,
     NoPlanTwiceUnasked,
     NoWrongSkip,
+    NoWrongDenial,
     OnlyApprovedPlansStart,
     PinnedPodsReadTheStamp,
     NoSuspendedFalse,
+    NoWrongDeletion,
+    NoReplacementOverlaps,
+    WarnOnlyObserves,
     SecretsAppearNowhere,
     NothingPanics
 );
@@ -85,8 +90,10 @@ impl Findings {
         breaches.extend((!holds).then(case));
     }
 
-    pub fn broken(&self) -> BTreeSet<Promise> {
-        self.0.iter().filter(|(_, (_, breaches))| !breaches.is_empty()).map(|(promise, _)| *promise).collect()
+    /// How often each promise is broken, if it is.
+    pub fn broken(&self) -> BTreeMap<Promise, usize> {
+        let counts = self.0.iter().map(|(promise, (_, breaches))| (*promise, breaches.len()));
+        counts.filter(|(_, count)| *count > 0).collect()
     }
 }
 
@@ -104,7 +111,7 @@ impl fmt::Display for Findings {
 pub fn all(evidence: &Evidence) -> Findings {
     let mut findings = Findings::default();
     status::check(evidence, &mut findings);
-    jobs::check(&evidence.history, &mut findings);
+    jobs::check(evidence, &mut findings);
 
     let forms = [SECRET.to_owned(), BASE64.encode(SECRET.as_bytes())];
     let clean = |text: &str| !forms.iter().any(|form| text.contains(form));

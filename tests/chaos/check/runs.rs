@@ -4,10 +4,13 @@ use serde_json::Value;
 
 use super::{
     Findings, Promise, hashes,
-    jobs::{Job, stamp, text},
+    jobs::{Job, failed_as_superseded, stamp, text},
 };
 use crate::{
-    chaos::history::{Version, at},
+    chaos::{
+        history::{History, Version, at, during},
+        tasks::{Lane, Request},
+    },
     harness::JobHandle,
 };
 
@@ -43,10 +46,28 @@ pub fn check(jobs: &[Job<'_>], findings: &mut Findings) {
         for (skipped, entry) in job.entries().into_iter().filter(|(_, entry)| entry["outcome"] == "Skipped") {
             let last = starts.iter().rfind(|start| start.at < skipped);
             let barred = last.is_some_and(|last| last.bars(text(&entry["planHash"]), &at(job.record, skipped)["spec"]));
-            let honest = entry["planHash"] == job.plan() || job.first(JobHandle::shows_success).is_none();
+            let honest = if entry["planHash"] == job.plan() {
+                job.first(failed_as_superseded).is_none()
+            } else {
+                job.first(JobHandle::shows_success).is_none()
+            };
             findings.check(Promise::NoWrongSkip, barred && honest, || job.to_string());
         }
     }
+}
+
+/// Only the plan that has the claim may be refused, and only under `onRepeat: Deny`.
+pub fn check_denial(history: &History, refusal: &Request, findings: &mut Findings) {
+    let Request { namespace, job, window, .. } = refusal;
+    let (lane, task) = (Lane::of(namespace), &job[..1]);
+    let live = hashes::live(history, namespace, lane.secrets, window);
+    let records = during(history.of(&format!("fencepost.dev/jobrecords/{namespace}/{task}")), window.clone());
+    let spent = records.iter().any(|record| {
+        let claim = &record.object["status"]["claim"];
+        live.contains(text(&claim["configHash"])) && record.object["spec"]["rerun"].as_u64() <= claim["rerun"].as_u64()
+    });
+    findings
+        .check(Promise::NoWrongDenial, lane.on_repeat == "Deny" && spent, || format!("{refusal:?} with {records:?}"));
 }
 
 impl<'a> Start<'a> {
@@ -68,7 +89,7 @@ impl<'a> Start<'a> {
     }
 }
 
-fn ended(pod: &[Version]) -> u64 {
+pub fn ended(pod: &[Version]) -> u64 {
     pod.iter().find(|version| version.object["status"]["phase"] != "Pending").map_or(u64::MAX, |version| version.at)
 }
 

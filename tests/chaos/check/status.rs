@@ -4,13 +4,17 @@ use std::{collections::HashMap, ops::RangeInclusive};
 
 use serde_json::Value;
 
-use super::{Evidence, Findings, Promise};
+use super::{
+    Evidence, Findings, Promise, hashes,
+    jobs::{stamp, text},
+};
 use crate::{
     chaos::{
-        history::{History, Version, during},
+        history::{History, during},
+        tasks::Lane,
         writers::{Answer, Rule, Write},
     },
-    harness::merged,
+    harness::{JobHandle, merged},
 };
 
 pub fn check(evidence: &Evidence, findings: &mut Findings) {
@@ -37,9 +41,15 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
         findings.check(Promise::AnswersAreTrue, truthful, || format!("stored at {revisions:?}: {write:?}"));
 
         let as_sent = |old: &Value| merged(old["status"].clone(), &write.status);
+        if let Rule::Excused(_) = write.rule {
+            let stopped = matches!(write.answer, Answer::Stopped(_) | Answer::Outage(_));
+            let intact = landed.iter().all(|(old, new)| new.object["status"] == as_sent(old));
+            findings.check(Promise::ExcusedWritesPass, !stopped && intact, || format!("{write:?}"));
+            continue;
+        }
         for (old, new) in landed {
-            let inputs = inputs(history, write, write.since..=new.at);
-            let sound = |status: &Value| inputs.iter().any(|input| !violates(write.rule, old, status, input));
+            let reads = live_reads(history, write, write.since..=new.at);
+            let sound = |status: &Value| reads.iter().any(|stale| !violates(write.rule, old, status, *stale));
             let case = || format!("{write:?} turned {old} into {new:?}");
             findings.check(promise(write.rule), sound(&new.object["status"]), case);
             if sound(&as_sent(old)) {
@@ -53,22 +63,43 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
             _ => continue,
         };
         let widget = history.of(&format!("example.com/widgets/{}/{}", write.namespace, write.widget));
-        let (olds, inputs) = (during(widget, write.since..=until), inputs(history, write, write.since..=until));
+        let (olds, reads) = (during(widget, write.since..=until), live_reads(history, write, write.since..=until));
         let deserved = olds
             .iter()
             .map(|old| &old.object)
-            .any(|old| inputs.iter().any(|input| violates(write.rule, old, &as_sent(old), input)));
+            .any(|old| reads.iter().any(|stale| violates(write.rule, old, &as_sent(old), *stale)));
         findings.check(promise, deserved, || format!("{write:?} against {olds:?}"));
     }
 }
 
-/// What a live read of the Lease or the ConfigMap can have found.
-fn inputs<'a>(history: &'a History, write: &Write, window: RangeInclusive<u64>) -> &'a [Version] {
-    let resource = if write.rule == Rule::Leader { "leases" } else { "configmaps" };
-    during(history.of(&format!("{resource}/{}/input", write.namespace)), window)
+/// For all that a live read within `window` can have found: whether that shows the write to be stale.
+fn live_reads(history: &History, write: &Write, window: RangeInclusive<u64>) -> Vec<bool> {
+    let input = |resource| during(history.of(&format!("{resource}/{}/input", write.namespace)), window.clone()).iter();
+    let sent = &write.status;
+    match write.rule {
+        Rule::ReadFrom => input("configmaps").map(|map| sent["read"] != map.at).collect(),
+        Rule::Leader => input("leases")
+            .map(|lease| text(&lease.object["spec"]["holderIdentity"]).split('_').next() != sent["pod"].as_str())
+            .collect(),
+        Rule::ReadFromJob => {
+            let jobs = during(history.of(text(&sent["job"])), window.clone()).iter().map(|job| &job.object);
+            let stale = |job: &Value| {
+                let superseded = !stamp(job, "superseded").is_null() || stamp(job, "verdict") == "Superseded";
+                if job["metadata"]["uid"] != sent["uid"] || superseded {
+                    return vec![true];
+                }
+                let namespace = text(&job["metadata"]["namespace"]);
+                let live = hashes::live(history, namespace, Lane::of(namespace).secrets, &window);
+                live.iter().map(|config| JobHandle::config_hash(job) != config).collect()
+            };
+            let reads: Vec<_> = jobs.flat_map(stale).collect();
+            if reads.is_empty() { vec![true] } else { reads }
+        }
+        _ => vec![false],
+    }
 }
 
-fn violates(rule: Rule, widget: &Value, new: &Value, input: &Version) -> bool {
+fn violates(rule: Rule, widget: &Value, new: &Value, read_is_stale: bool) -> bool {
     let old = &widget["status"];
     let inner = |status: &Value| status["state"].as_str().unwrap().parse::<Value>().unwrap()["count"].as_u64();
     match rule {
@@ -84,10 +115,8 @@ fn violates(rule: Rule, widget: &Value, new: &Value, input: &Version) -> bool {
         Rule::Require => new["ok"] == true && !new["reason"].is_null(),
         Rule::Quiet => new["probe"]["up"] == old["probe"]["up"] && new["probe"]["time"] != old["probe"]["time"],
         Rule::Claim => new["consumed"] != widget["spec"]["approved"] || new["consumed"] == old["consumed"],
-        Rule::ReadFrom => new["read"] != input.at,
-        Rule::Leader => {
-            input.object["spec"]["holderIdentity"].as_str().unwrap().split('_').next() != new["pod"].as_str()
-        }
+        Rule::ReadFrom | Rule::ReadFromJob | Rule::Leader => read_is_stale,
+        Rule::Excused(_) => false,
     }
 }
 
@@ -102,10 +131,15 @@ fn promise(rule: Rule) -> Promise {
         Rule::Quiet => Promise::QuietHolds,
         Rule::Claim => Promise::OneClaimantWins,
         Rule::ReadFrom => Promise::ReadFromHolds,
+        Rule::ReadFromJob => Promise::ReadFromJobHolds,
         Rule::Leader => Promise::OnlyTheLeaderWrites,
+        Rule::Excused(_) => Promise::ExcusedWritesPass,
     }
 }
 
 fn is_prefiltered(rule: Rule) -> bool {
-    !matches!(rule, Rule::MonotonicInJson | Rule::Quiet | Rule::Claim | Rule::ReadFrom | Rule::Leader)
+    !matches!(
+        rule,
+        Rule::MonotonicInJson | Rule::Quiet | Rule::Claim | Rule::ReadFrom | Rule::ReadFromJob | Rule::Leader
+    )
 }

@@ -54,7 +54,9 @@ fn an_old_record_expires_unless_it_has_a_job_or_a_claim() {
 
     // A controller that starts has not listed the Jobs yet.
     drop(fencepost);
-    [&unused, &in_use, &claimed].into_iter().for_each(|job| age(&cluster, &job.record));
+    for job in [&unused, &in_use, &claimed] {
+        age(&cluster, &job.record);
+    }
     let fencepost = cluster.run_local();
     unused.record.gone();
     space.config("app", "mode: b");
