@@ -27,7 +27,8 @@ impl History {
         let last = json!({"metadata": {"name": "end-of-history"}});
         let end = revision(&cluster.api.post("/api/v1/namespaces/default/configmaps", &last).ok());
         let [key, range_end] = ["/registry/", "/registry0"].map(|key| BASE64.encode(key.as_bytes()));
-        let request = json!({"create_request": {"key": key, "range_end": range_end, "start_revision": 1}});
+        let request =
+            json!({"create_request": {"key": key, "range_end": range_end, "start_revision": 1, "fragment": true}});
         let watch = ureq::post(format!("{}/v3/watch", cluster.plane().etcd_url)).send(request.to_string()).unwrap();
 
         let mut history = BTreeMap::<_, Vec<_>>::new();

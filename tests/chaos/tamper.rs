@@ -59,6 +59,5 @@ pub fn forge(evidence: &mut Evidence) {
     edit("jobs/observed", json!({"metadata": {"finalizers": ["fencepost.dev/record"]}}));
     edit("jobs/eager", json!({"metadata": {"annotations": {"fencepost.dev/outcome": "Failed"}}}));
     edit("pods/", json!({"status": {"phase": "Pending"}}));
-    edit("jobs/once", json!({"spec": {"suspend": true}}));
-    edit("jobs/migration", json!({"spec": {"suspend": true}}));
+    edit("jobs/", json!({"spec": {"suspend": true}}));
 }

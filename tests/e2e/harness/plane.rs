@@ -79,8 +79,9 @@ impl Plane {
             format!("listen-peer-urls={peer}"),
             format!("initial-advertise-peer-urls={peer}"),
             format!("initial-cluster=default={peer}"),
-            // So that the tests can store the largest objects that the API server accepts.
-            "max-request-bytes=4194304".into(),
+            // So that the tests can store the largest objects that the API server accepts. But etcd also splits a
+            // watch's answers at about this size, and its JSON gateway takes none above 4 MiB.
+            when(!options.history, "max-request-bytes=4194304"),
             when(!options.durable, "unsafe-no-fsync"),
         ];
         let api_server = vec![
