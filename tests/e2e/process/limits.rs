@@ -51,8 +51,12 @@ fn idle_connections_cannot_keep_the_api_server_out() {
     let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
     useful.send(review.clone()).ok();
     for address in [useful.url.authority().unwrap().as_str(), &fencepost.health] {
-        let mut idle: Vec<_> = (0..600).map(|_| TcpStream::connect(address).unwrap()).collect();
-        assert_eq!(idle[0].read(&mut [0]).unwrap(), 0, "the oldest is closed");
+        let idle: Vec<_> = (0..600).map(|_| TcpStream::connect(address).unwrap()).collect();
+        // Which ones go depends on the order in which the server's threads take them up.
+        let is_closed = |mut socket: &TcpStream| {
+            socket.set_nonblocking(true).and_then(|()| socket.read(&mut [0])).is_ok_and(|length| length == 0)
+        };
+        until("those past the limit are closed", || idle.iter().filter(|socket| is_closed(socket)).count() >= 80);
         space.widget(&format!("it-{}", idle[0].peer_addr().unwrap().port()), "phase: Done").refuses(
             "Conflict",
             "latch",
@@ -60,6 +64,7 @@ fn idle_connections_cannot_keep_the_api_server_out() {
         );
         assert!(fencepost.probe("/readyz").is_some());
     }
+    // Had the others merely timed out, so would this one.
     useful.send(review).ok();
 }
 
