@@ -71,10 +71,7 @@ fn a_job_of_no_completions_is_held_like_any_other() {
 #[test]
 fn a_job_that_another_controller_manages_is_warned_that_it_may_stay_open() {
     let space = guarded("managed", "superseded: {action: Fail}");
-    let reply = space.try_job("it", "spec: {managedBy: example.com/queue}");
-    // Before 1.32, Kubernetes drops managedBy unless its feature gate is on.
-    let managed = reply.body["spec"]["managedBy"].is_string();
-    assert_eq!(reply.warnings.concat().contains("may stay open"), managed, "{reply:?}");
+    space.try_job("it", "spec: {managedBy: example.com/queue}").warned("may stay open");
     assert_eq!(space.try_job("own", "spec: {managedBy: kubernetes.io/job-controller}").warnings, [""; 0]);
 }
 
