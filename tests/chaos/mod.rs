@@ -41,10 +41,9 @@ fn every_promise_holds() {
 #[ignore = "run by `make chaos`"]
 fn without_guards_the_checker_fails() {
     let evidence = run::play(setting("SEED", 1), Goals { writes: 3000, jobs: 240, faults: 0 }, false);
-    let findings = check::all(&evidence);
-    println!("\nWithout guards, these promises are broken, so many times: {:?}", findings.broken());
-    let unbroken: Vec<_> = Promise::all()
-        .filter(|promise| !findings.broken().contains_key(promise) && !tamper::PROMISES.contains(promise))
-        .collect();
+    let broken = check::all(&evidence).broken();
+    println!("\nWithout guards, these promises are broken, so many times: {broken:?}");
+    let unbroken: Vec<_> =
+        Promise::all().filter(|promise| !broken.contains_key(promise) && !tamper::PROMISES.contains(promise)).collect();
     assert_eq!(unbroken, [], "nothing shows that these checks can fail");
 }
