@@ -7,14 +7,16 @@
 pub mod api;
 mod cel;
 pub mod depth;
+mod guard;
 pub mod job;
 mod json;
+mod kinds;
 pub mod names;
+mod offline;
 pub mod path;
 pub mod registration;
 mod request;
-mod selector;
 pub mod status;
 
+pub use guard::Namespaces;
 pub use request::{Reason, Refusal, User};
-pub use selector::Namespaces;

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{Job, Presence, Reading, Record, Wanted};
-use crate::api::{JobRef, Source};
+use super::{Job, Presence, Reading, Record, Wanted, plan::Source, record::spec::JobRef};
 
 /// A fact that a decision lacks. Put it in [`Facts`] and ask again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

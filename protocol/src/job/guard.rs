@@ -9,13 +9,10 @@ use kube::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::spec::{Config, Delivery, JobGuard, JobGuardSpec, OwnerKind, Policy, SupersededAction, TaskBy};
 use crate::{
-    Namespaces,
-    api::{
-        Config, Delivery, FailurePolicy, JobGuard, JobGuardSpec, Mode, OwnerKind, Policy, Problem, SourceKind,
-        SupersededAction, TaskBy,
-    },
-    json, names, selector,
+    guard::{FailurePolicy, Mode, Namespaces, Problem, SourceKind, selector},
+    json, names,
 };
 
 /// A JobGuard that is known to be valid.

@@ -1,40 +1,36 @@
 //! JobGuard: how a Job is stamped, held, judged and recorded.
 //!
-//! The webhook's decisions are in [`admit`]. The controller's are in [`settle`] (for a Job) and [`record`].
+//! The webhook's decisions are in [`admit`], and the controller's are in [`settle`].
 
 pub mod admit;
-mod attempts;
-mod edit;
-mod explain;
 mod facts;
 mod guard;
-mod hash;
-mod hold;
 #[cfg(test)]
 mod model;
+pub(crate) mod outcome;
+mod owner;
 pub mod pin;
-pub(crate) mod prefilter;
+pub(crate) mod plan;
 pub mod record;
-mod runs;
+pub(crate) mod register;
 pub mod settle;
-mod sources;
+pub(crate) mod spec;
 mod stamp;
 mod state;
-mod task;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
+mod verdict;
 mod wait;
-mod workload;
 
-pub use edit::Edit;
-pub use explain::Explanation;
 pub use facts::{Facts, Need, Pods, Standing};
 pub use guard::Guard;
-pub use hash::{Content, Drift, HashKey, Reading};
+pub use owner::Owner;
+pub use plan::{Content, Drift, HashKey, Reading, Wanted, summary};
 pub use record::Record;
-pub use sources::Wanted;
+pub use settle::Edit;
 pub use stamp::{Stamp, Suspender};
 pub use state::{Job, Presence, Progress, has_finalizer};
-pub use task::Owner;
 pub use wait::Wait;
-pub use workload::summary;
+
+// This has been public under this module since the first release.
+pub use crate::offline::explain::Explanation;

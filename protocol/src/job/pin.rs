@@ -3,11 +3,11 @@
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use serde_json::Value;
 
-use super::{Content, Job, Wanted, hash, sources};
-use crate::{
-    api::{Source, SourceKind},
-    names,
+use super::{
+    Content, Job, Wanted,
+    plan::{Source, digest, sources},
 };
+use crate::{guard::SourceKind, names};
 
 /// The sources of a Job that get a copy.
 pub fn sources(job: &Job) -> impl Iterator<Item = &Source> {
@@ -59,6 +59,6 @@ pub fn redirect(job: &Job, pod: &mut Value) {
 }
 
 fn name(job: &Job, source: &Source) -> String {
-    let digest = hash::digest("pin", [&job.uid, &source.id.name, source.digest.as_deref().unwrap_or_default()]);
+    let digest = digest::digest("pin", [&job.uid, &source.id.name, source.digest.as_deref().unwrap_or_default()]);
     names::with_digest(&format!("{}-{}", job.name, source.id.name), &digest)
 }

@@ -4,9 +4,14 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Reading, Wait};
+use super::{
+    Reading, Wait,
+    outcome::Outcome,
+    plan::Plan,
+    spec::{AlsoWhen, Approval, Delivery, Policy, SupersededAction},
+};
 use crate::{
-    api::{AlsoWhen, Approval, Delivery, FailurePolicy, Mode, Outcome, Plan, Policy, SupersededAction},
+    guard::{FailurePolicy, Mode},
     json, names,
     names::stamp as key,
 };
@@ -155,3 +160,5 @@ pub(crate) fn copy(from: &Value, job: &mut Value) {
 fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
     serde_json::from_value(text.into()).ok()
 }
+
+pub(crate) const PIN_LABEL: [&str; 5] = ["spec", "template", "metadata", "labels", names::PINNED];

@@ -7,11 +7,11 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Drift, Facts, Need, Owner, Stamp, Wanted, hash, sources, workload};
-use crate::{
-    api::{JobRef, Outcome, SourceId},
-    json, names,
+use super::{
+    Owner, Stamp, Wanted,
+    plan::{sources, v1},
 };
+use crate::{guard::SourceId, json, names};
 
 /// The labels that the API server adds to a Job's pod template.
 pub(crate) const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
@@ -140,17 +140,13 @@ impl Job {
             finalizer: has_finalizer(metadata),
             queued: metadata["labels"][QUEUE_LABEL].is_string(),
             wanted,
-            workload_hash: workload::hash(spec),
+            workload_hash: v1::hash(spec),
             completions: spec["completions"].as_u64().and_then(|count| count.try_into().ok()),
             indexed: spec["completionMode"] == "Indexed",
             pod_selector: selector.unwrap_or_default().to_string(),
             lost_labels: lost.filter_map(|key| Some((key.to_owned(), template[key].as_str()?.to_owned()))).collect(),
             stamp,
         })
-    }
-
-    pub(crate) fn reference(&self) -> JobRef {
-        JobRef { job_name: self.name.clone(), job_uid: self.uid.clone(), stamped_at: self.stamp.stamped_at }
     }
 
     /// Whether the Job is sure never to have had a pod. A status that shows none could merely be late.
@@ -171,30 +167,6 @@ impl Job {
     /// The stamp's sources, to be read again.
     pub fn stamped_sources(&self) -> Vec<Wanted> {
         self.stamp.plan.sources.iter().map(Wanted::from).collect()
-    }
-
-    /// What a success would count as now and, unless that is `Succeeded`, why.
-    pub(crate) fn judge(&self, facts: &Facts) -> Result<(Outcome, String), Need> {
-        if let Some(what) = &self.stamp.superseded {
-            return Ok((Outcome::Superseded, format!("{} changed while the Job ran", json::one_line(what, 1024))));
-        }
-        Ok(match self.stamp.plan.drift(&facts.config(&self.stamped_sources())?.sources) {
-            Drift::None => (Outcome::Succeeded, String::new()),
-            Drift::Changed(ids) => {
-                (Outcome::Superseded, format!("{} changed after the Job was stamped", hash::list(&ids)))
-            }
-            Drift::Deleted(id) => (Outcome::Unverified, format!("{id} has been deleted")),
-            Drift::Incomparable => {
-                (Outcome::Unverified, "the stamp was made with another key or hash version".to_owned())
-            }
-        })
-    }
-
-    /// Whether an operator may take this Job's work for work on the live config: what `read-from: jobs/…` asks.
-    pub fn is_current(&self, live: &super::Reading) -> bool {
-        let superseded = self.stamp.superseded.is_some() || self.stamp.verdict == Some(Outcome::Superseded);
-        // Refusing for a lost key would make the operator run the Job again, unasked.
-        !superseded && matches!(self.stamp.plan.drift(&live.sources), Drift::None | Drift::Incomparable)
     }
 }
 

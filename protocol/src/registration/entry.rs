@@ -4,8 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Route;
-use crate::{api::FailurePolicy, cel, json, names, selector, status::Phase};
+use super::{Phase, Route};
+use crate::{
+    cel,
+    guard::{FailurePolicy, selector},
+    json, names,
+};
 
 /// How long the API server waits for an answer.
 const TIMEOUT_SECONDS: u8 = 10;
@@ -40,7 +44,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(phase: Phase, name: &str, route: Route, failure_policy: FailurePolicy) -> Self {
+    pub(crate) fn new(phase: Phase, name: &str, route: Route, failure_policy: FailurePolicy) -> Self {
         Self {
             phase,
             name: format!("{name}.{}", names::GROUP),
@@ -54,13 +58,13 @@ impl Entry {
         }
     }
 
-    pub(super) fn on(mut self, group: &str, versions: &[&str], resources: &[&str], operations: &[&str]) -> Self {
+    pub(crate) fn on(mut self, group: &str, versions: &[&str], resources: &[&str], operations: &[&str]) -> Self {
         self.rules.push(json!({"apiGroups": [group], "apiVersions": versions, "resources": resources, "operations": operations, "scope": "*"}));
         self
     }
 
     /// Narrows the entry to these selectors, outside the namespaces that are never guarded.
-    pub(super) fn selecting(
+    pub(crate) fn selecting(
         self,
         install: &Install,
         namespaces: Option<&LabelSelector>,
@@ -75,14 +79,14 @@ impl Entry {
         Self { namespaces: normal(namespaces), objects: normal(objects.cloned().unwrap_or_default()), ..self }
     }
 
-    pub(super) fn only_if(mut self, name: &str, expression: impl Into<Option<String>>) -> Self {
+    pub(crate) fn only_if(mut self, name: &str, expression: impl Into<Option<String>>) -> Self {
         let expression = expression.into().filter(|expression| expression != cel::ALWAYS);
         self.conditions.extend(expression.map(|expression| json!({"name": name, "expression": expression})));
         self
     }
 
     /// Has the API server call the entry again if a later webhook changes the object.
-    pub(super) fn reinvoked(self) -> Self {
+    pub(crate) fn reinvoked(self) -> Self {
         Self { reinvoked: true, ..self }
     }
 
@@ -156,4 +160,21 @@ fn normal(mut selector: LabelSelector) -> LabelSelector {
         expression.values.take_if(|values| values.is_empty());
     }
     selector
+}
+
+/// A guard's share of the configurations.
+#[derive(Debug, Default)]
+pub struct Registration {
+    pub entries: Vec<Entry>,
+    pub unfiltered_rules: Vec<String>,
+}
+
+impl Registration {
+    /// Those of the `stored` entries that must stay until this registration is in force in both configurations.
+    ///
+    /// An edit can move a rule from one phase to the other. The two configurations cannot be written at once, and each
+    /// API server loads them in its own time, so without an overlap there would be a moment when neither has the rule.
+    pub fn outgoing<'a>(&self, stored: impl Iterator<Item = &'a Value>) -> Vec<Entry> {
+        stored.filter_map(|stored| self.entries.iter().find_map(|entry| entry.succeeds(stored))).collect()
+    }
 }

@@ -2,10 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{
-    names,
-    status::{Door, Phase},
-};
+use super::Shape;
+use crate::names;
 
 /// What an entry asks the webhook to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,25 +46,6 @@ impl GuardRef {
     /// Whether this is the guard `other`, at that generation or a later one.
     pub fn covers(&self, other: &Self) -> bool {
         self.uid == other.uid && self.generation >= other.generation
-    }
-}
-
-/// How a kind stores its status, which a review does not say.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape {
-    pub custom: bool,
-    /// The versions that have a status subresource.
-    pub split: Vec<String>,
-}
-
-impl Shape {
-    pub fn door(&self, version: &str, on_status: bool) -> Door {
-        match (on_status, self.custom) {
-            (true, true) => Door::CustomStatus,
-            (true, false) => Door::BuiltInStatus,
-            (false, _) if self.split.iter().any(|split| split == version) => Door::Main,
-            (false, _) => Door::Whole,
-        }
     }
 }
 
@@ -117,6 +96,15 @@ impl FromStr for Route {
             _ => FIXED.into_iter().find(|(_, fixed)| *fixed == path).map(|(route, _)| route).ok_or(()),
         }
     }
+}
+
+/// The two rounds in which the API server calls webhooks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Can edit the object, and sees the client's own metadata.
+    Mutating,
+    /// Sees the object after every mutating webhook has had its turn.
+    Validating,
 }
 
 #[cfg(test)]

@@ -5,25 +5,19 @@ use std::collections::BTreeSet;
 use kube::ResourceExt;
 
 use super::{
-    predicate::Predicate,
-    rules::{self, Check, Scope},
+    predicate::{Predicate, PredicateSpec},
+    rules::{
+        self, RuleSpec,
+        check::{Check, Scope},
+    },
+    spec::{StatusGuard, StatusGuardSpec},
 };
 use crate::{
-    Namespaces,
-    api::{Action, FailurePolicy, Mode, PredicateSpec, Problem, RuleSpec, StatusGuard, StatusGuardSpec, Target},
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, selector},
     names,
     path::{Path, Schema},
-    selector,
+    registration::Phase,
 };
-
-/// The two rounds in which the API server calls webhooks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
-    /// Can edit the object, and sees the client's own metadata.
-    Mutating,
-    /// Sees the object after every mutating webhook has had its turn.
-    Validating,
-}
 
 /// A StatusGuard that is known to be valid.
 #[derive(Debug)]
@@ -140,7 +134,7 @@ impl Rule {
         if earlier.iter().any(|rule| rule.name == spec.name) {
             return Err(Problem::new("name", format!("another rule is named {:?}: rename one", spec.name)));
         }
-        let (kind, check) = rules::compile(spec, guard)?;
+        let (kind, check) = rules::compile(spec, guard.failure_policy.under(guard.mode))?;
         let actions = check.actions();
         let action = match spec.action {
             None => actions[0],

@@ -5,17 +5,19 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::{
-    Answer, Facts, Guard, Phase, Unjudged, Verdict, Violation, Write,
+    Answer, Facts, Guard, Unjudged, Verdict, Write,
     guard::Rule,
     predicate::Holding,
-    rules::{Fault, Finding, Scope},
+    rules::check::{Fault, Finding, Scope},
+    spec::DenyAs,
     write::Change,
 };
 use crate::{
     Reason, Refusal,
-    api::{Action, DenyAs, Mode},
+    guard::{Action, Mode, Violation},
     json,
     path::{Fix, Path},
+    registration::Phase,
 };
 
 /// How many entries of one rule are reported. All are repaired.

@@ -42,7 +42,7 @@ pub(super) fn restore(stored: Option<&Value>, kept: &mut Value) {
     );
 }
 
-pub(super) fn same_manager(a: &Value, b: &Value) -> bool {
+pub(crate) fn same_manager(a: &Value, b: &Value) -> bool {
     ["manager", "operation", "subresource"].iter().all(|field| a[field] == b[field])
         && (a["operation"] == "Apply" || a["apiVersion"] == b["apiVersion"])
 }

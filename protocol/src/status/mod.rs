@@ -1,30 +1,38 @@
 //! StatusGuard: from a guard and a write to a verdict.
 
-mod audit;
-mod case;
+mod expression;
+mod facts;
 mod guard;
 mod judge;
-mod managed_fields;
-mod offline;
-mod predicate;
-pub(crate) mod prefilter;
+pub(crate) mod managed_fields;
+pub(crate) mod predicate;
+mod prefilter;
 #[cfg(test)]
 mod properties;
 mod read_from;
+mod register;
 pub(crate) mod rules;
-mod suggest;
+pub(crate) mod spec;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 mod verdict;
 mod write;
 
-pub use audit::{Auditor, Sighting, Symptom};
-pub use case::{Case, CaseResult};
+pub use facts::{Facts, LeaseRef, Need};
+pub use guard::Guard;
 pub(crate) use guard::Rule;
-pub use guard::{Guard, Phase};
 pub use read_from::{Read, ReadKind, Seen};
-pub use rules::leader::LeaseRef;
-pub use suggest::suggest;
-pub use verdict::{Answer, Facts, Need, Unjudged, Verdict, Violation};
+pub use verdict::{Answer, Unjudged, Verdict};
 pub(crate) use write::MESSAGES;
 pub use write::{Door, Write, strip};
+
+// These have been public under this module since the first release.
+pub use crate::{
+    guard::Violation,
+    offline::{
+        audit::{Auditor, Sighting, Symptom},
+        case::{Case, CaseResult},
+        suggest::suggest,
+    },
+    registration::Phase,
+};

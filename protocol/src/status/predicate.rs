@@ -2,12 +2,14 @@
 
 use std::{cmp::Ordering, collections::BTreeSet};
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{prefilter, write::Change};
+use super::{expression::plain_keys, write::Change};
 use crate::{
-    api::{Operator, PredicateSpec, Problem, Side},
     cel,
+    guard::Problem,
     json::{self, Number},
     path::{Binding, Entry, Match, Path},
 };
@@ -33,7 +35,7 @@ impl Predicate {
             (Some(users), None, None) => writer("users", users, &[]),
             (None, Some(groups), None) => writer("groups", &[], groups),
             (None, None, Some(path)) => {
-                let path = super::rules::parse_path("path", path)?;
+                let path = parse_path("path", path)?;
                 let operator =
                     spec.operator.ok_or_else(|| Problem::new("operator", "a path needs one, such as In or Exists"))?;
                 let test = Test::new(operator, &spec.values)?;
@@ -87,7 +89,7 @@ impl Predicate {
                     Side::New if status_is_real && path.in_status() => "object",
                     Side::New => return cel::NEVER.to_owned(),
                 };
-                match prefilter::plain_keys(path.tokens()) {
+                match plain_keys(path.tokens()) {
                     Some(keys) if test.is_one_sided() => {
                         cel::bind("v", &cel::get(object, &keys), &test.surely(outcome, "v"))
                     }
@@ -167,6 +169,65 @@ impl Test {
             _ => cel::NEVER.to_owned(),
         }
     }
+}
+
+/// A test of the writer (users or groups) or of the object (path and operator).
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.users), has(self.groups), has(self.path)].exists_one(given, given)",
+    "message": PredicateSpec::ONE_SUBJECT,
+}]))]
+pub struct PredicateSpec {
+    /// Holds if the writer has one of these user names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), inner(length(max = 512)))]
+    pub users: Option<Vec<String>>,
+    /// Holds if the writer is in one of these groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), inner(length(max = 512)))]
+    pub groups: Option<Vec<String>>,
+    /// The value to test. Where it starts with the rule's wildcards it means the same entry; with further wildcards the
+    /// predicate holds if any match does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<Operator>,
+    /// For In and NotIn. Always strings: numbers and booleans compare by their JSON text, so quote "true" and "3".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 256)))]
+    pub values: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub of: Option<Side>,
+}
+
+impl PredicateSpec {
+    pub(crate) const ONE_SUBJECT: &str = "give exactly one of users, groups and path";
+}
+
+/// In, NotIn, Exists and DoesNotExist work as in a label selector. Changed, Unchanged and Increased compare the new
+/// value with the stored one. Behind holds if the stored value is lower than metadata.generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Changed,
+    Unchanged,
+    Increased,
+    Behind,
+}
+
+/// Which object In, NotIn, Exists and DoesNotExist look at: the New one (the default) or the Old, stored one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Side {
+    New,
+    Old,
+}
+
+pub(crate) fn parse_path(field: &str, text: &str) -> Result<Path, Problem> {
+    text.parse().map_err(|why: String| Problem::new(field, why))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{api::SourceKind, json, names};
+use crate::{guard::SourceKind, json, names};
 
 const MAX_READS: usize = 64;
 

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Door, Facts, Guard, Write};
-use crate::{
-    User,
-    api::{Problem, StatusGuard},
-};
+use super::{Door, Facts, Guard, Write, spec::StatusGuard};
+use crate::{User, guard::Problem};
 
 fn over(mut defaults: Value, yaml: &str) -> Value {
     let options = serde_saphyr::options! { strict_booleans: true };
@@ -14,7 +11,7 @@ fn over(mut defaults: Value, yaml: &str) -> Value {
     defaults
 }
 
-pub(super) fn compile(spec: &str) -> Result<Guard, Vec<Problem>> {
+pub(crate) fn compile(spec: &str) -> Result<Guard, Vec<Problem>> {
     let mut spec_value = over(json!({"mode": "Enforce"}), spec);
     if spec_value["target"].is_null() {
         spec_value["target"] = json!({"group": "example.com", "resource": "widgets"});
@@ -22,24 +19,24 @@ pub(super) fn compile(spec: &str) -> Result<Guard, Vec<Problem>> {
     Guard::compile(&StatusGuard::new("test", serde_json::from_value(spec_value).unwrap()))
 }
 
-pub(super) fn guard(rule: &str) -> Guard {
+pub(crate) fn guard(rule: &str) -> Guard {
     compile(&format!("rules: [{{name: rule, {rule}}}]")).unwrap()
 }
 
 /// A write by the user `operator` to an object at generation 5.
-pub(super) fn write(door: Door, stored: &str, sent: &str) -> Write {
+pub(crate) fn write(door: Door, stored: &str, sent: &str) -> Write {
     let object = |yaml| over(json!({"metadata": {"generation": 5, "uid": "uid", "namespace": "ns"}}), yaml);
     Write::new(door, User { username: "operator".into(), ..User::default() }, Some(object(stored)), object(sent))
 }
 
 /// The paths at which a write to `/status` violates one rule.
-pub(super) fn violated(rule: &str, stored: &str, sent: &str) -> Vec<String> {
+pub(crate) fn violated(rule: &str, stored: &str, sent: &str) -> Vec<String> {
     let verdict = guard(rule).judge(&write(Door::CustomStatus, stored, sent), None, &Facts::default());
     verdict.violations.into_iter().map(|violation| violation.path).collect()
 }
 
 /// Checks, for each row, whether changing `/status/v` from the first value to the second violates `rule`.
-pub(super) fn assert_rows(rule: &str, rows: &[(&str, &str, bool)]) {
+pub(crate) fn assert_rows(rule: &str, rows: &[(&str, &str, bool)]) {
     for (old, new, expected) in rows {
         let found = violated(rule, &format!("status: {{v: {old}}}"), &format!("status: {{v: {new}}}"));
         assert_eq!(!found.is_empty(), *expected, "{rule}: {old} to {new}");

@@ -4,11 +4,13 @@ use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 
 use super::intern::{Interned, Memo};
 use crate::{
-    api::{Approval, Outcome, Repeat, Truth},
+    guard::Truth,
     job::{
         Edit, Facts, Guard, Job, Need, Pods, Presence, Progress, Reading, Record, Standing, admit,
+        outcome::Outcome,
         record::{self, Upkeep},
         settle::{self, Propagation, Step},
+        spec::{Approval, Repeat},
         testing::{compile, yaml},
     },
 };

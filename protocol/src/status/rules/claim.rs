@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Fault, Finding, each_entry, parse_path, shown};
+use super::check::{Check, Compiled, Fault, Finding, each_entry, shown};
 use crate::{
-    api::{Action, FailurePolicy, Mode, Problem, StatusGuardSpec},
-    cel, json, names,
+    cel,
+    guard::{Action, FailurePolicy, Problem},
+    json, names,
     path::Path,
     status::{
         Facts,
-        prefilter::{Builder, carries, subtree_changed},
+        expression::{Builder, carries, subtree_changed},
+        predicate::parse_path,
         write::Change,
     },
 };
@@ -30,9 +32,9 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn compile(&self, guard: &StatusGuardSpec) -> Compiled {
+    pub(super) fn compile(&self, in_outage: FailurePolicy) -> Compiled {
         let (path, approved) = (parse_path("path", &self.path)?, parse_path("approved", &self.approved)?);
-        if guard.mode != Mode::Enforce || guard.failure_policy != FailurePolicy::Fail {
+        if in_outage != FailurePolicy::Fail {
             return Err(Problem::new(
                 "",
                 "a claimant acts on its 200, so the guard needs mode: Enforce and failurePolicy: Fail",

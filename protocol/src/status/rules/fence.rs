@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Fault, Finding, REREAD};
+use super::check::{Check, Fault, Finding, REREAD};
 use crate::{
     Reason, cel, names,
     path::{Path, Sides},
     status::{
         Facts, Need, ReadKind, Seen,
-        prefilter::{Builder, carries},
+        expression::{Builder, carries},
         read_from,
         write::Change,
     },

@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Finding, each_entry, parse_path};
+use super::check::{Check, Compiled, Finding, each_entry};
 use crate::{
-    api::{Action, Problem},
     cel,
+    guard::{Action, Problem},
     path::Path,
-    status::{Facts, prefilter::Builder, write::Change},
+    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
 };
 
 /// Violated when the value is added, changed or removed in a way that allow does not list.

@@ -3,14 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Finding, REREAD, each_entry, parse_path};
+use super::check::{Check, Compiled, Finding, REREAD, each_entry};
 use crate::{
     cel,
     json::{self, Number},
     path::Path,
     status::{
         Door, Facts,
-        prefilter::{Builder, plain_keys, subtree_changed},
+        expression::{Builder, plain_keys, subtree_changed},
+        predicate::parse_path,
         write::Change,
     },
 };

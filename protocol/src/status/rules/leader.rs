@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Fault, Finding, Scope};
+use super::check::{Check, Compiled, Fault, Finding, Scope};
 use crate::{
-    api::{Problem, RuleSpec},
-    cel, json, names,
+    cel,
+    guard::Problem,
+    json, names,
     path::Path,
-    status::{Facts, Need, prefilter::Builder, write::Change},
+    status::{Facts, LeaseRef, Need, expression::Builder, predicate::PredicateSpec, write::Change},
 };
 
 const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
@@ -21,26 +22,15 @@ pub(crate) struct Leader {
     lease: LeaseRef,
 }
 
-/// The Lease of the operator's leader election.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct LeaseRef {
-    /// Its namespace.
-    #[schemars(length(max = 63))]
-    pub namespace: String,
-    /// Its name.
-    #[schemars(length(max = 253))]
-    pub name: String,
-}
-
 impl Leader {
-    pub(super) fn compile(&self, rule: &RuleSpec) -> Compiled {
+    pub(super) fn compile(&self, when: &[PredicateSpec]) -> Compiled {
         if !names::is_label(&self.lease.namespace) || !names::is_subdomain(&self.lease.name) {
             return Err(Problem::new(
                 "lease",
                 "give the namespace and name of a Lease, as `kubectl get leases -A` lists them",
             ));
         }
-        if !rule.when.iter().any(|predicate| predicate.users.is_some()) {
+        if !when.iter().any(|predicate| predicate.users.is_some()) {
             let fix = "only the operator competes for this Lease: add `when: [{users: [system:serviceaccount:NAMESPACE:NAME]}]`";
             return Err(Problem::new("", fix));
         }

@@ -1,5 +1,6 @@
 //! The nine rules. Each file holds one: its fields, its check, its pre-filter and its tests.
 
+pub(crate) mod check;
 pub(crate) mod claim;
 pub(crate) mod fence;
 pub(crate) mod freeze;
@@ -10,147 +11,15 @@ pub(crate) mod quiet;
 pub(crate) mod require;
 pub(crate) mod transitions;
 
-use super::{Facts, Need, prefilter::Builder, write::Change};
-use crate::{
-    Reason,
-    api::{Action, Problem, RuleSpec, StatusGuardSpec},
-    json,
-    path::{Entry, Match, Path, Sides, Token},
-};
+use check::{Check, Compiled};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// The advice for a write that was made from a stale read.
-const REREAD: &str = "Read the object again, then decide anew.";
+use super::predicate::PredicateSpec;
+use crate::guard::{Action, FailurePolicy, Problem};
 
-/// What a rule checks. Its predicates and its action are applied by the judge.
-pub(crate) trait Check: std::fmt::Debug + Send + Sync {
-    /// What is wrong with the change, whether or not the rule applies.
-    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>>;
-
-    /// CEL that is true for every write with a finding. `status_is_real` says that `object.status` would be stored.
-    fn prefilter(&self, builder: &mut Builder, status_is_real: bool) -> String;
-
-    /// The paths that it judges, and that a repair edits.
-    fn paths(&self) -> &[Path];
-
-    /// Whether it reads nothing of the status but what its paths hold.
-    fn keeps_to_its_paths(&self) -> bool {
-        false
-    }
-
-    /// A path that it only compares with.
-    fn consults(&self) -> Option<&Path> {
-        None
-    }
-
-    /// The actions that it offers besides Warn, the default first.
-    fn actions(&self) -> &'static [Action] {
-        &[Action::Deny, Action::Drop]
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Change
-    }
-
-    fn reads_client_metadata(&self) -> bool {
-        false
-    }
-
-    fn judges_creates(&self) -> bool {
-        false
-    }
-}
-
-/// What a check is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
-    /// How its paths, or the status, change.
-    Change,
-    /// What its path holds afterwards. A change to what a predicate reads can violate it too.
-    State,
-    /// Any change to the object.
-    Object,
-}
-
-pub(crate) enum Finding<'a> {
-    Fault(Fault<'a>),
-    Unknown(Need),
-}
-
-pub(crate) struct Fault<'a> {
-    /// `None` if the fault is in the write as a whole. Then `subject` says what about it.
-    pub(crate) path: Option<&'a Path>,
-    pub(crate) entry: Entry,
-    subject: String,
-    /// The stored and the sent value, as a message shows them.
-    pub(crate) values: Option<[Option<String>; 2]>,
-    pub(crate) why: String,
-    /// Whether discarding the status change would undo it.
-    pub(crate) in_status: bool,
-    /// Whether the stored object has the same fault.
-    pub(crate) standing: bool,
-    /// Set if the fault is in the request rather than its freshness, so that neither a retry nor a drop fits.
-    pub(crate) reason: Option<Reason>,
-}
-
-impl<'a> Fault<'a> {
-    fn at(path: &'a Path, found: Match<'_>, why: String) -> Self {
-        Self {
-            path: Some(path),
-            entry: found.entry.to_vec(),
-            in_status: path.in_status(),
-            ..Self::about(String::new(), why)
-        }
-        .between(found.value)
-    }
-
-    fn about(subject: String, why: String) -> Self {
-        Self {
-            path: None,
-            entry: Entry::new(),
-            subject,
-            values: None,
-            why,
-            in_status: true,
-            standing: false,
-            reason: None,
-        }
-    }
-
-    fn between(self, values: Sides<'_>) -> Self {
-        Self { values: Some(shown(values)), ..self }
-    }
-
-    pub(crate) fn locate(&self, secret: bool) -> String {
-        match self.path {
-            // What a wildcard matched inside a string is part of that string's value.
-            Some(path) if secret && path.tokens().contains(&Token::Json) => path.to_string(),
-            Some(path) => path.locate(&self.entry),
-            None => self.subject.clone(),
-        }
-    }
-}
-
-fn shown(values: Sides<'_>) -> [Option<String>; 2] {
-    [values.old, values.new].map(|value| value.map(|_| json::show(value)))
-}
-
-/// The findings of a rule that looks at each entry alone. `why` says what is wrong with one, if anything.
-fn each_entry<'a>(path: &'a Path, change: Change<'_>, why: impl Fn(Match<'_>) -> Option<String>) -> Vec<Finding<'a>> {
-    let mut findings = Vec::new();
-    path.judge(change.objects, |found| {
-        findings.extend(why(found).map(|why| Finding::Fault(Fault::at(path, found, why))));
-    });
-    findings
-}
-
-pub(crate) fn parse_path(field: &str, text: &str) -> Result<Path, Problem> {
-    text.parse().map_err(|why: String| Problem::new(field, why))
-}
-
-type Compiled = Result<Box<dyn Check>, Problem>;
-
-/// The rule's one check, and the name of its field.
-pub(crate) fn compile(rule: &RuleSpec, guard: &StatusGuardSpec) -> Result<(&'static str, Box<dyn Check>), Problem> {
+/// Returns the rule's one check, and the name of its field. `in_outage` is the failure policy that is in force.
+pub(crate) fn compile(rule: &RuleSpec, in_outage: FailurePolicy) -> Result<(&'static str, Box<dyn Check>), Problem> {
     let checks = [
         ("fence", rule.fence.map(|fence| -> Compiled { Ok(Box::new(fence)) })),
         ("generation", rule.generation.as_ref().map(generation::Generation::compile)),
@@ -159,12 +28,64 @@ pub(crate) fn compile(rule: &RuleSpec, guard: &StatusGuardSpec) -> Result<(&'sta
         ("freeze", rule.freeze.as_ref().map(freeze::Freeze::compile)),
         ("require", rule.require.as_ref().map(require::Require::compile)),
         ("quiet", rule.quiet.as_ref().map(quiet::Quiet::compile)),
-        ("claim", rule.claim.as_ref().map(|claim| claim.compile(guard))),
-        ("leader", rule.leader.as_ref().map(|leader| leader.compile(rule))),
+        ("claim", rule.claim.as_ref().map(|claim| claim.compile(in_outage))),
+        ("leader", rule.leader.as_ref().map(|leader| leader.compile(&rule.when))),
     ];
     let mut given = checks.into_iter().filter_map(|(kind, check)| Some((kind, check?)));
     match (given.next(), given.next()) {
         (Some((kind, check)), None) => Ok((kind, check.map_err(|problem| problem.within(kind))?)),
         _ => Err(Problem::new("", RuleSpec::ONE_CHECK)),
     }
+}
+
+/// One rule: a name, exactly one check, and optionally when it applies and what to do about a violation.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.fence), has(self.generation), has(self.monotonic), has(self.transitions), has(self.freeze), \
+             has(self.require), has(self.quiet), has(self.claim), has(self.leader)].exists_one(given, given)",
+    "message": RuleSpec::ONE_CHECK,
+}]))]
+pub struct RuleSpec {
+    /// Names the rule in refusals, Events and metrics.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// The rule applies only if all of these hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub when: Vec<PredicateSpec>,
+    /// The rule does not apply if any of these holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub unless: Vec<PredicateSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fence: Option<fence::Fence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) generation: Option<generation::Generation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) monotonic: Option<monotonic::Monotonic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) transitions: Option<transitions::Transitions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) freeze: Option<freeze::Freeze>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) require: Option<require::Require>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) quiet: Option<quiet::Quiet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) claim: Option<claim::Claim>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leader: Option<leader::Leader>,
+}
+
+impl RuleSpec {
+    /// Whether judging it always takes a live read.
+    pub fn needs_lease(&self) -> bool {
+        self.leader.is_some()
+    }
+
+    pub(crate) const ONE_CHECK: &str = "give exactly one of fence, generation, monotonic, transitions, freeze, require, \
+                                        quiet, claim and leader; for one without fields, write `fence: {}`";
 }

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Finding, REREAD, each_entry, parse_path};
+use super::check::{Check, Compiled, Finding, REREAD, each_entry};
 use crate::{
     json,
     path::Path,
-    status::{Facts, prefilter::Builder, write::Change},
+    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
 };
 
 /// Violated when a number or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears

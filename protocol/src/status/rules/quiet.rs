@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Fault, Finding, parse_path};
+use super::check::{Check, Compiled, Fault, Finding};
 use crate::{
-    api::{Action, Problem},
     cel,
+    guard::{Action, Problem},
     path::{Entry, Fix, Match, Path, Sides},
-    status::{Facts, prefilter::Builder, write::Change},
+    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
 };
 
 /// Violated when these values are all that changed in their parent, as in a timestamp hot loop. They are restored. A

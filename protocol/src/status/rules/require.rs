@@ -3,15 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Fault, Finding, Scope, parse_path};
+use super::check::{Check, Compiled, Fault, Finding, Scope};
 use crate::{
-    api::{Action, Operator, Problem, Side},
     cel,
+    guard::{Action, Problem},
     path::Path,
     status::{
         Facts,
-        predicate::Test,
-        prefilter::{Builder, plain_keys},
+        expression::{Builder, plain_keys},
+        predicate::{Operator, Side, Test, parse_path},
         write::Change,
     },
 };

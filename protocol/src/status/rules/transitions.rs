@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Compiled, Finding, REREAD, each_entry, parse_path};
+use super::check::{Check, Compiled, Finding, REREAD, each_entry};
 use crate::{
-    api::Problem,
-    cel, json,
+    cel,
+    guard::Problem,
+    json,
     path::Path,
-    status::{Facts, prefilter::Builder, write::Change},
+    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
 };
 
 /// Violated when the value leaves a terminal state, or leaves another by a way that is not listed. Absent is "".

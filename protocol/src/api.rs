@@ -1,0 +1,22 @@
+//! The types of Fencepost's kinds. Their doc comments become the CRDs' descriptions, which `kubectl explain` prints.
+
+pub use crate::{
+    guard::{
+        Action, Condition, FailurePolicy, GuardStatus, Mode, Problem, SourceId, SourceKind, Target, Truth, decode,
+    },
+    job::{
+        outcome::Outcome,
+        plan::{Plan, Source},
+        record::spec::{Claim, Completion, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, Run},
+        spec::{
+            AlsoWhen, Approval, Config, Delivery, JobGuard, JobGuardSpec, OnRepeat, OwnerKind, Policy, Repeat, Runs,
+            Superseded, SupersededAction, Task, TaskBy,
+        },
+    },
+    kinds::crds,
+    status::{
+        predicate::{Operator, PredicateSpec, Side},
+        rules::RuleSpec,
+        spec::{DenyAs, Exempt, StatusGuard, StatusGuardSpec},
+    },
+};

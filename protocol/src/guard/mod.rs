@@ -1,0 +1,19 @@
+//! What every kind of guard has: a mode, selectors, a status, and the violations that it finds.
+
+mod decode;
+mod mode;
+mod problem;
+pub(crate) mod selector;
+mod source;
+mod status;
+mod target;
+mod violation;
+
+pub use decode::decode;
+pub use mode::{Action, FailurePolicy, Mode};
+pub use problem::Problem;
+pub use selector::Namespaces;
+pub use source::{SourceId, SourceKind};
+pub use status::{Condition, GuardStatus, Truth};
+pub use target::Target;
+pub use violation::Violation;

@@ -1,0 +1,129 @@
+//! What a ConfigMap or Secret holds, and the digest of the keys that a Job can see.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+};
+use sha2::{
+    Sha256,
+    digest::{FixedOutput, Update},
+};
+
+use super::{
+    Source,
+    digest::{Fields, HashKey},
+};
+use crate::{
+    guard::SourceKind,
+    job::{Wait, Wanted},
+};
+
+/// The key ID of a Secret that was read while there was no key.
+const NO_KEY: &str = "none";
+
+/// The keys and values of a ConfigMap or a Secret. It has no `Debug`.
+#[derive(Clone, Default, PartialEq)]
+pub struct Content(BTreeMap<String, Entry>);
+
+#[derive(Clone, PartialEq)]
+enum Entry {
+    Data(Vec<u8>),
+    BinaryData(Vec<u8>),
+}
+
+impl From<ConfigMap> for Content {
+    fn from(map: ConfigMap) -> Self {
+        let data = map.data.into_iter().flatten().map(|(key, value)| (key, Entry::Data(value.into_bytes())));
+        let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, Entry::BinaryData(value.0)));
+        Self(data.chain(binary).collect())
+    }
+}
+
+impl From<Secret> for Content {
+    fn from(secret: Secret) -> Self {
+        Self(secret.data.into_iter().flatten().map(|(key, value)| (key, Entry::Data(value.0))).collect())
+    }
+}
+
+impl Content {
+    pub(crate) fn visible(mut self, wanted: &Wanted) -> Self {
+        self.0.retain(|key, _| wanted.keys.as_ref().is_none_or(|keys| keys.contains(key)));
+        self
+    }
+
+    pub(crate) fn digest(&self) -> String {
+        Fields::new(Sha256::default(), "configmap").entries(self).finish()
+    }
+
+    pub(crate) fn into_config_map(self) -> ConfigMap {
+        let mut map = ConfigMap::default();
+        for (key, entry) in self.0 {
+            match entry {
+                Entry::Data(value) => {
+                    drop(map.data.get_or_insert_default().insert(key, String::from_utf8_lossy(&value).into_owned()));
+                }
+                Entry::BinaryData(value) => {
+                    drop(map.binary_data.get_or_insert_default().insert(key, ByteString(value)));
+                }
+            }
+        }
+        map
+    }
+}
+
+/// What a read of some sources found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reading {
+    pub sources: Vec<Source>,
+    /// The first thing without which a Job on these sources should not start.
+    pub(crate) lacking: Option<Wait>,
+}
+
+impl From<Vec<Source>> for Reading {
+    fn from(sources: Vec<Source>) -> Self {
+        Self { sources, lacking: None }
+    }
+}
+
+impl Reading {
+    /// Each wanted source comes with its content, or `None` if it does not exist.
+    pub fn new<'a>(
+        namespace: &str,
+        key: Option<&HashKey>,
+        found: impl IntoIterator<Item = (&'a Wanted, Option<Content>)>,
+    ) -> Self {
+        let mut reading = Self::default();
+        for (wanted, content) in found {
+            let id = wanted.id.clone();
+            let secret = id.kind == SourceKind::Secret;
+            let complete = |keys: &std::collections::BTreeSet<String>| {
+                content.as_ref().is_some_and(|content| keys.iter().all(|key| content.0.contains_key(key)))
+            };
+            if secret && key.is_none() {
+                reading.lacking.get_or_insert(Wait::HashKey);
+            } else if !wanted.required.as_ref().is_none_or(complete) {
+                reading.lacking.get_or_insert_with(|| Wait::Source(id.to_string()));
+            }
+            let digest = content.map(|content| content.visible(wanted)).and_then(|content| match (secret, key) {
+                (false, _) => Some(content.digest()),
+                (true, key) => Some(
+                    Fields::new(key?.0.clone(), "secret").field(namespace).field(&id.name).entries(&content).finish(),
+                ),
+            });
+            let key_id = secret.then(|| key.map_or(NO_KEY.to_owned(), HashKey::id));
+            reading.sources.push(Source { id, keys: wanted.keys.clone(), digest, key_id });
+        }
+        reading
+    }
+}
+
+impl<H: Update + FixedOutput> Fields<H> {
+    fn entries(self, content: &Content) -> Self {
+        content.0.iter().fold(self, |fields, (key, entry)| match entry {
+            Entry::Data(value) => fields.field(key).field("data").field(value),
+            Entry::BinaryData(value) => fields.field(key).field("binaryData").field(value),
+        })
+    }
+}

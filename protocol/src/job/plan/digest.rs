@@ -1,0 +1,58 @@
+//! How fields are hashed. Hashes are stored, so this may not change: docs/hashes.md gives the format and its vectors.
+
+use hmac::{Hmac, KeyInit};
+use k8s_openapi::api::core::v1::Secret;
+use sha2::{
+    Sha256,
+    digest::{FixedOutput, Update},
+};
+
+pub(super) const VERSION: &str = "v1-";
+
+/// Feeds length-prefixed fields to a hash, so that no two sequences of fields look alike.
+pub(super) struct Fields<H>(H);
+
+impl<H: Update + FixedOutput> Fields<H> {
+    pub(super) fn new(hash: H, domain: &str) -> Self {
+        Self(hash).field(format!("fencepost/v1/{domain}"))
+    }
+
+    pub(super) fn field(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        let bytes = bytes.as_ref();
+        self.0.update(&(bytes.len() as u64).to_be_bytes());
+        self.0.update(bytes);
+        self
+    }
+
+    pub(super) fn finish(self) -> String {
+        data_encoding::BASE32_NOPAD.encode(&self.0.finalize_fixed()).to_ascii_lowercase()
+    }
+}
+
+/// The SHA-256 of some fields, as 52 base32 characters.
+pub(crate) fn digest<T: AsRef<[u8]>>(domain: &str, fields: impl IntoIterator<Item = T>) -> String {
+    fields.into_iter().fold(Fields::new(Sha256::default(), domain), Fields::field).finish()
+}
+
+pub(crate) fn versioned<T: AsRef<[u8]>>(domain: &str, fields: impl IntoIterator<Item = T>) -> String {
+    VERSION.to_owned() + &digest(domain, fields)
+}
+
+/// The install's HMAC key. Without it, a hash of a Secret could be checked against guesses. It has no `Debug`.
+pub struct HashKey(pub(super) Hmac<Sha256>);
+
+impl HashKey {
+    /// The field of the key's Secret that holds it.
+    pub const FIELD: &str = "key";
+    pub const LENGTH: usize = 32;
+
+    /// `None` if the Secret holds no key of at least [`Self::LENGTH`] bytes.
+    pub fn from_secret(secret: &Secret) -> Option<Self> {
+        let key = secret.data.as_ref()?.get(Self::FIELD).filter(|key| key.0.len() >= Self::LENGTH)?;
+        Hmac::new_from_slice(&key.0).ok().map(Self)
+    }
+
+    pub(super) fn id(&self) -> String {
+        format!("{:.10}", Fields::new(self.0.clone(), "key-id").finish())
+    }
+}

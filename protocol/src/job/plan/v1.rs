@@ -1,0 +1,145 @@
+//! The workload hash: what a Job runs and where, apart from its config.
+//!
+//! Every field that counts is listed, at every depth, so a field that a later Kubernetes fills in by default changes
+//! no stored hash. The lists belong to hash version `v1` and may not change.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use serde_json::{Map, Value};
+
+use super::digest;
+use crate::json;
+
+const JOB_FIELDS: [&str; 2] = ["completions", "managedBy"];
+const POD_FIELDS: [&str; 10] = [
+    "affinity",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "hostUsers",
+    "nodeName",
+    "nodeSelector",
+    "securityContext",
+    "serviceAccountName",
+    "volumes",
+];
+const CONTAINER_FIELDS: [&str; 9] =
+    ["args", "command", "env", "envFrom", "image", "securityContext", "volumeDevices", "volumeMounts", "workingDir"];
+/// The names of all fields that Kubernetes 1.34 has below those.
+static NESTED_FIELDS: LazyLock<BTreeSet<&str>> =
+    LazyLock::new(|| include_str!("v1_fields.txt").split_whitespace().collect());
+/// Maps whose keys are the user's.
+const OPEN_MAPS: [&str; 8] =
+    ["annotations", "labels", "limits", "matchLabels", "nodeSelector", "options", "requests", "volumeAttributes"];
+/// Defaults that a feature gate decides whether to write out.
+const DEFAULTS: [(&str, &str); 4] = [
+    ("procMount", "Default"),
+    ("recursiveReadOnly", "Disabled"),
+    ("supplementalGroupsPolicy", "Merge"),
+    ("hostUsers", "true"),
+];
+
+pub(crate) fn hash(spec: &Value) -> String {
+    digest::versioned("workload", [json::text(&of(spec).into()).as_bytes()])
+}
+
+/// What an approver should see of a Job's spec: a line for each container, and one for the rest. It shows all that is
+/// hashed, except the values of `env`, which may be credentials.
+pub fn summary(spec: &Value) -> Vec<String> {
+    let mut workload = of(spec);
+    let containers = ["initContainers", "containers"].map(|list| workload.remove(list).unwrap_or_default());
+    let line = |fields: &Map<String, Value>| {
+        let mut fields: Vec<_> = fields.iter().collect();
+        fields.sort_by_key(|(field, _)| (*field != "image", *field != "command"));
+        let shown = fields.into_iter().map(|(field, value)| match field.as_str() {
+            "env" => format!("env {}", json::items(value).iter().map(|it| it["name"].clone()).collect::<Value>()),
+            _ => format!("{field} {value}"),
+        });
+        shown.collect::<Vec<_>>().join(", ")
+    };
+    let parts = containers.iter().flat_map(json::items).filter_map(Value::as_object).chain([&workload]);
+    parts.map(line).filter(|line| !line.is_empty()).collect()
+}
+
+fn of(spec: &Value) -> Map<String, Value> {
+    let pod = &spec["template"]["spec"];
+    let mut workload = pick(spec, |field| JOB_FIELDS.contains(&field));
+    workload.extend(pick(pod, |field| POD_FIELDS.contains(&field)));
+    for list in ["initContainers", "containers"] {
+        let containers =
+            json::items(&pod[list]).iter().map(|container| pick(container, |field| CONTAINER_FIELDS.contains(&field)));
+        workload.insert(list.to_owned(), containers.collect());
+    }
+    workload
+}
+
+fn pick(object: &Value, listed: impl Fn(&str) -> bool) -> Map<String, Value> {
+    let fields = object.as_object().into_iter().flatten().filter(|(field, value)| {
+        listed(field) && !DEFAULTS.iter().any(|(name, default)| name == field && json::text(value) == *default)
+    });
+    let kept = fields.map(|(field, value)| {
+        (field.clone(), if OPEN_MAPS.contains(&field.as_str()) { value.clone() } else { nested(value) })
+    });
+    // An empty security context is the same as none, but a volume is told from the others by an empty `emptyDir`.
+    let empty =
+        |value: &Value| value.as_object().is_some_and(Map::is_empty) || value.as_array().is_some_and(Vec::is_empty);
+    kept.filter(|(field, value)| !empty(value) || field == "emptyDir" || field.ends_with("Selector")).collect()
+}
+
+fn nested(value: &Value) -> Value {
+    match value {
+        Value::Object(_) => pick(value, |field| NESTED_FIELDS.contains(field)).into(),
+        Value::Array(items) => items.iter().map(nested).collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::yaml;
+
+    fn with(pod: &str, container: &str) -> String {
+        hash(&yaml(&format!("template: {{spec: {{containers: [{{image: a, {container}}}], {pod}}}}}")))
+    }
+
+    #[test]
+    fn what_runs_and_where_counts() {
+        let hashes = [
+            with("", ""),
+            with("nodeName: a", ""),
+            with("nodeSelector: {disk: a}", ""),
+            with("nodeSelector: {disk: b}", ""),
+            with("serviceAccountName: a", ""),
+            with("hostPID: true", ""),
+            with("volumes: [{name: a, hostPath: {path: /a}}]", ""),
+            with("volumes: [{name: a, hostPath: {path: /b}}]", ""),
+            with("initContainers: [{image: a}]", ""),
+            with("", "args: [a]"),
+            with("", "command: [a]"),
+            with("", "env: [{name: A, value: a}]"),
+            with("", "securityContext: {allowPrivilegeEscalation: false}"),
+        ];
+        assert_eq!(hashes.iter().collect::<BTreeSet<_>>().len(), hashes.len());
+    }
+
+    #[test]
+    fn an_approver_sees_what_counts_but_no_value_of_env() {
+        let container = "{args: [b], command: [a], env: [{name: TOKEN, value: hunter2}], image: i, name: n}";
+        let spec =
+            yaml(&format!("template: {{spec: {{containers: [{container}], volumes: [{{hostPath: {{path: /}}}}]}}}}"));
+        assert_eq!(
+            summary(&spec),
+            [r#"image "i", command ["a"], args ["b"], env ["TOKEN"]"#, r#"volumes [{"hostPath":{"path":"/"}}]"#]
+        );
+    }
+
+    #[test]
+    fn a_new_default_at_any_depth_does_not() {
+        let new = with(
+            "future: 1, securityContext: {future: 1}, hostUsers: true",
+            "future: 1, securityContext: {procMount: Default}",
+        );
+        assert_eq!(new, with("", "imagePullPolicy: Always, resources: {limits: {cpu: 1}}"));
+    }
+}

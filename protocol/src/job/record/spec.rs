@@ -1,0 +1,147 @@
+//! The JobRecord kind.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    guard::Condition,
+    job::{outcome::Outcome, plan::Plan},
+};
+
+/// What the admin permits. It is cleared when a record is created, so a restored record approves nothing.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "fencepost.dev",
+    version = "v1alpha1",
+    kind = "JobRecord",
+    namespaced,
+    status = "JobRecordStatus",
+    shortname = "jrec",
+    category = "fencepost",
+    doc = "A JobRecord says which plan of a task last completed, and which one would run now.",
+    printcolumn(
+        name = "Up-To-Date",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"UpToDate\")].status"
+    ),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"UpToDate\")].reason"),
+    printcolumn(name = "Last-Outcome", type_ = "string", json_path = ".status.lastOutcome"),
+    printcolumn(name = "Job", type_ = "string", json_path = ".status.latest.jobName"),
+    printcolumn(name = "Completed", type_ = "date", json_path = ".status.completed.time"),
+    printcolumn(name = "Plan", type_ = "string", json_path = ".status.planHash", priority = "1"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRecordSpec {
+    /// Under manual approval, the plan that may run. Copy it from status.planHash, or use `fencepost approve`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub approved_plan_hash: Option<String>,
+    /// Raise this to permit one more run of a plan that has already run.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    pub rerun: i64,
+}
+
+/// What has run and what would run now. Only the controller can write it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRecordStatus {
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// The task's newest Job. The plan that would run now is that Job on the live config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest: Option<JobRef>,
+    /// The plan of the claim. It is written before the Job may start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub consumed_plan_hash: Option<String>,
+    /// The one Job that may run, or the last one that could.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+    /// The claim before it, which is put back if that Job turns out never to have started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_claim: Option<Claim>,
+    /// The last completion that counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed: Option<Completion>,
+    /// How the Job that ended last did end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_outcome: Option<Outcome>,
+    /// The last ten outcomes, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10))]
+    pub history: Vec<Run>,
+    /// UpToDate is True exactly while completed.planHash equals planHash, and Unknown while they cannot be compared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRef {
+    /// The Job's name.
+    #[schemars(length(max = 253))]
+    pub job_name: String,
+    /// The Job's UID.
+    #[serde(rename = "jobUID")]
+    #[schemars(length(max = 63))]
+    pub job_uid: String,
+    /// When the Job was created, more finely than its creationTimestamp.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub stamped_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    #[serde(flatten)]
+    pub job: JobRef,
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// The revision of the Job's stamp. A claim is void once the Job is stamped again.
+    pub revision: i64,
+    /// The value of spec.rerun that this claim used up.
+    pub rerun: i64,
+    /// Finds the Job's pods, even after the Job is gone.
+    #[schemars(length(max = 4096))]
+    pub pod_selector: String,
+    /// How the Job ended. Absent until it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Completion {
+    #[serde(flatten)]
+    pub job: JobRef,
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// Succeeded, or Unverified.
+    pub outcome: Outcome,
+    /// When the Job completed.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+}
+
+/// How one Job ended.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    #[serde(flatten)]
+    pub job: JobRef,
+    /// The plan that the Job was stamped with.
+    #[schemars(length(max = 63))]
+    pub plan_hash: String,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// For Skipped: the outcome of the run that this Job would have repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Outcome>,
+    /// When it ended.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+}

@@ -1,0 +1,164 @@
+//! The controller's state machine: the next write for one Job.
+//!
+//! The Job and its record may both be stale, another controller may be at work, and this one may die after any step.
+//! What makes that safe is that the caller sends each step with the resourceVersion of the object that it writes, and
+//! that whatever is decided about a Job is written to its record first. The model in `model/` checks this.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    hold,
+    step::{Case, Propagation, Step},
+};
+use crate::{
+    guard::{SourceId, SourceKind},
+    job::{
+        Drift, Edit, Facts, Job, Need, Presence, Progress, Stamp,
+        outcome::Outcome,
+        plan::drift,
+        record::spec::Run,
+        spec::{AlsoWhen, SupersededAction},
+    },
+};
+
+pub fn next(job: &Job, facts: &Facts, now: Timestamp) -> Result<Step, Need> {
+    if job.presence == Presence::Live && !job.lost_labels.is_empty() {
+        return Ok(Step::Edit(Edit::Label(job.lost_labels.clone())));
+    }
+    if let Some(outcome) = job.stamp.outcome {
+        return wind_up(job, Some(outcome), facts);
+    }
+    let Some(record) = facts.record(&job.stamp.record)? else {
+        // An owner takes its record along. If the Job had finished, though, the record may just never have been made.
+        let ownerless = job.owner.is_some() && job.presence != Presence::Live && job.progress.finished_at().is_none();
+        return if facts.homeless || ownerless { wind_up(job, None, facts) } else { Ok(Step::CreateRecord) };
+    };
+    let case = Case { job, record, facts, now };
+    if let Some(run) = record.status.run_of(&job.uid) {
+        return Ok(acknowledge(job, run));
+    }
+    match ending(job, facts)? {
+        Some(outcome) => case.conclude(outcome, None),
+        None if job.never_started() => hold::next(case),
+        None => supervise(case),
+    }
+}
+
+/// How the Job ended, if that is final.
+fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
+    let leaving = job.presence != Presence::Live;
+    let withheld = job.stamp.superseded.is_some() && job.stamp.withholds();
+    let failure = if withheld { Outcome::Superseded } else { Outcome::Failed };
+    // Without a verdict, the success got past a webhook that was down.
+    let success = || job.stamp.verdict.map_or_else(|| job.judge(facts).map(|(outcome, _)| outcome), Ok);
+    Ok(match job.progress {
+        Progress::Complete(_) => Some(success()?),
+        Progress::Failed(_) => Some(failure),
+        Progress::SuccessCriteriaMet if leaving => Some(success()?),
+        Progress::Counted if leaving && job.completions.is_some() => Some(success()?),
+        Progress::FailureTarget if leaving => Some(failure),
+        _ if leaving => Some(Outcome::Abandoned),
+        _ if withheld && deletes(job) && is_due(job, facts)? => Some(Outcome::Superseded),
+        _ => None,
+    })
+}
+
+/// A Job that has started and not ended.
+fn supervise(case: Case<'_>) -> Result<Step, Need> {
+    let Case { job, record, facts, .. } = case;
+    let undecided = job.stamp.verdict.is_none() && !job.progress.shows_success() && !job.progress.shows_failure();
+    let mut waits = false;
+    if undecided && job.stamp.superseded.is_none() {
+        if let Some(changed) = changed_sources(job, facts)? {
+            // A pinned pod cannot have seen the change, so it counts only if it still stands when the Job is judged.
+            let pinned = |id: &SourceId| {
+                id.kind == SourceKind::ConfigMap && job.wanted.iter().any(|wanted| wanted.id == *id && !wanted.extra)
+            };
+            let unseen = job.stamp.is_pinned() && changed.iter().all(pinned);
+            if !unseen || (job.stamp.withholds() && is_due(job, facts)?) {
+                return Ok(Step::Edit(Edit::Stamp(
+                    Stamp { superseded: Some(drift::list(&changed)), ..job.stamp.clone() }.into(),
+                )));
+            }
+            waits = job.stamp.withholds();
+        }
+    } else if undecided && job.stamp.withholds() {
+        if !deletes(job) && is_due(job, facts)? {
+            return Ok(Step::Edit(Edit::Fail));
+        }
+        waits = true;
+    }
+
+    let mut status = record.status.clone();
+    if status.latest.as_ref().is_none_or(|latest| latest.job_uid != job.uid) {
+        status = case.draft()?;
+    }
+    // The record was deleted under the Job. Its pods still run, so the next Job must still wait.
+    if job.stamp.policy.runs.needs_claim() && status.claim.is_none() {
+        status.grant(job, record.spec.rerun);
+    }
+    Ok(case.write(status)?.unwrap_or(if waits { Step::Poll } else { Step::Rest }))
+}
+
+/// The record has the Job's outcome, and the Job does not yet.
+fn acknowledge(job: &Job, run: &Run) -> Step {
+    match (job.presence, run.repeats) {
+        (Presence::Gone, _) => Step::Rest,
+        // Another controller may have stamped it again meanwhile. It must not show success for that plan.
+        (Presence::Live, Some(repeated)) if job.never_started() => {
+            Step::Edit(Edit::Skip((run.plan_hash == job.stamp.plan.plan_hash).then_some(repeated)))
+        }
+        _ => Step::Edit(Edit::Acknowledge(run.outcome)),
+    }
+}
+
+/// All that can be recorded has been. `outcome` is `None` if there was nowhere to record it.
+fn wind_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
+    let open = !job.progress.shows_success() && !job.progress.shows_failure() && !job.never_started();
+    Ok(match job.presence {
+        Presence::Gone => Step::Rest,
+        // Pods whose success is refused keep their finalizers, and a foreground deletion would wait for ever.
+        Presence::Deleting
+            if open
+                && job.stamp.withholds()
+                && (job.stamp.superseded.is_some() || changed_sources(job, facts)?.is_some()) =>
+        {
+            Step::Edit(Edit::Fail)
+        }
+        Presence::Live if outcome == Some(Outcome::Superseded) && deletes(job) => {
+            let pods = facts.pods(&job.pod_selector)?;
+            let over = pods.running == 0 && (!open || pods.succeeded >= job.completions.unwrap_or(1));
+            Step::Delete(if over { Propagation::Background } else { Propagation::Foreground })
+        }
+        _ if job.finalizer => Step::Edit(Edit::DropFinalizer),
+        Presence::Live
+            if job.stamp.acts_when(AlsoWhen::Finished)
+                && matches!(job.progress, Progress::Complete(_))
+                && changed_sources(job, facts)?.is_some() =>
+        {
+            Step::Delete(Propagation::Background)
+        }
+        _ => Step::Rest,
+    })
+}
+
+fn deletes(job: &Job) -> bool {
+    job.stamp.policy.superseded.action == SupersededAction::Delete
+}
+
+fn changed_sources(job: &Job, facts: &Facts) -> Result<Option<Vec<SourceId>>, Need> {
+    Ok(match job.stamp.plan.drift(&facts.config_unless_still(&job.stamp.plan.sources)?.sources) {
+        Drift::Changed(ids) => Some(ids),
+        _ => None,
+    })
+}
+
+/// Whether it is time to fail or delete a superseded Job.
+fn is_due(job: &Job, facts: &Facts) -> Result<bool, Need> {
+    if job.stamp.acts_when(AlsoWhen::Running) {
+        return Ok(true);
+    }
+    let pods = facts.pods(&job.pod_selector)?;
+    let none_to_come = job.suspended || job.completions == Some(0);
+    Ok(pods.running == 0 && (pods.succeeded + pods.failed > 0 || job.progress == Progress::Underway || none_to_come))
+}

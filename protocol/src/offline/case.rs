@@ -1,0 +1,117 @@
+//! A team's test case for a guard. docs/testing-guards.md gives the format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Reason, User, json,
+    status::{Answer, Door, Facts, Guard, Verdict, Write},
+};
+
+/// A stored object, a write to it, and what must come of that under Enforce.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    /// `Gadget` stands for a kind without a status subresource.
+    kind: Option<String>,
+    generation: Option<i64>,
+    #[serde(default, deserialize_with = "object")]
+    stored: Value,
+    /// The rules of a guard for this case alone, and the other fields of its spec.
+    rules: Option<Value>,
+    guard: Option<Value>,
+    user: Option<String>,
+    /// A merge patch.
+    #[serde(deserialize_with = "object")]
+    write: Value,
+    expect: Expectation,
+}
+
+fn object<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    serde_json::Map::deserialize(deserializer).map(Value::Object)
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "lands, conflict, forbidden, unchanged, or the merge patch that gives the repaired object"
+)]
+enum Expectation {
+    Word(Ending),
+    Repaired(serde_json::Map<String, Value>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Ending {
+    Lands,
+    Conflict,
+    Forbidden,
+    Unchanged,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "result", content = "why")]
+pub enum CaseResult {
+    Passed,
+    Failed(String),
+    NotJudged(String),
+}
+
+impl Case {
+    /// The StatusGuard that the case brings along, if it does.
+    pub fn own_guard(&self) -> Option<Value> {
+        let mut spec = json!({"target": {"group": "example.com", "resource": "widgets"}, "mode": "Enforce", "rules": self.rules.as_ref()?});
+        json_patch::merge(&mut spec, self.guard.as_ref().unwrap_or(&json!({})));
+        Some(
+            json!({"apiVersion": "fencepost.dev/v1alpha1", "kind": "StatusGuard", "metadata": {"name": "case"}, "spec": spec}),
+        )
+    }
+
+    /// `split` says whether the kind has a status subresource, unless the case says otherwise.
+    pub fn run(&self, guard: &Guard, split: bool) -> CaseResult {
+        let split = split && self.kind.as_deref() != Some("Gadget");
+        // Without a subresource, storing the status has raised the generation.
+        let generation = self.generation.unwrap_or(1).saturating_add((!split).into());
+        let patched = |mut object: Value, patch: &Value| {
+            patch.is_object().then(|| json_patch::merge(&mut object, patch));
+            object
+        };
+        let stored = patched(
+            json!({"metadata": {"name": "it", "namespace": "default", "uid": "stored", "generation": generation}}),
+            &self.stored,
+        );
+        let door = match (split, self.write.get("status")) {
+            (false, _) => Door::Whole,
+            (true, Some(_)) => Door::CustomStatus,
+            (true, None) => Door::Main,
+        };
+        let user = User { username: self.user.clone().unwrap_or_default(), ..User::default() };
+        let after =
+            |patch: &Value| Write::new(door, user.clone(), Some(stored.clone()), patched(stored.clone(), patch));
+        let write = after(&self.write);
+        let Verdict { answer, violations, unjudged } = guard.judge(&write, None, &Facts::default());
+        if let Some(unjudged) = unjudged.first() {
+            return CaseResult::NotJudged(format!("rule {:?} needs a live read", unjudged.rule));
+        }
+        let kept = match &answer {
+            Answer::Allow => Ok(&write.new),
+            Answer::Amend(amended) => Ok(amended),
+            Answer::Deny(refusal) => Err(refusal.reason),
+        };
+        let passed = match (&self.expect, kept) {
+            (Expectation::Word(Ending::Conflict), _) => kept == Err(Reason::Conflict),
+            (Expectation::Word(Ending::Forbidden), _) => kept == Err(Reason::Forbidden),
+            (_, Err(_)) => false,
+            (Expectation::Word(Ending::Lands), Ok(kept)) => json::same(Some(kept), Some(&write.new)),
+            (Expectation::Word(Ending::Unchanged), Ok(kept)) => write.is_no_op(kept),
+            (Expectation::Repaired(patch), Ok(kept)) => json::same(Some(kept), Some(&after(&patch.clone().into()).new)),
+        };
+        match violations.first() {
+            _ if passed => CaseResult::Passed,
+            Some(violation) => CaseResult::Failed(format!("the write is {}: {violation}", violation.consequence())),
+            None => CaseResult::Failed("the write lands: it violates no rule".to_owned()),
+        }
+    }
+}

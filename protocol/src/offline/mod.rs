@@ -1,0 +1,7 @@
+//! What the commands work out for themselves, from files or from objects that they have read.
+
+pub(crate) mod audit;
+pub(crate) mod case;
+pub(crate) mod explain;
+mod select;
+pub(crate) mod suggest;

@@ -1,0 +1,79 @@
+//! Whether a guard is registered, and how its status says so.
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::{
+    guard::{Condition, GuardStatus, Problem, Truth},
+    json,
+};
+
+/// The type of a guard's one condition.
+const READY: &str = "Ready";
+
+/// Why a guard is not Ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotReady {
+    pub cause: Cause,
+    pub message: String,
+}
+
+/// Each name is a `reason` of the Ready condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Invalid,
+    TargetNotServed,
+    PathNotInSchema,
+    MissingPermission,
+    ConfigurationMissing,
+    Rejected,
+}
+
+impl Cause {
+    /// Whether it can end with no change to anything that the controller watches.
+    pub fn may_pass_unseen(self) -> bool {
+        matches!(self, Self::TargetNotServed | Self::MissingPermission)
+    }
+}
+
+impl NotReady {
+    /// The API server quotes what it finds invalid before it says why. An expression would leave no room for that.
+    pub fn rejected(answer: &str) -> Self {
+        let message = answer.split_once(r#"Invalid value: ""#).and_then(|(field, quoted)| {
+            let mut escaped = false;
+            let end = quoted.find(|c| {
+                let ends = c == '"' && !escaped;
+                escaped = c == '\\' && !escaped;
+                ends
+            })?;
+            Some(format!(r#"{field}Invalid value: "{}{}"#, json::one_line(&quoted[..end], 80), &quoted[end..]))
+        });
+        Self { cause: Cause::Rejected, message: message.unwrap_or_else(|| answer.to_owned()) }
+    }
+}
+
+impl From<Vec<Problem>> for NotReady {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self { cause: Cause::Invalid, message: Problem::join(&problems) }
+    }
+}
+
+impl GuardStatus {
+    /// The status of a guard at `generation`, which is Ready unless there is a `fault`.
+    #[must_use]
+    pub fn next(
+        &self,
+        generation: Option<i64>,
+        fault: Option<&NotReady>,
+        unfiltered_rules: Vec<String>,
+        now: Timestamp,
+    ) -> Self {
+        let reason = fault.map(|fault| format!("{:?}", fault.cause)).unwrap_or_default();
+        let state = match fault {
+            None => (Truth::True, "Registered", "The guard is in the webhook configurations."),
+            Some(fault) => (Truth::False, reason.as_str(), fault.message.as_str()),
+        };
+        let ready =
+            Condition { observed_generation: generation, ..Condition::new(READY, state, &self.conditions, now) };
+        Self { observed_generation: generation, conditions: vec![ready], unfiltered_rules }
+    }
+}

@@ -1,0 +1,34 @@
+//! What a rule may ask of the cluster.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Read, Seen};
+
+/// The live reads made so far.
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub reads: BTreeMap<Read, Seen>,
+    /// Each Lease's `holderIdentity`, if it exists and has one.
+    pub holders: BTreeMap<LeaseRef, Option<String>>,
+}
+
+/// A live read that a rule needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Read(Read),
+    Lease(LeaseRef),
+}
+
+/// The Lease of the operator's leader election.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct LeaseRef {
+    /// Its namespace.
+    #[schemars(length(max = 63))]
+    pub namespace: String,
+    /// Its name.
+    #[schemars(length(max = 253))]
+    pub name: String,
+}
