@@ -2,11 +2,11 @@
 #![cfg_attr(fuzzing, no_main)]
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a panic is how a finding is reported")]
 
+#[path = "../src/error.rs"]
+#[allow(dead_code, reason = "the decoder makes only some of the errors")]
+mod error;
 #[path = "../src/patch.rs"]
 mod patch;
-#[path = "../src/reply.rs"]
-#[allow(dead_code, reason = "the decoder needs only its errors")]
-mod reply;
 #[path = "../src/review.rs"]
 #[allow(dead_code, reason = "most fields are the handlers'")]
 mod review;

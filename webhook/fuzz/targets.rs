@@ -7,7 +7,7 @@ use fencepost_protocol::{
     job::{self, Job, Record, Stamp, admit, record::unapproved, settle},
     names,
     path::Path,
-    status::{Answer, Door, Facts, Guard, Need, Verdict, Write},
+    status::{Answer, Facts, Guard, Need, Verdict, Write, WriteScope},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, from_str, from_value, json};
@@ -92,7 +92,7 @@ fn stamp(text: &str) -> Option<()> {
 
 /// The partial reading agrees with the whole one, and an error never quotes a value.
 fn review(input: &[u8]) -> Option<()> {
-    let discreet = |trouble: crate::reply::Trouble| assert!(!trouble.to_string().contains("hunter2"), "{trouble}");
+    let discreet = |error: crate::error::ReviewError| assert!(!error.to_string().contains("hunter2"), "{error}");
     let request = Request::decode(input).map_err(discreet).ok()?;
     let whole = request.sent(Part::All).map_err(discreet).ok()?;
     let (top, fields) = (BTreeSet::from(["metadata", "status"].map(String::from)), BTreeSet::from(["phase"]));
@@ -104,7 +104,7 @@ fn review(input: &[u8]) -> Option<()> {
     assert_patches(&whole, &unapproved(&whole));
     let stored = request.stored(Part::All).map_err(discreet).ok()??;
     let guard = guard(&json!({"name": "a", "freeze": {"path": "/status/*"}, "action": "Repair"}))?;
-    let write = Write::new(Door::Whole, request.user_info, Some(stored), whole.clone());
+    let write = Write::new(WriteScope::Whole, request.user_info, Some(stored), whole.clone());
     if let Answer::Amend(amended) = guard.judge(&write, None, &Facts::default()).answer {
         assert_patches(&whole, &write.resend(&whole, amended));
     }
@@ -120,8 +120,11 @@ fn guard(rule: &Value) -> Option<Guard> {
 
 /// A violation ends up in a header, so it must be one line.
 fn judge(guard: &Guard, stored: &Value, sent: Value) -> Verdict {
-    let verdict =
-        guard.judge(&Write::new(Door::Whole, User::default(), Some(stored.clone()), sent), None, &Facts::default());
+    let verdict = guard.judge(
+        &Write::new(WriteScope::Whole, User::default(), Some(stored.clone()), sent),
+        None,
+        &Facts::default(),
+    );
     assert!(verdict.violations.iter().all(|violation| !violation.to_string().contains(char::is_control)));
     verdict
 }

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::reply::Trouble;
+use crate::error::ReviewError;
 
 /// Two objects of 3 MiB, in which the API server has escaped every byte as `\u003c`.
 const MAX_REVIEW: usize = 40 << 20;
@@ -32,12 +32,12 @@ pub(crate) struct Received {
     overdraft: Option<SemaphorePermit<'static>>,
 }
 
-pub(crate) async fn receive(body: Body) -> Result<Received, Trouble> {
+pub(crate) async fn receive(body: Body) -> Result<Received, ReviewError> {
     let late = || format!("the review did not arrive, or found no room, within {} s", PATIENCE.as_secs());
-    timeout(PATIENCE, read(body)).await.unwrap_or_else(|_| Err(Trouble::Unavailable(late())))
+    timeout(PATIENCE, read(body)).await.unwrap_or_else(|_| Err(ReviewError::Unavailable(late())))
 }
 
-async fn read(body: Body) -> Result<Received, Trouble> {
+async fn read(body: Body) -> Result<Received, ReviewError> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut received = Received { bytes: Vec::with_capacity(announced.min(FREE)), share: None, overdraft: None };
     let (mut chunks, mut due) = (body.into_data_stream(), Instant::now() + PROMPT);
@@ -49,18 +49,18 @@ async fn read(body: Body) -> Result<Received, Trouble> {
         let chunk = tokio::select! {
             biased;
             () = in_the_way, if received.bytes.len() > FREE => {
-                return Err(Trouble::Unavailable("the review arrived too slowly, while others waited".to_owned()));
+                return Err(ReviewError::Unavailable("the review arrived too slowly, while others waited".to_owned()));
             }
             chunk = chunks.next() => chunk,
         };
         let Some(chunk) = chunk else { return Ok(received) };
-        let chunk = chunk.map_err(|_| Trouble::Malformed("the review was cut short".to_owned()))?;
+        let chunk = chunk.map_err(|_| ReviewError::Malformed("the review was cut short".to_owned()))?;
         let size = received.bytes.len() + chunk.len();
         if size.max(announced) > MAX_REVIEW {
             // A client that is cut off while it sends never reads the answer.
             drop(received);
             while let Some(Ok(_)) = chunks.next().await {}
-            return Err(Trouble::TooLarge(format!("the review is larger than {} MiB", MAX_REVIEW >> 20)));
+            return Err(ReviewError::TooLarge(format!("the review is larger than {} MiB", MAX_REVIEW >> 20)));
         }
         if size > FREE && received.overdraft.is_none() {
             let queued = Instant::now();

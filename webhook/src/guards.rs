@@ -23,7 +23,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::reply::Trouble;
+use crate::error::ReviewError;
 
 pub(crate) trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -102,10 +102,10 @@ impl<K: Kind> Guards<K> {
     }
 
     /// Reads a guard live. It is not kept, since that could undo a deletion that the watch has delivered meanwhile.
-    pub(crate) async fn read(&self, name: &str) -> Result<Option<Versioned<K>>, Trouble> {
+    pub(crate) async fn read(&self, name: &str) -> Result<Option<Versioned<K>>, ReviewError> {
         let kind = K::kind(&());
         let guard = self.api.get_opt(name).await.doing(format_args!("read {kind} {name}"))?;
         let compiled = guard.map(|guard| guard.compile().map(|it| (GuardRef::of(&guard), Arc::new(it)))).transpose();
-        compiled.map_err(|_| Trouble::Unavailable(format!("{kind} {name} is invalid: see its Ready condition")))
+        compiled.map_err(|_| ReviewError::Unavailable(format!("{kind} {name} is invalid: see its Ready condition")))
     }
 }

@@ -4,6 +4,7 @@
 //! still fail.
 
 mod body;
+mod error;
 mod evidence;
 mod guards;
 mod handlers;

@@ -6,38 +6,7 @@ use fencepost_protocol::{Reason, Refusal, api::FailurePolicy};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::patch;
-
-/// Why a review has no verdict. It is answered with an HTTP error, to which the API server applies the entry's
-/// failure policy.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Trouble {
-    #[error("{0}")]
-    Malformed(String),
-    #[error("{0}")]
-    TooLarge(String),
-    #[error("{0}")]
-    Unavailable(String),
-    #[error("no webhook is registered at this path")]
-    UnknownRoute,
-}
-
-impl From<fencepost_cluster::Error> for Trouble {
-    fn from(error: fencepost_cluster::Error) -> Self {
-        Self::Unavailable(error.to_string())
-    }
-}
-
-impl Trouble {
-    pub(crate) fn code(&self) -> u16 {
-        match self {
-            Self::Malformed(_) => 400,
-            Self::UnknownRoute => 404,
-            Self::TooLarge(_) => 413,
-            Self::Unavailable(_) => 503,
-        }
-    }
-}
+use crate::{error::ReviewError, patch};
 
 /// By default, the write is allowed as it is.
 #[derive(Debug, Default)]
@@ -61,10 +30,10 @@ impl Reply {
     }
 
     /// Applies a guard's failure policy to a write that could not be judged in full.
-    pub(crate) fn despite(mut self, policy: FailurePolicy, guard: &str, trouble: &Trouble) -> Self {
-        tracing::warn!(guard, ?policy, error = %trouble, "a live read failed");
+    pub(crate) fn apply_failure_policy(mut self, policy: FailurePolicy, guard: &str, error: &ReviewError) -> Self {
+        tracing::warn!(guard, ?policy, error = %error, "a live read failed");
         // The cause may quote the API server, and a warning is a header.
-        let cause = trouble.to_string().replace(char::is_control, " ");
+        let cause = error.to_string().replace(char::is_control, " ");
         if policy == FailurePolicy::Ignore {
             self.warnings.push(format!("guard {guard:?} did not judge this write: {cause}"));
         } else if self.refusal.is_none() {

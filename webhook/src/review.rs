@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::reply::Trouble;
+use crate::error::ReviewError;
 
 #[derive(Deserialize)]
 struct Review<'a> {
@@ -69,15 +69,15 @@ pub(crate) enum Part<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn decode(body: &'a [u8]) -> Result<Self, Trouble> {
+    pub(crate) fn decode(body: &'a [u8]) -> Result<Self, ReviewError> {
         let Review { request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
         if request.uid.is_empty() || (request.operation == Operation::Update) != request.old_object.is_some() {
-            return Err(Trouble::Malformed(
+            return Err(ReviewError::Malformed(
                 "a review needs a uid, and an oldObject exactly if it is an UPDATE".to_owned(),
             ));
         }
         if !request.namespace.is_empty() && !fencepost_protocol::names::is_label(&request.namespace) {
-            return Err(Trouble::Malformed("the review's namespace is no valid name".to_owned()));
+            return Err(ReviewError::Malformed("the review's namespace is no valid name".to_owned()));
         }
         Ok(request)
     }
@@ -86,18 +86,18 @@ impl<'a> Request<'a> {
         self.sub_resource.as_deref() == Some("status")
     }
 
-    pub(crate) fn sent(&self, part: Part<'_>) -> Result<Value, Trouble> {
+    pub(crate) fn sent(&self, part: Part<'_>) -> Result<Value, ReviewError> {
         parse(self.object, part).map_err(|error| malformed("object", &error))
     }
 
     /// `None` on create.
-    pub(crate) fn stored(&self, part: Part<'_>) -> Result<Option<Value>, Trouble> {
+    pub(crate) fn stored(&self, part: Part<'_>) -> Result<Option<Value>, ReviewError> {
         self.old_object.map(|raw| parse(raw, part)).transpose().map_err(|error| malformed("oldObject", &error))
     }
 }
 
 /// serde's own message may quote a value, which may be a Secret's.
-fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
+fn malformed(what: &str, error: &serde_json::Error) -> ReviewError {
     let text = error.to_string();
     let harmless = !error.is_data() || text.starts_with("missing field") || text.starts_with("it ");
     let why = if harmless {
@@ -105,7 +105,7 @@ fn malformed(what: &str, error: &serde_json::Error) -> Trouble {
     } else {
         format!("a field has the wrong type at line {} column {}", error.line(), error.column())
     };
-    Trouble::Malformed(format!("{what} is not what an admission.k8s.io/v1 AdmissionReview holds: {why}"))
+    ReviewError::Malformed(format!("{what} is not what an admission.k8s.io/v1 AdmissionReview holds: {why}"))
 }
 
 fn parse(raw: &RawValue, part: Part<'_>) -> serde_json::Result<Value> {

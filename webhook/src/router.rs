@@ -14,8 +14,9 @@ use fencepost_protocol::registration::Route;
 
 use crate::{
     Webhook, body,
+    error::ReviewError,
     handlers::{self, jobs, own, status},
-    reply::{Reply, Trouble},
+    reply::Reply,
     review::Request,
     weight,
 };
@@ -26,7 +27,7 @@ impl Webhook {
         Router::new().fallback(post(review)).with_state(self.clone())
     }
 
-    async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, Trouble> {
+    async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
         match route {
             Route::Status { guard, shape, phase } => status::judge(self, guard, shape, *phase, request).await,
             Route::Strip => status::strip(request),
@@ -48,21 +49,21 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
         let body = body::receive(body).await?;
         let judge = std::pin::pin!(async {
             let request = Request::decode(&body.bytes)?;
-            let reply = webhook.answer(route.as_ref().ok_or(Trouble::UnknownRoute)?, &request).await?;
-            let encoded = reply.encode(&request.uid).map_err(|error| Trouble::Unavailable(error.to_string()))?;
+            let reply = webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, &request).await?;
+            let encoded = reply.encode(&request.uid).map_err(|error| ReviewError::Unavailable(error.to_string()))?;
             Ok((reply.answer(), encoded))
         });
         weight::admit(&body.bytes, judge).await
     };
     let (answer, code, body) = match answered.await {
         Ok((answer, body)) => (answer, StatusCode::OK, body),
-        Err(trouble) => {
-            tracing::warn!(path = uri.path(), error = %trouble, "a review has no verdict");
+        Err(error) => {
+            tracing::warn!(path = uri.path(), error = %error, "a review has no verdict");
             // The API server passes the message of a Status on to its client.
-            let status = serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": trouble.code(), "message": trouble.to_string()});
+            let status = serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": error.code(), "message": error.to_string()});
             (
                 "error",
-                StatusCode::from_u16(trouble.code()).unwrap_or(StatusCode::BAD_REQUEST),
+                StatusCode::from_u16(error.code()).unwrap_or(StatusCode::BAD_REQUEST),
                 status.to_string().into_bytes(),
             )
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::{runtime::Handle, sync::Semaphore, task::block_in_place, time::timeout};
 
-use crate::reply::Trouble;
+use crate::error::ReviewError;
 
 /// A review up to this weight is judged at once. Nearly all are.
 const LIGHT: usize = 1 << 20;
@@ -17,15 +17,18 @@ const MAX_WEIGHT: usize = 640 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(8);
 
 /// Runs `judge` once there is room for `review` in its parsed form.
-pub(crate) async fn admit<T>(review: &[u8], judge: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
+pub(crate) async fn admit<T>(
+    review: &[u8],
+    judge: impl Future<Output = Result<T, ReviewError>>,
+) -> Result<T, ReviewError> {
     let weight = weigh(review);
     if weight <= LIGHT {
         return judge.await;
     }
     if weight > MAX_WEIGHT {
-        return Err(Trouble::TooLarge("the review has more values than the API server can store".to_owned()));
+        return Err(ReviewError::TooLarge("the review has more values than the API server can store".to_owned()));
     }
-    let busy = |_| Trouble::Unavailable(format!("other large reviews left no room for {} s", MAX_WAIT.as_secs()));
+    let busy = |_| ReviewError::Unavailable(format!("other large reviews left no room for {} s", MAX_WAIT.as_secs()));
     let share = SCALES.acquire_many(weight.min(SHARED).try_into().unwrap_or(u32::MAX));
     let _share = timeout(MAX_WAIT, share).await.map_err(busy)?;
     // Off the threads that serve the others.

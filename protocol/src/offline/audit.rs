@@ -14,7 +14,8 @@ use crate::{
     guard::Action,
     json,
     status::{
-        Answer, Door, Facts, Guard, Write, managed_fields::same_manager, predicate::Predicate, rules::check::Scope,
+        Answer, Facts, Guard, Write, WriteScope, managed_fields::same_manager, predicate::Predicate,
+        rules::check::Scope,
     },
 };
 
@@ -113,8 +114,12 @@ impl Auditor {
         let sighting =
             |finding, detail| Sighting { finding, object: name.clone(), manager: manager(&old, &new), detail };
 
-        let write =
-            Write::new(Door::between(&old, &new, Some(self.split)), User::default(), Some(old.clone()), new.clone());
+        let write = Write::new(
+            WriteScope::between(&old, &new, Some(self.split)),
+            User::default(),
+            Some(old.clone()),
+            new.clone(),
+        );
         let guards = self.guards.iter().filter(|guard| guard.selects(&old, None) || guard.selects(&new, None));
         let verdicts: Vec<_> = guards.map(|guard| guard.judge(&write, None, &Facts::default())).collect();
         let all_noise =

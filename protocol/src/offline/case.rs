@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Reason, User, json,
-    status::{Answer, Door, Facts, Guard, Verdict, Write},
+    status::{Answer, Facts, Guard, Verdict, Write, WriteScope},
 };
 
 /// A stored object, a write to it, and what must come of that under Enforce.
@@ -83,9 +83,9 @@ impl Case {
             &self.stored,
         );
         let door = match (split, self.write.get("status")) {
-            (false, _) => Door::Whole,
-            (true, Some(_)) => Door::CustomStatus,
-            (true, None) => Door::Main,
+            (false, _) => WriteScope::Whole,
+            (true, Some(_)) => WriteScope::CustomStatus,
+            (true, None) => WriteScope::Main,
         };
         let user = User { username: self.user.clone().unwrap_or_default(), ..User::default() };
         let after =

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     guard::{Mode, selector},
     json,
-    status::{Door, Guard},
+    status::{Guard, WriteScope},
 };
 
 impl Guard {
@@ -32,7 +32,7 @@ impl Guard {
     }
 }
 
-impl Door {
+impl WriteScope {
     /// The door through which `old` most likely became `new`. `split` says whether the kind has a status subresource.
     pub fn between(old: &Value, new: &Value, split: Option<bool>) -> Self {
         let differs = |field: &str| !json::same(old.get(field), new.get(field));

@@ -48,7 +48,7 @@ impl Guard {
 
     fn try_rules(&self, write: &Write, facts: &Facts, due: impl Fn(&&Rule) -> bool + Copy, may_amend: bool) -> Verdict {
         let exempt = self.spec.exempt.as_ref().is_some_and(|exempt| write.user.is_among(&exempt.users, &exempt.groups));
-        if exempt || write.doomed() || (write.only_removes_finalizers() && !write.carried.claims) {
+        if exempt || write.has_stale_resource_version() || (write.only_removes_finalizers() && !write.carried.claims) {
             return Verdict::default();
         }
         let mut trial = Trial {
@@ -253,11 +253,11 @@ impl<'a> Applies<'a> {
 mod tests {
     use super::*;
     use crate::status::{
-        Door,
+        WriteScope,
         testing::{compile, write},
     };
 
-    fn answer(spec: &str, door: Door, stored: &str, sent: &str) -> Answer {
+    fn answer(spec: &str, door: WriteScope, stored: &str, sent: &str) -> Answer {
         compile(spec).unwrap().judge(&write(door, stored, sent), Some(Phase::Mutating), &Facts::default()).answer
     }
 
@@ -266,7 +266,7 @@ mod tests {
 
     #[test]
     fn deny_beats_drop_although_it_belongs_to_a_later_phase() {
-        let answer = answer(DROP_AND_DENY, Door::CustomStatus, "status: {a: 2, b: 2}", "status: {a: 1, b: 1}");
+        let answer = answer(DROP_AND_DENY, WriteScope::CustomStatus, "status: {a: 2, b: 2}", "status: {a: 1, b: 1}");
         assert!(
             matches!(answer, Answer::Deny(Refusal { reason: Reason::Conflict, message }) if message.contains("rule \"b\""))
         );
@@ -277,7 +277,7 @@ mod tests {
         let guard =
             compile("rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, fence: {}}]").unwrap();
         let answer = |sent| {
-            let write = write(Door::Whole, "{metadata: {generation: 1}, status: {a: 2}}", sent);
+            let write = write(WriteScope::Whole, "{metadata: {generation: 1}, status: {a: 2}}", sent);
             guard.judge_ahead(&write, Phase::Validating, &Facts::default()).answer
         };
         assert!(matches!(answer("status: {a: 1}"), Answer::Deny(_)));
@@ -287,38 +287,39 @@ mod tests {
 
     #[test]
     fn a_drop_discards_the_status_change_and_keeps_the_rest() {
-        let answer = answer(DROP_AND_DENY, Door::Whole, "{spec: 1, status: {a: 2}}", "{spec: 2, status: {a: 1, c: 1}}");
-        assert_eq!(answer, Answer::Amend(write(Door::Whole, "{}", "{spec: 2, status: {a: 2}}").new));
+        let answer =
+            answer(DROP_AND_DENY, WriteScope::Whole, "{spec: 1, status: {a: 2}}", "{spec: 2, status: {a: 1, c: 1}}");
+        assert_eq!(answer, Answer::Amend(write(WriteScope::Whole, "{}", "{spec: 2, status: {a: 2}}").new));
     }
 
     #[test]
     fn a_claiming_write_is_denied_where_it_would_be_dropped() {
         let sent = "{metadata: {annotations: {fencepost.dev/claim: x}}, status: {a: 1}}";
-        assert!(matches!(answer(DROP_AND_DENY, Door::CustomStatus, "status: {a: 2}", sent), Answer::Deny(_)));
+        assert!(matches!(answer(DROP_AND_DENY, WriteScope::CustomStatus, "status: {a: 2}", sent), Answer::Deny(_)));
     }
 
     #[test]
     fn the_other_rules_judge_the_repaired_object() {
         let spec = "rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, freeze: {path: /status/a}, action: Repair}]";
-        let answer = answer(spec, Door::CustomStatus, "status: {a: 2}", "status: {a: 1, c: 1}");
-        assert_eq!(answer, Answer::Amend(write(Door::CustomStatus, "{}", "status: {a: 2, c: 1}").new));
+        let answer = answer(spec, WriteScope::CustomStatus, "status: {a: 2}", "status: {a: 1, c: 1}");
+        assert_eq!(answer, Answer::Amend(write(WriteScope::CustomStatus, "{}", "status: {a: 2, c: 1}").new));
     }
 
     #[test]
     fn rules_see_only_what_would_be_stored() {
         let spec =
             "rules: [{name: a, freeze: {path: /spec}, action: Drop}, {name: b, freeze: {path: /status}, action: Drop}]";
-        assert_eq!(answer(spec, Door::CustomStatus, "spec: 1", "spec: 2"), Answer::Allow);
-        assert_eq!(answer(spec, Door::Main, "status: 1", "status: 2"), Answer::Allow);
-        assert_ne!(answer(spec, Door::Main, "spec: 1", "spec: 2"), Answer::Allow);
+        assert_eq!(answer(spec, WriteScope::CustomStatus, "spec: 1", "spec: 2"), Answer::Allow);
+        assert_eq!(answer(spec, WriteScope::Main, "status: 1", "status: 2"), Answer::Allow);
+        assert_ne!(answer(spec, WriteScope::Main, "spec: 1", "spec: 2"), Answer::Allow);
     }
 
     #[test]
     fn removing_finalizers_is_never_blocked() {
         let spec = "rules: [{name: a, freeze: {path: /metadata/finalizers}, action: Repair}]";
         let stored = "metadata: {finalizers: [a, b]}";
-        assert_eq!(answer(spec, Door::Main, stored, "metadata: {finalizers: [b]}"), Answer::Allow);
-        assert_ne!(answer(spec, Door::Main, stored, "metadata: {finalizers: [c]}"), Answer::Allow);
+        assert_eq!(answer(spec, WriteScope::Main, stored, "metadata: {finalizers: [b]}"), Answer::Allow);
+        assert_ne!(answer(spec, WriteScope::Main, stored, "metadata: {finalizers: [c]}"), Answer::Allow);
     }
 
     #[test]
@@ -327,7 +328,7 @@ mod tests {
             "{metadata: {resourceVersion: '2'}, status: {a: 2}}",
             "{metadata: {resourceVersion: '1'}, status: {a: 1}}",
         );
-        assert_eq!(answer(DROP_AND_DENY, Door::CustomStatus, stored, sent), Answer::Allow);
+        assert_eq!(answer(DROP_AND_DENY, WriteScope::CustomStatus, stored, sent), Answer::Allow);
     }
 
     #[test]
@@ -335,7 +336,12 @@ mod tests {
         for unconditional_or_same in ["'0'", "'02'"] {
             let sent = format!("{{metadata: {{resourceVersion: {unconditional_or_same}}}, status: {{a: 1}}}}");
             assert_ne!(
-                answer(DROP_AND_DENY, Door::BuiltInStatus, "{metadata: {resourceVersion: '2'}, status: {a: 2}}", &sent),
+                answer(
+                    DROP_AND_DENY,
+                    WriteScope::BuiltInStatus,
+                    "{metadata: {resourceVersion: '2'}, status: {a: 2}}",
+                    &sent
+                ),
                 Answer::Allow
             );
         }
@@ -346,7 +352,7 @@ mod tests {
         let sent = "{metadata: {annotations: {fencepost.dev/claim: x}}, status: {a: 1}}";
         let answer = answer(
             "rules: [{name: a, freeze: {path: /status/a}, action: Repair}]",
-            Door::CustomStatus,
+            WriteScope::CustomStatus,
             "status: {}",
             sent,
         );
@@ -356,15 +362,15 @@ mod tests {
     #[test]
     fn a_spec_edit_raises_the_generation_that_predicates_see() {
         let spec = "rules: [{name: a, freeze: {path: /metadata/labels}, action: Drop, unless: [{path: /metadata/generation, operator: Increased}]}]";
-        assert_eq!(answer(spec, Door::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 2}"), Answer::Allow);
-        assert_ne!(answer(spec, Door::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 1}"), Answer::Allow);
+        assert_eq!(answer(spec, WriteScope::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 2}"), Answer::Allow);
+        assert_ne!(answer(spec, WriteScope::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 1}"), Answer::Allow);
     }
 
     #[test]
     fn a_secrets_values_are_never_shown() {
         let guard = compile("target: {resource: secrets}\nrules: [{name: a, freeze: {path: /data/*}}]").unwrap();
         let verdict =
-            guard.judge(&write(Door::Whole, "data: {key: b2xk}", "data: {key: bmV3}"), None, &Facts::default());
+            guard.judge(&write(WriteScope::Whole, "data: {key: b2xk}", "data: {key: bmV3}"), None, &Facts::default());
         let Answer::Deny(refusal) = verdict.answer else { panic!("{verdict:?}") };
         assert_eq!(refusal.reason, Reason::Forbidden);
         assert!(refusal.message.contains("/data/key (stored [hidden], sent [hidden])"), "{refusal}");

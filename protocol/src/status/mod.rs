@@ -23,8 +23,8 @@ pub use guard::Guard;
 pub(crate) use guard::Rule;
 pub use read_from::{Read, ReadKind, Seen};
 pub use verdict::{Answer, Unjudged, Verdict};
-pub(crate) use write::MESSAGES;
-pub use write::{Door, Write, strip};
+pub(crate) use write::REQUEST_ANNOTATIONS;
+pub use write::{Write, WriteScope, WriteScope as Door, strip};
 
 // These have been public under this module since the first release.
 pub use crate::{

@@ -7,7 +7,7 @@ use super::{
     expression::{Builder, MAX_LIST_ITEMS, MAX_MAP_ENTRIES, carries, leading_keys, subtree_changed},
     guard::Rule,
     rules::check::Scope,
-    write::MESSAGES,
+    write::REQUEST_ANNOTATIONS,
 };
 use crate::{cel, path::Path};
 
@@ -39,7 +39,7 @@ pub(crate) fn compile(rules: &[&Rule], gate: bool) -> Prefilter {
         Scope::Object => vec![cel::ALWAYS.to_owned()],
         _ => rule.triggers().into_iter().map(Path::root).chain(["status"]).map(|root| cel::changed(&[root])).collect(),
     });
-    let expression = cel::any(terms.chain(MESSAGES.map(carries)));
+    let expression = cel::any(terms.chain(REQUEST_ANNOTATIONS.map(carries)));
     let expression = if expression.len() <= MAX_LENGTH { expression } else { cel::ALWAYS.to_owned() };
     Prefilter { expression, unfiltered: rules.iter().map(|rule| rule.name.clone()).collect() }
 }

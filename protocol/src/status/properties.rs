@@ -3,7 +3,7 @@
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::{Answer, Door, Facts, Guard, Write, testing::guard};
+use super::{Answer, Facts, Guard, Write, WriteScope, testing::guard};
 use crate::User;
 
 /// Few keys and few values, so that paths often match and lists often have duplicates.
@@ -63,7 +63,7 @@ fn any_guard() -> impl Strategy<Value = Guard> {
 
 fn write(old: &Value, new: &Value) -> Write {
     let object = |status| json!({"metadata": {"generation": 5}, "status": status});
-    Write::new(Door::CustomStatus, User::default(), Some(object(old)), object(new))
+    Write::new(WriteScope::CustomStatus, User::default(), Some(object(old)), object(new))
 }
 
 proptest! {

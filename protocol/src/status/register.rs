@@ -1,6 +1,6 @@
 //! A StatusGuard's entries. Which writes they take follows from its paths, and from how its target stores status.
 
-use super::{Door, Guard, MESSAGES, Rule, prefilter};
+use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter};
 use crate::{
     cel,
     guard::{FailurePolicy, Problem},
@@ -82,7 +82,8 @@ impl Registration {
         if guard.rules.iter().any(|rule| rule.check.reads_client_metadata()) {
             let entry =
                 Entry::new(Phase::Mutating, &format!("{}.strip", guard.name), Route::Strip, FailurePolicy::Ignore);
-            let present = cel::any(MESSAGES.map(|key| format!("{} != null", cel::annotation("object", key))));
+            let present =
+                cel::any(REQUEST_ANNOTATIONS.map(|key| format!("{} != null", cel::annotation("object", key))));
             registration.entries.push(
                 target.entry(entry, Doors { create: true, main: true, status: true }).only_if("annotated", present),
             );
@@ -159,12 +160,12 @@ impl Target<'_> {
 }
 
 impl Shape {
-    pub fn door(&self, version: &str, on_status: bool) -> Door {
+    pub fn door(&self, version: &str, on_status: bool) -> WriteScope {
         match (on_status, self.custom) {
-            (true, true) => Door::CustomStatus,
-            (true, false) => Door::BuiltInStatus,
-            (false, _) if self.split.iter().any(|split| split == version) => Door::Main,
-            (false, _) => Door::Whole,
+            (true, true) => WriteScope::CustomStatus,
+            (true, false) => WriteScope::BuiltInStatus,
+            (false, _) if self.split.iter().any(|split| split == version) => WriteScope::Main,
+            (false, _) => WriteScope::Whole,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Door, Facts, Guard, Write, spec::StatusGuard};
+use super::{Facts, Guard, Write, WriteScope, spec::StatusGuard};
 use crate::{User, guard::Problem};
 
 fn over(mut defaults: Value, yaml: &str) -> Value {
@@ -24,14 +24,14 @@ pub(crate) fn guard(rule: &str) -> Guard {
 }
 
 /// A write by the user `operator` to an object at generation 5.
-pub(crate) fn write(door: Door, stored: &str, sent: &str) -> Write {
+pub(crate) fn write(door: WriteScope, stored: &str, sent: &str) -> Write {
     let object = |yaml| over(json!({"metadata": {"generation": 5, "uid": "uid", "namespace": "ns"}}), yaml);
     Write::new(door, User { username: "operator".into(), ..User::default() }, Some(object(stored)), object(sent))
 }
 
 /// The paths at which a write to `/status` violates one rule.
 pub(crate) fn violated(rule: &str, stored: &str, sent: &str) -> Vec<String> {
-    let verdict = guard(rule).judge(&write(Door::CustomStatus, stored, sent), None, &Facts::default());
+    let verdict = guard(rule).judge(&write(WriteScope::CustomStatus, stored, sent), None, &Facts::default());
     verdict.violations.into_iter().map(|violation| violation.path).collect()
 }
 

@@ -19,11 +19,11 @@ const SERVER_METADATA: [&str; 7] = [
 ];
 
 /// The annotations that are a message to Fencepost rather than part of the object.
-pub(crate) const MESSAGES: [&str; 2] = [names::CLAIM, names::READ_FROM];
+pub(crate) const REQUEST_ANNOTATIONS: [&str; 2] = [names::CLAIM, names::READ_FROM];
 
 /// The endpoint that a write came through, which decides what it can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Door {
+pub enum WriteScope {
     /// A kind without a status subresource: everything.
     Whole,
     /// The main resource of a kind with one: all but status.
@@ -34,7 +34,7 @@ pub enum Door {
     BuiltInStatus,
 }
 
-impl Door {
+impl WriteScope {
     pub(crate) fn admits(self, field: &str) -> bool {
         match self {
             Self::Whole => true,
@@ -45,7 +45,7 @@ impl Door {
     }
 
     /// Makes `to` agree with `from` in all that this door does not let a client change.
-    fn carry(self, from: &Value, to: &mut Value) {
+    fn copy_unwritable_fields(self, from: &Value, to: &mut Value) {
         if let (Some(from), Some(to)) = (from.as_object(), to.as_object_mut()) {
             to.retain(|field, _| self.admits(field));
             to.extend(
@@ -65,7 +65,7 @@ impl Door {
 /// A create or an update.
 #[derive(Debug)]
 pub struct Write {
-    pub(crate) door: Door,
+    pub(crate) door: WriteScope,
     pub(crate) user: User,
     /// `None` on create.
     pub(crate) old: Option<Value>,
@@ -86,7 +86,7 @@ pub(crate) struct Carried {
 
 impl Write {
     /// `sent` is the object as the mutating phase sees it: the client's copy of everything.
-    pub fn new(door: Door, user: User, mut stored: Option<Value>, mut sent: Value) -> Self {
+    pub fn new(door: WriteScope, user: User, mut stored: Option<Value>, mut sent: Value) -> Self {
         let field =
             |name| json::member(sent.get("metadata"), name).filter(|value| **value != "" && **value != 0).cloned();
         // One that is stored got there while no guard was looking, and every later patch inherits it.
@@ -103,9 +103,9 @@ impl Write {
         remove_messages(&mut sent);
         if let Some(stored) = &mut stored {
             remove_messages(stored);
-            door.carry(stored, &mut sent);
+            door.copy_unwritable_fields(stored, &mut sent);
             let edited = |field: &String| field != "metadata" && !json::same(stored.get(field), sent.get(field));
-            let raises = matches!(door, Door::Whole | Door::Main)
+            let raises = matches!(door, WriteScope::Whole | WriteScope::Main)
                 && [&*stored, &sent].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(edited);
             if let Some(generation) = stored["metadata"]["generation"].as_i64().filter(|_| raises) {
                 json::put(&mut sent, &["metadata", "generation"], Some(generation.saturating_add(1).into()));
@@ -128,9 +128,9 @@ impl Write {
     pub fn resend(&self, sent: &Value, mut amended: Value) -> Value {
         let stored = self.old.as_ref();
         let no_op = self.is_no_op(&amended);
-        self.door.carry(sent, &mut amended);
+        self.door.copy_unwritable_fields(sent, &mut amended);
         // The other guards on this resource have yet to read these.
-        for key in MESSAGES {
+        for key in REQUEST_ANNOTATIONS {
             json::put(&mut amended, &["metadata", "annotations", key], annotation(sent, key).map(Value::from));
         }
         if no_op {
@@ -149,7 +149,7 @@ impl Write {
     }
 
     /// Whether the API server will itself refuse this attempt, because its resourceVersion is not the stored one.
-    pub(crate) fn doomed(&self) -> bool {
+    pub(crate) fn has_stale_resource_version(&self) -> bool {
         let stored = self.old.as_ref().and_then(|old| old["metadata"].get("resourceVersion"));
         // As the API server reads them: as numbers, and zero for an unconditional write.
         let number = |version: Option<&Value>| version?.as_str()?.parse::<u64>().ok().filter(|number| *number != 0);
@@ -204,7 +204,7 @@ fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
 fn remove_messages(object: &mut Value) {
     let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| !MESSAGES.contains(&key.as_str()));
+        annotations.retain(|key, _| !REQUEST_ANNOTATIONS.contains(&key.as_str()));
         if annotations.is_empty() {
             metadata.remove("annotations");
         }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use fencepost_protocol::{
     User, api,
     registration::Served,
-    status::{Answer, Door, Facts, Guard, Violation, Write},
+    status::{Answer, Facts, Guard, Violation, Write, WriteScope},
 };
 use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Serialize;
@@ -73,7 +73,7 @@ pub(super) fn judge(
     let split = crd_of(first, crds).map(|crd| Served::of_crd(crd).shape().split.iter().any(|split| split == version));
     // Two saved versions differ in this, and the API server would refuse the write for that alone.
     new["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
-    let write = Write::new(Door::between(&old.value, &new, split), user, Some(old.value.clone()), new);
+    let write = Write::new(WriteScope::between(&old.value, &new, split), user, Some(old.value.clone()), new);
 
     let judgement = |guard: &Guard| {
         let verdict = guard.judge(&write, None, &Facts::default());

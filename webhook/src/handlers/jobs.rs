@@ -17,7 +17,8 @@ use serde_json::Value;
 use super::{in_time, selects};
 use crate::{
     Webhook,
-    reply::{Reply, Trouble},
+    error::ReviewError,
+    reply::Reply,
     review::{Part, Request},
 };
 
@@ -26,7 +27,7 @@ pub(crate) async fn stamp(
     webhook: &Webhook,
     entry: Option<&GuardRef>,
     request: &Request<'_>,
-) -> Result<Reply, Trouble> {
+) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     let unstamped = || Reply::amend(&sent, &admit::unstamped(&sent));
     let mut chosen = None;
@@ -37,7 +38,7 @@ pub(crate) async fn stamp(
         decide(webhook, &request.namespace, &sent, |facts| admit::create(guard, &sent, facts, now)).await
     });
     match (stamped.await, chosen) {
-        (Err(trouble), Some(guard)) => Ok(unstamped().despite(guard.failure_policy(), guard.name(), &trouble)),
+        (Err(error), Some(guard)) => Ok(unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error)),
         (answer, _) => answer,
     }
 }
@@ -47,7 +48,7 @@ async fn winner(
     entry: Option<&GuardRef>,
     job: &Value,
     namespace: &str,
-) -> Result<Option<Arc<job::Guard>>, Trouble> {
+) -> Result<Option<Arc<job::Guard>>, ReviewError> {
     let mut guards = webhook.job_guards.all();
     // This replica may not have the entry's guard yet, or the one that another replica has just stamped the Job for.
     let stale = entry.filter(|entry| webhook.job_guards.known(entry).is_none()).map(|entry| entry.name.clone());
@@ -65,18 +66,18 @@ async fn winner(
     Ok(None)
 }
 
-pub(crate) fn check_hold(request: &Request<'_>) -> Result<Reply, Trouble> {
+pub(crate) fn check_hold(request: &Request<'_>) -> Result<Reply, ReviewError> {
     Ok(admit::check_hold(&request.sent(Part::All)?).err().map(Reply::from).unwrap_or_default())
 }
 
-pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, Trouble> {
+pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let (sent, stored) = (request.sent(Part::All)?, request.stored(Part::All)?.unwrap_or_default());
     let by_controller = request.user_info.username == webhook.controller;
     let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
     if let Ok(reply) = reply_to(&sent, admit::update(update, &Facts::default())) {
         return Ok(reply);
     }
-    let old = Job::read(&stored).ok_or_else(|| Trouble::Malformed("oldObject has no readable stamp".to_owned()))?;
+    let old = Job::read(&stored).ok_or_else(|| ReviewError::Malformed("oldObject has no readable stamp".to_owned()))?;
     // A forged review could name any source in any namespace, and learn from the answer whether it guessed a digest.
     let genuine = async {
         let live = live_job(webhook, &request.namespace, &old.name, &old.uid).await?;
@@ -84,7 +85,7 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
         if same {
             Ok(())
         } else {
-            Err(Trouble::Unavailable("the Job has just been changed or deleted: try again".to_owned()))
+            Err(ReviewError::Unavailable("the Job has just been changed or deleted: try again".to_owned()))
         }
     };
     let decided = in_time(async {
@@ -92,12 +93,16 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
             futures::join!(genuine, decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)));
         genuine.and(reply)
     });
-    Ok(decided.await.unwrap_or_else(|trouble| {
-        Reply::amend(&sent, &admit::restored(update)).despite(old.stamp.outage_policy(), &old.stamp.guard, &trouble)
+    Ok(decided.await.unwrap_or_else(|error| {
+        Reply::amend(&sent, &admit::restored(update)).apply_failure_policy(
+            old.stamp.outage_policy(),
+            &old.stamp.guard,
+            &error,
+        )
     }))
 }
 
-pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, Trouble> {
+pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     let Some(owner) = Owner::of(&sent["metadata"]).filter(|owner| owner.kind == "Job") else {
         return Ok(Reply::default());
@@ -111,7 +116,7 @@ pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Repl
     Ok(Reply::amend(&sent, &pod))
 }
 
-async fn live_job(webhook: &Webhook, namespace: &str, name: &str, uid: &str) -> Result<Option<Job>, Trouble> {
+async fn live_job(webhook: &Webhook, namespace: &str, name: &str, uid: &str) -> Result<Option<Job>, ReviewError> {
     if namespace.is_empty() || !names::is_subdomain(name) {
         return Ok(None);
     }
@@ -124,7 +129,7 @@ async fn decide(
     namespace: &str,
     sent: &Value,
     decision: impl Fn(&Facts) -> Result<Admitted, Stop>,
-) -> Result<Reply, Trouble> {
+) -> Result<Reply, ReviewError> {
     let mut facts = Facts::default();
     loop {
         match reply_to(sent, decision(&facts)) {

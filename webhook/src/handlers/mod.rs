@@ -10,7 +10,7 @@ use fencepost_cluster::Cluster;
 use fencepost_protocol::Namespaces;
 use tokio::sync::Semaphore;
 
-use crate::reply::Trouble;
+use crate::error::ReviewError;
 
 /// The API server waits ten seconds. Giving up sooner lets the answer say why.
 const READ_DEADLINE: Duration = Duration::from_secs(8);
@@ -18,17 +18,18 @@ const READ_DEADLINE: Duration = Duration::from_secs(8);
 const MAX_READERS: usize = 600;
 static READERS: Semaphore = Semaphore::const_new(MAX_READERS);
 
-pub(crate) async fn in_time<T>(reads: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
-    let busy = |_| Trouble::Unavailable(format!("{MAX_READERS} other reviews are waiting for the API server"));
+pub(crate) async fn in_time<T>(reads: impl Future<Output = Result<T, ReviewError>>) -> Result<T, ReviewError> {
+    let busy = |_| ReviewError::Unavailable(format!("{MAX_READERS} other reviews are waiting for the API server"));
     let _reader = READERS.try_acquire().map_err(busy)?;
-    let late =
-        || Trouble::Unavailable(format!("the API server did not answer a read within {} s", READ_DEADLINE.as_secs()));
+    let late = || {
+        ReviewError::Unavailable(format!("the API server did not answer a read within {} s", READ_DEADLINE.as_secs()))
+    };
     tokio::time::timeout(READ_DEADLINE, Box::pin(reads)).await.unwrap_or_else(|_| Err(late()))
 }
 
 /// Whether a guard selects `namespace`. The API server has checked that, but anyone who can reach the port can forge
 /// a review, so nothing is read or published for one until this has.
-pub(crate) async fn selects(cluster: &Cluster, namespaces: &Namespaces, namespace: &str) -> Result<bool, Trouble> {
+pub(crate) async fn selects(cluster: &Cluster, namespaces: &Namespaces, namespace: &str) -> Result<bool, ReviewError> {
     if namespace.is_empty() || !cluster.may_guard(namespace) {
         return Ok(namespace.is_empty());
     }

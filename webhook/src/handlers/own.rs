@@ -9,12 +9,13 @@ use serde_json::Value;
 
 use crate::{
     Webhook,
+    error::ReviewError,
     guards::Kind,
-    reply::{Reply, Trouble},
+    reply::Reply,
     review::{Part, Request},
 };
 
-pub(crate) fn check_guard(request: &Request<'_>) -> Result<Reply, Trouble> {
+pub(crate) fn check_guard(request: &Request<'_>) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     let problems =
         if request.resource.name == "jobguards" { problems::<JobGuard>(sent) } else { problems::<StatusGuard>(sent) };
@@ -28,7 +29,7 @@ fn problems<K: Kind>(guard: Value) -> Option<String> {
     }
 }
 
-pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, Trouble> {
+pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     let warning = "the spec of a new JobRecord is cleared: approve or rerun by updating it".to_owned();
     Ok(Reply { warnings: vec![warning], ..Reply::amend(&sent, &record::unapproved(&sent)) })

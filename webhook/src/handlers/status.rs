@@ -11,7 +11,8 @@ use fencepost_protocol::{
 use super::{in_time, selects};
 use crate::{
     Webhook,
-    reply::{Reply, Trouble},
+    error::ReviewError,
+    reply::Reply,
     review::{Part, Request},
 };
 
@@ -21,7 +22,7 @@ pub(crate) async fn judge(
     shape: &Shape,
     phase: Phase,
     request: &Request<'_>,
-) -> Result<Reply, Trouble> {
+) -> Result<Reply, ReviewError> {
     let guard = match webhook.status_guards.known(entry) {
         Some(known) => Some(known),
         None => in_time(webhook.status_guards.read(&entry.name)).await?,
@@ -36,7 +37,7 @@ pub(crate) async fn judge(
     let door = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
     let status_fields = guard.status_fields(phase);
     let read = |part| {
-        Ok::<_, Trouble>(Write::new(door, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
+        Ok::<_, ReviewError>(Write::new(door, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
     };
     let mut facts = Facts::default();
     // Most writes are healthy, and the few fields that the rules read are enough to see that.
@@ -58,7 +59,7 @@ pub(crate) async fn judge(
         let needs: BTreeSet<_> = verdict.unjudged.into_iter().map(|unjudged| unjudged.need).collect();
         learned = in_time(async {
             if !selects(&webhook.cluster, guard.namespaces(), &request.namespace).await? {
-                return Err(Trouble::Unavailable(format!("it does not select namespace {}", request.namespace)));
+                return Err(ReviewError::Unavailable(format!("it does not select namespace {}", request.namespace)));
             }
             Ok(webhook.cluster.learn_status(write.user(), needs.into_iter().collect(), &mut facts).await?)
         })
@@ -80,8 +81,8 @@ pub(crate) async fn judge(
         reply.audit.entry(violation.rule.clone()).or_insert_with(|| text.clone());
         reply.warnings.extend((reply.refusal.is_none() && guard.spec().mode != Mode::Audit).then_some(text));
     }
-    if let Err(trouble) = learned {
-        reply = reply.despite(guard.failure_policy(), guard.name(), &trouble);
+    if let Err(error) = learned {
+        reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }
     if !violations.is_empty() {
         webhook.metrics.violated(&violations);
@@ -92,7 +93,7 @@ pub(crate) async fn judge(
     Ok(reply)
 }
 
-pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, Trouble> {
+pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     Ok(Reply::amend(&sent, &status::strip(request.stored(Part::All)?.as_ref(), &sent)))
 }

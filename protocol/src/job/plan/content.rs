@@ -25,25 +25,25 @@ const NO_KEY: &str = "none";
 
 /// The keys and values of a ConfigMap or a Secret. It has no `Debug`.
 #[derive(Clone, Default, PartialEq)]
-pub struct Content(BTreeMap<String, Entry>);
+pub struct Content(BTreeMap<String, DataValue>);
 
 #[derive(Clone, PartialEq)]
-enum Entry {
+enum DataValue {
     Data(Vec<u8>),
     BinaryData(Vec<u8>),
 }
 
 impl From<ConfigMap> for Content {
     fn from(map: ConfigMap) -> Self {
-        let data = map.data.into_iter().flatten().map(|(key, value)| (key, Entry::Data(value.into_bytes())));
-        let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, Entry::BinaryData(value.0)));
+        let data = map.data.into_iter().flatten().map(|(key, value)| (key, DataValue::Data(value.into_bytes())));
+        let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, DataValue::BinaryData(value.0)));
         Self(data.chain(binary).collect())
     }
 }
 
 impl From<Secret> for Content {
     fn from(secret: Secret) -> Self {
-        Self(secret.data.into_iter().flatten().map(|(key, value)| (key, Entry::Data(value.0))).collect())
+        Self(secret.data.into_iter().flatten().map(|(key, value)| (key, DataValue::Data(value.0))).collect())
     }
 }
 
@@ -61,10 +61,10 @@ impl Content {
         let mut map = ConfigMap::default();
         for (key, entry) in self.0 {
             match entry {
-                Entry::Data(value) => {
+                DataValue::Data(value) => {
                     drop(map.data.get_or_insert_default().insert(key, String::from_utf8_lossy(&value).into_owned()));
                 }
-                Entry::BinaryData(value) => {
+                DataValue::BinaryData(value) => {
                     drop(map.binary_data.get_or_insert_default().insert(key, ByteString(value)));
                 }
             }
@@ -122,8 +122,8 @@ impl Reading {
 impl<H: Update + FixedOutput> Fields<H> {
     fn entries(self, content: &Content) -> Self {
         content.0.iter().fold(self, |fields, (key, entry)| match entry {
-            Entry::Data(value) => fields.field(key).field("data").field(value),
-            Entry::BinaryData(value) => fields.field(key).field("binaryData").field(value),
+            DataValue::Data(value) => fields.field(key).field("data").field(value),
+            DataValue::BinaryData(value) => fields.field(key).field("binaryData").field(value),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The controller's state machine for a Job that has never started: keep its stamp fresh, claim, and only then release.
 
-use super::step::{Case, Step};
+use super::step::{Step, UnrecordedJob};
 use crate::{
     guard::Mode,
     job::{
@@ -13,8 +13,8 @@ use crate::{
     },
 };
 
-pub(super) fn next(case: Case<'_>) -> Result<Step, Need> {
-    let Case { job, record, facts, .. } = case;
+pub(super) fn next(case: UnrecordedJob<'_>) -> Result<Step, Need> {
+    let UnrecordedJob { job, record, facts, .. } = case;
     let own_claim = record.status.claim.as_ref().filter(|claim| claim.job.job_uid == job.uid);
     if own_claim.is_some_and(|claim| claim.revision > job.stamp.revision) {
         return Ok(Step::Rest); // This copy of the Job is stale.
@@ -39,7 +39,7 @@ pub(super) fn next(case: Case<'_>) -> Result<Step, Need> {
     let held = job.stamp.waiting_for.is_some() || job.stamp.suspended_by == Some(Suspender::Fencepost);
     let then = match turn {
         Turn::Skip(repeated) => return case.conclude(Outcome::Skipped, Some(repeated)),
-        Turn::Bury(claim) => {
+        Turn::CloseAbandonedClaim(claim) => {
             let run = Run {
                 job: claim.job.clone(),
                 plan_hash: claim.plan.plan_hash.clone(),
@@ -74,18 +74,18 @@ enum Turn<'a> {
     Wait(Wait, Step),
     Skip(Outcome),
     /// The claimant went without leaving an outcome: someone removed its finalizer.
-    Bury(&'a Claim),
+    CloseAbandonedClaim(&'a Claim),
 }
 
 /// Whether the Job may take the claim. A claim never moves while a pod of its Job can still run.
-fn turn(case: Case<'_>) -> Result<Turn<'_>, Need> {
-    let Case { job, record, facts, .. } = case;
+fn turn(case: UnrecordedJob<'_>) -> Result<Turn<'_>, Need> {
+    let UnrecordedJob { job, record, facts, .. } = case;
     let claim = record.status.claim.as_ref();
     let behind = |claim: &Claim| Wait::Job(claim.job.job_name.clone());
     if let Some(claim) = claim.filter(|claim| claim.outcome.is_none()) {
         return Ok(match facts.standing(&claim.job)? {
             Standing::Open => Turn::Wait(behind(claim), Step::Rest),
-            Standing::Stopping | Standing::Closed => Turn::Bury(claim),
+            Standing::Stopping | Standing::Closed => Turn::CloseAbandonedClaim(claim),
         });
     }
     // A superseded Job is recorded before it is deleted, and until then it may replace a pod.

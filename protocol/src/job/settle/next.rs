@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{
     hold,
-    step::{Case, Propagation, Step},
+    step::{Propagation, Step, UnrecordedJob},
 };
 use crate::{
     guard::{SourceId, SourceKind},
@@ -26,14 +26,14 @@ pub fn next(job: &Job, facts: &Facts, now: Timestamp) -> Result<Step, Need> {
         return Ok(Step::Edit(Edit::Label(job.lost_labels.clone())));
     }
     if let Some(outcome) = job.stamp.outcome {
-        return wind_up(job, Some(outcome), facts);
+        return clean_up(job, Some(outcome), facts);
     }
     let Some(record) = facts.record(&job.stamp.record)? else {
         // An owner takes its record along. If the Job had finished, though, the record may just never have been made.
         let ownerless = job.owner.is_some() && job.presence != Presence::Live && job.progress.finished_at().is_none();
-        return if facts.homeless || ownerless { wind_up(job, None, facts) } else { Ok(Step::CreateRecord) };
+        return if facts.homeless || ownerless { clean_up(job, None, facts) } else { Ok(Step::CreateRecord) };
     };
-    let case = Case { job, record, facts, now };
+    let case = UnrecordedJob { job, record, facts, now };
     if let Some(run) = record.status.run_of(&job.uid) {
         return Ok(acknowledge(job, run));
     }
@@ -64,8 +64,8 @@ fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
 }
 
 /// A Job that has started and not ended.
-fn supervise(case: Case<'_>) -> Result<Step, Need> {
-    let Case { job, record, facts, .. } = case;
+fn supervise(case: UnrecordedJob<'_>) -> Result<Step, Need> {
+    let UnrecordedJob { job, record, facts, .. } = case;
     let undecided = job.stamp.verdict.is_none() && !job.progress.shows_success() && !job.progress.shows_failure();
     let mut waits = false;
     if undecided && job.stamp.superseded.is_none() {
@@ -113,7 +113,7 @@ fn acknowledge(job: &Job, run: &Run) -> Step {
 }
 
 /// All that can be recorded has been. `outcome` is `None` if there was nowhere to record it.
-fn wind_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
+fn clean_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
     let open = !job.progress.shows_success() && !job.progress.shows_failure() && !job.never_started();
     Ok(match job.presence {
         Presence::Gone => Step::Rest,

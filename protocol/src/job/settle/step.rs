@@ -35,14 +35,14 @@ pub enum Propagation {
 
 /// A Job that is not yet in its record's history.
 #[derive(Clone, Copy)]
-pub(super) struct Case<'a> {
+pub(super) struct UnrecordedJob<'a> {
     pub(super) job: &'a Job,
     pub(super) record: &'a Record,
     pub(super) facts: &'a Facts,
     pub(super) now: Timestamp,
 }
 
-impl Case<'_> {
+impl UnrecordedJob<'_> {
     /// The record's status, with this Job as its newest if it is.
     pub(super) fn draft(self) -> Result<JobRecordStatus, Need> {
         let mut status = self.record.status.clone();

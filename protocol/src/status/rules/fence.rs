@@ -90,7 +90,7 @@ fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<Finding<'st
 mod tests {
     use super::*;
     use crate::status::{
-        Answer, Door,
+        Answer, WriteScope,
         testing::{guard, violated, write},
     };
 
@@ -105,8 +105,11 @@ mod tests {
 
     #[test]
     fn what_was_read_is_asked_for_and_then_judged() {
-        let write =
-            write(Door::Whole, "data: 1", "{metadata: {annotations: {fencepost.dev/read-from: secrets/a@1}}, data: 2}");
+        let write = write(
+            WriteScope::Whole,
+            "data: 1",
+            "{metadata: {annotations: {fencepost.dev/read-from: secrets/a@1}}, data: 2}",
+        );
         let guard = guard("fence: {}");
         let Need::Read(read) = guard.judge(&write, None, &Facts::default()).unjudged.remove(0).need else { panic!() };
         for (seen, expected) in [(Seen::Current, None), (Seen::OutOfDate, Some(409)), (Seen::Forbidden, Some(403))] {

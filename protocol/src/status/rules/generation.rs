@@ -9,7 +9,7 @@ use crate::{
     json::{self, Number},
     path::Path,
     status::{
-        Door, Facts,
+        Facts, WriteScope,
         expression::{Builder, plain_keys, subtree_changed},
         predicate::parse_path,
         write::Change,
@@ -55,7 +55,7 @@ impl Check for Observed {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let generation = change.stored_metadata("generation").and_then(serde_json::Value::as_i64).map(i128::from);
         // Without a status subresource this very write raises the generation, and the writer may count on that.
-        let headroom = i128::from(change.write.door == Door::Whole && self.path.in_status());
+        let headroom = i128::from(change.write.door == WriteScope::Whole && self.path.in_status());
         each_entry(&self.path, change, |found| {
             let (old, new) = (found.value.old.and_then(Number::of), found.value.new.and_then(Number::of));
             let above = |value: Option<Number>, by| {

@@ -76,14 +76,14 @@ impl Check for Leader {
 mod tests {
     use super::*;
     use crate::status::{
-        Door,
+        WriteScope,
         testing::{guard, write},
     };
 
     #[test]
     fn the_holder_is_the_pod_or_its_node_with_an_optional_suffix() {
         let guard = guard("leader: {lease: {namespace: ns, name: lock}}, when: [{users: [operator]}]");
-        let mut write = write(Door::CustomStatus, "status: 1", "status: 2");
+        let mut write = write(WriteScope::CustomStatus, "status: 1", "status: 2");
         write.user.extra = [(POD_NAME.into(), vec!["op-1".into()]), (NODE_NAME.into(), vec!["node".into()])].into();
         let lease = LeaseRef { namespace: "ns".into(), name: "lock".into() };
         for (holder, leads) in [
