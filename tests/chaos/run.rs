@@ -23,7 +23,7 @@ pub struct Goals {
 }
 
 pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
-    let cluster = Cluster::start(Options { controllers: true, durable: true, history: true, audit: false });
+    let cluster = Cluster::start(Options { controllers: true, durable: true, history: true, ..Options::default() });
     let stack = Stack::start(&cluster);
     let (writers, tasks) = (Writers::prepare(&cluster, guarded), Tasks::prepare(&cluster, guarded));
     let (faults, run) = (Faults::new(&cluster, &stack), Run::new(&cluster, seed, goals));

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, fs, net::TcpListener, path::PathBuf, process::Command, sync::Mutex};
 
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
 use super::{
@@ -21,6 +22,9 @@ pub struct Options {
     pub durable: bool,
     /// Whether etcd keeps every version of every object, as JSON.
     pub history: bool,
+    /// Whether the API server signs its own certificate. Otherwise a CA signs it, as in a real cluster. Fencepost builds
+    /// a different client for each.
+    pub self_signed: bool,
 }
 
 pub struct Plane {
@@ -56,15 +60,16 @@ impl Plane {
             fs::write(folder.join(name), content).unwrap();
             path(name)
         };
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let (cert, key) =
-            (file("cert.pem", &identity.cert.pem()), file("key.pem", &identity.signing_key.serialize_pem()));
-        let public_key = file("public.pem", &identity.signing_key.public_key_pem());
-        let token = data_encoding::HEXLOWER.encode(&rcgen::KeyPair::generate().unwrap().public_key_raw()[1..17]);
+        let key_pair = KeyPair::generate().unwrap();
+        let [cert, ca] = certificates(&key_pair, options.self_signed);
+        let (cert, ca) = (file("cert.pem", &cert), file("ca.pem", &ca));
+        let key = file("key.pem", &key_pair.serialize_pem());
+        let public_key = file("public.pem", &key_pair.public_key_pem());
+        let token = data_encoding::HEXLOWER.encode(&KeyPair::generate().unwrap().public_key_raw()[1..17]);
         let tokens = file("tokens.csv", &format!("{token},admin,admin,system:masters\n"));
         let [etcd_url, peer, port] = [(); 3].map(|()| free_port());
         let (etcd_url, peer) = (format!("http://127.0.0.1:{etcd_url}"), format!("http://127.0.0.1:{peer}"));
-        let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": cert});
+        let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": ca});
         let kubeconfig = file("kubeconfig", &kubeconfig(&server, &json!({"token": token})));
         let audit = file(
             "audit.yaml",
@@ -144,6 +149,24 @@ impl Plane {
         let log = fs::read_to_string(self.folder.join("audit.log")).expect("start the cluster with Options::audit");
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
+}
+
+/// The API server's certificate and the one that its clients trust, in PEM.
+fn certificates(key: &KeyPair, self_signed: bool) -> [String; 2] {
+    let mut server = CertificateParams::new(["127.0.0.1", "kubernetes"].map(String::from)).unwrap();
+    server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
+    if self_signed {
+        // `openssl req -x509` marks a certificate as a CA. kubectl accepts such a server, and rustls alone does not.
+        server.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let own = server.self_signed(key).unwrap().pem();
+        return [own.clone(), own];
+    }
+    // kubeadm's CA has this name, both as its subject and as a DNS name.
+    let mut ca = CertificateParams::new(["kubernetes".to_owned()]).unwrap();
+    ca.distinguished_name.push(DnType::CommonName, "kubernetes");
+    ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
+    [server.signed_by(key, &ca).unwrap().pem(), ca.pem()]
 }
 
 /// A kubeconfig with one cluster and one user.

@@ -28,7 +28,7 @@ fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let unreachable = edited(&|config| config["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into());
     let stranger = cluster.scratch("stranger.pem");
-    fs::write(&stranger, rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert.pem()).unwrap();
+    fs::write(&stranger, super::certificates::new_ca("stranger").pem()).unwrap();
     let distrusted = edited(&|config| config["clusters"][0]["cluster"]["certificate-authority"] = json!(stranger));
     let powerless = edited(&|config| config["users"][0]["user"]["as"] = "nobody".into());
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -45,6 +45,22 @@ fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
         fails_with(command("127.0.0.1:0").env("KUBECONFIG", cluster.scratch("missing")), "cannot use the kubeconfig");
         fails_with(&mut command(&busy), &format!("cannot listen on {busy} (--health-listen)"));
     }
+}
+
+#[test]
+fn an_api_server_that_signs_its_own_certificate_is_trusted_only_if_the_kubeconfig_holds_that_one() {
+    let cluster = Cluster::start(Options { self_signed: true, ..Options::default() });
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("self-signed");
+    space.status_guard(crate::status::LATCH);
+    space.widget("it", "phase: Done").refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+
+    let (stranger, distrusted) = (cluster.scratch("stranger.pem"), cluster.scratch("kubeconfig"));
+    fs::write(&stranger, rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert.pem()).unwrap();
+    let mut config: Value = serde_json::from_slice(&fs::read(&cluster.kubeconfig).unwrap()).unwrap();
+    config["clusters"][0]["cluster"]["certificate-authority"] = json!(stranger);
+    fs::write(&distrusted, config.to_string()).unwrap();
+    fails_with(cluster.command(&["run", "--local"]).env("KUBECONFIG", distrusted), "invalid peer certificate");
 }
 
 #[test]
