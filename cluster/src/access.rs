@@ -20,7 +20,7 @@ use crate::{Cluster, Doing, Result};
 pub struct Permission(ResourceAttributes);
 
 impl Permission {
-    /// `resource` may name a subresource, as in `jobs/status`.
+    /// Makes a permission that holds in all namespaces. `resource` may name a subresource, as in `jobs/status`.
     pub fn new(verb: &str, group: &str, resource: &str) -> Self {
         let (resource, subresource) =
             resource.split_once('/').map_or((resource, None), |(main, sub)| (main, Some(sub.to_owned())));
@@ -28,16 +28,18 @@ impl Permission {
         Self(ResourceAttributes { verb, group, resource, subresource, ..ResourceAttributes::default() })
     }
 
-    /// Each of `verbs` on one resource.
+    /// Makes one permission for each of `verbs`.
     pub fn each<'a>(verbs: &'a [&str], group: &'a str, resource: &'a str) -> impl Iterator<Item = Self> + 'a {
         verbs.iter().map(move |verb| Self::new(verb, group, resource))
     }
 
+    /// Limits the permission to one namespace.
     #[must_use]
     pub fn within(self, namespace: &str) -> Self {
         Self(ResourceAttributes { namespace: Some(namespace.to_owned()), ..self.0 })
     }
 
+    /// Limits the permission to the object with this name.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self(ResourceAttributes { name: Some(name.to_owned()), ..self.0 })
@@ -53,7 +55,7 @@ impl fmt::Display for Permission {
 }
 
 impl Cluster {
-    /// The user name that the API server knows this connection by.
+    /// Returns the user name that the API server knows this connection by.
     pub async fn whoami(&self) -> Result<String> {
         let review = self.all().create(&PostParams::default(), &SelfSubjectReview::default()).await;
         Ok(review
@@ -63,22 +65,28 @@ impl Cluster {
             .unwrap_or_default())
     }
 
-    /// Those of `permissions` that this connection lacks.
+    /// Returns those of `permissions` that this connection lacks.
     pub async fn lacking(&self, permissions: Vec<Permission>) -> Result<Vec<Permission>> {
-        let answers = try_join_all(permissions.into_iter().map(|permission| async move {
-            let spec = SelfSubjectAccessReviewSpec {
-                resource_attributes: Some(permission.0.clone()),
-                non_resource_attributes: None,
-            };
-            let review = self
-                .all()
-                .create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() })
-                .await;
-            Ok((!review.doing("check permissions")?.status.is_some_and(|status| status.allowed)).then_some(permission))
-        }));
-        Ok(answers.await?.into_iter().flatten().collect())
+        let answers = try_join_all(permissions.iter().map(|permission| self.allows_self(permission))).await?;
+        Ok(permissions
+            .into_iter()
+            .zip(answers)
+            .filter(|(_, allowed)| !allowed)
+            .map(|(permission, _)| permission)
+            .collect())
     }
 
+    async fn allows_self(&self, permission: &Permission) -> Result<bool> {
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(permission.0.clone()),
+            non_resource_attributes: None,
+        };
+        let review =
+            self.all().create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() }).await;
+        Ok(review.doing("check permissions")?.status.is_some_and(|status| status.allowed))
+    }
+
+    /// Asks, with a SubjectAccessReview, whether `user` has `permission`.
     pub async fn allows(&self, user: &User, permission: &Permission) -> Result<bool> {
         let spec = SubjectAccessReviewSpec {
             user: Some(user.username.clone()),

@@ -24,30 +24,35 @@ use rustls::{
 };
 use tower::{BoxError, ServiceBuilder, timeout::TimeoutLayer};
 
-/// Just longer than a watch lasts, so that a connection that has died silently is given up.
+/// A connection that is silent for this long has died. The limit is just above the length of a watch.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
-/// For an answer to begin. Just longer than the 34 s after which the API server gives up on a write.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
+/// How long a response may take to begin. It is just above the 34 s after which the API server gives up on a write.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(35);
 
+/// Builds a client for `config`, with timeouts so that no call hangs for ever. It does not connect yet.
 pub fn client(mut config: Config) -> kube::Result<Client> {
     config.read_timeout = Some(READ_TIMEOUT);
-    let deadline = TimeoutLayer::new(ANSWER_TIMEOUT);
-    let usual = |config| Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).build());
+    let deadline = TimeoutLayer::new(RESPONSE_TIMEOUT);
+    let standard_client = |config| Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).build());
     let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
     let Ok(name) = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()) else {
-        return usual(config);
+        return standard_client(config);
     };
-    let is_own = |cert: &CertificateDer<'_>| {
+    let names_the_server = |cert: &CertificateDer<'_>| {
         ParsedCertificate::try_from(cert).is_ok_and(|cert| verify_server_name(&cert, &name).is_ok())
     };
     let roots: Vec<_> = config.root_cert.iter().flatten().cloned().map(CertificateDer::from).collect();
-    if config.proxy_url.is_some() || config.accept_invalid_certs || roots.is_empty() || !roots.iter().all(is_own) {
-        return usual(config);
+    if config.proxy_url.is_some()
+        || config.accept_invalid_certs
+        || roots.is_empty()
+        || !roots.iter().all(names_the_server)
+    {
+        return standard_client(config);
     }
 
     let mut tls = config.rustls_client_config()?;
     let algorithms = tls.crypto_provider().signature_verification_algorithms;
-    tls.dangerous().set_certificate_verifier(Arc::new(OneOf { certs: roots, algorithms }));
+    tls.dangerous().set_certificate_verifier(Arc::new(PinnedCertificates { certs: roots, algorithms }));
     let mut tcp = legacy::connect::HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -69,12 +74,12 @@ pub fn client(mut config: Config) -> kube::Result<Client> {
 
 /// Accepts a server that has one of these very certificates, and proves that it holds its key.
 #[derive(Debug)]
-struct OneOf {
+struct PinnedCertificates {
     certs: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for OneOf {
+impl ServerCertVerifier for PinnedCertificates {
     fn verify_server_cert(
         &self,
         cert: &CertificateDer<'_>,

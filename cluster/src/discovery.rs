@@ -7,35 +7,36 @@ use fencepost_protocol::{
     path::Schema,
     registration::{Served, ServedVersion},
 };
-use k8s_openapi::{
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-    apimachinery::pkg::apis::meta::v1::APIResourceList,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GetParams},
     core::Request,
+    error::DiscoveryError,
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{Cluster, Doing, Result};
 
-/// Looks resources up. Those of the API server itself are remembered, since their schemas come in megabytes.
+/// Looks resources up. A resource without a CRD is cached, because its OpenAPI document takes megabytes.
 pub struct Discovery {
     cluster: Cluster,
     built_in: HashMap<String, Served>,
 }
 
 impl Discovery {
+    /// Starts with an empty cache.
     pub fn new(cluster: Cluster) -> Self {
         Self { cluster, built_in: HashMap::new() }
     }
 
+    /// Empties the cache, so that the next look-up asks the API server again.
     pub fn forget(&mut self) {
         self.built_in.clear();
     }
 
+    /// Returns the versions of `target` that the API server serves. There are none if the resource does not exist.
     pub async fn served(&mut self, target: &Target) -> Result<Served> {
         let name = target.to_string();
         let crds = Api::<DynamicObject>::all_with(
@@ -69,31 +70,33 @@ impl Discovery {
 
     /// Looks a resource up by discovery and OpenAPI, which every user may read.
     pub(crate) async fn discover(&self, target: &Target) -> Result<Served> {
-        let (prefix, versions) = if target.group.is_empty() {
-            ("api".to_owned(), vec!["v1".to_owned()])
-        } else {
-            let group: Value = self.get("/apis", &target.group).await?.unwrap_or_default();
-            let versions =
-                group["versions"].as_array().into_iter().flatten().filter_map(|version| version["version"].as_str());
-            (format!("apis/{}", target.group), versions.map(str::to_owned).collect())
+        let group = match kube::discovery::group(&self.cluster.client, &target.group).await {
+            Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_) | DiscoveryError::EmptyApiGroup(_))) => {
+                return Ok(Served::default());
+            }
+            // The group was removed between the list of groups and the read of its versions.
+            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(Served::default()),
+            group => group.doing(format_args!("discover {target}"))?,
         };
         let mut served = Served::default();
-        for name in versions {
-            let resources =
-                self.get::<APIResourceList>(&format!("/{prefix}"), &name).await?.unwrap_or_default().resources;
-            let Some(resource) = resources.iter().find(|resource| resource.name == target.resource) else { continue };
-            let status_subresource =
-                resources.iter().any(|resource| resource.name == format!("{}/status", target.resource));
-            let document = self.get::<OpenApi>(&format!("/openapi/v3/{prefix}"), &name).await?;
-            let schema = document.map(|document| document.schema_of(&resource.kind, &name)).unwrap_or_default();
-            served.versions.push(ServedVersion { name, status_subresource, schema });
+        for version in group.versions() {
+            let mut resources = group.versioned_resources(version).into_iter();
+            let Some((resource, capabilities)) = resources.find(|(it, _)| it.plural == target.resource) else {
+                continue;
+            };
+            let status_subresource = capabilities.subresources.iter().any(|(it, _)| it.plural == "status");
+            let document = self.open_api(&target.group, version).await?;
+            let schema = document.map(|document| document.schema_of(&resource.kind, version)).unwrap_or_default();
+            served.versions.push(ServedVersion { name: version.to_owned(), status_subresource, schema });
         }
         Ok(served)
     }
 
-    async fn get<T: DeserializeOwned>(&self, parent: &str, name: &str) -> Result<Option<T>> {
-        let answer = self.cluster.send(Request::new(parent).get(name, &GetParams::default())).await;
-        match answer.doing(format_args!("read {parent}/{name}")) {
+    /// Reads the OpenAPI document of one group version. An aggregated API may publish none.
+    async fn open_api(&self, group: &str, version: &str) -> Result<Option<OpenApi>> {
+        let parent = if group.is_empty() { "/openapi/v3/api".to_owned() } else { format!("/openapi/v3/apis/{group}") };
+        let response = self.cluster.send(Request::new(&parent).get(version, &GetParams::default())).await;
+        match response.doing(format_args!("read {parent}/{version}")) {
             Err(error) if error.has_code(404) => Ok(None),
             other => other.map(Some),
         }
@@ -135,9 +138,9 @@ fn trim(node: &mut Value, references: &mut Vec<String>) {
         Value::Array(items) => items.iter_mut().for_each(|item| trim(item, references)),
         Value::Object(map) => {
             map.retain(|key, value| key != "description" || !value.is_string());
-            references.extend(
-                map.get("$ref").and_then(Value::as_str).and_then(|to| to.rsplit('/').next()).map(str::to_owned),
-            );
+            if let Some(name) = map.get("$ref").and_then(Value::as_str).and_then(|to| to.rsplit('/').next()) {
+                references.push(name.to_owned());
+            }
             map.values_mut().for_each(|value| trim(value, references));
         }
         _ => {}

@@ -1,7 +1,8 @@
-//! One line that says what failed, and why.
+//! The error of a call to the API server, as one line that says what failed and why.
 
 use std::{error::Error as _, fmt};
 
+/// The result of a call to the API server.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A failed call to the API server. Its text is complete, so it has no `source`.
@@ -12,7 +13,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// The API server's answer, if there was one.
+    /// Returns the API server's Status, or `None` if the call failed without one.
     pub fn status(&self) -> Option<&kube::core::Status> {
         match &*self.cause {
             kube::Error::Api(status) => Some(status),
@@ -20,6 +21,7 @@ impl Error {
         }
     }
 
+    /// True if the API server answered with this HTTP status code.
     pub fn has_code(&self, code: u16) -> bool {
         self.status().is_some_and(|status| status.code == code)
     }
@@ -32,7 +34,7 @@ impl fmt::Display for Error {
         write!(f, "cannot {}: ", self.action)?;
         match &*self.cause {
             kube::Error::Api(status) => f.write_str(status.message.trim()),
-            // serde quotes the value that it stumbled on, which may be a Secret's.
+            // serde quotes the value that it could not decode, which may be a Secret's.
             kube::Error::SerdeError(_) => f.write_str("the API server's answer is not of the expected form"),
             other => match std::iter::successors(other.source(), |error| (*error).source()).last() {
                 Some(root) => write!(f, "{root}"),
@@ -42,9 +44,9 @@ impl fmt::Display for Error {
     }
 }
 
-/// Names what a call was for.
+/// Adds the purpose of a call to its error, as `anyhow::Context` does.
 pub trait Doing<T> {
-    /// `action` completes "cannot …".
+    /// Wraps the error. `action` completes "cannot …", as in "read the hash key".
     fn doing(self, action: impl fmt::Display) -> Result<T>;
 }
 

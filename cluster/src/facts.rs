@@ -22,7 +22,7 @@ use kube::{
 use crate::{Cluster, Doing, Result, access::Permission};
 
 impl Cluster {
-    /// Answers one need of a decision about a Job in `namespace`, live.
+    /// Reads live the fact that a decision about a Job in `namespace` needs, and stores it in `facts`.
     pub async fn learn(&self, namespace: &str, need: job::Need, facts: &mut job::Facts) -> Result<()> {
         match need {
             job::Need::Record(name) => {
@@ -39,19 +39,21 @@ impl Cluster {
             }
             job::Need::Standing(wanted) => {
                 let job = self.job(namespace, &wanted.job_name, &wanted.job_uid).await?;
-
                 facts.standings.insert(wanted.job_uid, Standing::of(job.as_ref()));
             }
         }
         Ok(())
     }
 
-    /// Answers the needs of a status verdict on a write by `writer`, all at once.
+    /// Reads live, and concurrently, the facts that a verdict on a status write by `writer` needs.
     pub async fn learn_status(&self, writer: &User, needs: Vec<status::Need>, facts: &mut status::Facts) -> Result<()> {
-        let learned = try_join_all(needs.into_iter().map(|need| async move {
+        let fetched = try_join_all(needs.into_iter().map(|need| async move {
             let mut facts = status::Facts::default();
             match need {
-                status::Need::Read(read) => drop(facts.reads.insert(read.clone(), self.see(writer, &read).await?)),
+                status::Need::Read(read) => {
+                    let seen = self.check_read(writer, &read).await?;
+                    facts.reads.insert(read, seen);
+                }
                 status::Need::Lease(name) => {
                     let lease = self.api::<Lease>(&name.namespace).get_opt(&name.name).await;
                     let lease = lease.doing(format_args!("read Lease {}/{}", name.namespace, name.name))?;
@@ -60,14 +62,17 @@ impl Cluster {
             }
             Ok(facts)
         }));
-        for learned in learned.await? {
-            facts.reads.extend(learned.reads);
-            facts.holders.extend(learned.holders);
+        for fetched in fetched.await? {
+            facts.reads.extend(fetched.reads);
+            facts.holders.extend(fetched.holders);
         }
         Ok(())
     }
 
-    async fn see(&self, writer: &User, read: &Read) -> Result<Seen> {
+    /// Checks whether an object named in `read-from` is still at the version that the writer read.
+    ///
+    /// The writer must be allowed to get the object, or the verdict would leak its version.
+    async fn check_read(&self, writer: &User, read: &Read) -> Result<Seen> {
         let Read { kind, namespace, name, at } = read;
         let (group, resource) = kind.group_resource();
         if !self.allows(writer, &Permission::new("get", group, resource).within(namespace).named(name)).await? {
@@ -91,12 +96,12 @@ impl Cluster {
         Ok(if version.as_ref() == Some(at) { Seen::Current } else { Seen::OutOfDate })
     }
 
-    /// The Job with this name and UID, if it exists and is stamped.
+    /// Reads the Job with this name and UID. Returns `None` unless it exists and is stamped.
     pub async fn job(&self, namespace: &str, name: &str, uid: &str) -> Result<Option<Job>> {
         Ok(self.job_named(namespace, name).await?.as_ref().and_then(Job::read).filter(|job| job.uid == uid))
     }
 
-    /// A Job as JSON, so that fields newer than this program survive.
+    /// Reads a Job as JSON, so that fields newer than this program survive. Returns `None` if it does not exist.
     pub async fn job_named(&self, namespace: &str, name: &str) -> Result<Option<serde_json::Value>> {
         let api: Api<DynamicObject> =
             Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<batch::Job>(&()));
@@ -104,11 +109,12 @@ impl Cluster {
         Ok(job.map(|job| serde_json::json!(job)))
     }
 
+    /// Reads a JobRecord. Returns `None` if it does not exist.
     pub async fn record(&self, namespace: &str, name: &str) -> Result<Option<JobRecord>> {
         self.api(namespace).get_opt(name).await.doing(format_args!("read JobRecord {namespace}/{name}"))
     }
 
-    /// None if the namespace does not exist.
+    /// Reads a namespace's labels. The map is empty if the namespace does not exist.
     pub async fn namespace_labels(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let namespace =
             self.all::<Namespace>().get_metadata_opt(name).await.doing(format_args!("read namespace {name}"))?;

@@ -20,13 +20,14 @@ pub use watch::{named, watch};
 /// A connection to the API server, and where Fencepost lives in that cluster.
 #[derive(Clone)]
 pub struct Cluster {
+    /// The client, as [`client()`] builds it.
     pub client: kube::Client,
     /// Fencepost's own namespace.
     pub namespace: String,
 }
 
 impl Cluster {
-    /// The API of a namespaced kind.
+    /// Returns the API of a namespaced kind in one namespace.
     pub fn api<K>(&self, namespace: &str) -> kube::Api<K>
     where
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
@@ -34,7 +35,7 @@ impl Cluster {
         kube::Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// The API of a cluster-scoped kind, or of a namespaced one across all namespaces.
+    /// Returns the API of a cluster-scoped kind, or of a namespaced one across all namespaces.
     pub fn all<K: kube::Resource<DynamicType = ()>>(&self) -> kube::Api<K> {
         kube::Api::all(self.client.clone())
     }
@@ -47,7 +48,7 @@ impl Cluster {
         self.client.request(request.map_err(kube::Error::BuildRequest)?).await
     }
 
-    /// Whether guards may match in `namespace`.
+    /// True unless `namespace` is one of those that no guard ever matches, such as Fencepost's own.
     pub fn may_guard(&self, namespace: &str) -> bool {
         !fencepost_protocol::names::unguarded_namespaces(&self.namespace).contains(&namespace)
     }

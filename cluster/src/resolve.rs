@@ -16,18 +16,23 @@ use crate::{Cluster, Discovery, Doing, Result};
 
 /// A resource, in its preferred version.
 pub struct Resolved {
+    /// The resource's group, version, kind and plural.
     pub resource: ApiResource,
+    /// False if the resource is cluster-scoped.
     pub namespaced: bool,
 }
 
 impl Resolved {
+    /// Returns the guard target that covers every version of the resource.
     pub fn target(&self) -> Target {
         Target { group: self.resource.group.clone(), resource: self.resource.plural.clone(), versions: Vec::new() }
     }
 }
 
 impl Cluster {
-    /// `name` is a plural, a singular, a kind or a short name, with or without `.group` or `.version.group`. Best match first.
+    /// Returns the resources that `name` may mean, best match first.
+    ///
+    /// `name` is a plural, a singular, a kind or a short name, with or without `.group` or `.version.group`.
     pub async fn resolve(&self, name: &str) -> Result<Vec<Resolved>> {
         let name = name.to_lowercase();
         let (name, wanted_group) =
@@ -62,7 +67,7 @@ impl Cluster {
         Ok(core.items.into_iter().chain(others.items).filter_map(in_group).collect())
     }
 
-    /// The schema of a resolved resource. It needs no right to read CRDs.
+    /// Returns the schema of a resolved resource. A user who may not read CRDs gets it from OpenAPI.
     pub async fn describe(&self, resolved: &Resolved) -> Result<Option<ServedVersion>> {
         let mut discovery = Discovery::new(self.clone());
         let Served { versions, .. } = match discovery.served(&resolved.target()).await {

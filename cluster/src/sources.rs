@@ -13,7 +13,7 @@ use crate::{Cluster, Doing, Result};
 const CONCURRENT_READS: usize = 16;
 
 impl Cluster {
-    /// Reads and digests sources, all at once.
+    /// Reads the wanted sources concurrently, and digests them. It reads the hash key only if one is a Secret.
     pub async fn read_config(&self, namespace: &str, wanted: &[Wanted]) -> Result<Reading> {
         let key = async {
             if wanted.iter().any(|wanted| wanted.id.kind == SourceKind::Secret) {
@@ -29,7 +29,7 @@ impl Cluster {
         Ok(Reading::new(namespace, key.as_ref(), wanted.iter().zip(contents)))
     }
 
-    /// `None` if the source does not exist.
+    /// Reads the data of a ConfigMap or a Secret. Returns `None` if it does not exist.
     pub async fn content(&self, namespace: &str, id: &SourceId) -> Result<Option<Content>> {
         let content = match id.kind {
             SourceKind::ConfigMap => {

@@ -2,6 +2,7 @@
 
 use std::{fmt::Debug, future::ready, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource,
@@ -11,9 +12,14 @@ use serde::de::DeserializeOwned;
 
 /// Small pages keep the memory for a first list small.
 const PAGE_SIZE: u32 = 200;
-const RETRY: Duration = Duration::from_secs(1);
+/// The pauses after failures. Jitter can double one, so a watch resumes at most 10 s after the API server is back.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times()
+    .with_jitter();
 
-/// Watches one object. RBAC can limit such a watch by `resourceNames`.
+/// Configures a watch of one object. RBAC can limit such a watch by `resourceNames`.
 pub fn named(name: &str) -> watcher::Config {
     watcher::Config::default().fields(&format!("metadata.name={name}"))
 }
@@ -24,17 +30,19 @@ where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let url = api.resource_url().to_owned();
-    let mut failures = 0_u32;
+    let mut pauses = BACKOFF.build();
     let events = watcher::watcher(api, config.page_size(PAGE_SIZE)).then(move |event| {
+        let mut pause = None;
         match &event {
+            // `Init` precedes every attempt to list, so it is no sign of success. kube's `default_backoff` resets on it,
+            // and would repeat a forbidden list about once a second for ever.
             Ok(Event::Init) => {}
-            Ok(_) => failures = 0,
+            Ok(_) => pauses = BACKOFF.build(),
             Err(error) => {
-                failures += 1;
                 tracing::warn!(url, %error, "watch failed");
+                pause = pauses.next();
             }
         }
-        let pause = event.is_err().then(|| RETRY * (failures - 1).min(10) + RETRY / 5);
         async move {
             if let Some(pause) = pause {
                 tokio::time::sleep(pause).await;

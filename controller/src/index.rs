@@ -1,4 +1,6 @@
-//! Which Jobs and records to look at when something changes, and what was last seen of the sources that they use.
+//! Maps a changed ConfigMap, Secret or record to the Jobs and records that must be reconciled.
+//!
+//! It also caches the digests of sources between their watch events, so that a reconcile seldom reads them again.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,19 +12,26 @@ use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use kube::runtime::reflector::ObjectRef;
 use tokio::sync::Notify;
 
-use crate::stamped::Stamped;
+use crate::stamped::StampedJob;
 
-/// Something that Jobs or records depend on. Each starts with its namespace.
+/// Something that a Job or a record depends on. The first field of each variant is the namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Topic {
+pub(crate) enum Dependency {
+    /// The content of a ConfigMap or a Secret.
     Source(String, SourceId),
-    /// That a record exists.
-    Task(String, String),
-    /// What a record says.
-    Record(String, String),
+    /// The existence of the named record. Every Job of a task subscribes to it, which keeps the record from expiring.
+    RecordExists(String, String),
+    /// The spec and status of the named record. Only a Job that has not started subscribes to it.
+    RecordContent(String, String),
 }
 
-/// A namespace and a name.
+impl Dependency {
+    fn is_source_of_kind(&self, kind: SourceKind) -> bool {
+        matches!(self, Self::Source(_, id) if id.kind == kind)
+    }
+}
+
+/// An object to reconcile when one of its dependencies changes, by namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Dependent {
     Job(String, String),
@@ -32,32 +41,40 @@ pub(crate) enum Dependent {
 #[derive(Default)]
 struct Subscribers {
     dependents: HashSet<Arc<Dependent>>,
-    /// The time of the last news, or of the first subscription.
-    since: u64,
-    /// What live reads have found since then.
-    sightings: Vec<Source>,
+    /// When the dependency last changed, or got its first subscriber.
+    changed_at: u64,
+    /// The digests that live reads have found since `changed_at`, one for each set of keys.
+    digests: Vec<Source>,
+}
+
+struct Subscription {
+    made_at: u64,
+    dependencies: Vec<Arc<Dependency>>,
 }
 
 #[derive(Default)]
 struct State {
-    topics: HashMap<Arc<Topic>, Subscribers>,
-    /// With the time of each subscription.
-    subscriptions: HashMap<Arc<Dependent>, (u64, Vec<Arc<Topic>>)>,
-    /// The kinds whose watches have listed, so that news of them is sure to arrive.
+    dependencies: HashMap<Arc<Dependency>, Subscribers>,
+    /// What each dependent has subscribed to.
+    subscriptions: HashMap<Arc<Dependent>, Subscription>,
+    /// The kinds whose watches have listed. A digest of any other kind is not cached, because no event would invalidate
+    /// it.
     watched: HashSet<SourceKind>,
+    /// A logical clock, which orders reads, subscriptions and changes.
     clock: u64,
 }
 
 pub(crate) struct Index {
     state: Mutex<State>,
-    jobs: UnboundedSender<ObjectRef<Stamped>>,
+    jobs: UnboundedSender<ObjectRef<StampedJob>>,
     records: UnboundedSender<ObjectRef<JobRecord>>,
-    /// Notified when something depends on a Secret.
+    /// Starts the watch on Secrets, once something depends on one.
     pub(crate) secrets_used: Notify,
 }
 
+/// The reconcile requests that the index sends to the two loops.
 pub(crate) struct Wakeups {
-    pub(crate) jobs: UnboundedReceiver<ObjectRef<Stamped>>,
+    pub(crate) jobs: UnboundedReceiver<ObjectRef<StampedJob>>,
     pub(crate) records: UnboundedReceiver<ObjectRef<JobRecord>>,
 }
 
@@ -70,7 +87,7 @@ impl Index {
         )
     }
 
-    /// Also advances the clock.
+    /// Locks the state and advances the clock, so that no two operations have the same time.
     fn state(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.clock += 1;
@@ -82,66 +99,74 @@ impl Index {
     }
 
     /// Replaces what `dependent` depends on.
-    pub(crate) fn subscribe(&self, dependent: Dependent, topics: impl IntoIterator<Item = Topic>) {
+    pub(crate) fn subscribe(&self, dependent: Dependent, dependencies: impl IntoIterator<Item = Dependency>) {
         let (mut state, dependent) = (self.state(), Arc::new(dependent));
-        let State { topics: all, subscriptions, clock, .. } = &mut *state;
-        let shared = |topic| all.get_key_value(&topic).map_or_else(|| Arc::new(topic), |(known, _)| known.clone());
-        let topics: HashSet<_> = topics.into_iter().map(shared).collect();
-        for topic in &topics {
-            if matches!(&**topic, Topic::Source(_, id) if id.kind == SourceKind::Secret) {
+        let State { dependencies: all, subscriptions, clock, .. } = &mut *state;
+        // Many Jobs use the same source, so they share one copy of its name.
+        let shared = |new| all.get_key_value(&new).map_or_else(|| Arc::new(new), |(known, _)| known.clone());
+        let dependencies: HashSet<_> = dependencies.into_iter().map(shared).collect();
+        for dependency in &dependencies {
+            if dependency.is_source_of_kind(SourceKind::Secret) {
                 self.secrets_used.notify_one();
             }
-            let fresh = || Subscribers { since: *clock, ..Subscribers::default() };
-            all.entry(topic.clone()).or_insert_with(fresh).dependents.insert(dependent.clone());
+            let first = || Subscribers { changed_at: *clock, ..Subscribers::default() };
+            all.entry(dependency.clone()).or_insert_with(first).dependents.insert(dependent.clone());
         }
-        for dropped in
-            subscriptions.remove(&dependent).unwrap_or_default().1.iter().filter(|topic| !topics.contains(*topic))
-        {
-            if all.get_mut(dropped).is_some_and(|subscribers| {
-                subscribers.dependents.remove(&dependent) && subscribers.dependents.is_empty()
-            }) {
+        let previous = subscriptions.remove(&dependent).map(|it| it.dependencies).unwrap_or_default();
+        for dropped in previous.iter().filter(|dependency| !dependencies.contains(*dependency)) {
+            let Some(subscribers) = all.get_mut(dropped) else { continue };
+            subscribers.dependents.remove(&dependent);
+            if subscribers.dependents.is_empty() {
                 all.remove(dropped);
             }
         }
-        if !topics.is_empty() {
-            subscriptions.insert(dependent, (*clock, topics.into_iter().collect()));
+        if !dependencies.is_empty() {
+            subscriptions
+                .insert(dependent, Subscription { made_at: *clock, dependencies: Vec::from_iter(dependencies) });
         }
     }
 
-    /// After a fresh list that began at `listed`: forgets those of one kind that it did not hold.
-    pub(crate) fn sweep(&self, listed: u64, of_kind: impl Fn(&Dependent) -> bool) {
-        let missed = |(dependent, (at, _)): (&Arc<Dependent>, &(u64, _))| {
-            (*at < listed && of_kind(dependent)).then(|| (**dependent).clone())
-        };
-        let missed: Vec<_> = self.state().subscriptions.iter().filter_map(missed).collect();
-        for dependent in missed {
+    /// Unsubscribes the dependents of one kind that were missing from a list which began at `listed_at`.
+    ///
+    /// An object that was deleted while its watch was down gets no delete event, and would stay in the index for ever.
+    pub(crate) fn remove_unlisted(&self, listed_at: u64, of_kind: impl Fn(&Dependent) -> bool) {
+        let unlisted: Vec<_> = (self.state().subscriptions.iter())
+            .filter(|(dependent, subscription)| subscription.made_at < listed_at && of_kind(dependent))
+            .map(|(dependent, _)| Dependent::clone(dependent))
+            .collect();
+        for dependent in unlisted {
             self.subscribe(dependent, []);
         }
     }
 
-    pub(crate) fn has_subscribers(&self, topic: &Topic) -> bool {
-        self.state().topics.contains_key(topic)
+    pub(crate) fn has_subscribers(&self, dependency: &Dependency) -> bool {
+        self.state().dependencies.contains_key(dependency)
     }
 
-    pub(crate) fn announce(&self, topic: &Topic) {
+    /// Drops the cached digests of `dependency`, and wakes its dependents.
+    pub(crate) fn notify_changed(&self, dependency: &Dependency) {
         let mut state = self.state();
         let now = state.clock;
-        state.topics.get_mut(topic).into_iter().for_each(|subscribers| self.tell(subscribers, now));
+        if let Some(subscribers) = state.dependencies.get_mut(dependency) {
+            self.invalidate_and_wake(subscribers, now);
+        }
     }
 
-    /// Any source of this kind may have changed, and from now on each change is announced.
-    pub(crate) fn announce_all(&self, kind: SourceKind) {
+    /// Treats every source of `kind` as changed. The caller must report each later change, since caching now begins.
+    pub(crate) fn notify_all_changed(&self, kind: SourceKind) {
         let mut state = self.state();
         state.watched.insert(kind);
         let now = state.clock;
-        let of_kind =
-            state.topics.iter_mut().filter(|(topic, _)| matches!(&***topic, Topic::Source(_, id) if id.kind == kind));
-        of_kind.for_each(|(_, subscribers)| self.tell(subscribers, now));
+        for (dependency, subscribers) in &mut state.dependencies {
+            if dependency.is_source_of_kind(kind) {
+                self.invalidate_and_wake(subscribers, now);
+            }
+        }
     }
 
-    fn tell(&self, subscribers: &mut Subscribers, now: u64) {
-        subscribers.since = now;
-        subscribers.sightings.clear();
+    fn invalidate_and_wake(&self, subscribers: &mut Subscribers, now: u64) {
+        subscribers.changed_at = now;
+        subscribers.digests.clear();
         subscribers.dependents.iter().for_each(|dependent| self.wake(dependent));
     }
 
@@ -154,34 +179,35 @@ impl Index {
     }
 
     pub(crate) fn wake(&self, dependent: &Dependent) {
-        // A send fails only once the loop has been dropped.
+        // A send fails only at shutdown, when the receiving loop has been dropped.
         match dependent {
-            Dependent::Job(namespace, name) => drop(self.jobs.unbounded_send(ObjectRef::new(name).within(namespace))),
+            Dependent::Job(namespace, name) => self.jobs.unbounded_send(ObjectRef::new(name).within(namespace)).ok(),
             Dependent::Record(namespace, name) => {
-                drop(self.records.unbounded_send(ObjectRef::new(name).within(namespace)));
+                self.records.unbounded_send(ObjectRef::new(name).within(namespace)).ok()
             }
-        }
+        };
     }
 
-    /// Notes what a live read that began at `began` found, except for sources of which there has been news since.
-    pub(crate) fn sighted(&self, namespace: &str, sources: &[Source], began: u64) {
+    /// Caches what a live read found. A source that changed after `read_at` is left out: its digest may be stale, and
+    /// the event that would invalidate it has already passed.
+    pub(crate) fn cache_digests(&self, namespace: &str, sources: &[Source], read_at: u64) {
         let mut state = self.state();
         for source in sources {
             let watched = state.watched.contains(&source.id.kind);
-            let subscribers = state.topics.get_mut(&Topic::Source(namespace.to_owned(), source.id.clone()));
-            if let Some(subscribers) = subscribers.filter(|subscribers| watched && subscribers.since < began) {
-                subscribers.sightings.retain(|seen| seen.keys != source.keys);
-                subscribers.sightings.push(source.clone());
+            let subscribers = state.dependencies.get_mut(&Dependency::Source(namespace.to_owned(), source.id.clone()));
+            if let Some(subscribers) = subscribers.filter(|subscribers| watched && subscribers.changed_at < read_at) {
+                subscribers.digests.retain(|seen| seen.keys != source.keys);
+                subscribers.digests.push(source.clone());
             }
         }
     }
 
-    /// Whether each of `sources` has been read live with this digest, with no news of it since.
-    pub(crate) fn still(&self, namespace: &str, sources: &[Source]) -> bool {
+    /// True if each of `sources` was read live with this digest, and has had no watch event since.
+    pub(crate) fn is_cached(&self, namespace: &str, sources: &[Source]) -> bool {
         let state = self.state();
         sources.iter().all(|source| {
-            let subscribers = state.topics.get(&Topic::Source(namespace.to_owned(), source.id.clone()));
-            subscribers.is_some_and(|subscribers| subscribers.sightings.contains(source))
+            let subscribers = state.dependencies.get(&Dependency::Source(namespace.to_owned(), source.id.clone()));
+            subscribers.is_some_and(|subscribers| subscribers.digests.contains(source))
         })
     }
 }
@@ -191,23 +217,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sighting_does_not_outlive_news_that_came_during_its_read() {
+    fn a_digest_is_not_cached_if_its_source_changed_during_the_read() {
         let (index, mut wakeups) = Index::new();
         let id = SourceId { kind: SourceKind::ConfigMap, name: "app".into() };
-        let (topic, job) = (Topic::Source("ns".into(), id.clone()), Dependent::Job("ns".into(), "job".into()));
+        let (dependency, job) =
+            (Dependency::Source("ns".into(), id.clone()), Dependent::Job("ns".into(), "job".into()));
         let sources = [Source { id, keys: None, digest: Some("a".into()), key_id: None }];
-        index.announce_all(SourceKind::ConfigMap);
-        index.subscribe(job.clone(), [topic.clone()]);
+        index.notify_all_changed(SourceKind::ConfigMap);
+        index.subscribe(job.clone(), [dependency.clone()]);
 
-        let began = index.now();
-        index.announce(&topic);
-        index.sighted("ns", &sources, began);
-        assert!(!index.still("ns", &sources));
+        let read_at = index.now();
+        index.notify_changed(&dependency);
+        index.cache_digests("ns", &sources, read_at);
+        assert!(!index.is_cached("ns", &sources));
         assert_eq!(wakeups.jobs.try_recv().unwrap().name, "job");
 
-        index.sighted("ns", &sources, index.now());
-        assert!(index.still("ns", &sources));
+        index.cache_digests("ns", &sources, index.now());
+        assert!(index.is_cached("ns", &sources));
         index.subscribe(job, []);
-        assert!(!index.has_subscribers(&topic));
+        assert!(!index.has_subscribers(&dependency));
     }
 }

@@ -36,7 +36,7 @@ const RETRY: Duration = Duration::from_secs(1);
 struct Context {
     cluster: Cluster,
     index: index::Index,
-    jobs: Store<stamped::Stamped>,
+    jobs: Store<stamped::StampedJob>,
     records: Store<JobRecord>,
     metrics: metrics::Metrics,
 }

@@ -1,4 +1,4 @@
-//! The loop that keeps records true between Jobs: what would run now, and expiry.
+//! The loop that reconciles JobRecords: it updates a record's plan when a source changes, and deletes expired records.
 
 use std::sync::Arc;
 
@@ -22,10 +22,12 @@ use kube::{
         watcher::{Config, Event},
     },
 };
+use tracing::Instrument;
 
 use crate::{
     CONCURRENCY, Context, RETRY, changed,
-    index::{Dependent, Topic},
+    index::{Dependency, Dependent},
+    metrics::Loop,
     post_params,
 };
 
@@ -34,25 +36,34 @@ pub(crate) async fn run(
     writer: Writer<JobRecord>,
     wakeups: impl Stream<Item = ObjectRef<JobRecord>> + Send + 'static,
 ) {
-    let (indexing, mut listed) = (context.clone(), 0);
+    let (indexing, mut listed_at) = (context.clone(), 0);
     let events = watch(context.cluster.all::<JobRecord>(), Config::default())
         .map(|event| Ok(event.modify(|record| record.metadata.managed_fields = None)))
         .reflect(writer)
-        .inspect_ok(move |event| index(&indexing, event, &mut listed));
+        .inspect_ok(move |event| update_index(&indexing, event, &mut listed_at));
     Controller::for_stream(changed(events, context.records.clone()), context.records.clone())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
-        .run(keep, retry, context)
+        .run(
+            |record, context| {
+                let span =
+                    tracing::info_span!("reconcile_record", namespace = record.namespace(), record = record.name_any());
+                reconcile(record, context).instrument(span)
+            },
+            error_policy,
+            context,
+        )
         .for_each(|_| async {})
         .await;
 }
 
-fn index(context: &Context, event: &Event<JobRecord>, listed: &mut u64) {
+/// Keeps the index in step with one watch event. `listed_at` holds the time at which the latest list began.
+fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64) {
     let index = &context.index;
     match event {
-        Event::Init => *listed = index.now(),
+        Event::Init => *listed_at = index.now(),
         Event::InitDone => {
-            index.sweep(*listed, |dependent| matches!(dependent, Dependent::Record(..)));
+            index.remove_unlisted(*listed_at, |dependent| matches!(dependent, Dependent::Record(..)));
             index.wake_all(|dependent| matches!(dependent, Dependent::Job(..)));
         }
         Event::Apply(record) | Event::InitApply(record) => {
@@ -60,42 +71,46 @@ fn index(context: &Context, event: &Event<JobRecord>, listed: &mut u64) {
             let sources = record.status.iter().flat_map(|status| &status.plan.sources);
             index.subscribe(
                 Dependent::Record(namespace.clone(), name.clone()),
-                sources.map(|source| Topic::Source(namespace.clone(), source.id.clone())),
+                sources.map(|source| Dependency::Source(namespace.clone(), source.id.clone())),
             );
-            index.announce(&Topic::Record(namespace, name));
+            index.notify_changed(&Dependency::RecordContent(namespace, name));
         }
         Event::Delete(record) => {
             let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
             index.subscribe(Dependent::Record(namespace.clone(), name.clone()), []);
-            index.announce(&Topic::Task(namespace, name));
+            index.notify_changed(&Dependency::RecordExists(namespace, name));
         }
     }
 }
 
-async fn keep(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Action> {
+async fn reconcile(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Action> {
     let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
     let status = record.status.clone().unwrap_or_default();
     // Until the Jobs are listed, every record looks unused.
     context.jobs.wait_until_ready().await.ok();
-    let in_use = context.index.has_subscribers(&Topic::Task(namespace.clone(), name));
+    let in_use = context.index.has_subscribers(&Dependency::RecordExists(namespace.clone(), name));
     let unused_since = record.creation_timestamp().filter(|_| !in_use).map(|time| time.0);
     let mut facts = Facts::default();
     loop {
         let now = Timestamp::now();
         match record::upkeep(&status, unused_since, &facts, now) {
-            Err(need) => context.learn(&namespace, need, &mut facts).await?,
+            Err(need) => context.fetch(&namespace, need, &mut facts).await?,
             Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
             Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
             Ok(Upkeep::Write(status)) => {
-                return write(&context, &record, *status).await.map(|_| Action::await_change());
+                return match write_status(&context, &record, *status).await {
+                    Ok(_) => Ok(Action::await_change()),
+                    Err(error) => await_change_if_lost(&context, error),
+                };
             }
             Ok(Upkeep::Expire) => {
                 let preconditions =
                     Some(Preconditions { resource_version: record.resource_version(), uid: record.uid() });
                 let (api, name) = (context.cluster.api::<JobRecord>(&namespace), record.name_any());
-                api.delete(&name, &DeleteParams { preconditions, ..DeleteParams::default() })
-                    .await
-                    .doing("delete the record")?;
+                let deleted = api.delete(&name, &DeleteParams { preconditions, ..DeleteParams::default() }).await;
+                if let Err(error) = deleted.doing("delete the record") {
+                    return await_change_if_lost(&context, error);
+                }
                 tracing::info!(namespace, record = name, "the record expired");
                 return Ok(Action::await_change());
             }
@@ -104,19 +119,23 @@ async fn keep(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Action> {
 }
 
 /// Writes a record's status, unless the record has changed since it was read.
-pub(crate) async fn write(context: &Context, record: &JobRecord, status: JobRecordStatus) -> Result<JobRecord> {
+pub(crate) async fn write_status(context: &Context, record: &JobRecord, status: JobRecordStatus) -> Result<JobRecord> {
     let next = JobRecord { metadata: record.metadata.clone(), spec: record.spec.clone(), status: Some(status) };
     let api = context.cluster.api(&record.namespace().unwrap_or_default());
     api.replace_status(&record.name_any(), &post_params(), &next).await.doing("write the record's status")
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "kube's signature")]
-fn retry(record: Arc<JobRecord>, error: &Error, context: Arc<Context>) -> Action {
-    // The newer version, or the deletion, is on its way through the watch.
-    if error.has_code(409) || error.has_code(404) {
-        return Action::await_change();
+/// A write that lost a race needs no retry: the watch delivers the newer record, or its deletion.
+fn await_change_if_lost(context: &Context, error: Error) -> Result<Action> {
+    match context.metrics.count_if_lost(Loop::Records, &error) {
+        Some(_) => Ok(Action::await_change()),
+        None => Err(error),
     }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "kube's signature")]
+fn error_policy(record: Arc<JobRecord>, error: &Error, context: Arc<Context>) -> Action {
     tracing::warn!(namespace = record.namespace(), record = record.name_any(), %error);
-    context.metrics.failed("records");
+    context.metrics.count_failure(Loop::Records);
     Action::requeue(RETRY)
 }

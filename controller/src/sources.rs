@@ -16,18 +16,19 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 
-use crate::{Context, index::Topic};
+use crate::{Context, index::Dependency};
 
+/// Watches ConfigMaps and Secrets for ever, and reports each change to the index.
 pub(crate) async fn follow(context: &Context) {
-    // Access to Secrets is opt-in, so it is not tried until something needs it.
+    // Access to Secrets is opt-in, so the watch starts only once something depends on a Secret.
     let secrets = async {
         context.index.secrets_used.notified().await;
-        follow_kind::<Secret>(context, SourceKind::Secret).await;
+        watch_kind::<Secret>(context, SourceKind::Secret).await;
     };
-    futures::join!(follow_kind::<ConfigMap>(context, SourceKind::ConfigMap), secrets);
+    futures::join!(watch_kind::<ConfigMap>(context, SourceKind::ConfigMap), secrets);
 }
 
-async fn follow_kind<K>(context: &Context, kind: SourceKind)
+async fn watch_kind<K>(context: &Context, kind: SourceKind)
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
 {
@@ -35,32 +36,33 @@ where
     while let Some(event) = events.next().await {
         match event {
             Event::Init | Event::InitApply(_) => {}
-            Event::InitDone => context.index.announce_all(kind),
+            Event::InitDone => context.index.notify_all_changed(kind),
             Event::Apply(source) | Event::Delete(source) => {
                 let (namespace, name) = (source.namespace().unwrap_or_default(), source.name_any());
+                // The digest of every Secret depends on the hash key.
                 if kind == SourceKind::Secret && namespace == context.cluster.namespace && name == names::KEY_SECRET {
-                    context.index.announce_all(kind);
+                    context.index.notify_all_changed(kind);
                 }
-                context.index.announce(&Topic::Source(namespace, SourceId { kind, name }));
+                context.index.notify_changed(&Dependency::Source(namespace, SourceId { kind, name }));
             }
         }
     }
 }
 
 impl Context {
-    /// Answers a need live, or from a sighting where the need allows that.
-    pub(crate) async fn learn(&self, namespace: &str, need: Need, facts: &mut Facts) -> Result<()> {
+    /// Fetches the fact that `need` asks for: from the index's cache if the need allows that, and otherwise live.
+    pub(crate) async fn fetch(&self, namespace: &str, need: Need, facts: &mut Facts) -> Result<()> {
         let reads_config = match &need {
-            Need::ConfigUnlessStill(sources) if self.index.still(namespace, sources) => {
+            Need::ConfigUnlessStill(sources) if self.index.is_cached(namespace, sources) => {
                 facts.config = Some(sources.clone().into());
                 return Ok(());
             }
             other => matches!(other, Need::Config(_) | Need::ConfigUnlessStill(_)),
         };
-        let began = self.index.now();
+        let read_at = self.index.now();
         self.cluster.learn(namespace, need, facts).await?;
         if let Some(reading) = facts.config.as_ref().filter(|_| reads_config) {
-            self.index.sighted(namespace, &reading.sources, began);
+            self.index.cache_digests(namespace, &reading.sources, read_at);
         }
         Ok(())
     }

@@ -6,18 +6,19 @@ use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
 use serde_json::Value;
 
+/// A Job that carries the stamp's label, reduced while it is decoded so that the cache stays small.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = batch::Job)]
 #[serde(from = "Value")]
-pub(crate) struct Stamped {
+pub(crate) struct StampedJob {
     pub(crate) metadata: ObjectMeta,
-    /// `None` if this version cannot read the stamp.
+    /// The Job as decisions see it. It is `None` if this version cannot read the stamp.
     pub(crate) job: Option<Box<Job>>,
-    /// Whether only Fencepost's finalizer, or it among others, keeps the Job from going.
+    /// True if the Job is being deleted and still has Fencepost's finalizer.
     pub(crate) awaits_finalizer: bool,
 }
 
-impl From<Value> for Stamped {
+impl From<Value> for StampedJob {
     fn from(object: Value) -> Self {
         let metadata = &object["metadata"];
         let [name, namespace, uid, resource_version] =

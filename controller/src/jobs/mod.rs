@@ -1,11 +1,15 @@
-//! The loop that settles Jobs: what wakes it. What it then does is in [`steps`].
+//! The loop that reconciles Jobs. This module decides when a Job is reconciled, and [`steps`] makes the writes.
 
 mod steps;
 
 use std::sync::Arc;
 
+use backon::{ConstantBuilder, Retryable};
 use fencepost_cluster::{Error, watch};
-use fencepost_protocol::{job::Presence, names};
+use fencepost_protocol::{
+    job::{Job, Presence},
+    names,
+};
 use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready};
 use kube::{
     ResourceExt,
@@ -19,22 +23,23 @@ use kube::{
 
 use crate::{
     CONCURRENCY, Context, RETRY, changed,
-    index::{Dependent, Topic},
-    stamped::Stamped,
+    index::{Dependency, Dependent},
+    metrics::Loop,
+    stamped::StampedJob,
 };
 
-/// How often the record of a Job that is already gone is tried.
-const DEPARTED_ATTEMPTS: usize = 5;
+/// The retries for recording a deleted Job. They are few, because each such Job takes up one of the concurrent slots.
+const DELETED_JOB_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(RETRY).with_max_times(4).with_jitter();
 
 pub(crate) async fn run(
     context: Arc<Context>,
-    writer: Writer<Stamped>,
-    wakeups: impl Stream<Item = ObjectRef<Stamped>> + Send + 'static,
+    writer: Writer<StampedJob>,
+    wakeups: impl Stream<Item = ObjectRef<StampedJob>> + Send + 'static,
 ) {
-    let (departures, departed) = mpsc::unbounded();
-    let (filtering, indexing, mut listed) = (context.cluster.clone(), context.clone(), 0);
-    let events = watch(context.cluster.all::<Stamped>(), Config::default().labels(names::CONFIG_HASH))
-        // The webhook does not see those namespaces, so a stamp there is not its work.
+    let (deletions, deleted) = mpsc::unbounded();
+    let (filtering, indexing, mut listed_at) = (context.cluster.clone(), context.clone(), 0);
+    let events = watch(context.cluster.all::<StampedJob>(), Config::default().labels(names::CONFIG_HASH))
+        // The webhook is never called for an unguarded namespace, so a stamp there is forged or copied.
         .filter(move |event| match event {
             Event::Apply(job) | Event::InitApply(job) | Event::Delete(job) => {
                 ready(filtering.may_guard(&job.namespace().unwrap_or_default()))
@@ -44,62 +49,84 @@ pub(crate) async fn run(
         .map(Ok)
         .reflect(writer)
         .inspect_ok(move |event| {
-            index(&indexing, event, &mut listed);
+            update_index(&indexing, event, &mut listed_at);
             if let Event::Delete(job) = event {
-                departures.unbounded_send(job.clone()).ok();
+                deletions.unbounded_send(job.clone()).ok();
             }
         });
-    let settling = Controller::for_stream(changed(events, context.jobs.clone()), context.jobs.clone())
+    let reconciling = Controller::for_stream(changed(events, context.jobs.clone()), context.jobs.clone())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
-        .run(|job, context| async move { steps::settle(&context, (*job).clone()).await }, retry, context.clone())
+        .run(
+            |job, context| async move { steps::reconcile(&context, (*job).clone()).await },
+            error_policy,
+            context.clone(),
+        )
         .for_each(|_| async {});
-    let burying = departed.for_each_concurrent(usize::from(CONCURRENCY), |job| record_departed(&context, job));
-    futures::join!(settling, burying);
+    let recording_deleted = deleted.for_each_concurrent(usize::from(CONCURRENCY), |job| record_deleted(&context, job));
+    futures::join!(reconciling, recording_deleted);
 }
 
-fn index(context: &Context, event: &Event<Stamped>, listed: &mut u64) {
+/// Keeps the index in step with one watch event. `listed_at` holds the time at which the latest list began.
+fn update_index(context: &Context, event: &Event<StampedJob>, listed_at: &mut u64) {
     let index = &context.index;
-    let (stamped, present) = match event {
-        Event::Init => return *listed = index.now(),
-        Event::InitDone => return index.sweep(*listed, |dependent| matches!(dependent, Dependent::Job(..))),
-        Event::Apply(stamped) | Event::InitApply(stamped) => (stamped, true),
-        Event::Delete(stamped) => (stamped, false),
-    };
-    let namespace = stamped.namespace().unwrap_or_default();
-    let mut topics = Vec::new();
-    if let Some(job) = stamped.job.as_ref().filter(|_| present) {
-        topics.extend(job.source_ids().map(|id| Topic::Source(namespace.clone(), id.clone())));
-        topics.push(Topic::Task(namespace.clone(), job.stamp.record.clone()));
-        topics.extend(
-            (job.never_started() && job.stamp.outcome.is_none())
-                .then(|| Topic::Record(namespace.clone(), job.stamp.record.clone())),
-        );
-    }
-    index.subscribe(Dependent::Job(namespace.clone(), stamped.name_any()), topics);
-    if let Some(job) = stamped.job.as_ref().filter(|_| !present) {
-        index.announce(&Topic::Record(namespace.clone(), job.stamp.record.clone()));
-        index.wake(&Dependent::Record(namespace, job.stamp.record.clone()));
+    match event {
+        Event::Init => *listed_at = index.now(),
+        Event::InitDone => index.remove_unlisted(*listed_at, |dependent| matches!(dependent, Dependent::Job(..))),
+        Event::Apply(stamped) | Event::InitApply(stamped) => {
+            let namespace = stamped.namespace().unwrap_or_default();
+            let dependencies = stamped.job.as_ref().map(|job| dependencies(&namespace, job)).unwrap_or_default();
+            index.subscribe(Dependent::Job(namespace, stamped.name_any()), dependencies);
+        }
+        Event::Delete(stamped) => {
+            let namespace = stamped.namespace().unwrap_or_default();
+            index.subscribe(Dependent::Job(namespace.clone(), stamped.name_any()), []);
+            if let Some(job) = &stamped.job {
+                // Held Jobs may have been waiting for this one, and the record may now be unused.
+                index.notify_changed(&Dependency::RecordContent(namespace.clone(), job.stamp.record.clone()));
+                index.wake(&Dependent::Record(namespace, job.stamp.record.clone()));
+            }
+        }
     }
 }
 
-/// Outside Enforce no finalizer keeps a Job, so with a short TTL its last state is all that there is to record.
-async fn record_departed(context: &Arc<Context>, mut stamped: Stamped) {
+fn dependencies(namespace: &str, job: &Job) -> Vec<Dependency> {
+    let mut dependencies: Vec<_> =
+        job.source_ids().map(|id| Dependency::Source(namespace.to_owned(), id.clone())).collect();
+    dependencies.push(Dependency::RecordExists(namespace.to_owned(), job.stamp.record.clone()));
+    if job.never_started() && job.stamp.outcome.is_none() {
+        dependencies.push(Dependency::RecordContent(namespace.to_owned(), job.stamp.record.clone()));
+    }
+    dependencies
+}
+
+/// Records the outcome of a Job that was deleted before it had one, from the state in its delete event.
+///
+/// Only `Enforce` adds a finalizer, so in the other modes a short TTL can delete a Job before it is reconciled. kube's
+/// controller neither reconciles nor requeues a deleted object, so the retries are made here.
+async fn record_deleted(context: &Context, mut stamped: StampedJob) {
     let Some(job) = stamped.job.as_mut().filter(|job| job.stamp.outcome.is_none()) else { return };
     job.presence = Presence::Gone;
-    for _ in 0..DEPARTED_ATTEMPTS {
-        match steps::settle(context, stamped.clone()).await {
-            Ok(action) if action == Action::await_change() => return,
-            Ok(_) => {}
-            Err(error) => drop(retry(Arc::new(stamped.clone()), &error, context.clone())),
+    let attempt = || async {
+        match steps::reconcile(context, stamped.clone()).await {
+            Ok(action) if action == Action::await_change() => Ok(()),
+            Ok(_requeue) => Err(()),
+            Err(error) => {
+                report_failure(context, &stamped, &error);
+                Err(())
+            }
         }
-        tokio::time::sleep(RETRY).await;
-    }
+    };
+    attempt.retry(DELETED_JOB_RETRIES).await.ok();
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "kube's signature")]
-fn retry(job: Arc<Stamped>, error: &Error, context: Arc<Context>) -> Action {
-    tracing::warn!(namespace = job.namespace(), job = job.name_any(), %error);
-    context.metrics.failed("jobs");
+fn error_policy(job: Arc<StampedJob>, error: &Error, context: Arc<Context>) -> Action {
+    report_failure(&context, &job, error);
     Action::requeue(RETRY)
+}
+
+fn report_failure(context: &Context, job: &StampedJob, error: &Error) {
+    tracing::warn!(namespace = job.namespace(), job = job.name_any(), %error);
+    context.metrics.count_failure(Loop::Jobs);
 }

@@ -17,40 +17,57 @@ use kube::{
     runtime::{controller::Action, reflector::ObjectRef},
 };
 use serde_json::Value;
+use tracing::Instrument;
 
-use crate::{Context, RETRY, patch_params, post_params, records, stamped::Stamped};
+use crate::{
+    Context, RETRY,
+    metrics::{Loop, LostWrite},
+    patch_params, post_params, records,
+    stamped::StampedJob,
+};
 
-/// A Job that keeps losing races lets others have a turn.
+/// After this many steps a Job is requeued, so that one which keeps losing races does not starve the others.
 const MAX_WRITES: usize = 16;
 
-/// Steps until the Job is at rest.
-pub(super) async fn settle(context: &Context, stamped: Stamped) -> Result<Action> {
+/// Takes steps until the Job needs no further write, or has to wait.
+pub(super) async fn reconcile(context: &Context, stamped: StampedJob) -> Result<Action> {
+    let span = tracing::info_span!(
+        "reconcile_job",
+        namespace = stamped.namespace(),
+        job = stamped.name_any(),
+        uid = stamped.uid()
+    );
+    take_steps(context, stamped).instrument(span).await
+}
+
+async fn take_steps(context: &Context, stamped: StampedJob) -> Result<Action> {
     context.records.wait_until_ready().await.ok();
     let namespace = stamped.namespace().unwrap_or_default();
     let cached =
         stamped.job.as_ref().and_then(|job| context.records.get(&ObjectRef::new(&job.stamp.record).within(&namespace)));
-    let mut work = Work { context, namespace, stamped, record: cached, facts: Facts::default() };
+    let mut reconciler = Reconciler { context, namespace, stamped, record: cached, facts: Facts::default() };
     for _ in 0..MAX_WRITES {
-        if let Some(action) = work.step().await? {
+        if let Some(action) = reconciler.step().await? {
             return Ok(action);
         }
     }
     Ok(Action::requeue(RETRY / 10))
 }
 
-struct Work<'a> {
+/// The state of one reconcile. Each write replaces `stamped` or `record` with what the API server stored.
+struct Reconciler<'a> {
     context: &'a Context,
     namespace: String,
-    stamped: Stamped,
+    stamped: StampedJob,
     record: Option<Arc<JobRecord>>,
     facts: Facts,
 }
 
-impl Work<'_> {
-    /// Takes one step. Returns what to wait for if no other should follow now.
+impl Reconciler<'_> {
+    /// Takes one step. Returns `None` if the next step should follow at once, and otherwise what to wait for.
     async fn step(&mut self) -> Result<Option<Action>> {
         let Some(job) = self.stamped.job.clone() else {
-            // A stamp that cannot be read can never be recorded, and no deletion may hang.
+            // A Job whose stamp is unreadable can never be recorded, so its finalizer would block the deletion for ever.
             return if self.stamped.awaits_finalizer {
                 self.patch(Edit::drop_finalizer(), false).await
             } else {
@@ -71,25 +88,27 @@ impl Work<'_> {
         Ok(None)
     }
 
+    /// Asks for the next step, and fetches each fact that the decision needs.
     async fn decide(&mut self, job: &Job) -> Result<Step> {
         loop {
             match settle::next(job, &self.facts, Timestamp::now()) {
                 Ok(step) => return Ok(step),
                 Err(Need::Record(_)) => {
-                    // For a live Job, creating the record finds out just as well whether the cache is merely late.
+                    // The cache may lag. A live Job needs no read to find that out: creating the record then fails with 409.
                     if self.record.is_none() && job.presence != Presence::Live {
                         self.reread_record(job).await?;
                     }
                     self.facts.record = Some(self.record.as_deref().map(Record::from));
                 }
-                Err(need) => match (self.context.learn(&self.namespace, need.clone(), &mut self.facts).await, need) {
-                    // Access to Secrets can be taken away again, and no deletion may hang for that.
+                Err(need) => match (self.context.fetch(&self.namespace, need.clone(), &mut self.facts).await, need) {
+                    // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as
+                    // unchanged, or its finalizer would block the deletion for ever.
                     (Err(error), Need::ConfigUnlessStill(stamped))
                         if error.has_code(403) && job.presence != Presence::Live =>
                     {
                         self.facts.config = Some(stamped.into());
                     }
-                    (learned, _) => learned?,
+                    (fetched, _) => fetched?,
                 },
             }
         }
@@ -112,8 +131,11 @@ impl Work<'_> {
         match self.context.cluster.api(&self.namespace).create(&post_params(), &record).await.doing("create the record")
         {
             Ok(created) => self.record = Some(Arc::new(created)),
-            Err(error) if error.has_code(409) => self.reread_record(job).await?,
-            Err(error) if namespace_is_going(&error) => self.facts.homeless = true,
+            Err(error) if is_namespace_terminating(&error) => self.facts.homeless = true,
+            Err(error) if error.has_code(409) => {
+                self.count_if_lost(&error);
+                self.reread_record(job).await?;
+            }
             Err(error) => return Err(error),
         }
         Ok(())
@@ -122,18 +144,22 @@ impl Work<'_> {
     async fn write_record(&mut self, job: &Job, status: JobRecordStatus) -> Result<()> {
         let Some(record) = mem::take(&mut self.record) else { return Ok(()) };
         let before = record.status.as_ref().and_then(|status| status.history.last());
-        let concluded = status.history.last().filter(|run| Some(*run) != before).cloned();
-        match records::write(self.context, &record, status).await {
+        let new_run = status.history.last().filter(|run| Some(*run) != before).cloned();
+        match records::write_status(self.context, &record, status).await {
             Ok(written) => self.record = Some(Arc::new(written)),
-            Err(error) if error.has_code(409) => return self.reread_record(job).await,
-            Err(error) if error.has_code(404) => {
-                // The garbage collector has taken it, so its owner is gone.
-                self.facts.homeless = job.owner.is_some() && job.presence != Presence::Live;
-                return Ok(());
+            Err(error) => {
+                return match self.count_if_lost(&error) {
+                    Some(LostWrite::NotFound) => {
+                        // The garbage collector has deleted the record, so its owner is gone.
+                        self.facts.homeless = job.owner.is_some() && job.presence != Presence::Live;
+                        Ok(())
+                    }
+                    Some(LostWrite::Conflict | LostWrite::AlreadyExists) => self.reread_record(job).await,
+                    None => Err(error),
+                };
             }
-            Err(error) => return Err(error),
         }
-        if let Some(run) = concluded {
+        if let Some(run) = new_run {
             let outcome = run.outcome.to_string();
             tracing::info!(
                 namespace = self.namespace,
@@ -143,11 +169,12 @@ impl Work<'_> {
                 plan = run.plan_hash,
                 "recorded"
             );
-            self.context.metrics.concluded(&job.stamp.guard, run.outcome);
+            self.context.metrics.count_outcome(&job.stamp.guard, run.outcome);
         }
         Ok(())
     }
 
+    /// Makes sure that each pinned ConfigMap exists and holds the stamped content.
     async fn pin(&mut self, job: &Job) -> Result<Option<Action>> {
         let api = self.context.cluster.api::<ConfigMap>(&self.namespace);
         for source in pin::sources(job) {
@@ -155,6 +182,7 @@ impl Work<'_> {
             // If the source has changed, the next step stamps the Job again.
             let Some(copy) = live.and_then(|live| pin::copy(job, source, live)) else { return Ok(None) };
             let stored = match api.create(&post_params(), &copy).await.doing(format!("pin {}", source.id)) {
+                // Jobs with the same config share one copy, so this is no lost write.
                 Err(error) if error.has_code(409) => {
                     api.get(&copy.name_any()).await.doing("read a pinned ConfigMap")?
                 }
@@ -174,6 +202,7 @@ impl Work<'_> {
         Ok(None)
     }
 
+    /// Patches the Job and, if that gave it an outcome, publishes an Event.
     async fn edit(&mut self, job: &Job, edit: &Edit) -> Result<Option<Action>> {
         self.facts.pinned = false;
         let patch = edit.patch(job, Timestamp::now());
@@ -189,9 +218,9 @@ impl Work<'_> {
         Ok(wait)
     }
 
-    /// Returns what to wait for if the patch did not land.
+    /// Patches the Job unless it has changed. Returns `None` if the patch was stored, and otherwise what to wait for.
     async fn patch(&mut self, mut patch: Value, on_status: bool) -> Result<Option<Action>> {
-        let (api, name) = (self.context.cluster.api::<Stamped>(&self.namespace), self.stamped.name_any());
+        let (api, name) = (self.context.cluster.api::<StampedJob>(&self.namespace), self.stamped.name_any());
         patch["metadata"]["resourceVersion"] = self.stamped.resource_version().into();
         let (params, patch) = (patch_params(), Patch::Strategic(patch));
         let patched = if on_status {
@@ -200,13 +229,14 @@ impl Work<'_> {
             api.patch(&name, &params, &patch).await
         };
         match patched.doing("update the Job") {
-            // The Job went with its last finalizer, or the webhook undid the patch because it knows a newer record.
+            // Nothing was stored: either dropping the last finalizer deleted the Job, or the webhook undid the patch
+            // because it read a newer record.
             Ok(same) if same.resource_version() == self.stamped.resource_version() => Ok(Some(Action::requeue(RETRY))),
             Ok(patched) => {
                 self.stamped = patched;
                 Ok(None)
             }
-            Err(error) => overtaken(error),
+            Err(error) => self.await_change_if_lost(error),
         }
     }
 
@@ -220,34 +250,37 @@ impl Work<'_> {
             resource_version: self.stamped.resource_version(),
             uid: self.stamped.uid(),
         });
-        match self
-            .context
-            .cluster
-            .api::<Stamped>(&self.namespace)
-            .delete(&job.name, &params)
-            .await
-            .doing("delete the Job")
-        {
+        let api = self.context.cluster.api::<StampedJob>(&self.namespace);
+        match api.delete(&job.name, &params).await.doing("delete the Job") {
             Ok(_) => tracing::info!(namespace = self.namespace, job = job.name, "deleted a superseded Job"),
-            Err(error) => return overtaken(error),
+            Err(error) => return self.await_change_if_lost(error),
         }
         Ok(Some(Action::await_change()))
     }
+
+    /// A write that lost a race needs no retry: the watch delivers the newer Job, or its deletion.
+    fn await_change_if_lost(&self, error: Error) -> Result<Option<Action>> {
+        match self.count_if_lost(&error) {
+            Some(_) => Ok(Some(Action::await_change())),
+            None => Err(error),
+        }
+    }
+
+    fn count_if_lost(&self, error: &Error) -> Option<LostWrite> {
+        self.context.metrics.count_if_lost(Loop::Jobs, error)
+    }
 }
 
-/// A Job that has changed or gone is on its way through the watch.
-fn overtaken(error: Error) -> Result<Option<Action>> {
-    if error.has_code(409) || error.has_code(404) { Ok(Some(Action::await_change())) } else { Err(error) }
-}
-
-fn namespace_is_going(error: &Error) -> bool {
+/// True if a create failed because its namespace is terminating, or already deleted.
+fn is_namespace_terminating(error: &Error) -> bool {
     let details = error.status().and_then(|status| status.details.as_ref());
     details.is_some_and(|details| {
         details.kind == "namespaces" || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
     })
 }
 
-/// A tenth of the Job's age, within bounds: a short Job is settled promptly, and a long one costs few calls.
+/// Returns a tenth of the Job's age, within bounds, so that a short Job is settled promptly and a long one costs few
+/// calls.
 fn poll_interval(job: &Job) -> Duration {
     (Timestamp::now().duration_since(job.stamp.stamped_at).unsigned_abs() / 10).clamp(RETRY / 2, RETRY * 15)
 }

@@ -175,7 +175,7 @@ impl Registrar {
             }
             wait = self.pass().await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "registration failed");
-                metrics.failed("guards");
+                metrics.count_failure(crate::metrics::Loop::Guards);
                 RETRY
             });
             metrics.ca_expiry.set(self.trust.expiry());
