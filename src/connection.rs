@@ -50,11 +50,13 @@ impl Connection {
         Ok((cluster, user))
     }
 
+    /// Returns the namespace that `-n` names, or else the context's.
     pub(crate) fn namespace(&self, cluster: &Cluster) -> String {
         self.namespace.clone().unwrap_or_else(|| cluster.client.default_namespace().to_owned())
     }
 
-    /// The objects of a resource that `-n` means or, if `many` are wanted, `-A`.
+    /// Returns the API of a resource in the namespace to act in. `-A` widens it to all namespaces, but only if `many`
+    /// is true.
     pub(crate) fn objects(&self, cluster: &Cluster, resolved: &Resolved, many: bool) -> Api<DynamicObject> {
         if resolved.namespaced && !(many && self.all_namespaces) {
             return Api::namespaced_with(cluster.client.clone(), &self.namespace(cluster), &resolved.resource);
@@ -81,7 +83,7 @@ impl Connection {
     }
 }
 
-/// The resource that kubectl would take `name` for.
+/// Finds the resource that kubectl would take `name` for, and warns if others have that name too.
 pub(crate) async fn resolve(cluster: &Cluster, name: &str) -> Result<Resolved> {
     let mut found = cluster.resolve(name).await?.into_iter();
     let first = found
@@ -93,7 +95,7 @@ pub(crate) async fn resolve(cluster: &Cluster, name: &str) -> Result<Resolved> {
     Ok(first)
 }
 
-/// A name that is safe in a URL.
+/// Accepts an object's name only if it is safe in a URL, since kube does not escape it.
 pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
     let valid =
         !matches!(text, "" | "." | "..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:@".contains(c));
@@ -113,7 +115,7 @@ pub(crate) async fn require(cluster: &Cluster, user: &str, permissions: Vec<Perm
     Ok(())
 }
 
-/// The resource that `name` means, and its schema.
+/// Returns the resource that `name` means, and its schema.
 pub(crate) async fn describe(cluster: &Cluster, name: &str) -> Result<(Resolved, ServedVersion)> {
     let resolved = resolve(cluster, name).await?;
     let version = cluster

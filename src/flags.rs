@@ -11,7 +11,7 @@ use k8s_openapi::jiff::SignedDuration;
 
 /// How the API server reaches the webhook.
 #[derive(Args)]
-pub(crate) struct Reach {
+pub(crate) struct WebhookAddress {
     /// The webhook's Service, in Fencepost's namespace
     #[arg(long, default_value = "fencepost", value_name = "NAME")]
     service: String,
@@ -33,8 +33,8 @@ pub(crate) struct Rotation {
     pub(crate) ca_overlap: Duration,
 }
 
-impl Reach {
-    /// The name that the serving certificate must have.
+impl WebhookAddress {
+    /// Returns the name that the serving certificate must have.
     pub(crate) fn host(&self, namespace: &str) -> String {
         let host = self.url.as_ref().and_then(Uri::host).map(|host| host.trim_matches(['[', ']']).to_owned());
         host.unwrap_or_else(|| format!("{}.{namespace}.svc", self.service))

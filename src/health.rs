@@ -17,12 +17,12 @@ pub(crate) fn registry() -> Registry {
     Registry::with_prefix("fencepost")
 }
 
-/// `flag` is the one that chose the address.
+/// Binds `address`. An error names `flag`, so that the user knows what to change.
 pub(crate) async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
-/// `readiness` says why the process is not ready, if it is not. Once it is stopping, it never is.
+/// Builds the three routes. `/readyz` fails with the cause that `readiness` gives, and always once `stop` is cancelled.
 pub(crate) fn router(
     registry: Registry,
     stop: CancellationToken,

@@ -38,7 +38,7 @@ fn main() -> ExitCode {
         std::env::args_os().next().is_some_and(|path| std::path::Path::new(&path).ends_with("kubectl-fencepost"));
     let arguments = Cli::command().bin_name(if is_plugin { "kubectl fencepost" } else { "fencepost" }).get_matches();
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
-    // On a thread of its own, since the main one's stack is too small for the deepest objects.
+    // The command runs on a new thread, because the deepest objects would overflow the main thread's stack.
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(cli));
     let finished = thread
         .map_err(anyhow::Error::from)

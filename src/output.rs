@@ -2,10 +2,11 @@
 
 use std::{
     fmt::Write as _,
-    io::{ErrorKind, IsTerminal, Write, stdout},
+    io::{ErrorKind, Write, stdout},
     process::ExitCode,
 };
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use clap::{
     Args, ValueEnum,
@@ -27,6 +28,7 @@ enum Format {
     Yaml,
 }
 
+/// Chooses the colour of a line's label.
 #[derive(Clone, Copy)]
 pub(crate) enum Tone {
     Good,
@@ -35,7 +37,7 @@ pub(crate) enum Tone {
     Plain,
 }
 
-/// A label, which has a colour on a terminal, and some text.
+/// One line of a report: the label's colour, the label, and the text after it.
 pub(crate) struct Line(pub(crate) Tone, pub(crate) &'static str, pub(crate) String);
 
 impl Output {
@@ -47,7 +49,7 @@ impl Output {
         matches!(self.output, Some(Format::Json))
     }
 
-    /// Prints `report`, or for people `lines`.
+    /// Prints `report` in the format that `--output` names, or `lines` without that flag.
     pub(crate) fn emit(&self, report: &impl Serialize, lines: impl IntoIterator<Item = Line>) -> Result<()> {
         match self.output {
             Some(Format::Json) => print(&(serde_json::to_string_pretty(report)? + "\n")),
@@ -57,8 +59,9 @@ impl Output {
     }
 }
 
+/// Prints lines for people. The labels have colour on a terminal, unless `NO_COLOR`, `CLICOLOR` or `TERM` forbid it.
 pub(crate) fn show(lines: impl IntoIterator<Item = Line>) -> Result<()> {
-    let colour = stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let colour = AutoStream::choice(&stdout()) != ColorChoice::Never;
     let mut text = String::new();
     for Line(tone, label, rest) in lines {
         let style = match tone {
@@ -67,13 +70,13 @@ pub(crate) fn show(lines: impl IntoIterator<Item = Line>) -> Result<()> {
             Tone::Doubt if colour => AnsiColor::Yellow.on_default(),
             _ => Style::new(),
         };
-        // The text comes from the cluster, and must not steer the terminal.
+        // The text comes from the cluster, so an escape sequence in it must not reach the terminal.
         writeln!(text, "{style}{label:<11}{style:#} {}", rest.replace(char::is_control, " "))?;
     }
     print(&text)
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Writes to standard output. A closed pipe is no error, since a reader such as `head` may stop early.
 pub(crate) fn print(text: &str) -> Result<()> {
     match stdout().lock().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -81,7 +84,7 @@ pub(crate) fn print(text: &str) -> Result<()> {
     }
 }
 
-/// 0 if all is fine, and 1 for a finding.
+/// Returns the exit code: 0 if all is fine, and 1 for a finding.
 pub(crate) fn exit(fine: bool) -> ExitCode {
     ExitCode::from(u8::from(!fine))
 }

@@ -15,23 +15,26 @@ use crate::health;
 /// One replica of the webhook, ready to start.
 pub(crate) struct Replica {
     pub(crate) cluster: Cluster,
+    /// The controller's user name.
     pub(crate) controller: String,
     pub(crate) origin: Origin,
+    /// The name by which the API server calls the webhook.
     pub(crate) host: String,
     pub(crate) client_ca: Option<Vec<u8>>,
     pub(crate) listener: TcpListener,
-    pub(crate) linger: Duration,
+    /// How long to go on serving after the signal to stop.
+    pub(crate) shutdown_delay: Duration,
 }
 
 impl Replica {
-    /// Returns once it has drained.
+    /// Serves reviews until `stop` is cancelled, and returns once the requests in flight have their answers.
     pub(crate) async fn serve(
         self,
         mut registry: Registry,
         health_listener: TcpListener,
         stop: CancellationToken,
     ) -> Result<()> {
-        let Self { cluster, controller, origin, host, client_ca, listener, linger } = self;
+        let Self { cluster, controller, origin, host, client_ca, listener, shutdown_delay } = self;
         let serving = Arc::new(Serving::default());
         let tls = tls_config(serving.clone(), client_ca.as_deref())
             .map_err(|why| anyhow!("cannot use --client-ca-file: {why}"))?;
@@ -45,7 +48,7 @@ impl Replica {
             if stop.run_until_cancelled(serving.loaded()).await.is_some() {
                 tracing::info!(address = %listener.local_addr()?, "serving reviews");
                 let router = webhook.router().merge(health);
-                tokio::spawn(Server { listener, tls: Some(tls), router, linger }.serve(stop)).await?;
+                tokio::spawn(Server { listener, tls: Some(tls), router, linger: shutdown_delay }.serve(stop)).await?;
             }
             tracing::info!("drained");
             Ok(())

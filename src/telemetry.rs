@@ -30,7 +30,8 @@ impl Logging {
         let terminal = stderr().is_terminal();
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr);
         match self.log_format.unwrap_or(if terminal { Format::Text } else { Format::Json }) {
-            Format::Json => logs.json().flatten_event(true).init(),
+            // An event's fields are at the top level, and those of its review or reconcile are under `span`.
+            Format::Json => logs.json().flatten_event(true).with_span_list(false).init(),
             Format::Text => logs.with_ansi(terminal).init(),
         }
         Ok(())

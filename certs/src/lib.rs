@@ -15,18 +15,22 @@ pub use serving::{Origin, Serving};
 pub use store::{CA_FIELD, CERT_FIELD, ensure, ensure_hash_key};
 pub use x509::{bundle, expiry};
 
-/// The one crypto provider.
+/// Returns the crypto provider that every TLS configuration in Fencepost uses.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly and is what kube's client uses")]
 pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// Why the certificates or the hash key could not be made or stored.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A Secret could not be read or written.
     #[error(transparent)]
     Cluster(#[from] fencepost_cluster::Error),
+    /// A key could not be generated, or a certificate could not be signed.
     #[error("cannot issue a certificate: {0}")]
     Issue(#[from] rcgen::Error),
+    /// The operating system gave no random bytes for the hash key.
     #[error("cannot make a hash key: the system gives no random numbers")]
     Random,
 }

@@ -36,7 +36,8 @@ struct ClientConfig {
     ca_bundle: Option<ByteString>,
 }
 
-/// Each new bundle, with 0 for the mutating and 1 for the validating configuration.
+/// Yields a CA bundle each time a configuration changes, with the index 0 for the mutating and 1 for the validating
+/// one.
 pub(crate) fn bundles(cluster: &Cluster) -> impl Stream<Item = (usize, Vec<u8>)> + use<> {
     let mutating = watch(cluster.all(), named(names::CONFIGURATION))
         .map(|event| (0, applied(event).map(|it: Mutating| it.webhooks)));

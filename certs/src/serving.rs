@@ -26,21 +26,26 @@ use crate::{
 };
 
 /// How long API servers get to load a new CA bundle before a certificate that needs it is served.
-const SETTLE: Duration = Duration::from_secs(5);
+const BUNDLE_PROPAGATION: Duration = Duration::from_secs(5);
 /// How often files are read again, and expiry is checked against the wall clock.
-const TICK: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Where the certificate and its key come from.
 #[derive(Clone, Debug)]
 pub enum Origin {
     /// A Secret in Fencepost's namespace.
     Secret(String),
+    /// Two files, which are read again every few seconds.
     Files {
+        /// The certificate chain, in PEM.
         cert: PathBuf,
+        /// The private key, in PEM.
         key: PathBuf,
     },
 }
 
+/// The certificate that a replica serves. [`Serving::follow`] keeps it current, and rustls asks for it at each
+/// handshake.
 #[derive(Debug, Default)]
 pub struct Serving {
     current: ArcSwapOption<CertifiedKey>,
@@ -55,21 +60,23 @@ impl ResolvesServerCert for Serving {
     }
 }
 
-enum News {
+/// What makes [`Serving::follow`] check again which certificate to serve.
+enum Input {
     /// A certificate chain and its key, in PEM.
-    Offer(Vec<u8>, Vec<u8>),
-    /// The bundle of the first or the second configuration.
+    Certificate(Vec<u8>, Vec<u8>),
+    /// The CA bundle of the mutating (0) or the validating (1) configuration.
     Bundle(usize, Vec<u8>),
+    /// Time has passed, so a certificate may have expired or become due.
     Tick,
 }
 
 impl Serving {
-    /// Whether both webhook configurations trust the certificate that is being served.
+    /// True if both webhook configurations trust the certificate that is being served.
     pub fn is_trusted(&self) -> bool {
         self.trusted.load(Ordering::Relaxed)
     }
 
-    /// When that certificate expires, in seconds since 1970. Zero before there is one.
+    /// Returns when the served certificate expires, in seconds since 1970, or zero before there is one.
     pub fn expiry(&self) -> u64 {
         self.expiry.load(Ordering::Relaxed)
     }
@@ -84,39 +91,41 @@ impl Serving {
 
     /// Follows `origin` for ever. `host` is the name by which the API server calls the webhook.
     pub async fn follow(&self, cluster: &Cluster, origin: Origin, host: &str) {
-        let mut news = stream::select_all([
-            offers(cluster, origin),
-            published::bundles(cluster).map(|(index, bundle)| News::Bundle(index, bundle)).boxed(),
-            ticks().map(|()| News::Tick).boxed(),
+        let mut inputs = stream::select_all([
+            certificates(cluster, origin),
+            published::bundles(cluster).map(|(index, bundle)| Input::Bundle(index, bundle)).boxed(),
+            ticks().map(|()| Input::Tick).boxed(),
         ]);
         let mut bundles = [Vec::new(), Vec::new()];
-        let (mut last_offer, mut next, mut next_trusted_since) = (None, None, None);
-        while let Some(news) = news.next().await {
-            match news {
-                News::Offer(cert, key) if last_offer.as_ref().is_none_or(|(c, k)| (c, k) != (&cert, &key)) => {
+        let (mut last_seen, mut next, mut next_trusted_since) = (None, None, None);
+        while let Some(input) = inputs.next().await {
+            match input {
+                Input::Certificate(cert, key) if last_seen.as_ref().is_none_or(|(c, k)| (c, k) != (&cert, &key)) => {
                     let loaded = load(&cert, &key)
                         .inspect_err(|error| tracing::error!(error, "the new certificate is unusable"));
                     (next, next_trusted_since) = (loaded.ok().map(|key| (key, crate::expiry(&cert))), None);
-                    last_offer = Some((cert, key));
+                    last_seen = Some((cert, key));
                 }
-                News::Bundle(index, bundle) => bundles[index] = bundle,
-                News::Offer(..) | News::Tick => {}
+                Input::Bundle(index, bundle) => bundles[index] = bundle,
+                Input::Certificate(..) | Input::Tick => {}
             }
             let trusted =
                 |key: &CertifiedKey| bundles.iter().all(|bundle| trusts(bundle, &key.cert, host, SystemTime::now()));
-            let mut serving_well = self.current.load().as_deref().is_some_and(trusted);
+            let mut current_trusted = self.current.load().as_deref().is_some_and(trusted);
             let next_trusted = next.as_ref().is_some_and(|(key, _)| trusted(key));
             next_trusted_since = next_trusted.then(|| next_trusted_since.unwrap_or_else(Instant::now));
-            let due = next_trusted_since.is_some_and(|since: Instant| !serving_well || since.elapsed() >= SETTLE);
+            // A switch waits for every API server to load the bundle, unless the current certificate fails anyway.
+            let due = next_trusted_since
+                .is_some_and(|since: Instant| !current_trusted || since.elapsed() >= BUNDLE_PROPAGATION);
             if let Some((key, expiry)) = next.take_if(|_| due) {
                 self.current.store(Some(Arc::new(key)));
                 let expiry = expiry.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
                 self.expiry.store(expiry.as_secs(), Ordering::Relaxed);
                 self.loaded.notify_waiters();
-                serving_well = true;
+                current_trusted = true;
                 tracing::info!(host, "serving a new certificate");
             }
-            if self.trusted.swap(serving_well, Ordering::Relaxed) && !serving_well {
+            if self.trusted.swap(current_trusted, Ordering::Relaxed) && !current_trusted {
                 tracing::warn!(host, "the webhook configurations no longer trust this replica's certificate");
             }
         }
@@ -124,19 +133,20 @@ impl Serving {
 }
 
 fn ticks() -> impl Stream<Item = ()> {
-    stream::unfold(tokio::time::interval(TICK), |mut interval| async {
+    stream::unfold(tokio::time::interval(POLL_INTERVAL), |mut interval| async {
         interval.tick().await;
         Some(((), interval))
     })
 }
 
-/// A deleted Secret or an unreadable file offers nothing, so the replica keeps what it has.
-fn offers(cluster: &Cluster, origin: Origin) -> stream::BoxStream<'static, News> {
+/// Yields what `origin` holds. A deleted Secret or an unreadable file yields nothing, so the replica keeps its
+/// certificate.
+fn certificates(cluster: &Cluster, origin: Origin) -> stream::BoxStream<'static, Input> {
     match origin {
         Origin::Secret(name) => (watch(cluster.api::<Secret>(&cluster.namespace), named(&name)))
             .filter_map(|event| async move {
                 let (Event::Apply(secret) | Event::InitApply(secret)) = event else { return None };
-                Some(News::Offer(
+                Some(Input::Certificate(
                     store::field(&secret, store::CERT_FIELD).to_vec(),
                     store::field(&secret, store::KEY_FIELD).to_vec(),
                 ))
@@ -145,7 +155,10 @@ fn offers(cluster: &Cluster, origin: Origin) -> stream::BoxStream<'static, News>
         Origin::Files { cert, key } => (ticks())
             .filter_map(move |()| {
                 std::future::ready(
-                    std::fs::read(&cert).ok().zip(std::fs::read(&key).ok()).map(|(cert, key)| News::Offer(cert, key)),
+                    std::fs::read(&cert)
+                        .ok()
+                        .zip(std::fs::read(&key).ok())
+                        .map(|(cert, key)| Input::Certificate(cert, key)),
                 )
             })
             .boxed(),

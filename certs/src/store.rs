@@ -9,13 +9,13 @@ use kube::api::PostParams;
 
 use crate::{
     Error, Lifetimes,
-    issue::{Material, Pair},
+    issue::{CertAndKey, Certificates},
 };
 
 /// The field of the TLS Secret that holds the CA. cert-manager uses the same one.
 pub const CA_FIELD: &str = "ca.crt";
 const CA_KEY_FIELD: &str = "ca.key";
-/// The one that holds the serving certificate.
+/// The field of the TLS Secret that holds the serving certificate.
 pub const CERT_FIELD: &str = "tls.crt";
 pub(crate) const KEY_FIELD: &str = "tls.key";
 
@@ -24,17 +24,17 @@ pub async fn ensure(cluster: &Cluster, host: &str, lifetimes: Lifetimes) -> Resu
     let secret = read(cluster, names::TLS_SECRET).await?;
     let pair = |cert, key| {
         let [cert, key] = [cert, key].map(|name| String::from_utf8_lossy(field(&secret, name)).into_owned());
-        Pair { cert, key }
+        CertAndKey { cert, key }
     };
-    let stored = Material { ca: pair(CA_FIELD, CA_KEY_FIELD), leaf: pair(CERT_FIELD, KEY_FIELD) };
-    let (material, next) = stored.clone().renewed(host, lifetimes, SystemTime::now())?;
-    if material != stored {
-        let Material { ca, leaf } = material.clone();
+    let stored = Certificates { ca: pair(CA_FIELD, CA_KEY_FIELD), leaf: pair(CERT_FIELD, KEY_FIELD) };
+    let (certificates, next) = stored.clone().renewed(host, lifetimes, SystemTime::now())?;
+    if certificates != stored {
+        let Certificates { ca, leaf } = certificates.clone();
         let fields = [(CA_FIELD, ca.cert), (CA_KEY_FIELD, ca.key), (CERT_FIELD, leaf.cert), (KEY_FIELD, leaf.key)];
         write(cluster, secret, fields.map(|(name, text)| (name, text.into_bytes()))).await?;
-        tracing::info!(host, new_ca = material.ca != stored.ca, "issued a certificate");
+        tracing::info!(host, new_ca = certificates.ca != stored.ca, "issued a certificate");
     }
-    Ok((material.ca.cert.into_bytes(), next))
+    Ok((certificates.ca.cert.into_bytes(), next))
 }
 
 /// Makes a hash key if there is none. A key is never replaced.
@@ -55,11 +55,12 @@ pub async fn ensure_hash_key(cluster: &Cluster) -> Result<(), Error> {
     Ok(())
 }
 
+/// Returns one value of a Secret. It is empty if the Secret has no such field.
 pub(crate) fn field<'a>(secret: &'a Secret, name: &str) -> &'a [u8] {
     secret.data.as_ref().and_then(|data| data.get(name)).map_or(&[], |bytes| &bytes.0)
 }
 
-/// The Secret, or an empty one without a resourceVersion.
+/// Reads a Secret. If there is none, returns an empty one without a resourceVersion, which [`write`] then creates.
 async fn read(cluster: &Cluster, name: &str) -> Result<Secret, Error> {
     let mut secret: Secret = cluster
         .api(&cluster.namespace)
@@ -71,6 +72,7 @@ async fn read(cluster: &Cluster, name: &str) -> Result<Secret, Error> {
     Ok(secret)
 }
 
+/// Stores `fields` in the Secret. It fails with 409 if another controller has written the Secret since it was read.
 async fn write(
     cluster: &Cluster,
     mut secret: Secret,

@@ -1,4 +1,4 @@
-//! Reads certificates, and says who would trust them.
+//! Parses certificates, builds the CA bundle, and checks a certificate against a bundle.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,45 +8,49 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
-use x509_parser::pem::Pem;
+use x509_parser::parse_x509_certificate;
 
 use crate::provider;
 
-pub(crate) fn pems(text: &[u8]) -> impl Iterator<Item = Pem> {
-    Pem::iter_from_buffer(text).map_while(Result::ok).filter(|pem| pem.label == "CERTIFICATE")
-}
-
-pub(crate) fn validity(pem: &Pem) -> Option<(SystemTime, SystemTime)> {
-    let validity = pem.parse_x509().ok()?.validity().clone();
-    Some((validity.not_before.to_datetime().into(), validity.not_after.to_datetime().into()))
-}
-
-/// When the first certificate in some PEM text expires. `None` if there is none.
-pub fn expiry(pem: &[u8]) -> Option<SystemTime> {
-    validity(&pems(pem).next()?).map(|(_, end)| end)
-}
-
-/// The CA bundle to publish: `current`, then those of `earlier` that have not expired. Replicas may still be serving
-/// certificates of those. Only certificates are copied, so a key in the same file is never published.
-pub fn bundle(current: &[u8], earlier: &[u8], now: SystemTime) -> Vec<u8> {
-    let live = pems(earlier).filter(|pem| validity(pem).is_some_and(|(_, end)| end > now));
-    let mut seen = Vec::new();
-    for pem in pems(current).chain(live) {
-        if !seen.contains(&pem.contents) {
-            seen.push(pem.contents);
-        }
-    }
-    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-    seen.into_iter()
-        .flat_map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der), config).into_bytes())
-        .collect()
-}
-
+/// Returns the certificates in some PEM text, and skips keys. It stops at a damaged block.
 pub(crate) fn chain(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
 }
 
-/// Whether a client with `bundle` would accept `served` for `host`.
+/// Returns a certificate's `notBefore` and `notAfter`, or `None` if it does not parse.
+pub(crate) fn validity(cert: &CertificateDer<'_>) -> Option<(SystemTime, SystemTime)> {
+    let (_, parsed) = parse_x509_certificate(cert).ok()?;
+    let validity = parsed.validity();
+    Some((validity.not_before.to_datetime().into(), validity.not_after.to_datetime().into()))
+}
+
+fn is_unexpired(cert: &CertificateDer<'_>, now: SystemTime) -> bool {
+    validity(cert).is_some_and(|(_, end)| end > now)
+}
+
+/// Returns when the first certificate in some PEM text expires, or `None` if there is none.
+pub fn expiry(pem: &[u8]) -> Option<SystemTime> {
+    validity(chain(pem).first()?).map(|(_, end)| end)
+}
+
+/// Builds the CA bundle to publish: `current`, then the CAs of `earlier` that have not expired, because replicas may
+/// still serve certificates from those. Only certificates are copied, so a key in the same file is never published.
+pub fn bundle(current: &[u8], earlier: &[u8], now: SystemTime) -> Vec<u8> {
+    let unexpired = chain(earlier).into_iter().filter(|cert| is_unexpired(cert, now));
+    let mut distinct = Vec::new();
+    for cert in chain(current).into_iter().chain(unexpired) {
+        if !distinct.contains(&cert) {
+            distinct.push(cert);
+        }
+    }
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    distinct
+        .iter()
+        .flat_map(|cert| pem::encode_config(&pem::Pem::new("CERTIFICATE", cert.to_vec()), config).into_bytes())
+        .collect()
+}
+
+/// True if a client that trusts `bundle` would accept the chain `served` for `host`.
 pub(crate) fn trusts(bundle: &[u8], served: &[CertificateDer<'_>], host: &str, now: SystemTime) -> bool {
     let verify = || {
         let (leaf, intermediates) = served.split_first()?;
@@ -55,8 +59,7 @@ pub(crate) fn trusts(bundle: &[u8], served: &[CertificateDer<'_>], host: &str, n
         // Go, and so the API server, accepts a self-signed certificate that is itself in the bundle.
         if anchors.contains(leaf) {
             verify_server_name(&ParsedCertificate::try_from(leaf).ok()?, &name).ok()?;
-            let (_, parsed) = x509_parser::parse_x509_certificate(leaf).ok()?;
-            return (SystemTime::from(parsed.validity().not_after.to_datetime()) > now).then_some(());
+            return is_unexpired(leaf, now).then_some(());
         }
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(anchors);

@@ -7,7 +7,9 @@ pub const NAMESPACE: &str = "fencepost-system";
 /// The image that the base names.
 pub const IMAGE: &str = concat!("localhost/fencepost:", env!("CARGO_PKG_VERSION"));
 
-/// The base for another namespace and image. Both stand between double quotes in it, so neither may hold one.
+/// Returns the base manifests for another namespace and image.
+///
+/// Both are put between double quotes without escaping, so the caller must make sure that neither holds one.
 pub fn render(namespace: &str, image: &str) -> String {
     let quoted = |text: &str| format!("\"{text}\"");
     let parts: Vec<_> =

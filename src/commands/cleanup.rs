@@ -39,10 +39,10 @@ pub(crate) struct Cleanup {
 impl Cleanup {
     pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
         let (cluster, _) = connection.open().await?;
-        // Deleted rather than emptied: a controller that still runs may patch them, but not create them.
+        // A controller that still runs would refill an emptied configuration, but it may not create a deleted one.
         delete(&cluster.all::<MutatingWebhookConfiguration>(), names::CONFIGURATION).await?;
         delete(&cluster.all::<ValidatingWebhookConfiguration>(), names::CONFIGURATION).await?;
-        free_jobs(&cluster).await?;
+        drop_finalizers(&cluster).await?;
         if self.purge {
             for crd in api::crds() {
                 delete(&cluster.all::<CustomResourceDefinition>(), &crd.name_any()).await?;
@@ -66,8 +66,10 @@ async fn delete<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned
     }
 }
 
-/// Looks at all Jobs, since a stamp's label can be lost once the webhook is unregistered.
-async fn free_jobs(cluster: &Cluster) -> Result<()> {
+/// Drops Fencepost's finalizer from every Job, and names the Jobs that stay held.
+///
+/// It lists all Jobs, because a Job can lose the stamp's label once the webhook is unregistered.
+async fn drop_finalizers(cluster: &Cluster) -> Result<()> {
     let mut params = ListParams::default().limit(500);
     loop {
         let page = cluster.all::<Job>().list_metadata(&params).await.doing("list Jobs")?;

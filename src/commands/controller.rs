@@ -9,7 +9,7 @@ use fencepost_protocol::registration::Install;
 
 use crate::{
     connection::{self, Connection},
-    flags::{Reach, Rotation},
+    flags::{Rotation, WebhookAddress},
     health, shutdown,
     telemetry::Logging,
 };
@@ -21,7 +21,7 @@ pub(crate) struct Controller {
     #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
     health_listen: SocketAddr,
     #[command(flatten)]
-    reach: Reach,
+    address: WebhookAddress,
     /// Issue no certificates, and publish the CA that is in ca.crt of this Secret
     #[arg(long, value_name = "NAME")]
     ca_secret: Option<String>,
@@ -39,13 +39,13 @@ impl Controller {
         let health_listener = health::listen(self.health_listen, "--health-listen").await?;
         let (cluster, user) = connection.open().await?;
         let external = self.ca_secret.map(Authority::Secret).or(self.ca_file.map(Authority::File));
-        let authority = external.unwrap_or_else(|| self.rotation.authority(self.reach.host(&cluster.namespace)));
+        let authority = external.unwrap_or_else(|| self.rotation.authority(self.address.host(&cluster.namespace)));
         connection::require(&cluster, &user, fencepost_controller::permissions(&cluster.namespace, &authority)).await?;
         self.logging.start()?;
 
         let install = Install { namespace: cluster.namespace.clone(), controller: user };
         let settings =
-            Settings { install, endpoint: self.reach.endpoint(), authority, ca_overlap: self.rotation.ca_overlap };
+            Settings { install, endpoint: self.address.endpoint(), authority, ca_overlap: self.rotation.ca_overlap };
         let (mut registry, stop) = (health::registry(), shutdown::on_signal()?);
         let (work, readiness) =
             fencepost_controller::start(cluster.clone(), Registrar::new(cluster, settings), &mut registry);

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use clap::Args;
 use fencepost_manifests::{IMAGE, render};
-
 use serde_json::{Value, json};
 
 use crate::{

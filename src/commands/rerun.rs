@@ -24,10 +24,10 @@ impl Rerun {
         let (cluster, record) = record::read(connection, &self.record).await?;
         let spec = json!({"rerun": Record::from(&record).next_rerun()});
         record::write(&cluster, &record, spec.clone()).await?;
-        let said = format!(
+        let message = format!(
             "one more run of {}. A Job that is held may start; one that was skipped must be created again.",
             self.record
         );
-        output.emit(&spec, [Line(Tone::Good, "permitted", said)])
+        output.emit(&spec, [Line(Tone::Good, "permitted", message)])
     }
 }

@@ -83,8 +83,15 @@ impl Run {
         let mut registry = health::registry();
         let (work, _) = fencepost_controller::start(cluster.clone(), registrar, &mut registry);
         let origin = Origin::Secret(names::TLS_SECRET.to_owned());
-        let replica =
-            Replica { cluster, controller: user, origin, host, client_ca: None, listener, linger: Duration::ZERO };
+        let replica = Replica {
+            cluster,
+            controller: user,
+            origin,
+            host,
+            client_ca: None,
+            listener,
+            shutdown_delay: Duration::ZERO,
+        };
         let (_, served) = tokio::join!(stop.run_until_cancelled(work), async {
             let served = replica.serve(registry, health_listener, stop.clone()).await;
             stop.cancel();

@@ -9,7 +9,7 @@ use fencepost_protocol::names;
 
 use crate::{
     connection::{self, Connection},
-    flags::{Reach, duration},
+    flags::{WebhookAddress, duration},
     health,
     replica::Replica,
     shutdown,
@@ -26,7 +26,7 @@ pub(crate) struct Webhook {
     #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
     health_listen: SocketAddr,
     #[command(flatten)]
-    reach: Reach,
+    address: WebhookAddress,
     /// The user name of the controller [default: the service account fencepost-controller]
     #[arg(long, value_name = "USER")]
     controller_user: Option<String>,
@@ -71,8 +71,9 @@ impl Webhook {
         let namespace = &cluster.namespace;
         let controller =
             self.controller_user.unwrap_or_else(|| format!("system:serviceaccount:{namespace}:fencepost-controller"));
-        let host = self.reach.host(namespace);
-        let replica = Replica { cluster, controller, origin, host, client_ca, listener, linger: self.shutdown_delay };
+        let host = self.address.host(namespace);
+        let replica =
+            Replica { cluster, controller, origin, host, client_ca, listener, shutdown_delay: self.shutdown_delay };
         self.logging.start()?;
         replica.serve(health::registry(), health_listener, shutdown::on_signal()?).await
     }

@@ -6,28 +6,30 @@
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, jsonptr::PointerBuf};
 use serde_json::Value;
 
-const MAX_PATH: usize = 128;
+/// A value whose path is longer than this is replaced whole, which bounds the path of each operation.
+const MAX_PATH_BYTES: usize = 128;
 
+/// Returns the patch that turns `sent` into `kept`.
 pub(crate) fn between(sent: &Value, kept: &Value) -> Patch {
     let mut operations = Vec::new();
-    descend(&mut PointerBuf::root(), Some(sent), Some(kept), &mut operations);
+    diff(&mut PointerBuf::root(), Some(sent), Some(kept), &mut operations);
     Patch(operations)
 }
 
-fn descend(at: &mut PointerBuf, sent: Option<&Value>, kept: Option<&Value>, operations: &mut Vec<PatchOperation>) {
-    let near = at.as_str().len() <= MAX_PATH;
+fn diff(at: &mut PointerBuf, sent: Option<&Value>, kept: Option<&Value>, operations: &mut Vec<PatchOperation>) {
+    let may_descend = at.as_str().len() <= MAX_PATH_BYTES;
     let mut enter = |token: &str, sent, kept| {
         at.push_back(token);
-        descend(at, sent, kept, operations);
+        diff(at, sent, kept, operations);
         at.pop_back();
     };
     match (sent, kept) {
-        (Some(Value::Object(sent)), Some(Value::Object(kept))) if near => {
+        (Some(Value::Object(sent)), Some(Value::Object(kept))) if may_descend => {
             for key in sent.keys().chain(kept.keys().filter(|key| !sent.contains_key(*key))) {
                 enter(key, sent.get(key), kept.get(key));
             }
         }
-        (Some(Value::Array(sent)), Some(Value::Array(kept))) if near && sent.len() == kept.len() => {
+        (Some(Value::Array(sent)), Some(Value::Array(kept))) if may_descend && sent.len() == kept.len() => {
             for (index, (sent, kept)) in sent.iter().zip(kept).enumerate() {
                 enter(&index.to_string(), Some(sent), Some(kept));
             }
@@ -51,7 +53,7 @@ mod tests {
 
     #[test]
     fn a_patch_gives_the_kept_object_and_is_no_larger_than_it_must_be() {
-        let long = "k".repeat(MAX_PATH);
+        let long = "k".repeat(MAX_PATH_BYTES);
         let mut sent = json!({"a/~": {"gone": 1, "same": null}, "l": [1, [2]], &long: {"a": 1, "b": 1}});
         let kept = json!({"a/~": {"new": null, "same": null}, "l": [1, [2, 3]], &long: {"a": 2, "b": 2}});
         let patch = between(&sent, &kept);

@@ -37,12 +37,18 @@ const MAX_STREAMS: u32 = 16;
 /// How much a connection buffers of a request that is not being read yet.
 const HTTP1_BUFFER: usize = 64 << 10;
 const HTTP2_WINDOW: u32 = 256 << 10;
-/// For a handshake, and for the requests in flight at shutdown. The API server waits no longer either.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Longer than the API server's 90 s, so that it is the one to close an idle connection: it does not retry a reset.
-const IDLE: Duration = Duration::from_mins(2);
+/// The API server gives up on a call after this long, so a slower handshake is not its own.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long requests in flight get at shutdown. The API server waits no longer for their answers.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is longer than the API server's 90 s, so that the API server closes an idle connection first. It does not retry
+/// a request that meets a reset.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 
-/// With `client_ca`, only clients with a certificate from that CA get in.
+/// Builds the TLS configuration that serves the certificate of `serving`.
+///
+/// With `client_ca`, in PEM, only clients with a certificate from that CA may connect. The error says why that CA is
+/// unusable.
 pub fn tls_config(serving: Arc<Serving>, client_ca: Option<&[u8]>) -> Result<ServerConfig, String> {
     let provider = fencepost_certs::provider();
     let builder = ServerConfig::builder_with_provider(provider.clone())
@@ -62,17 +68,22 @@ pub fn tls_config(serving: Arc<Serving>, client_ca: Option<&[u8]>) -> Result<Ser
     Ok(config)
 }
 
+/// An HTTP server that limits its connections, and drains them at shutdown.
 pub struct Server {
+    /// The socket to accept connections on.
     pub listener: TcpListener,
-    /// `None` for plain HTTP.
+    /// The TLS configuration, or `None` for plain HTTP.
     pub tls: Option<ServerConfig>,
+    /// The routes to serve.
     pub router: Router,
-    /// How long to go on serving after the signal to stop, while the Service stops sending requests here.
+    /// The shutdown delay: how long to go on serving after the signal to stop, while the Service stops sending requests
+    /// here.
     pub linger: Duration,
 }
 
 impl Server {
-    /// Serves until `stop`, lingers, and returns when the last request has its answer.
+    /// Serves until `stop` is cancelled and the shutdown delay has passed. Returns once the last request has its
+    /// answer.
     pub async fn serve(self, stop: CancellationToken) {
         let shared = Arc::new(Shared {
             acceptor: self.tls.map(|tls| Arc::new(tls).into()),
@@ -86,10 +97,13 @@ impl Server {
         let accept = async {
             loop {
                 match self.listener.accept().await {
-                    Ok((socket, _)) => drop(tasks.spawn(shared.clone().connection(socket))),
+                    Ok((socket, _)) => {
+                        tasks.spawn(shared.clone().serve_connection(socket));
+                    }
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
-                        shared.evict_above(0);
+                        // The usual cause is that no file descriptor is left, so free one.
+                        shared.evict_one_if_above(0);
                         sleep(Duration::from_millis(10)).await;
                     }
                 }
@@ -102,24 +116,26 @@ impl Server {
         drop(self.listener);
         shared.close.cancel();
         tasks.close();
-        timeout(PATIENCE, tasks.wait()).await.ok();
+        timeout(DRAIN_TIMEOUT, tasks.wait()).await.ok();
     }
 }
 
 struct Shared {
     acceptor: Option<TlsAcceptor>,
     service: TowerToHyperService<Router>,
+    /// Is cancelled when the shutdown delay begins.
     stop: CancellationToken,
+    /// Is cancelled when the shutdown delay ends, and connections must close.
     close: CancellationToken,
     connections: Mutex<HashMap<u64, Arc<Connection>>>,
-    /// Orders connections and answers.
+    /// A logical clock, which gives each connection its ID and orders the answers.
     clock: AtomicU64,
 }
 
 #[derive(Default)]
 struct Connection {
-    /// When it last had a review answered. Zero if never.
-    last_useful: AtomicU64,
+    /// When a review was last answered on this connection, or zero if none was.
+    last_answered: AtomicU64,
     evicted: CancellationToken,
 }
 
@@ -128,38 +144,40 @@ impl Shared {
         self.clock.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// A new connection is never turned away, since it may be the API server's. The least useful one makes room.
-    fn evict_above(&self, most: usize) {
+    /// If there are more than `limit` connections, closes the one that has gone longest without an answered review.
+    ///
+    /// Refusing the new connection instead would let idle clients lock the API server out.
+    fn evict_one_if_above(&self, limit: usize) {
         let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
-        if connections.len() > most {
-            let victim = connections
-                .iter()
-                .min_by_key(|(id, it)| (it.last_useful.load(Ordering::Relaxed), **id))
-                .map(|(id, _)| *id);
-            victim.and_then(|id| connections.remove(&id)).inspect(|victim| victim.evicted.cancel());
+        if connections.len() <= limit {
+            return;
+        }
+        let by_last_answer = connections.iter().map(|(id, it)| (it.last_answered.load(Ordering::Relaxed), *id));
+        if let Some(connection) = by_last_answer.min().and_then(|(_, id)| connections.remove(&id)) {
+            connection.evicted.cancel();
         }
     }
 
-    async fn connection(self: Arc<Self>, socket: TcpStream) {
+    async fn serve_connection(self: Arc<Self>, socket: TcpStream) {
         let (id, connection) = (self.tick(), Arc::new(Connection::default()));
-        self.evict_above(MAX_CONNECTIONS - 1);
+        self.evict_one_if_above(MAX_CONNECTIONS - 1);
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).insert(id, connection.clone());
-        if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.greet(socket, &connection)).await {
+        if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.handshake(socket, &connection)).await {
             tracing::debug!(%error, "a connection failed");
         }
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
     }
 
-    async fn greet(self: &Arc<Self>, socket: TcpStream, connection: &Arc<Connection>) -> Result<(), BoxError> {
+    async fn handshake(self: &Arc<Self>, socket: TcpStream, connection: &Arc<Connection>) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
-        let Some(acceptor) = &self.acceptor else { return self.converse(Either::Left(socket), connection).await };
-        match self.close.run_until_cancelled(timeout(PATIENCE, acceptor.accept(socket))).await {
-            Some(handshake) => self.converse(Either::Right(handshake??), connection).await,
+        let Some(acceptor) = &self.acceptor else { return self.serve_http(Either::Left(socket), connection).await };
+        match self.close.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket))).await {
+            Some(tls) => self.serve_http(Either::Right(tls??), connection).await,
             None => Ok(()),
         }
     }
 
-    async fn converse(
+    async fn serve_http(
         self: &Arc<Self>,
         stream: Either<TcpStream, TlsStream<TcpStream>>,
         connection: &Arc<Connection>,
@@ -170,9 +188,9 @@ impl Shared {
                 let is_review = request.method() == Method::POST;
                 let Ok(mut response) = shared.service.call(request).await;
                 if is_review && response.status().is_success() {
-                    connection.last_useful.store(shared.tick(), Ordering::Relaxed);
+                    connection.last_answered.store(shared.tick(), Ordering::Relaxed);
                 }
-                // A busy connection is thus closed between two requests, where no request can be lost.
+                // The client then closes a busy connection between two requests, so that no request is lost.
                 if shared.stop.is_cancelled() && version == Version::HTTP_11 {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
@@ -180,14 +198,14 @@ impl Shared {
             }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(HTTP1_BUFFER);
-        builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).max_concurrent_streams(MAX_STREAMS);
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(HTTP1_BUFFER);
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT).max_concurrent_streams(MAX_STREAMS);
         builder.http2().initial_connection_window_size(HTTP2_WINDOW);
-        let mut conversation = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        if let Some(ended) = self.close.run_until_cancelled(conversation.as_mut()).await {
+        let mut serving = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        if let Some(ended) = self.close.run_until_cancelled(serving.as_mut()).await {
             return ended;
         }
-        conversation.as_mut().graceful_shutdown();
-        conversation.await
+        serving.as_mut().graceful_shutdown();
+        serving.await
     }
 }

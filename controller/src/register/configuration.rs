@@ -13,9 +13,11 @@ use serde_json::{Value, json};
 use super::Settings;
 use crate::patch_params;
 
+/// The resource of each phase's webhook configuration.
 pub(crate) const CONFIGURATIONS: [(Phase, &str); 2] =
     [(Phase::Mutating, "mutatingwebhookconfigurations"), (Phase::Validating, "validatingwebhookconfigurations")];
 
+/// A webhook configuration as it was read. Its entries stay JSON, so that they compare exactly with rendered ones.
 pub(super) struct Configuration {
     phase: Phase,
     resource: &'static str,
@@ -35,8 +37,9 @@ struct Metadata {
     resource_version: String,
 }
 
+/// A failed write of a configuration.
 pub(super) struct Rejection {
-    /// The entry that the API server found invalid, if that is what happened.
+    /// The name of the entry that the API server found invalid, if that was the cause.
     pub(super) entry: Option<String>,
     pub(super) error: Error,
 }
@@ -55,6 +58,7 @@ impl Configuration {
         &self.stored.webhooks
     }
 
+    /// Returns the published CA bundle. Every entry carries the same one.
     pub(super) fn bundle(&self) -> Vec<u8> {
         let first = self
             .stored
@@ -64,7 +68,8 @@ impl Configuration {
         first.unwrap_or_default().0
     }
 
-    /// Replaces its entries with those of `entries` that are of its phase.
+    /// Replaces the stored entries with those of `entries` that are of this phase, unless the configuration has changed
+    /// since it was read.
     pub(super) async fn write(
         &self,
         cluster: &Cluster,
