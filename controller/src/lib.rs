@@ -13,7 +13,7 @@ mod stamped;
 use std::{sync::Arc, time::Duration};
 
 use fencepost_cluster::{Cluster, access::Permission};
-use fencepost_protocol::{api::JobRecord, names};
+use fencepost_protocol::{api::JobRecord, kinds::GUARD_KINDS, names};
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
@@ -72,11 +72,7 @@ pub fn start(
 pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     const WATCH: &[&str] = &["get", "list", "watch"];
     const EDIT: &[&str] = &["get", "list", "watch", "patch"];
-    let cluster_wide: [(&[&str], &str, &str); 12] = [
-        (WATCH, names::GROUP, "statusguards"),
-        (WATCH, names::GROUP, "jobguards"),
-        (&["patch"], names::GROUP, "statusguards/status"),
-        (&["patch"], names::GROUP, "jobguards/status"),
+    let cluster_wide: [(&[&str], &str, &str); 8] = [
         (&["get", "list", "watch", "create", "delete"], names::GROUP, "jobrecords"),
         (&["update"], names::GROUP, "jobrecords/status"),
         (&["get", "list", "watch", "patch", "delete"], "batch", "jobs"),
@@ -92,7 +88,13 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     let secrets = authority.secret().into_iter().chain([names::KEY_SECRET]);
     let secrets =
         secrets.flat_map(|name| Permission::each(WATCH, "", "secrets").map(move |it| it.within(namespace).named(name)));
-    (cluster_wide.into_iter().flat_map(|(verbs, group, resource)| Permission::each(verbs, group, resource)))
+    let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
+    let guards = guards.iter().flat_map(|resource| {
+        let status = Permission::new("patch", names::GROUP, &format!("{resource}/status"));
+        Permission::each(WATCH, names::GROUP, resource).chain([status])
+    });
+    guards
+        .chain(cluster_wide.into_iter().flat_map(|(verbs, group, resource)| Permission::each(verbs, group, resource)))
         .chain(configurations)
         .chain(secrets)
         .chain([Permission::new("create", "", "secrets").within(namespace)])

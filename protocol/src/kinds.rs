@@ -1,83 +1,46 @@
-//! The entries that exist whatever the guards are.
+//! The one list of guard kinds, and what follows from it.
 
-use k8s_openapi::{
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
-};
-use kube::CustomResourceExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
     cel,
-    guard::FailurePolicy::{Fail, Ignore},
-    job::{record::spec::JobRecord, register as prefilter, spec::JobGuard},
+    guard::FailurePolicy,
+    job::{record::spec::JobRecord, spec::JobGuard},
     names,
-    registration::{
-        Entry, Install,
-        Phase::{Mutating, Validating},
-        Route,
-    },
+    registration::{Entry, Install, Kind, Phase, Route},
     status::spec::StatusGuard,
 };
 
-impl Entry {
-    /// Those that protect Fencepost's own kinds, and those for stamped Jobs, which outlive their guards.
-    pub fn fixed(install: &Install) -> Vec<Self> {
-        let labelled = |key: &str| LabelSelector {
-            match_expressions: Some(vec![LabelSelectorRequirement {
-                key: key.to_owned(),
-                operator: "Exists".to_owned(),
-                values: None,
-            }]),
-            match_labels: None,
-        };
-        let stamped = |entry: Self, resources, operation| {
-            entry.on("batch", &["v1"], resources, &[operation]).selecting(
-                install,
-                None,
-                Some(&labelled(names::CONFIG_HASH)),
-            )
-        };
-        let update = |name, policy, lenient| {
-            stamped(Self::new(Mutating, name, Route::UpdateJob, policy), &["jobs", "jobs/status"], "UPDATE")
-                .only_if("failure-policy", lenient)
-                .only_if("prefilter", prefilter::update(&install.controller))
-        };
-        let own = |entry: Self, resources, operations| entry.on(names::GROUP, &["v1alpha1"], resources, operations);
-        let spec = |field| cel::get("object", &["spec", field]);
-        vec![
-            Self::new(Mutating, "sent-stamps", Route::StampJob(None), Fail)
-                .on("batch", &["v1"], &["jobs"], &["CREATE"])
-                .selecting(install, None, None)
-                .only_if("prefilter", prefilter::brings_stamp()),
-            stamped(Self::new(Validating, "holds", Route::CheckHold, Fail), &["jobs"], "CREATE")
-                .only_if("prefilter", prefilter::escapes_hold()),
-            update("stamped-jobs", Fail, cel::not(&prefilter::is_lenient())),
-            update("stamped-jobs-lenient", Ignore, prefilter::is_lenient()),
-            Self::new(Mutating, "pinned-pods", Route::PinPod, Fail).on("", &["v1"], &["pods"], &["CREATE"]).selecting(
-                install,
-                None,
-                Some(&labelled(names::PINNED)),
-            ),
-            own(
-                Self::new(Validating, "guards", Route::CheckGuard, Fail),
-                &["jobguards", "statusguards"],
-                &["CREATE", "UPDATE"],
-            )
-            .only_if("prefilter", cel::changed(&["spec"])),
-            own(Self::new(Mutating, "new-records", Route::CreateRecord, Fail), &["jobrecords"], &["CREATE"]).only_if(
-                "prefilter",
-                format!("{} != null || !({} in [dyn(null), dyn(0)])", spec("approvedPlanHash"), spec("rerun")),
-            ),
-            own(Self::new(Validating, "record-status", Route::RecordStatus, Fail), &["jobrecords/status"], &["UPDATE"])
-                .only_if(
-                    "not-the-controller",
-                    cel::not(&cel::writer_among(std::slice::from_ref(&install.controller), &[])),
-                ),
-        ]
-    }
+/// Every kind of guard. The API server calls their entries in this order.
+pub const GUARD_KINDS: &[Kind] = &[Kind::of::<StatusGuard>(), Kind::of::<JobGuard>()];
+
+/// Finds a guard kind by the name that URLs and RBAC rules give it, such as `jobguards`.
+pub fn by_resource(plural: &str) -> Option<&'static Kind> {
+    GUARD_KINDS.iter().find(|kind| kind.resource().plural == plural)
 }
 
-/// The CRDs of the three kinds.
+/// All of Fencepost's CRDs, sorted by name.
+pub fn all_crds() -> Vec<CustomResourceDefinition> {
+    let mut crds: Vec<_> = GUARD_KINDS.iter().map(|kind| (kind.crd)()).chain([JobRecord::crd()]).collect();
+    crds.sort_by_key(ResourceExt::name_any);
+    crds
+}
+
+/// The CRDs of JobGuard, JobRecord and StatusGuard. [`all_crds`](crate::kinds::all_crds) has any later kind too.
 pub fn crds() -> [CustomResourceDefinition; 3] {
     [JobGuard::crd(), JobRecord::crd(), StatusGuard::crd()]
+}
+
+impl Entry {
+    /// The entries that exist whatever the guards are: each kind's own, and the one that refuses an invalid guard.
+    pub fn fixed(install: &Install) -> Vec<Self> {
+        let mut resources: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
+        resources.sort();
+        let resources: Vec<_> = resources.iter().map(String::as_str).collect();
+        let check = Self::new(Phase::Validating, "guards", Route::CheckGuard, FailurePolicy::Fail)
+            .on(names::GROUP, &[names::VERSION], &resources, &["CREATE", "UPDATE"])
+            .only_if("prefilter", cel::changed(&["spec"]));
+        GUARD_KINDS.iter().flat_map(|kind| (kind.fixed_entries)(install)).chain([check]).collect()
+    }
 }

@@ -10,7 +10,7 @@ pub mod depth;
 mod guard;
 pub mod job;
 mod json;
-mod kinds;
+pub mod kinds;
 pub mod names;
 mod offline;
 pub mod path;

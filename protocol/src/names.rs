@@ -1,7 +1,9 @@
 //! The names under which Fencepost stores things. Each is part of the public contract.
 
-/// The API group of the three kinds.
+/// The API group of Fencepost's kinds.
 pub const GROUP: &str = "fencepost.dev";
+/// Their API version.
+pub(crate) const VERSION: &str = "v1alpha1";
 /// The name of both webhook configurations.
 pub const CONFIGURATION: &str = "fencepost";
 /// The Secret that holds the CA and the serving certificate.

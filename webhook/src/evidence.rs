@@ -7,13 +7,14 @@ use std::{
 };
 
 use fencepost_cluster::{Cluster, events::Notice};
-use fencepost_protocol::status::{Guard, Violation, Write};
+use fencepost_protocol::{registration::CompiledGuard, status::Violation};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ObjectReference;
+use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::{
-    handlers::{in_time, selects},
+    live::{in_time, selects},
     review::Request,
 };
 
@@ -24,7 +25,7 @@ const QUIET_PERIOD: Duration = Duration::from_mins(1);
 const EVENTS_PER_PERIOD: usize = 300;
 
 struct Report {
-    guard: Arc<Guard>,
+    guard: Arc<dyn CompiledGuard>,
     about: ObjectReference,
     writer: String,
     dry_run: bool,
@@ -45,12 +46,12 @@ impl Evidence {
     /// Never waits. Returns false if the queue is full.
     pub(crate) fn submit(
         &self,
-        guard: Arc<Guard>,
+        guard: Arc<dyn CompiledGuard>,
         request: &Request<'_>,
-        write: &Write,
+        object: &Value,
         violations: Vec<Violation>,
     ) -> bool {
-        let field = |name: &str| write.object()["metadata"][name].as_str().map(str::to_owned);
+        let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
         let about = ObjectReference {
             api_version: Some(
                 format!("{}/{}", request.kind.group, request.kind.version).trim_start_matches('/').to_owned(),
@@ -74,7 +75,7 @@ impl Evidence {
 
     pub(crate) async fn publish(&self, cluster: &Cluster) {
         // Events have a queue of their own, so that a slow API server costs no log line.
-        let (events, mut pending) = mpsc::channel::<(Arc<Guard>, Notice)>(EVENTS_PER_PERIOD);
+        let (events, mut pending) = mpsc::channel::<(Arc<dyn CompiledGuard>, Notice)>(EVENTS_PER_PERIOD);
         let log = async {
             let (mut reports, mut limit) = (self.reports.lock().await, Limit::default());
             while let Some(Report { guard, about, writer, dry_run, violations }) = reports.recv().await {
@@ -97,13 +98,16 @@ impl Evidence {
                         "violation"
                     );
                     if !dry_run
-                        && limit.admits(format!("{:?}/{:?}/{name}/{rule}", about.uid, about.name), Instant::now())
+                        && limit.admits(
+                            format!("{:?}/{:?}/{}/{name}/{rule}", about.uid, about.name, violation.kind),
+                            Instant::now(),
+                        )
                     {
                         let message = format!("Write by {writer} {consequence}: {violation}");
                         let notice = Notice {
                             about: about.clone(),
                             warning: true,
-                            reason: "StatusGuardViolated".to_owned(),
+                            reason: format!("{}Violated", violation.kind),
                             message,
                         };
                         events.try_send((guard.clone(), notice)).ok();

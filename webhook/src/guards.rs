@@ -1,8 +1,8 @@
-//! The compiled guards, from a watch. A guard that the watch has not delivered yet is read live.
+//! The compiled guards of every kind, from a watch. A guard that the watch has not delivered yet is read live.
 
 use std::{
+    any::Any,
     collections::HashMap,
-    fmt::Debug,
     sync::{
         Arc, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
@@ -11,101 +11,111 @@ use std::{
 
 use fencepost_cluster::{Cluster, Doing, watch};
 use fencepost_protocol::{
-    api::{JobGuard, Problem, StatusGuard},
-    job,
-    registration::GuardRef,
-    status,
+    kinds::GUARD_KINDS,
+    registration::{CompiledGuard, GuardKind, GuardRef, Kind},
 };
-use futures::StreamExt;
+use futures::{StreamExt, future::join_all};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, ResourceExt,
+    api::DynamicObject,
     runtime::watcher::{Config, Event},
 };
-use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::error::ReviewError;
 
-pub(crate) trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
-    type Compiled: Send + Sync;
+/// A guard, and which generation of it this is.
+type Versioned<G> = (GuardRef, Arc<G>);
+type ByName = HashMap<String, Versioned<dyn CompiledGuard>>;
 
-    fn compile(&self) -> Result<Self::Compiled, Vec<Problem>>;
+pub(crate) struct Guards {
+    cluster: Cluster,
+    /// Each kind's cache, by the kind's name.
+    caches: HashMap<String, Cache>,
 }
 
-impl Kind for StatusGuard {
-    type Compiled = status::Guard;
-
-    fn compile(&self) -> Result<status::Guard, Vec<Problem>> {
-        status::Guard::compile(self)
-    }
-}
-
-impl Kind for JobGuard {
-    type Compiled = job::Guard;
-
-    fn compile(&self) -> Result<job::Guard, Vec<Problem>> {
-        job::Guard::compile(self)
-    }
-}
-
-/// A guard, and which version of it this is.
-type Versioned<K> = (GuardRef, Arc<<K as Kind>::Compiled>);
-type Loaded<K> = HashMap<String, Versioned<K>>;
-
-pub(crate) struct Guards<K: Kind> {
-    api: Api<K>,
-    loaded: RwLock<Loaded<K>>,
+struct Cache {
+    kind: &'static Kind,
+    loaded: RwLock<ByName>,
     synced: AtomicBool,
 }
 
-impl<K: Kind> Guards<K> {
+impl Guards {
     pub(crate) fn new(cluster: &Cluster) -> Self {
-        Self { api: cluster.all(), loaded: RwLock::default(), synced: AtomicBool::new(false) }
+        let cache = |kind| Cache { kind, loaded: RwLock::default(), synced: AtomicBool::new(false) };
+        let caches = GUARD_KINDS.iter().map(|kind| (kind.resource().kind, cache(kind))).collect();
+        Self { cluster: cluster.clone(), caches }
     }
 
-    pub(crate) fn is_synced(&self) -> bool {
-        self.synced.load(Ordering::Relaxed)
+    pub(crate) fn are_synced(&self) -> bool {
+        self.caches.values().all(|cache| cache.synced.load(Ordering::Relaxed))
     }
 
+    /// Keeps the caches current, for ever.
     pub(crate) async fn follow(&self) {
-        let mut events = std::pin::pin!(watch(self.api.clone(), Config::default()));
-        let mut listed = Loaded::<K>::new();
-        // An invalid guard is left out. The controller unregisters it, and says why in its status.
-        let load = |into: &mut Loaded<K>, guard: &K| match guard.compile() {
-            Ok(compiled) => drop(into.insert(guard.name_any(), (GuardRef::of(guard), Arc::new(compiled)))),
-            Err(_) => drop(into.remove(&guard.name_any())),
-        };
+        join_all(self.caches.values().map(|cache| cache.follow(&self.cluster))).await;
+    }
+
+    pub(crate) fn all<K: GuardKind>(&self) -> Vec<Arc<K::Compiled>> {
+        let all = self.look_at::<K, _>(|loaded| loaded.values().map(|(_, guard)| downcast(guard)).collect());
+        all.unwrap_or_default()
+    }
+
+    /// Gives the guard that an entry was made from, or a later generation of it, if the watch has delivered one.
+    pub(crate) fn cached<K: GuardKind>(&self, wanted: &GuardRef) -> Option<Versioned<K::Compiled>> {
+        self.look_at::<K, _>(|loaded| {
+            let (version, guard) = loaded.get(&wanted.name).filter(|(version, _)| version.covers(wanted))?;
+            Some((version.clone(), downcast(guard)?))
+        })
+    }
+
+    /// Reads a guard live. It is not cached, since that could undo a deletion that the watch has delivered meanwhile.
+    pub(crate) async fn read<K: GuardKind + Clone + std::fmt::Debug>(
+        &self,
+        name: &str,
+    ) -> Result<Option<Versioned<K::Compiled>>, ReviewError> {
+        let kind = K::kind(&());
+        let guard = self.cluster.all::<K>().get_opt(name).await.doing(format_args!("read {kind} {name}"))?;
+        let compiled = guard.map(|guard| guard.compile().map(|it| (GuardRef::of(&guard), Arc::new(it)))).transpose();
+        compiled.map_err(|_| ReviewError::Unavailable(format!("{kind} {name} is invalid: see its Ready condition")))
+    }
+
+    fn look_at<K: GuardKind, T>(&self, look: impl FnOnce(&ByName) -> Option<T>) -> Option<T> {
+        look(&self.caches.get(&*K::kind(&()))?.loaded.read().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+fn downcast<G: CompiledGuard>(guard: &Arc<dyn CompiledGuard>) -> Option<Arc<G>> {
+    (guard.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+}
+
+impl Cache {
+    async fn follow(&self, cluster: &Cluster) {
+        let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &self.kind.resource());
+        let mut events = std::pin::pin!(watch(api, Config::default()));
+        let mut listed = ByName::new();
         while let Some(event) = events.next().await {
             let loaded = || self.loaded.write().unwrap_or_else(PoisonError::into_inner);
             match event {
                 Event::Init => listed.clear(),
-                Event::InitApply(guard) => load(&mut listed, &guard),
+                Event::InitApply(guard) => self.load(&mut listed, &guard),
                 Event::InitDone => {
                     *loaded() = std::mem::take(&mut listed);
                     self.synced.store(true, Ordering::Relaxed);
                 }
-                Event::Apply(guard) => load(&mut loaded(), &guard),
-                Event::Delete(guard) => drop(loaded().remove(&guard.name_any())),
+                Event::Apply(guard) => self.load(&mut loaded(), &guard),
+                Event::Delete(guard) => {
+                    loaded().remove(&guard.name_any());
+                }
             }
         }
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<K::Compiled>> {
-        self.loaded.read().unwrap_or_else(PoisonError::into_inner).values().map(|(_, guard)| guard.clone()).collect()
-    }
-
-    /// The guard that an entry was made from, or a later version of it, if the watch has delivered it.
-    pub(crate) fn known(&self, wanted: &GuardRef) -> Option<Versioned<K>> {
-        let loaded = self.loaded.read().unwrap_or_else(PoisonError::into_inner);
-        loaded.get(&wanted.name).filter(|(known, _)| known.covers(wanted)).cloned()
-    }
-
-    /// Reads a guard live. It is not kept, since that could undo a deletion that the watch has delivered meanwhile.
-    pub(crate) async fn read(&self, name: &str) -> Result<Option<Versioned<K>>, ReviewError> {
-        let kind = K::kind(&());
-        let guard = self.api.get_opt(name).await.doing(format_args!("read {kind} {name}"))?;
-        let compiled = guard.map(|guard| guard.compile().map(|it| (GuardRef::of(&guard), Arc::new(it)))).transpose();
-        compiled.map_err(|_| ReviewError::Unavailable(format!("{kind} {name} is invalid: see its Ready condition")))
+    /// An invalid guard is left out. The controller unregisters it, and says why in its status.
+    fn load(&self, into: &mut ByName, guard: &DynamicObject) {
+        match self.kind.compile_stored(&json!(guard)) {
+            Ok(compiled) => into.insert(guard.name_any(), (GuardRef::of(guard), compiled)),
+            Err(_) => into.remove(&guard.name_any()),
+        };
     }
 }

@@ -8,6 +8,7 @@ mod error;
 mod evidence;
 mod guards;
 mod handlers;
+mod live;
 mod metrics;
 mod patch;
 mod reply;
@@ -20,10 +21,7 @@ use std::sync::Arc;
 
 use fencepost_certs::Serving;
 use fencepost_cluster::{Cluster, access::Permission};
-use fencepost_protocol::{
-    api::{JobGuard, StatusGuard},
-    names,
-};
+use fencepost_protocol::{kinds::GUARD_KINDS, names};
 use prometheus_client::registry::Registry;
 pub use server::{Server, tls_config};
 
@@ -33,8 +31,7 @@ pub struct Webhook {
     /// The controller's user name.
     controller: String,
     serving: Arc<Serving>,
-    status_guards: guards::Guards<StatusGuard>,
-    job_guards: guards::Guards<JobGuard>,
+    guards: guards::Guards,
     evidence: evidence::Evidence,
     metrics: metrics::Metrics,
 }
@@ -42,8 +39,7 @@ pub struct Webhook {
 impl Webhook {
     pub fn new(cluster: Cluster, controller: String, serving: Arc<Serving>, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
-            status_guards: guards::Guards::new(&cluster),
-            job_guards: guards::Guards::new(&cluster),
+            guards: guards::Guards::new(&cluster),
             evidence: evidence::Evidence::new(),
             metrics: metrics::Metrics::new(registry, serving.clone()),
             cluster,
@@ -70,7 +66,8 @@ impl Webhook {
             ("batch", "jobs"),
             ("coordination.k8s.io", "leases"),
         ];
-        (Permission::each(READ, names::GROUP, "statusguards").chain(Permission::each(READ, names::GROUP, "jobguards")))
+        let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
+        (guards.iter().flat_map(|resource| Permission::each(READ, names::GROUP, resource)))
             .chain(gets.map(|(group, resource)| Permission::new("get", group, resource)))
             .chain([
                 Permission::new("create", "", "events"),
@@ -83,7 +80,7 @@ impl Webhook {
 
     /// Follows the guards and publishes evidence, for ever.
     pub async fn work(&self) {
-        futures::join!(self.status_guards.follow(), self.job_guards.follow(), self.evidence.publish(&self.cluster));
+        futures::join!(self.guards.follow(), self.evidence.publish(&self.cluster));
     }
 
     /// Why this replica should get no reviews yet, if it should not.
@@ -91,7 +88,7 @@ impl Webhook {
         if !self.serving.is_trusted() {
             return Err("the webhook configurations do not trust this replica's certificate");
         }
-        if !self.status_guards.is_synced() || !self.job_guards.is_synced() {
+        if !self.guards.are_synced() {
             return Err("the guards are not loaded");
         }
         Ok(())

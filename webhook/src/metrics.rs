@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use fencepost_certs::Serving;
-use fencepost_protocol::{registration::Route, status::Violation};
+use fencepost_protocol::{kinds, registration::Route, status::Violation};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric},
@@ -39,7 +39,7 @@ impl Metrics {
             "Time from a review's first byte to its answer",
             metrics.durations.clone(),
         );
-        registry.register("violations", "Violations of StatusGuard rules", metrics.violations.clone());
+        registry.register("violations", "Violations of guards' rules", metrics.violations.clone());
         registry.register(
             "evidence_dropped",
             "Writes whose violations were not logged, for lack of time",
@@ -51,14 +51,16 @@ impl Metrics {
 
     pub(crate) fn reviewed(&self, route: Option<&Route>, answer: &'static str, took: Duration) {
         let route = match route {
-            Some(Route::Status { .. }) => "status",
+            Some(Route::Guard(route)) => {
+                kinds::by_resource(&route.resource).map_or("unknown", |kind| kind.metrics_label)
+            }
             Some(Route::Strip) => "strip",
             Some(Route::StampJob(_) | Route::CheckHold) => "job_create",
             Some(Route::UpdateJob) => "job_update",
             Some(Route::PinPod) => "pod",
             Some(Route::CheckGuard) => "guard",
             Some(Route::CreateRecord | Route::RecordStatus) => "record",
-            None => "unknown",
+            Some(Route::Status { .. }) | None => "unknown",
         };
         self.reviews.get_or_create(&[("route", route), ("answer", answer)]).inc();
         self.durations.get_or_create(&[("route", route)]).observe(took.as_secs_f64());

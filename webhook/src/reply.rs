@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_protocol::{Reason, Refusal, api::FailurePolicy};
+use fencepost_protocol::{
+    Reason, Refusal,
+    api::{FailurePolicy, Mode},
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -15,6 +18,8 @@ pub(crate) struct Reply {
     pub(crate) patch: json_patch::Patch,
     pub(crate) warnings: Vec<String>,
     pub(crate) audit: BTreeMap<String, String>,
+    /// The mode of the guard that answers, if one does. Under `Audit` the warnings are not sent.
+    pub(crate) mode: Option<Mode>,
 }
 
 impl From<Refusal> for Reply {
@@ -43,7 +48,7 @@ impl Reply {
         self
     }
 
-    /// The word for it in metrics.
+    /// The `answer` label of the metrics.
     pub(crate) fn answer(&self) -> &'static str {
         match &self.refusal {
             Some(refusal) if refusal.reason == Reason::InternalError => "error",
@@ -66,7 +71,7 @@ impl Reply {
             }),
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
             patch: patch.map(|patch| data_encoding::BASE64.encode(&patch)),
-            warnings: &self.warnings,
+            warnings: if self.mode == Some(Mode::Audit) { &[] } else { &self.warnings },
             audit_annotations: &self.audit,
         };
         serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })

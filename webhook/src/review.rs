@@ -33,7 +33,7 @@ pub(crate) struct Request<'a> {
     operation: Operation,
     pub(crate) user_info: User,
     #[serde(borrow)]
-    object: &'a RawValue,
+    object: Option<&'a RawValue>,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
     #[serde(default)]
@@ -55,6 +55,7 @@ pub(crate) struct GroupVersion {
 enum Operation {
     Create,
     Update,
+    Delete,
 }
 
 /// How much of an object to parse.
@@ -71,10 +72,11 @@ pub(crate) enum Part<'a> {
 impl<'a> Request<'a> {
     pub(crate) fn decode(body: &'a [u8]) -> Result<Self, ReviewError> {
         let Review { request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
-        if request.uid.is_empty() || (request.operation == Operation::Update) != request.old_object.is_some() {
-            return Err(ReviewError::Malformed(
-                "a review needs a uid, and an oldObject exactly if it is an UPDATE".to_owned(),
-            ));
+        let has_its_objects = request.object.is_some() == (request.operation != Operation::Delete)
+            && request.old_object.is_some() == (request.operation != Operation::Create);
+        if request.uid.is_empty() || !has_its_objects {
+            let why = "a review needs a uid, an object unless it is a DELETE, and an oldObject unless it is a CREATE";
+            return Err(ReviewError::Malformed(why.to_owned()));
         }
         if !request.namespace.is_empty() && !fencepost_protocol::names::is_label(&request.namespace) {
             return Err(ReviewError::Malformed("the review's namespace is no valid name".to_owned()));
@@ -86,11 +88,13 @@ impl<'a> Request<'a> {
         self.sub_resource.as_deref() == Some("status")
     }
 
+    /// A DELETE has no such object, and is an error for a handler that asks for one.
     pub(crate) fn sent(&self, part: Part<'_>) -> Result<Value, ReviewError> {
-        parse(self.object, part).map_err(|error| malformed("object", &error))
+        let object = self.object.ok_or_else(|| ReviewError::Malformed("this route judges no DELETE".to_owned()))?;
+        parse(object, part).map_err(|error| malformed("object", &error))
     }
 
-    /// `None` on create.
+    /// A CREATE has none.
     pub(crate) fn stored(&self, part: Part<'_>) -> Result<Option<Value>, ReviewError> {
         self.old_object.map(|raw| parse(raw, part)).transpose().map_err(|error| malformed("oldObject", &error))
     }

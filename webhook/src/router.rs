@@ -10,12 +10,16 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use fencepost_protocol::registration::Route;
+use fencepost_protocol::{
+    api::{JobGuard, StatusGuard},
+    registration::Route,
+};
 
 use crate::{
     Webhook, body,
     error::ReviewError,
-    handlers::{self, jobs, own, status},
+    handlers::{jobs, own, status},
+    live::in_time,
     reply::Reply,
     review::Request,
     weight,
@@ -29,12 +33,14 @@ impl Webhook {
 
     async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
         match route {
-            Route::Status { guard, shape, phase } => status::judge(self, guard, shape, *phase, request).await,
+            Route::Guard(route) if route.is::<StatusGuard>() => status::judge(self, route, request).await,
+            Route::Guard(route) if route.is::<JobGuard>() => jobs::stamp(self, Some(&route.guard), request).await,
+            Route::Guard(_) | Route::Status { .. } => Err(ReviewError::UnknownRoute),
             Route::Strip => status::strip(request),
             Route::StampJob(guard) => jobs::stamp(self, guard.as_ref(), request).await,
             Route::CheckHold => jobs::check_hold(request),
             Route::UpdateJob => jobs::update(self, request).await,
-            Route::PinPod => handlers::in_time(jobs::pin(self, request)).await,
+            Route::PinPod => in_time(jobs::pin(self, request)).await,
             Route::CheckGuard => own::check_guard(request),
             Route::CreateRecord => own::clear_spec(request),
             Route::RecordStatus => Ok(own::keep_status(self, request)),
@@ -44,7 +50,7 @@ impl Webhook {
 
 async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
     let started = Instant::now();
-    let route = uri.path().parse::<Route>().ok();
+    let route = Route::parse(uri.path());
     let answered = async {
         let body = body::receive(body).await?;
         let judge = std::pin::pin!(async {

@@ -16,7 +16,7 @@ pub(crate) use configuration::CONFIGURATIONS;
 use configuration::Configuration;
 use fencepost_cluster::{Cluster, Discovery, named, watch};
 use fencepost_protocol::{
-    api::{JobGuard, StatusGuard},
+    kinds::GUARD_KINDS,
     names,
     registration::{Cause, Endpoint, Entry, Install, NotReady},
 };
@@ -30,6 +30,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Resource, ResourceExt,
+    api::DynamicObject,
     core::PartialObjectMeta,
     runtime::watcher::{Config, Event},
 };
@@ -70,7 +71,7 @@ pub struct Registrar {
     /// The names of the CRDs that guards are for.
     targets: HashSet<String>,
     /// Whether each guard is Ready, by kind and name.
-    readiness: Vec<(&'static str, String, bool)>,
+    readiness: Vec<(String, String, bool)>,
 }
 
 enum News {
@@ -108,7 +109,7 @@ impl Registrar {
         let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
         let (bundle, bundle_holds) = self.trust.bundle(&self.cluster, &self.settings, &published).await?;
         let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
-        self.targets = guards.iter().filter_map(|guard| guard.target.clone()).collect();
+        self.targets = guards.iter().flat_map(|guard| guard.targets.clone()).collect();
         self.handover.extend(&mut guards, &configurations);
 
         let fixed = Entry::fixed(&self.settings.install);
@@ -143,7 +144,8 @@ impl Registrar {
     }
 
     async fn report(&mut self, guards: &[guards::Candidate]) -> Result<(), Error> {
-        self.readiness = guards.iter().map(|guard| (guard.kind, guard.name(), guard.fault().is_none())).collect();
+        self.readiness =
+            guards.iter().map(|guard| (guard.resource.kind.clone(), guard.name(), guard.fault().is_none())).collect();
         for guard in guards {
             guard.report(&self.cluster).await?;
         }
@@ -183,7 +185,7 @@ impl Registrar {
             for (kind, name, ready) in &self.readiness {
                 metrics
                     .guards_ready
-                    .get_or_create(&[("kind", (*kind).to_owned()), ("guard", name.clone())])
+                    .get_or_create(&[("kind", kind.clone()), ("guard", name.clone())])
                     .set((*ready).into());
             }
         }
@@ -203,9 +205,13 @@ impl Registrar {
         let secrets = self.settings.authority.secret().into_iter().chain([names::KEY_SECRET]);
         let mut all =
             stream::select_all(secrets.map(|name| changes::<Secret>(cluster.api(&cluster.namespace), named(name))));
+        for kind in GUARD_KINDS {
+            all.push(changes::<DynamicObject>(
+                Api::all_with(cluster.client.clone(), &kind.resource()),
+                Config::default(),
+            ));
+        }
         all.extend([
-            changes::<StatusGuard>(cluster.all(), Config::default()),
-            changes::<JobGuard>(cluster.all(), Config::default()),
             changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             crds.boxed(),
@@ -217,7 +223,7 @@ impl Registrar {
 /// News of objects whose generation has changed, or that have none.
 fn changes<K>(api: Api<PartialObjectMeta<K>>, config: Config) -> BoxStream<'static, News>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+    K: Resource + Clone + Debug + Send + 'static,
 {
     let mut generations = HashMap::new();
     let changed = watch(api, config).filter(move |event| {

@@ -4,7 +4,9 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {message}")]
 pub struct Problem {
+    /// The path of the field, such as `spec.rules[0].name`.
     pub field: String,
+    /// What is wrong with it, and the fix.
     pub message: String,
 }
 
@@ -13,12 +15,12 @@ impl Problem {
         Self { field: field.into(), message: message.into() }
     }
 
-    /// Several problems on one line.
+    /// Puts several problems on one line.
     pub fn join(problems: &[Self]) -> String {
         problems.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")
     }
 
-    /// The same problem, seen from the object that holds its field.
+    /// Prefixes the field with that of the object that holds it.
     pub(crate) fn within(self, parent: &str) -> Self {
         let dot = if self.field.is_empty() { "" } else { "." };
         Self { field: format!("{parent}{dot}{}", self.field), ..self }
@@ -30,5 +32,11 @@ impl Problem {
             return Ok(());
         }
         Err(Self::new("metadata.name", "use at most 200 lower-case letters, digits, '-' or '.'"))
+    }
+}
+
+impl From<serde_path_to_error::Error<serde_json::Error>> for Problem {
+    fn from(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
+        Self::new(error.path().to_string(), error.inner().to_string())
     }
 }

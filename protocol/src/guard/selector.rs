@@ -31,6 +31,7 @@ impl Namespaces {
         !self.by_name
     }
 
+    /// Whether the guard selects the namespace with this name and these labels.
     pub fn contains(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
         let mut labels = labels.clone();
         labels.insert(NAMESPACE_NAME.to_owned(), name.to_owned());

@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A ConfigMap or a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SourceId {
     /// ConfigMap or Secret.
@@ -20,7 +21,9 @@ impl fmt::Display for SourceId {
     }
 }
 
+/// ConfigMap or Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum SourceKind {
     ConfigMap,
     Secret,

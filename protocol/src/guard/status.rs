@@ -30,6 +30,7 @@ pub struct Condition {
     #[serde(rename = "type")]
     #[schemars(length(max = 63))]
     pub kind: String,
+    /// Whether the condition holds.
     pub status: Truth,
     /// The cause, as one word for programs.
     #[schemars(length(max = 63))]
@@ -46,7 +47,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// A condition that keeps its time from `earlier` unless its status has changed.
+    /// Makes a condition. It keeps its time from `earlier` unless its status has changed.
     pub(crate) fn new(
         kind: &str,
         (status, reason, message): (Truth, &str, &str),
@@ -71,6 +72,7 @@ fn whole_seconds(time: Timestamp) -> Timestamp {
 
 /// Whether the condition holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum Truth {
     True,
     False,

@@ -5,13 +5,20 @@ use std::fmt;
 use super::{Action, Mode};
 use crate::Reason;
 
-/// One entry that breaks one rule. It never holds a Secret's values.
+/// One place in an object where a write breaks one rule. It never holds a Secret's values.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Violation {
+    /// The guard's kind, such as `StatusGuard`.
+    pub kind: &'static str,
+    /// The guard's name.
     pub guard: String,
+    /// The rule's name.
     pub rule: String,
+    /// What `Enforce` does about it.
     pub action: Action,
+    /// The guard's mode, which decides whether the action was taken.
     pub mode: Mode,
+    /// Where in the object the rule is broken.
     pub path: String,
     /// The stored and the sent value, where the rule compares two.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +49,7 @@ impl Violation {
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "StatusGuard {:?}, rule {:?}: {}", self.guard, self.rule, self.path)?;
+        write!(f, "{} {:?}, rule {:?}: {}", self.kind, self.guard, self.rule, self.path)?;
         if let Some((stored, sent)) = &self.values {
             write!(f, " (stored {stored}, sent {sent})")?;
         }

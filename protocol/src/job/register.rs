@@ -1,107 +1,131 @@
-//! The `matchConditions` for Jobs. Of a stamped Job's many writes, only those that [`super::admit`] would touch pass.
-//!
-//! A Job is a typed object, so its fields are either absent or of the right type.
+//! The webhook entries for Jobs, their pods and their records.
 
-use super::Guard;
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+
+use super::{
+    Guard, prefilter,
+    spec::{Delivery, JobGuard},
+};
 use crate::{
-    cel, names,
-    names::stamp as key,
-    registration::{Entry, GuardRef, Install, Phase, Registration, Route},
+    cel,
+    guard::{
+        FailurePolicy::{Fail, Ignore},
+        Namespaces, Problem, SourceKind, Target,
+    },
+    names,
+    registration::{
+        CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, OptIn,
+        Phase::{Mutating, Validating},
+        Registration, Route, Served,
+    },
 };
 
-/// Whether a new Job has the owner that the guard asks for.
-pub(crate) fn owner(guard: &Guard) -> Option<String> {
-    let owner = guard.spec.owner.as_ref()?;
-    let group = match owner.group.as_str() {
-        "" => r#"!o.apiVersion.contains("/")"#.to_owned(),
-        group => format!("o.apiVersion.startsWith({})", cel::quote(&format!("{group}/"))),
-    };
-    Some(format!(
-        "object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == {} && {group})",
-        cel::quote(&owner.kind)
-    ))
+impl GuardKind for JobGuard {
+    type Compiled = Guard;
+
+    const METRICS_LABEL: &'static str = "job_create";
+
+    fn compile(&self) -> Result<Guard, Vec<Problem>> {
+        Guard::compile(self)
+    }
+
+    /// A stamped Job and its record outlive their guard, so their entries belong to no guard.
+    fn fixed_entries(install: &Install) -> Vec<Entry> {
+        [job_entries(install), record_entries(install)].concat()
+    }
 }
 
-/// Whether the stored stamp lets a write through while the webhook is down. A hold never does.
-pub(crate) fn is_lenient() -> String {
-    let [policy, hold] = [key::FAILURE_POLICY, key::WAITING_FOR].map(|key| annotation("oldObject", key));
-    format!(r#"{} && {policy} == "Ignore" && {hold} == """#, is_stamped())
-}
+impl CompiledGuard for Guard {
+    fn namespaces(&self) -> &Namespaces {
+        self.namespaces()
+    }
 
-/// Whether a new Job comes with any part of a stamp.
-pub(crate) fn brings_stamp() -> String {
-    cel::any([
-        format!("object.metadata.?labels[?{}].hasValue()", cel::quote(names::CONFIG_HASH)),
-        format!("{} in object.metadata.?finalizers.orValue([])", cel::quote(names::FINALIZER)),
-        format!(
-            "{}.exists(k, k in object.metadata.?annotations.orValue({{}}))",
-            cel::list(&key::ALL.map(str::to_owned))
-        ),
-    ])
-}
+    fn permissions(&self) -> Vec<OptIn> {
+        let opt_in = |verb, kind: SourceKind, name| OptIn {
+            verb,
+            target: Target { group: String::new(), resource: kind.resource().to_owned(), versions: Vec::new() },
+            fix: format!("Set the Helm value rbac.{name}=true, or add the kustomize component {name}."),
+        };
+        let (config, mut needed) = (self.policy().config, Vec::new());
+        if config.kinds.contains(&SourceKind::Secret) {
+            needed.push(opt_in("watch", SourceKind::Secret, "secrets"));
+        }
+        if config.delivery == Delivery::Pinned {
+            needed.push(opt_in("create", SourceKind::ConfigMap, "pinning"));
+        }
+        needed
+    }
 
-pub(crate) fn escapes_hold() -> String {
-    format!(r#"{} != "" && !object.spec.?suspend.orValue(false)"#, annotation("object", key::WAITING_FOR))
-}
-
-pub(crate) fn update(controller: &str) -> String {
-    let differ = |path: &str| format!("oldObject.{path} != object.{path}");
-    let label = |key: &str| format!("metadata.?labels[?{}]", cel::quote(key));
-    let keys = key::ALL.map(str::to_owned);
-    let stamp_edited = cel::any([
-        differ(&label(names::CONFIG_HASH)),
-        // Most writes leave all annotations alone.
-        format!(
-            "{} && {}.exists(k, [oldObject.metadata.?annotations[?k].orValue(0)] != [object.metadata.?annotations[?k].orValue(0)])",
-            differ("metadata.?annotations"),
-            cel::list(&keys)
-        ),
-    ]);
-    let by_controller = cel::writer_among(&[controller.to_owned()], &[]);
-    let spec_matters = cel::any([
-        "oldObject.spec.?suspend.orValue(false) && !object.spec.?suspend.orValue(false)".to_owned(),
-        differ("spec.?backoffLimit"),
-        differ("spec.?completions"),
-        differ("spec.?parallelism"),
-        differ(&format!("spec.template.?{}", label(names::PINNED))),
-    ]);
-    let has = |condition: &str| format!("object.?status.?conditions.orValue([]).exists(c, {condition})");
-    let succeeds = cel::any([
-        has(r#"c.type in ["SuccessCriteriaMet", "Complete"] && c.status == "True""#),
-        "[object.?status.?succeeded.orValue(0)].exists(s, s > 0 && s >= oldObject.spec.?completions.orValue(1))"
-            .to_owned(),
-    ]);
-    let failing = has(r#"c.type in ["FailureTarget", "Failed"] && c.status == "True""#);
-    let status_matters = cel::any([
-        cel::all([format!(r#"{} == """#, annotation("oldObject", key::VERDICT)), succeeds, cel::not(&failing)]),
-        cel::all([
-            format!(r#"{} != """#, annotation("oldObject", key::RELEASED)),
-            has(r#"c.type == "Suspended" && c.status == "False""#),
-        ]),
-    ]);
-    cel::any([
-        cel::not(&is_stamped()),
-        cel::all([cel::not(&by_controller), stamp_edited]),
-        format!("({} ? {status_matters} : {spec_matters})", cel::ON_STATUS),
-    ])
-}
-
-fn is_stamped() -> String {
-    format!("oldObject.metadata.?labels[?{}].hasValue()", cel::quote(names::CONFIG_HASH))
-}
-
-fn annotation(object: &str, key: &str) -> String {
-    format!(r#"{object}.metadata.?annotations[?{}].orValue("")"#, cel::quote(key))
+    fn entries(
+        &self,
+        reference: &GuardRef,
+        _: &HashMap<String, Served>,
+        install: &Install,
+    ) -> Result<Registration, NotReady> {
+        Ok(Registration::of_job_guard(self, reference.clone(), install))
+    }
 }
 
 impl Registration {
+    /// A JobGuard has one entry, which stamps the new Jobs that it selects.
     pub fn of_job_guard(guard: &Guard, reference: GuardRef, install: &Install) -> Self {
-        let name = format!("{}.jobs", guard.name);
-        let entry = Entry::new(Phase::Mutating, &name, Route::StampJob(Some(reference)), guard.failure_policy())
+        let route = Route::Guard(GuardRoute::new::<JobGuard>(reference, Mutating, None));
+        let entry = Entry::new(Mutating, &format!("{}.jobs", guard.name), route, guard.failure_policy())
             .on("batch", &["v1"], &["jobs"], &["CREATE"])
             .selecting(install, guard.spec.namespace_selector.as_ref(), guard.spec.object_selector.as_ref())
-            .only_if("owner", owner(guard))
+            .only_if("owner", prefilter::owner(guard))
             .reinvoked();
         Self { entries: vec![entry], unfiltered_rules: Vec::new() }
     }
+}
+
+fn job_entries(install: &Install) -> Vec<Entry> {
+    let stamped = |entry: Entry, resources, operation| {
+        entry.on("batch", &["v1"], resources, &[operation]).selecting(
+            install,
+            None,
+            Some(&has_label(names::CONFIG_HASH)),
+        )
+    };
+    let update = |name, policy, lenient| {
+        stamped(Entry::new(Mutating, name, Route::UpdateJob, policy), &["jobs", "jobs/status"], "UPDATE")
+            .only_if("failure-policy", lenient)
+            .only_if("prefilter", prefilter::update(&install.controller))
+    };
+    vec![
+        Entry::new(Mutating, "sent-stamps", Route::StampJob(None), Fail)
+            .on("batch", &["v1"], &["jobs"], &["CREATE"])
+            .selecting(install, None, None)
+            .only_if("prefilter", prefilter::brings_stamp()),
+        stamped(Entry::new(Validating, "holds", Route::CheckHold, Fail), &["jobs"], "CREATE")
+            .only_if("prefilter", prefilter::escapes_hold()),
+        update("stamped-jobs", Fail, cel::not(&prefilter::is_lenient())),
+        update("stamped-jobs-lenient", Ignore, prefilter::is_lenient()),
+        Entry::new(Mutating, "pinned-pods", Route::PinPod, Fail).on("", &["v1"], &["pods"], &["CREATE"]).selecting(
+            install,
+            None,
+            Some(&has_label(names::PINNED)),
+        ),
+    ]
+}
+
+fn record_entries(install: &Install) -> Vec<Entry> {
+    let spec = |field| cel::get("object", &["spec", field]);
+    let brings_spec = format!("{} != null || !({} in [dyn(null), dyn(0)])", spec("approvedPlanHash"), spec("rerun"));
+    let by_controller = cel::writer_among(std::slice::from_ref(&install.controller), &[]);
+    vec![
+        Entry::new(Mutating, "new-records", Route::CreateRecord, Fail)
+            .on(names::GROUP, &[names::VERSION], &["jobrecords"], &["CREATE"])
+            .only_if("prefilter", brings_spec),
+        Entry::new(Validating, "record-status", Route::RecordStatus, Fail)
+            .on(names::GROUP, &[names::VERSION], &["jobrecords/status"], &["UPDATE"])
+            .only_if("not-the-controller", cel::not(&by_controller)),
+    ]
+}
+
+fn has_label(key: &str) -> LabelSelector {
+    let exists = LabelSelectorRequirement { key: key.to_owned(), operator: "Exists".to_owned(), values: None };
+    LabelSelector { match_expressions: Some(vec![exists]), match_labels: None }
 }

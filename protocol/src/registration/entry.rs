@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Phase, Route};
+use super::{GuardRoute, Phase, Route};
 use crate::{
     cel,
     guard::{FailurePolicy, selector},
@@ -17,6 +17,7 @@ const TIMEOUT_SECONDS: u8 = 10;
 /// What entries need to know about this installation.
 #[derive(Clone, Debug)]
 pub struct Install {
+    /// The namespace that Fencepost runs in.
     pub namespace: String,
     /// The controller's user name.
     pub controller: String,
@@ -27,12 +28,16 @@ pub struct Install {
 pub enum Endpoint {
     /// Port 443 of this Service, in Fencepost's namespace.
     Service(String),
+    /// An `https://HOST:PORT` with no path.
     Url(String),
 }
 
+/// One item of `webhooks` in a webhook configuration, without the address and the CA.
 #[derive(Clone, Debug)]
 pub struct Entry {
+    /// Which of the two configurations it belongs in.
     pub phase: Phase,
+    /// Its name, which the API server shows in a refusal.
     pub name: String,
     route: Route,
     failure_policy: FailurePolicy,
@@ -76,7 +81,7 @@ impl Entry {
             operator: "NotIn".to_owned(),
             values: Some(names::unguarded_namespaces(&install.namespace).map(str::to_owned).into()),
         });
-        Self { namespaces: normal(namespaces), objects: normal(objects.cloned().unwrap_or_default()), ..self }
+        Self { namespaces: as_stored(namespaces), objects: as_stored(objects.cloned().unwrap_or_default()), ..self }
     }
 
     pub(crate) fn only_if(mut self, name: &str, expression: impl Into<Option<String>>) -> Self {
@@ -90,13 +95,15 @@ impl Entry {
         Self { reinvoked: true, ..self }
     }
 
-    /// A stored entry of an earlier generation of the guard, under a name of its own, if `self` is a successor in the
-    /// other phase.
-    pub(super) fn succeeds(&self, stored: &Value) -> Option<Self> {
+    /// Renames the `stored` entry so that it can stay beside this one, if it is in the other phase and was made from an
+    /// earlier generation of the same guard.
+    fn outgoing(&self, stored: &Value) -> Option<Self> {
         let client = &stored["clientConfig"];
-        let address = client["service"]["path"].as_str().or(client["url"].as_str())?;
-        let route: Route = address[address.find("/statusguards/")?..].parse().ok()?;
-        let (Route::Status { guard: new, .. }, Route::Status { guard: old, phase, .. }) = (&self.route, &route) else {
+        let url_path = || client["url"].as_str()?.splitn(4, '/').nth(3).map(|path| format!("/{path}"));
+        let route = Route::parse(&client["service"]["path"].as_str().map(str::to_owned).or_else(url_path)?)?;
+        let (Route::Guard(GuardRoute { guard: new, .. }), Route::Guard(GuardRoute { guard: old, phase, .. })) =
+            (&self.route, &route)
+        else {
             return None;
         };
         if *phase == self.phase || new == old || !new.covers(old) {
@@ -112,7 +119,7 @@ impl Entry {
         })
     }
 
-    /// The entries of one configuration, in the order in which they must be called.
+    /// Picks the entries of one configuration, in the order in which they must be called.
     pub fn of_phase<'a>(entries: &[&'a Self], phase: Phase) -> Vec<&'a Self> {
         let mut entries: Vec<_> = entries.iter().copied().filter(|entry| entry.phase == phase).collect();
         // Every guard must have read the annotations before they are stripped.
@@ -120,7 +127,7 @@ impl Entry {
         entries
     }
 
-    /// The entry with every default written out, so that it equals what the API server stores.
+    /// Writes the entry with every default filled in, so that it equals what the API server stores.
     pub fn render(&self, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
         let path = self.route.to_string();
         let mut client = match endpoint {
@@ -152,8 +159,8 @@ impl Entry {
     }
 }
 
-/// The API server drops empty lists and maps.
-fn normal(mut selector: LabelSelector) -> LabelSelector {
+/// Drops empty lists and maps, as the API server does.
+fn as_stored(mut selector: LabelSelector) -> LabelSelector {
     selector.match_labels.take_if(|labels| labels.is_empty());
     selector.match_expressions.take_if(|expressions| expressions.is_empty());
     for expression in selector.match_expressions.iter_mut().flatten() {
@@ -165,7 +172,9 @@ fn normal(mut selector: LabelSelector) -> LabelSelector {
 /// A guard's share of the configurations.
 #[derive(Debug, Default)]
 pub struct Registration {
+    /// Its entries, of both phases.
     pub entries: Vec<Entry>,
+    /// The rules whose pre-filter cannot tell a healthy change from a bad one.
     pub unfiltered_rules: Vec<String>,
 }
 
@@ -175,6 +184,6 @@ impl Registration {
     /// An edit can move a rule from one phase to the other. The two configurations cannot be written at once, and each
     /// API server loads them in its own time, so without an overlap there would be a moment when neither has the rule.
     pub fn outgoing<'a>(&self, stored: impl Iterator<Item = &'a Value>) -> Vec<Entry> {
-        stored.filter_map(|stored| self.entries.iter().find_map(|entry| entry.succeeds(stored))).collect()
+        stored.filter_map(|stored| self.entries.iter().find_map(|entry| entry.outgoing(stored))).collect()
     }
 }

@@ -13,30 +13,41 @@ const READY: &str = "Ready";
 /// Why a guard is not Ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NotReady {
+    /// The `reason` of its Ready condition.
     pub cause: Cause,
+    /// The `message` of that condition, which gives the fix.
     pub message: String,
 }
 
 /// Each name is a `reason` of the Ready condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
+    /// The spec has a problem.
     Invalid,
+    /// The API server does not serve the target.
     TargetNotServed,
+    /// A rule's path cannot exist in the target's schema.
     PathNotInSchema,
+    /// Fencepost lacks a right that the guard needs.
     MissingPermission,
+    /// A webhook configuration has been deleted.
     ConfigurationMissing,
+    /// The API server refuses one of the guard's entries.
     Rejected,
 }
 
 impl Cause {
-    /// Whether it can end with no change to anything that the controller watches.
+    /// Whether the cause can go away with no change to anything that the controller watches, so that it must poll.
     pub fn may_pass_unseen(self) -> bool {
         matches!(self, Self::TargetNotServed | Self::MissingPermission)
     }
 }
 
 impl NotReady {
-    /// The API server quotes what it finds invalid before it says why. An expression would leave no room for that.
+    /// Reports the API server's refusal of an entry.
+    ///
+    /// The API server quotes the invalid value before it says why. A long CEL expression would push the cause out of
+    /// the message, so the quote is cut.
     pub fn rejected(answer: &str) -> Self {
         let message = answer.split_once(r#"Invalid value: ""#).and_then(|(field, quoted)| {
             let mut escaped = false;

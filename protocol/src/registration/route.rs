@@ -1,40 +1,106 @@
-//! The webhook's URL paths. A Service path may hold only DNS names, and no query.
+//! The webhook's URL paths. They are stored in the webhook configurations, so none may change.
+//!
+//! A Service path may hold only DNS names, and no query.
 
 use std::{fmt, str::FromStr};
+
+use kube::Resource;
 
 use super::Shape;
 use crate::names;
 
+/// The two rounds in which the API server calls webhooks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// A webhook can edit the object, and sees the client's own metadata.
+    Mutating,
+    /// A webhook sees the object after every mutating webhook has had its turn.
+    Validating,
+}
+
 /// What an entry asks the webhook to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
+    /// Judge a write by a StatusGuard. This is [`Self::Guard`] as [`FromStr`] gives it.
     Status {
+        /// The guard that the entry was made from.
         guard: GuardRef,
+        /// How its target stores status.
         shape: Shape,
+        /// The phase that the entry is in.
         phase: Phase,
     },
     /// Remove the `claim` and `read-from` annotations.
     Strip,
-    /// Without a guard, the Job came with a stamp.
+    /// Stamp a new Job. `None` is for a Job that came with a stamp. `Some` is [`Self::Guard`] as [`FromStr`] gives it.
     StampJob(Option<GuardRef>),
+    /// Refuse a new Job whose hold a later webhook has undone.
     CheckHold,
+    /// Keep a Job's stamp and hold, and judge its success.
     UpdateJob,
+    /// Point a new pod at its Job's pinned ConfigMaps.
     PinPod,
+    /// Refuse an invalid guard.
     CheckGuard,
+    /// Clear the spec of a new JobRecord.
     CreateRecord,
+    /// Refuse a write to a JobRecord's status that is not the controller's.
     RecordStatus,
+    /// Judge a write by one guard, of any kind.
+    Guard(GuardRoute),
 }
 
-/// The guard that an entry was made from. A replica that has only an older one must read it.
+/// The path of a guard's own entry: `/RESOURCE/NAME/UID/GENERATION`, and then `/DETAIL/PHASE` if it has a detail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GuardRoute {
+    /// The guard's kind, as URLs name it, such as `statusguards`.
+    pub resource: String,
+    /// The guard that the entry was made from.
+    pub guard: GuardRef,
+    /// The phase that the entry is in. Without a detail it is always the mutating one.
+    pub phase: Phase,
+    /// What the controller has looked up and a review does not say, as a DNS name. Each kind has its own format.
+    pub detail: Option<String>,
+}
+
+impl GuardRoute {
+    pub(crate) fn new<K: Resource<DynamicType = ()>>(guard: GuardRef, phase: Phase, detail: Option<String>) -> Self {
+        Self { resource: K::plural(&()).into_owned(), guard, phase, detail }
+    }
+
+    /// Whether the guard is of the kind `K`.
+    pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
+        self.resource == K::plural(&())
+    }
+
+    fn parse(path: &str) -> Option<Self> {
+        let segments: Vec<_> = path.split('/').collect();
+        let ["", resource, name, uid, generation, rest @ ..] = segments.as_slice() else { return None };
+        let (detail, phase) = match rest {
+            [] => (None, Phase::Mutating),
+            [detail, "mutate"] => (Some((*detail).to_owned()), Phase::Mutating),
+            [detail, "validate"] => (Some((*detail).to_owned()), Phase::Validating),
+            _ => return None,
+        };
+        let guard = GuardRef { name: (*name).to_owned(), uid: (*uid).to_owned(), generation: generation.parse().ok()? };
+        names::is_subdomain(name).then(|| Self { resource: (*resource).to_owned(), guard, phase, detail })
+    }
+}
+
+/// The guard that an entry was made from. A replica that has only an older generation must read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GuardRef {
+    /// The guard's name.
     pub name: String,
+    /// Its UID, which tells it from a deleted guard of the same name.
     pub uid: String,
+    /// Its `metadata.generation`.
     pub generation: i64,
 }
 
 impl GuardRef {
-    pub fn of(guard: &impl kube::Resource) -> Self {
+    /// Refers to `guard` as it is now.
+    pub fn of(guard: &impl Resource) -> Self {
         let meta = guard.meta().clone();
         Self {
             name: meta.name.unwrap_or_default(),
@@ -60,51 +126,44 @@ const FIXED: [(Route, &str); 8] = [
     (Route::RecordStatus, "/records/status"),
 ];
 
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Status { guard: GuardRef { name, uid, generation }, shape, phase } => {
-                let origin = if shape.custom { "custom" } else { "built-in" };
-                let shape = shape.split.iter().fold(origin.to_owned(), |text, version| text + "." + version);
-                let phase = if *phase == Phase::Mutating { "mutate" } else { "validate" };
-                write!(f, "/statusguards/{name}/{uid}/{generation}/{shape}/{phase}")
-            }
-            Self::StampJob(Some(GuardRef { name, uid, generation })) => {
-                write!(f, "/jobguards/{name}/{uid}/{generation}")
-            }
-            fixed => FIXED.iter().filter(|(route, _)| route == fixed).try_for_each(|(_, path)| f.write_str(path)),
-        }
+impl Route {
+    /// Reads a URL's path. The entry of any guard is a [`Self::Guard`].
+    pub fn parse(path: &str) -> Option<Self> {
+        let fixed = FIXED.into_iter().find(|(_, fixed)| *fixed == path);
+        fixed.map(|(route, _)| route).or_else(|| GuardRoute::parse(path).map(Self::Guard))
     }
 }
 
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (resource, GuardRef { name, uid, generation }, phase, detail) = match self {
+            Self::Guard(route) => (route.resource.as_str(), &route.guard, route.phase, route.detail.clone()),
+            Self::Status { guard, shape, phase } => ("statusguards", guard, *phase, Some(shape.to_string())),
+            Self::StampJob(Some(guard)) => ("jobguards", guard, Phase::Mutating, None),
+            fixed => {
+                return FIXED.iter().filter(|(route, _)| route == fixed).try_for_each(|(_, path)| f.write_str(path));
+            }
+        };
+        write!(f, "/{resource}/{name}/{uid}/{generation}")?;
+        let phase = if phase == Phase::Mutating { "mutate" } else { "validate" };
+        detail.map_or(Ok(()), |detail| write!(f, "/{detail}/{phase}"))
+    }
+}
+
+/// This is [`Route::parse`] for callers that match on [`Route::Status`] and [`Route::StampJob`].
 impl FromStr for Route {
     type Err = ();
 
     fn from_str(path: &str) -> Result<Self, ()> {
-        let guard = |name: &str, uid: &str, generation: &str| {
-            let generation = generation.parse().ok().filter(|_| names::is_subdomain(name)).ok_or(())?;
-            Ok::<_, ()>(GuardRef { name: name.to_owned(), uid: uid.to_owned(), generation })
-        };
-        match path.split('/').collect::<Vec<_>>()[..] {
-            ["", "statusguards", name, uid, generation, shape, phase @ ("mutate" | "validate")] => {
-                let mut parts = shape.split('.');
-                let shape = Shape { custom: parts.next() == Some("custom"), split: parts.map(str::to_owned).collect() };
-                let phase = if phase == "mutate" { Phase::Mutating } else { Phase::Validating };
-                Ok(Self::Status { guard: guard(name, uid, generation)?, shape, phase })
-            }
-            ["", "jobguards", name, uid, generation] => Ok(Self::StampJob(Some(guard(name, uid, generation)?))),
-            _ => FIXED.into_iter().find(|(_, fixed)| *fixed == path).map(|(route, _)| route).ok_or(()),
+        match Self::parse(path).ok_or(())? {
+            Self::Guard(GuardRoute { resource, guard, phase, detail }) => match (resource.as_str(), detail) {
+                ("statusguards", Some(shape)) => Ok(Self::Status { guard, shape: shape.as_str().into(), phase }),
+                ("jobguards", None) => Ok(Self::StampJob(Some(guard))),
+                _ => Err(()),
+            },
+            fixed => Ok(fixed),
         }
     }
-}
-
-/// The two rounds in which the API server calls webhooks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
-    /// Can edit the object, and sees the client's own metadata.
-    Mutating,
-    /// Sees the object after every mutating webhook has had its turn.
-    Validating,
 }
 
 #[cfg(test)]
@@ -118,6 +177,17 @@ mod tests {
         let status = Route::Status { guard: guard.clone(), shape, phase: Phase::Validating };
         for route in FIXED.map(|(route, _)| route).into_iter().chain([status, Route::StampJob(Some(guard))]) {
             assert_eq!(route.to_string().parse(), Ok(route));
+        }
+    }
+
+    #[test]
+    fn the_path_of_any_kind_of_guard_is_read_and_written_alike() {
+        for path in ["/statusguards/a.b/1-2/3/custom.v1/validate", "/jobguards/a/1/1", "/otherguards/a/1/1/x/mutate"] {
+            let route = Route::parse(path).unwrap();
+            assert!(matches!(route, Route::Guard(_)) && route.to_string() == path, "{route:?}");
+        }
+        for path in ["/jobguards/a/1", "/jobguards/A?/1/1", "/jobguards/a/1/x", "/statusguards/a/1/1/custom/other"] {
+            assert_eq!(Route::parse(path), None, "{path}");
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What the API server serves of a resource.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use crate::{json, path::Schema};
@@ -7,20 +9,25 @@ use crate::{json, path::Schema};
 /// What the API server says of a resource.
 #[derive(Clone, Debug, Default)]
 pub struct Served {
+    /// Whether a CRD defines it.
     pub custom: bool,
-    /// None if it is not served.
+    /// The versions that are served. There are none if the resource is not.
     pub versions: Vec<ServedVersion>,
 }
 
+/// One version of a resource.
 #[derive(Clone, Debug)]
 pub struct ServedVersion {
+    /// The version, such as `v1`.
     pub name: String,
+    /// Whether it has a `/status` subresource.
     pub status_subresource: bool,
+    /// Its OpenAPI schema.
     pub schema: Schema,
 }
 
 impl Served {
-    /// What a CRD makes the API server serve.
+    /// Works out what a CRD makes the API server serve.
     pub fn of_crd(crd: &Value) -> Self {
         let refused = json::items(&crd["status"]["conditions"])
             .iter()
@@ -38,6 +45,7 @@ impl Served {
         Self { custom: true, versions: served.map(version).collect() }
     }
 
+    /// Says how the resource stores its status.
     pub fn shape(&self) -> Shape {
         let split = self.versions.iter().filter(|version| version.status_subresource);
         Shape { custom: self.custom, split: split.map(|version| version.name.clone()).collect() }
@@ -47,7 +55,23 @@ impl Served {
 /// How a kind stores its status, which a review does not say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
+    /// Whether a CRD defines the kind.
     pub custom: bool,
     /// The versions that have a status subresource.
     pub split: Vec<String>,
+}
+
+/// A shape is the detail of a StatusGuard's URL, as in `custom.v1.v2`.
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.custom { "custom" } else { "built-in" })?;
+        self.split.iter().try_for_each(|version| write!(f, ".{version}"))
+    }
+}
+
+impl From<&str> for Shape {
+    fn from(text: &str) -> Self {
+        let mut parts = text.split('.');
+        Self { custom: parts.next() == Some("custom"), split: parts.map(str::to_owned).collect() }
+    }
 }

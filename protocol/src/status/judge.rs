@@ -168,6 +168,7 @@ impl<'a> Trial<'a> {
             None => json::show(None),
         };
         self.verdict.violations.extend(faults.iter().take(REPORTED_ENTRIES).map(|fault| Violation {
+            kind: "StatusGuard",
             guard: self.guard.name.clone(),
             rule: rule.name.clone(),
             action,

@@ -1,14 +1,48 @@
 //! A StatusGuard's entries. Which writes they take follows from its paths, and from how its target stores status.
 
-use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter};
+use std::collections::HashMap;
+
+use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::StatusGuard};
 use crate::{
     cel,
-    guard::{FailurePolicy, Problem},
+    guard::{FailurePolicy, Namespaces, Problem, Target},
     names,
     registration::{
-        Cause, Entry, GuardRef, Install, NotReady, Phase, Registration, Route, Served, ServedVersion, Shape,
+        Cause, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration, Route,
+        Served, ServedVersion, Shape,
     },
 };
+
+impl GuardKind for StatusGuard {
+    type Compiled = Guard;
+
+    const METRICS_LABEL: &'static str = "status";
+
+    fn compile(&self) -> Result<Guard, Vec<Problem>> {
+        Guard::compile(self)
+    }
+}
+
+impl CompiledGuard for Guard {
+    fn namespaces(&self) -> &Namespaces {
+        self.namespaces()
+    }
+
+    fn targets(&self) -> Vec<&Target> {
+        vec![&self.spec.target]
+    }
+
+    fn entries(
+        &self,
+        reference: &GuardRef,
+        served: &HashMap<String, Served>,
+        install: &Install,
+    ) -> Result<Registration, NotReady> {
+        let not_served = Served::default();
+        let served = served.get(&self.spec.target.to_string()).unwrap_or(&not_served);
+        Registration::of_status_guard(self, reference, served, install)
+    }
+}
 
 impl Served {
     /// The versions in which the guard's writes are judged. The API server converts the others.
@@ -53,7 +87,7 @@ impl Registration {
         served: &Served,
         install: &Install,
     ) -> Result<Self, NotReady> {
-        let target = Target { guard, install, served, versions: served.versions_for(guard)? };
+        let target = ServedTarget { guard, install, served, versions: served.versions_for(guard)? };
         let mut registration = Self::default();
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = guard.rules.iter().filter(|rule| rule.phase == phase).collect();
@@ -63,7 +97,11 @@ impl Registration {
             let doors = Doors::of(&rules, served.custom);
             let gate = doors.main && doors.status && served.versions.iter().all(|version| version.status_subresource);
             let prefilter = prefilter::compile(&rules, gate);
-            let route = Route::Status { guard: reference.clone(), shape: served.shape(), phase };
+            let route = Route::Guard(GuardRoute::new::<StatusGuard>(
+                reference.clone(),
+                phase,
+                Some(served.shape().to_string()),
+            ));
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
             let excused = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
                 .map(|excuse| cel::not(&excuse));
@@ -125,7 +163,7 @@ impl Doors {
     }
 }
 
-struct Target<'a> {
+struct ServedTarget<'a> {
     guard: &'a Guard,
     install: &'a Install,
     served: &'a Served,
@@ -133,7 +171,7 @@ struct Target<'a> {
     versions: Vec<&'a ServedVersion>,
 }
 
-impl Target<'_> {
+impl ServedTarget<'_> {
     fn entry(&self, mut entry: Entry, doors: Doors) -> Entry {
         let spec = &self.guard.spec;
         let (main, status) = (spec.target.resource.as_str(), format!("{}/status", spec.target.resource));

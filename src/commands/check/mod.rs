@@ -7,13 +7,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
-use fencepost_protocol::{
-    User,
-    api::{self, JobGuard, Problem},
-    job,
-    registration::Served,
-    status::Guard,
-};
+use fencepost_protocol::{User, api::Problem, kinds::GUARD_KINDS, registration::Served, status::Guard};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -65,25 +59,21 @@ impl Check {
         }
         let (mut report, mut guards, mut suites, mut errors) = (Report::default(), Vec::new(), Vec::new(), Vec::new());
         for document in input::read(&self.files)? {
-            let valid = match document.value["kind"].as_str() {
-                _ if cases::is_suite(&document) => {
-                    suites.push(document);
-                    continue;
+            if cases::is_suite(&document) {
+                suites.push(document);
+                continue;
+            }
+            let written = document.value["kind"].as_str().unwrap_or_default();
+            let valid = match GUARD_KINDS.iter().find(|kind| kind.resource().kind == written) {
+                // Only these judge writes and cases, and have paths to check against a CRD.
+                Some(_) if written == "StatusGuard" => {
+                    status_guard(&document, &crds).map(|guard| guards.push(guard.enforcing()))
                 }
-                Some("StatusGuard") => status_guard(&document, &crds).map(|guard| guards.push(guard.enforcing())),
-                Some("JobGuard") => api::decode::<JobGuard>(&document.value)
-                    .and_then(|guard| job::Guard::compile(&guard))
-                    .map(drop)
-                    .map_err(|problems| document.error(&problems)),
-                Some(kind)
-                    if !["statusguard", "jobguard"].contains(&kind.to_lowercase().as_str())
-                        && document.value["apiVersion"]
-                            .as_str()
-                            .is_some_and(|version| !version.starts_with("fencepost")) =>
-                {
-                    continue;
+                Some(kind) => {
+                    kind.compile_file(&document.value).map(drop).map_err(|problems| document.error(&problems))
                 }
-                _ => Err(anyhow!("{}: kind must be StatusGuard or JobGuard", document.place("kind"))),
+                None if is_foreign(&document.value) => continue,
+                None => Err(anyhow!("{}: kind must be {}", document.place("kind"), kind_names().join(" or "))),
             };
             match valid {
                 Ok(()) => report.valid.push(
@@ -111,6 +101,18 @@ impl Check {
         let violated = report.writes.iter().any(write::Judgement::is_violated);
         Ok(output::exit(!violated && !report.cases.iter().any(cases::Ran::failed)))
     }
+}
+
+fn kind_names() -> Vec<String> {
+    GUARD_KINDS.iter().map(|kind| kind.resource().kind).collect()
+}
+
+/// Whether an object belongs to another API, and is not a guard with a mistake in its first two lines.
+fn is_foreign(object: &Value) -> bool {
+    let (Some(kind), Some(api_version)) = (object["kind"].as_str(), object["apiVersion"].as_str()) else {
+        return false;
+    };
+    !api_version.starts_with("fencepost") && !kind_names().iter().any(|name| name.eq_ignore_ascii_case(kind))
 }
 
 fn crd_of<'a>(guard: &Guard, crds: &'a [Document]) -> Option<&'a Value> {

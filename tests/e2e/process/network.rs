@@ -48,6 +48,15 @@ fn a_live_read_that_fails_or_hangs_follows_the_failure_policy_and_says_why() {
             assert!(JobHandle::config_hash(&reply.warned(cause)).is_null());
         }
     });
+
+    // Audit promises never to tell the writer anything.
+    let space = cluster.space("failing-audit");
+    space.status_guard("{mode: Audit, rules: [{name: fresh, fence: {}}]}");
+    space.job_guard("mode: Audit");
+    let patch = "{metadata: {annotations: {fencepost.dev/read-from: configmaps/app@1}}, status: {a: 2}}";
+    for reply in [space.widget("it", "a: 1").patch(patch), space.try_job("it", "{}")] {
+        assert!(reply.is_ok() && reply.warnings.is_empty(), "{reply:?}");
+    }
 }
 
 #[test]

@@ -29,10 +29,11 @@ fn no_malformed_or_oversized_review_is_allowed_and_the_largest_real_one_is_judge
             ("{}".to_owned(), "missing field `request`"),
             (broken(json!({"uid": ""})), "needs a uid"),
             (broken(json!({"oldObject": null})), "oldObject"),
-            (broken(json!({"object": null})), "missing field `object`"),
+            (broken(json!({"object": null})), "an object unless it is a DELETE"),
             (broken(json!({"object": "hunter2"})), "wrong type"),
             (broken(json!({"object": {"metadata": [1]}})), "wrong type"),
-            (broken(json!({"operation": "DELETE"})), "wrong type"),
+            (broken(json!({"operation": "CONNECT"})), "wrong type"),
+            (broken(json!({"operation": "DELETE", "object": null})), "this route judges no DELETE"),
             (broken(json!({"namespace": "../secrets"})), "namespace"),
         ] {
             let reply = direct.send(body);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fencepost_protocol::{
     Reason, Refusal,
+    api::JobGuard,
     job::{
         self, Facts, Job, Owner, Stamp,
         admit::{self, Admitted, Stop, Update},
@@ -14,10 +15,10 @@ use fencepost_protocol::{
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use super::{in_time, selects};
 use crate::{
     Webhook,
     error::ReviewError,
+    live::{self, in_time, selects},
     reply::Reply,
     review::{Part, Request},
 };
@@ -37,10 +38,11 @@ pub(crate) async fn stamp(
         let now = Timestamp::now();
         decide(webhook, &request.namespace, &sent, |facts| admit::create(guard, &sent, facts, now)).await
     });
-    match (stamped.await, chosen) {
-        (Err(error), Some(guard)) => Ok(unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error)),
-        (answer, _) => answer,
-    }
+    let stamped = stamped.await;
+    let Some(guard) = chosen else { return stamped };
+    let reply =
+        stamped.unwrap_or_else(|error| unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error));
+    Ok(Reply { mode: Some(guard.spec().mode), ..reply })
 }
 
 async fn winner(
@@ -49,14 +51,15 @@ async fn winner(
     job: &Value,
     namespace: &str,
 ) -> Result<Option<Arc<job::Guard>>, ReviewError> {
-    let mut guards = webhook.job_guards.all();
+    let mut guards = webhook.guards.all::<JobGuard>();
     // This replica may not have the entry's guard yet, or the one that another replica has just stamped the Job for.
-    let stale = entry.filter(|entry| webhook.job_guards.known(entry).is_none()).map(|entry| entry.name.clone());
+    let stale =
+        entry.filter(|entry| webhook.guards.cached::<JobGuard>(entry).is_none()).map(|entry| entry.name.clone());
     let stamped = Stamp::read(&job["metadata"]).map(|stamp| stamp.guard);
     let unknown = stamped.filter(|name| names::is_subdomain(name) && guards.iter().all(|guard| guard.name() != name));
     for name in stale.into_iter().chain(unknown) {
         guards.retain(|guard| guard.name() != name);
-        guards.extend(webhook.job_guards.read(&name).await?.map(|(_, guard)| guard));
+        guards.extend(webhook.guards.read::<JobGuard>(&name).await?.map(|(_, guard)| guard));
     }
     for guard in job::Guard::rank(guards, job) {
         if !namespace.is_empty() && selects(&webhook.cluster, guard.namespaces(), namespace).await? {
@@ -74,8 +77,9 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
     let (sent, stored) = (request.sent(Part::All)?, request.stored(Part::All)?.unwrap_or_default());
     let by_controller = request.user_info.username == webhook.controller;
     let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
+    let mode = Stamp::read(&stored["metadata"]).map(|stamp| stamp.mode);
     if let Ok(reply) = reply_to(&sent, admit::update(update, &Facts::default())) {
-        return Ok(reply);
+        return Ok(Reply { mode, ..reply });
     }
     let old = Job::read(&stored).ok_or_else(|| ReviewError::Malformed("oldObject has no readable stamp".to_owned()))?;
     // A forged review could name any source in any namespace, and learn from the answer whether it guessed a digest.
@@ -93,13 +97,14 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
             futures::join!(genuine, decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)));
         genuine.and(reply)
     });
-    Ok(decided.await.unwrap_or_else(|error| {
+    let reply = decided.await.unwrap_or_else(|error| {
         Reply::amend(&sent, &admit::restored(update)).apply_failure_policy(
             old.stamp.outage_policy(),
             &old.stamp.guard,
             &error,
         )
-    }))
+    });
+    Ok(Reply { mode, ..reply })
 }
 
 pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
@@ -130,13 +135,11 @@ async fn decide(
     sent: &Value,
     decision: impl Fn(&Facts) -> Result<Admitted, Stop>,
 ) -> Result<Reply, ReviewError> {
-    let mut facts = Facts::default();
-    loop {
-        match reply_to(sent, decision(&facts)) {
-            Ok(reply) => return Ok(reply),
-            Err(need) => webhook.cluster.learn(namespace, need, &mut facts).await?,
-        }
-    }
+    let fetch = |need, mut facts| async move {
+        webhook.cluster.learn(namespace, need, &mut facts).await?;
+        Ok(facts)
+    };
+    live::decide(|facts| reply_to(sent, decision(facts)), fetch).await
 }
 
 /// The reply for a decision, or the fact that it still needs.

@@ -4,35 +4,36 @@ pub(crate) mod jobs;
 pub(crate) mod own;
 pub(crate) mod status;
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use fencepost_cluster::Cluster;
-use fencepost_protocol::Namespaces;
-use tokio::sync::Semaphore;
+use fencepost_protocol::{registration::CompiledGuard, status::Violation};
+use serde_json::Value;
 
-use crate::error::ReviewError;
+use crate::{Webhook, reply::Reply, review::Request};
 
-/// The API server waits ten seconds. Giving up sooner lets the answer say why.
-const READ_DEADLINE: Duration = Duration::from_secs(8);
-/// How many reviews may wait for live reads at once. By default an API server has at most 600 requests in flight.
-const MAX_READERS: usize = 600;
-static READERS: Semaphore = Semaphore::const_new(MAX_READERS);
-
-pub(crate) async fn in_time<T>(reads: impl Future<Output = Result<T, ReviewError>>) -> Result<T, ReviewError> {
-    let busy = |_| ReviewError::Unavailable(format!("{MAX_READERS} other reviews are waiting for the API server"));
-    let _reader = READERS.try_acquire().map_err(busy)?;
-    let late = || {
-        ReviewError::Unavailable(format!("the API server did not answer a read within {} s", READ_DEADLINE.as_secs()))
-    };
-    tokio::time::timeout(READ_DEADLINE, Box::pin(reads)).await.unwrap_or_else(|_| Err(late()))
-}
-
-/// Whether a guard selects `namespace`. The API server has checked that, but anyone who can reach the port can forge
-/// a review, so nothing is read or published for one until this has.
-pub(crate) async fn selects(cluster: &Cluster, namespaces: &Namespaces, namespace: &str) -> Result<bool, ReviewError> {
-    if namespace.is_empty() || !cluster.may_guard(namespace) {
-        return Ok(namespace.is_empty());
+impl Webhook {
+    /// Reports the violations of a guard of any kind: in the reply, the metrics, the log and Events.
+    fn report(
+        &self,
+        guard: Arc<dyn CompiledGuard>,
+        request: &Request<'_>,
+        object: &Value,
+        violations: Vec<Violation>,
+        reply: &mut Reply,
+    ) {
+        if violations.is_empty() {
+            return;
+        }
+        for violation in &violations {
+            let text = format!("{}: {violation}", violation.consequence());
+            reply.audit.entry(violation.rule.clone()).or_insert_with(|| text.clone());
+            if reply.refusal.is_none() {
+                reply.warnings.push(text);
+            }
+        }
+        self.metrics.violated(&violations);
+        if !self.evidence.submit(guard, request, object, violations) {
+            self.metrics.evidence_dropped();
+        }
     }
-    let labels = if namespaces.needs_labels() { cluster.namespace_labels(namespace).await? } else { [].into() };
-    Ok(namespaces.contains(namespace, &labels))
 }

@@ -1,32 +1,21 @@
 //! Writes to Fencepost's own kinds.
 
-use fencepost_protocol::{
-    Reason, Refusal,
-    api::{JobGuard, Problem, StatusGuard},
-    job::record,
-};
-use serde_json::Value;
+use fencepost_protocol::{Reason, Refusal, api::Problem, job::record, kinds};
 
 use crate::{
     Webhook,
     error::ReviewError,
-    guards::Kind,
     reply::Reply,
     review::{Part, Request},
 };
 
 pub(crate) fn check_guard(request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let sent = request.sent(Part::All)?;
-    let problems =
-        if request.resource.name == "jobguards" { problems::<JobGuard>(sent) } else { problems::<StatusGuard>(sent) };
-    Ok(problems.map(|message| Refusal { reason: Reason::Invalid, message }.into()).unwrap_or_default())
-}
-
-fn problems<K: Kind>(guard: Value) -> Option<String> {
-    match serde_json::from_value::<K>(guard) {
-        Ok(guard) => guard.compile().err().as_deref().map(Problem::join),
-        Err(error) => Some(error.to_string()),
-    }
+    let kind = kinds::by_resource(&request.resource.name)
+        .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
+    Ok(match kind.compile_stored(&request.sent(Part::All)?) {
+        Ok(_) => Reply::default(),
+        Err(problems) => Refusal { reason: Reason::Invalid, message: Problem::join(&problems) }.into(),
+    })
 }
 
 pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, ReviewError> {

@@ -3,43 +3,37 @@
 use std::collections::BTreeSet;
 
 use fencepost_protocol::{
-    api::Mode,
-    registration::{GuardRef, Shape},
-    status::{self, Answer, Facts, Guard, Phase, Verdict, Write},
+    api::StatusGuard,
+    registration::{GuardRoute, Shape},
+    status::{self, Answer, Facts, Guard, Need, Verdict, Write},
 };
 
-use super::{in_time, selects};
 use crate::{
     Webhook,
     error::ReviewError,
+    live::{decide, in_time, selects},
     reply::Reply,
     review::{Part, Request},
 };
 
-pub(crate) async fn judge(
-    webhook: &Webhook,
-    entry: &GuardRef,
-    shape: &Shape,
-    phase: Phase,
-    request: &Request<'_>,
-) -> Result<Reply, ReviewError> {
-    let guard = match webhook.status_guards.known(entry) {
-        Some(known) => Some(known),
-        None => in_time(webhook.status_guards.read(&entry.name)).await?,
+pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
+    let (shape, phase) = (Shape::from(route.detail.as_deref().ok_or(ReviewError::UnknownRoute)?), route.phase);
+    let guard = match webhook.guards.cached::<StatusGuard>(&route.guard) {
+        Some(cached) => Some(cached),
+        None => in_time(webhook.guards.read::<StatusGuard>(&route.guard.name)).await?,
     };
     // The entry may have outlived its guard, or the guard's target.
-    let aimed = |guard: &Guard| {
+    let targets_it = |guard: &Guard| {
         guard.spec().target.group == request.resource.group && guard.spec().target.resource == request.resource.name
     };
-    let Some((version, guard)) = guard.filter(|(_, guard)| aimed(guard)) else { return Ok(Reply::default()) };
-    let current = version == *entry;
+    let Some((version, guard)) = guard.filter(|(_, guard)| targets_it(guard)) else { return Ok(Reply::default()) };
+    let current = version == route.guard;
 
-    let door = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
+    let scope = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
     let status_fields = guard.status_fields(phase);
     let read = |part| {
-        Ok::<_, ReviewError>(Write::new(door, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
+        Ok::<_, ReviewError>(Write::new(scope, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
     };
-    let mut facts = Facts::default();
     // Most writes are healthy, and the few fields that the rules read are enough to see that.
     // What cannot be read in part, such as a status that is no object, is left to the full reading.
     if let Some(top) = guard.fields().filter(|_| current)
@@ -53,21 +47,27 @@ pub(crate) async fn judge(
     let judge = |facts: &Facts| {
         if current { guard.judge(&write, Some(phase), facts) } else { guard.judge_ahead(&write, phase, facts) }
     };
-    let mut verdict = judge(&facts);
-    let mut learned = Ok(());
-    if !verdict.unjudged.is_empty() {
-        let needs: BTreeSet<_> = verdict.unjudged.into_iter().map(|unjudged| unjudged.need).collect();
-        learned = in_time(async {
-            if !selects(&webhook.cluster, guard.namespaces(), &request.namespace).await? {
+    let needs = |verdict: &Verdict| -> BTreeSet<Need> { verdict.unjudged.iter().map(|it| it.need.clone()).collect() };
+    let decision = |facts: &Facts| {
+        let verdict = judge(facts);
+        if verdict.unjudged.is_empty() { Ok(verdict) } else { Err(needs(&verdict)) }
+    };
+    let fetch = |needs: BTreeSet<Need>, mut facts| {
+        let (cluster, namespaces, writer) = (&webhook.cluster, guard.namespaces(), write.user());
+        in_time(async move {
+            if !selects(cluster, namespaces, &request.namespace).await? {
                 return Err(ReviewError::Unavailable(format!("it does not select namespace {}", request.namespace)));
             }
-            Ok(webhook.cluster.learn_status(write.user(), needs.into_iter().collect(), &mut facts).await?)
+            cluster.learn_status(writer, needs.into_iter().collect(), &mut facts).await?;
+            Ok(facts)
         })
-        .await;
-        verdict = judge(&facts);
-    }
+    };
+    // If a read fails, the rules that need none still have their say.
+    let (Verdict { answer, violations, .. }, failure) = match decide(decision, fetch).await {
+        Ok(verdict) => (verdict, None),
+        Err(error) => (judge(&Facts::default()), Some(error)),
+    };
 
-    let Verdict { answer, violations, .. } = verdict;
     let mut reply = match answer {
         Answer::Allow => Reply::default(),
         Answer::Deny(refusal) => refusal.into(),
@@ -76,21 +76,11 @@ pub(crate) async fn judge(
             Reply::amend(&sent, &write.resend(&sent, amended))
         }
     };
-    for violation in &violations {
-        let text = format!("{}: {violation}", violation.consequence());
-        reply.audit.entry(violation.rule.clone()).or_insert_with(|| text.clone());
-        reply.warnings.extend((reply.refusal.is_none() && guard.spec().mode != Mode::Audit).then_some(text));
-    }
-    if let Err(error) = learned {
+    webhook.report(guard.clone(), request, write.object(), violations, &mut reply);
+    if let Some(error) = failure {
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }
-    if !violations.is_empty() {
-        webhook.metrics.violated(&violations);
-        if !webhook.evidence.submit(guard, request, &write, violations) {
-            webhook.metrics.evidence_dropped();
-        }
-    }
-    Ok(reply)
+    Ok(Reply { mode: Some(guard.spec().mode), ..reply })
 }
 
 pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, ReviewError> {

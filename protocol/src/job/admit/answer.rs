@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use crate::{Refusal, job::Need, json};
 
-/// The object to store in place of the one that was sent.
+/// What the webhook lets through.
 #[derive(Debug)]
 pub struct Admitted {
+    /// The Job to store in place of the one that was sent.
     pub object: Value,
+    /// What its writer should be told.
     pub warnings: Vec<String>,
 }
 

@@ -41,9 +41,7 @@ pub fn unstamped(job: &Value) -> Value {
 pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Result<Admitted, Stop> {
     let (metadata, spec, mode, policy) = (&sent["metadata"], &sent["spec"], guard.spec.mode, guard.policy());
     let mut admitted = Admitted { object: unstamped(sent), warnings: Vec::new() };
-    let mut warn = |text: String| {
-        admitted.warnings.extend((mode != Mode::Audit).then(|| format!("JobGuard {:?}: {text}.", guard.name)));
-    };
+    let mut warn = |text: String| admitted.warnings.push(format!("JobGuard {:?}: {text}.", guard.name));
     let unfit = |why: String| refuse(&guard.name, &format!("this Job cannot be guarded, because {why}"));
 
     let all = match sources::of_job(metadata, &spec["template"]["spec"]) {

@@ -9,7 +9,6 @@ use super::{
     attempts,
 };
 use crate::{
-    guard::Mode,
     job::{
         Facts, Job, Need, Presence, Stamp, Suspender,
         outcome::Outcome,
@@ -59,10 +58,9 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     } else if old.stamp.released {
         hide_resumption(&stored["status"], object);
     }
-    let warning = decision.warning.filter(|_| old.stamp.mode != Mode::Audit);
-    admitted
-        .warnings
-        .extend(warning.map(|text| format!("JobGuard {:?}: {text}.", json::one_line(&old.stamp.guard, 253))));
+    if let Some(text) = decision.warning {
+        admitted.warnings.push(format!("JobGuard {:?}: {text}.", json::one_line(&old.stamp.guard, 253)));
+    }
     Ok(admitted)
 }
 
