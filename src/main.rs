@@ -5,6 +5,7 @@ mod connection;
 mod flags;
 mod health;
 mod input;
+mod list;
 mod output;
 mod record;
 mod replica;

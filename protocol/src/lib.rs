@@ -19,4 +19,5 @@ mod request;
 pub mod status;
 
 pub use guard::Namespaces;
+pub use offline::report;
 pub use request::{Reason, Refusal, User};

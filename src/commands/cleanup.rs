@@ -1,6 +1,6 @@
 //! `fencepost cleanup`
 
-use std::fmt::Debug;
+use std::{fmt::Debug, pin::pin};
 
 use anyhow::Result;
 use clap::Args;
@@ -10,6 +10,7 @@ use fencepost_protocol::{
     job::{Edit, Stamp},
     names,
 };
+use futures::TryStreamExt;
 use k8s_openapi::{
     api::{
         admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
@@ -24,7 +25,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{connection::Connection, output::print};
+use crate::{connection::Connection, list, output::print};
 
 /// Unregister Fencepost and drop its finalizers. Held Jobs are listed, and stay held
 ///
@@ -70,31 +71,25 @@ async fn delete<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned
 ///
 /// It lists all Jobs, because a Job can lose the stamp's label once the webhook is unregistered.
 async fn drop_finalizers(cluster: &Cluster) -> Result<()> {
-    let mut params = ListParams::default().limit(500);
-    loop {
-        let page = cluster.all::<Job>().list_metadata(&params).await.doing("list Jobs")?;
-        for job in page.items {
-            let (namespace, name) = (job.namespace().unwrap_or_default(), job.name_any());
-            if job.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER) {
-                let patch = Patch::Strategic(Edit::drop_finalizer());
-                let patched =
-                    cluster.api::<Job>(&namespace).patch_metadata(&name, &PatchParams::default(), &patch).await;
-                match patched.doing(format_args!("drop the finalizer of Job {namespace}/{name}")) {
-                    Err(error) if !error.has_code(404) => return Err(error.into()),
-                    _ => print(&format!("dropped the finalizer of Job {namespace}/{name}\n"))?,
-                }
-            }
-            let hold = Stamp::read(&serde_json::json!(job.metadata)).and_then(|stamp| stamp.waiting_for);
-            if let Some(reason) = hold.filter(|_| job.metadata.deletion_timestamp.is_none()) {
-                let reason = reason.to_string();
-                print(&format!(
-                    "Job {namespace}/{name} stays held, waiting for {reason:?}: delete it, or resume it by hand\n"
-                ))?;
+    let api = cluster.all::<Job>();
+    let mut jobs = pin!(list::paged(ListParams::default(), async |params| api.list_metadata(params).await));
+    while let Some(job) = jobs.try_next().await.doing("list Jobs")? {
+        let (namespace, name) = (job.namespace().unwrap_or_default(), job.name_any());
+        if job.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER) {
+            let patch = Patch::Strategic(Edit::drop_finalizer());
+            let patched = cluster.api::<Job>(&namespace).patch_metadata(&name, &PatchParams::default(), &patch).await;
+            match patched.doing(format_args!("drop the finalizer of Job {namespace}/{name}")) {
+                Err(error) if !error.has_code(404) => return Err(error.into()),
+                _ => print(&format!("dropped the finalizer of Job {namespace}/{name}\n"))?,
             }
         }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(());
+        let hold = Stamp::read(&serde_json::json!(job.metadata)).and_then(|stamp| stamp.waiting_for);
+        if let Some(reason) = hold.filter(|_| job.metadata.deletion_timestamp.is_none()) {
+            let reason = reason.to_string();
+            print(&format!(
+                "Job {namespace}/{name} stays held, waiting for {reason:?}: delete it, or resume it by hand\n"
+            ))?;
         }
     }
+    Ok(())
 }

@@ -11,9 +11,11 @@ use fencepost_cluster::{Cluster, Doing};
 use fencepost_controller::Authority;
 use fencepost_protocol::{
     User,
-    api::{self, GuardStatus, JobGuard, StatusGuard, Truth},
-    job::{Explanation, Job, Presence, Wait},
+    api::{GuardStatus, JobGuard},
+    kinds::{GUARD_KINDS, all_crds},
     names,
+    registration::Kind,
+    report::{self, CHECK_THE_CONTROLLER},
 };
 use fencepost_webhook::Webhook;
 use k8s_openapi::{
@@ -26,19 +28,19 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    ResourceExt,
-    api::{ListParams, ObjectMeta, PostParams},
+    Api, ResourceExt,
+    api::{DynamicObject, ListParams, PostParams},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
     connection::Connection,
+    list,
     output::{self, Line, Output, Tone},
 };
 
 const REINSTALL: &str = "Install again: `helm upgrade --install`, or `fencepost manifests | kubectl apply -f -`.";
-const LOGS: &str = "Check that the controller runs, and read its log: `kubectl logs deploy/fencepost-controller` in Fencepost's namespace.";
 const EXPIRY_WARNING: Duration = Duration::from_hours(7 * 24);
 
 /// Check the whole chain, from the API server to stuck Jobs, and give the fix for each finding
@@ -59,13 +61,19 @@ fn finding(problem: String, fix: &str) -> Finding {
     Finding { problem, fix: fix.to_owned() }
 }
 
+impl From<&report::Finding> for Finding {
+    fn from(found: &report::Finding) -> Self {
+        finding(found.to_string(), found.fix())
+    }
+}
+
 type Findings = fencepost_cluster::Result<Vec<Finding>>;
 
 impl Doctor {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         let (cluster, _) = connection.open().await?;
         let mut checks = vec![("installation", installation(&cluster).await)];
-        // Without it, every other check would only say the same again.
+        // If the installation is broken, the other checks would only report its symptoms.
         if checks[0].1.as_ref().is_ok_and(Vec::is_empty) {
             let (webhook, certificates, pods, guards, jobs) = tokio::join!(
                 webhook(&cluster),
@@ -87,7 +95,9 @@ impl Doctor {
             let findings =
                 result.unwrap_or_else(|error| vec![finding(error.to_string(), "Run doctor as a cluster admin.")]);
             fine &= findings.is_empty();
-            lines.extend(findings.is_empty().then(|| Line(Tone::Good, "ok", check.to_owned())));
+            if findings.is_empty() {
+                lines.push(Line(Tone::Good, "ok", check.to_owned()));
+            }
             lines.extend(findings.iter().flat_map(|it| {
                 [
                     Line(Tone::Bad, "problem", format!("{check}: {}", it.problem)),
@@ -102,7 +112,7 @@ impl Doctor {
 }
 
 /// The CA bundle of each configuration: `None` if the configuration is missing, and empty if it has no entries.
-async fn bundles(cluster: &Cluster) -> fencepost_cluster::Result<[(&'static str, Option<Vec<u8>>); 2]> {
+async fn ca_bundles(cluster: &Cluster) -> fencepost_cluster::Result<[(&'static str, Option<Vec<u8>>); 2]> {
     let mutating = cluster
         .all::<MutatingWebhookConfiguration>()
         .get_opt(names::CONFIGURATION)
@@ -122,18 +132,20 @@ async fn bundles(cluster: &Cluster) -> fencepost_cluster::Result<[(&'static str,
 
 async fn installation(cluster: &Cluster) -> Findings {
     let mut findings = Vec::new();
-    for name in api::crds().iter().map(ResourceExt::name_any) {
-        findings.extend(
-            cluster.resolve(&name).await?.is_empty().then(|| finding(format!("the CRD {name} is missing"), REINSTALL)),
-        );
+    for name in all_crds().iter().map(ResourceExt::name_any) {
+        if cluster.resolve(&name).await?.is_empty() {
+            findings.push(finding(format!("the CRD {name} is missing"), REINSTALL));
+        }
     }
-    for (phase, bundle) in bundles(cluster).await? {
+    for (phase, bundle) in ca_bundles(cluster).await? {
         match bundle {
             None => findings
                 .push(finding(format!("the {phase}WebhookConfiguration is missing, so nothing is guarded"), REINSTALL)),
             Some(bundle) if bundle.is_empty() => {
-                findings
-                    .push(finding(format!("the {phase}WebhookConfiguration is empty, so nothing is guarded"), LOGS));
+                findings.push(finding(
+                    format!("the {phase}WebhookConfiguration is empty, so nothing is guarded"),
+                    CHECK_THE_CONTROLLER,
+                ));
             }
             Some(_) => {}
         }
@@ -141,7 +153,7 @@ async fn installation(cluster: &Cluster) -> Findings {
     Ok(findings)
 }
 
-/// Sends, as a dry run, a guard that only the webhook can find fault with.
+/// Creates, as a dry run, a guard that fits the CRD's schema but is invalid. Only the webhook can answer it with 422.
 async fn webhook(cluster: &Cluster) -> Findings {
     let spec = serde_json::from_value(json!({"mode": "Audit", "owner": {"kind": "probe"}}))
         .map_err(kube::Error::SerdeError)
@@ -158,9 +170,10 @@ async fn webhook(cluster: &Cluster) -> Findings {
         Err(error) if error.has_code(422) => Ok(Vec::new()),
         Err(error) if error.has_code(403) => Err(error),
         Err(error) => Ok(vec![finding(error.to_string(), fix)]),
-        Ok(_) => {
-            Ok(vec![finding("the API server admitted an invalid guard without asking the webhook".to_owned(), LOGS)])
-        }
+        Ok(_) => Ok(vec![finding(
+            "the API server admitted an invalid guard without asking the webhook".to_owned(),
+            CHECK_THE_CONTROLLER,
+        )]),
     }
 }
 
@@ -171,7 +184,7 @@ async fn certificates(cluster: &Cluster) -> Findings {
         .await
         .doing("read the serving certificate")?
         .and_then(|secret| secret.data?.remove(fencepost_certs::CERT_FIELD));
-    let [(_, ca), _] = bundles(cluster).await?;
+    let [(_, ca), _] = ca_bundles(cluster).await?;
     let mut findings = Vec::new();
     for (what, pem) in [("the CA", ca), ("the serving certificate", tls.map(|pem| pem.0))] {
         let expiring = pem.is_some_and(|pem| {
@@ -181,18 +194,19 @@ async fn certificates(cluster: &Cluster) -> Findings {
             "Renew it. If the controller issues it, check that it runs, and delete the Secret {}.",
             names::TLS_SECRET
         );
-        findings.extend(expiring.then(|| finding(format!("{what} is unreadable, or expires within a week"), &fix)));
+        if expiring {
+            findings.push(finding(format!("{what} is unreadable, or expires within a week"), &fix));
+        }
     }
     let key = secrets.get_metadata_opt(names::KEY_SECRET).await.doing("look for the hash key")?;
     let fix = "Restore it from a backup, or let the controller make a new one. If Fencepost is elsewhere, give --fencepost-namespace.";
-    findings.extend(
-        key.is_none()
-            .then(|| finding(format!("the Secret {}/{} is missing", cluster.namespace, names::KEY_SECRET), fix)),
-    );
+    if key.is_none() {
+        findings.push(finding(format!("the Secret {}/{} is missing", cluster.namespace, names::KEY_SECRET), fix));
+    }
     Ok(findings)
 }
 
-/// There are none under `run --local`.
+/// Checks the replicas and the RBAC of both Deployments. A missing one is no finding, because `run --local` has none.
 async fn pods(cluster: &Cluster) -> Findings {
     let namespace = &cluster.namespace;
     let authority = Authority::Secret(names::TLS_SECRET.to_owned());
@@ -210,7 +224,9 @@ async fn pods(cluster: &Cluster) -> Findings {
         let wanted = deployment.spec.and_then(|spec| spec.replicas).unwrap_or(1).max(1);
         let fix =
             format!("See `kubectl describe pods -n {namespace}` and `kubectl logs deploy/{name} -n {namespace}`.");
-        findings.extend((ready < wanted).then(|| finding(format!("{name} has {ready} of {wanted} pods ready"), &fix)));
+        if ready < wanted {
+            findings.push(finding(format!("{name} has {ready} of {wanted} pods ready"), &fix));
+        }
         let groups = vec![
             "system:authenticated".to_owned(),
             "system:serviceaccounts".to_owned(),
@@ -218,57 +234,35 @@ async fn pods(cluster: &Cluster) -> Findings {
         ];
         let account = User { username: format!("system:serviceaccount:{namespace}:{name}"), groups, ..User::default() };
         for permission in permissions {
-            findings.extend(
-                (!cluster.allows(&account, &permission).await?)
-                    .then(|| finding(format!("{name} may not {permission}"), REINSTALL)),
-            );
+            if !cluster.allows(&account, &permission).await? {
+                findings.push(finding(format!("{name} may not {permission}"), REINSTALL));
+            }
         }
     }
     Ok(findings)
 }
 
 async fn guards(cluster: &Cluster) -> Findings {
-    let check = |kind: &str, metadata: ObjectMeta, status: Option<GuardStatus>| {
-        let (name, status) = (format!("{kind} {}", metadata.name.unwrap_or_default()), status.unwrap_or_default());
-        match status.conditions.first().filter(|_| status.observed_generation == metadata.generation) {
-            None => Some(finding(format!("the controller has not registered {name} as it is now"), LOGS)),
-            Some(ready) => (ready.status != Truth::True)
-                .then(|| finding(format!("{name} is not Ready: {}", ready.reason), &ready.message)),
-        }
-    };
-    let status = cluster.all::<StatusGuard>().list(&ListParams::default()).await.doing("list StatusGuards")?;
-    let jobs = cluster.all::<JobGuard>().list(&ListParams::default()).await.doing("list JobGuards")?;
-    let status = status.into_iter().filter_map(|guard| check("StatusGuard", guard.metadata, guard.status));
-    Ok(status.chain(jobs.into_iter().filter_map(|guard| check("JobGuard", guard.metadata, guard.status))).collect())
+    let mut findings = Vec::new();
+    for resource in GUARD_KINDS.iter().map(Kind::resource) {
+        let check = |guard: DynamicObject| {
+            let status = GuardStatus::deserialize(&guard.data["status"]).ok();
+            report::Finding::of_guard(&resource.kind, &guard.metadata, status.as_ref()).as_ref().map(Finding::from)
+        };
+        let api = Api::all_with(cluster.client.clone(), &resource);
+        let found = list::filter_map(&api, ListParams::default(), check).await;
+        findings.extend(found.doing(format_args!("list {}s", resource.kind))?);
+    }
+    Ok(findings)
 }
 
-/// A Job that waits for approval, or for its turn, is not stuck.
-async fn jobs(cluster: &Cluster, patience: Duration) -> Findings {
-    let jobs = cluster
-        .all::<batch::Job>()
-        .list(&ListParams::default().labels(names::CONFIG_HASH))
-        .await
-        .doing("list stamped Jobs")?;
-    let long_ago = |time: Timestamp| Timestamp::now().duration_since(time).unsigned_abs() >= patience;
-    let stuck = jobs
-        .into_iter()
-        .filter(|object| cluster.may_guard(&object.namespace().unwrap_or_default()))
-        .filter_map(|object| {
-            let (job, namespace) = (Job::read(&json!(object))?, object.namespace()?);
-            let name = format!("Job {namespace}/{}", job.name);
-            let ended = object.metadata.deletion_timestamp.as_ref().map(|time| time.0).or(job.progress.finished_at());
-            if ended.is_some_and(long_ago) && object.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER)
-            {
-                return Some(finding(format!("{name} has ended, and still has Fencepost's finalizer"), LOGS));
-            }
-            let what = job.stamp.waiting_for.as_ref().filter(|what| !matches!(what, Wait::Approval | Wait::Job(_)))?;
-            let fix = if what.is_brief() {
-                LOGS.to_owned()
-            } else {
-                Explanation::of_job(&job, None, &namespace).next.concat()
-            };
-            (job.presence == Presence::Live && long_ago(job.stamp.stamped_at))
-                .then(|| finding(format!("{name} is waiting for {what}"), &fix))
-        });
-    Ok(stuck.collect())
+async fn jobs(cluster: &Cluster, stuck_after: Duration) -> Findings {
+    let check = |job: batch::Job| {
+        if !cluster.may_guard(&job.namespace()?) {
+            return None;
+        }
+        report::Finding::of_job(&job, Timestamp::now(), stuck_after).as_ref().map(Finding::from)
+    };
+    let stamped = ListParams::default().labels(names::CONFIG_HASH);
+    list::filter_map(&cluster.all(), stamped, check).await.doing("list stamped Jobs")
 }

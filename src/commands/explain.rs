@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fencepost_cluster::{Cluster, Doing, Resolved, events::COMPONENT};
 use fencepost_protocol::{
-    api::StatusGuard,
     job::{Explanation, Job, Record},
-    status::Guard,
+    report::Subject,
 };
 use k8s_openapi::api::core::v1::Event;
-use kube::{ResourceExt, api::ListParams};
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use crate::{
     connection::{self, Connection, object_name},
+    list,
     output::{self, Line, Output, Tone},
 };
 
@@ -41,9 +41,11 @@ impl Explain {
         );
 
         let explanation = match (resolved.target().to_string().as_str(), Job::read(&object)) {
-            ("jobs.batch", Some(job)) => task(&cluster, &namespace, &job.stamp.record.clone(), Some(job)).await?,
-            ("jobrecords.fencepost.dev", _) => task(&cluster, &namespace, &name, None).await?,
-            _ => guarded(&cluster, &resolved, &object).await?,
+            ("jobs.batch", Some(job)) => {
+                explain_task(&cluster, &namespace, &job.stamp.record.clone(), Some(job)).await?
+            }
+            ("jobrecords.fencepost.dev", _) => explain_task(&cluster, &namespace, &name, None).await?,
+            _ => explain_object(&cluster, &resolved, &object).await?,
         };
         let tone = if explanation.fine { Tone::Good } else { Tone::Bad };
         let facts = explanation
@@ -59,8 +61,8 @@ impl Explain {
     }
 }
 
-/// Without a Job, the record's newest is explained.
-async fn task(cluster: &Cluster, namespace: &str, name: &str, mut job: Option<Job>) -> Result<Explanation> {
+/// Explains a Job and the JobRecord `name`. If no Job is given, it explains the record's latest Job.
+async fn explain_task(cluster: &Cluster, namespace: &str, name: &str, mut job: Option<Job>) -> Result<Explanation> {
     let record = cluster.record(namespace, name).await?.as_ref().map(Record::from).unwrap_or_default();
     if let (None, Some(latest)) = (&job, &record.status.latest) {
         job = cluster.job(namespace, &latest.job_name, &latest.job_uid).await?;
@@ -74,50 +76,24 @@ async fn task(cluster: &Cluster, namespace: &str, name: &str, mut job: Option<Jo
     Ok(explanation.with_record(name, &record))
 }
 
-async fn guarded(cluster: &Cluster, resolved: &Resolved, object: &Value) -> Result<Explanation> {
+/// Explains any other object, from the guards that select it and the Events about its violations.
+async fn explain_object(cluster: &Cluster, resolved: &Resolved, object: &Value) -> Result<Explanation> {
     let namespace = object["metadata"]["namespace"].as_str();
     let labels = if let Some(namespace) = namespace { cluster.namespace_labels(namespace).await.ok() } else { None };
-    let mut facts = Vec::new();
-    for guard in cluster.all::<StatusGuard>().list(&ListParams::default()).await.doing("list StatusGuards")? {
-        let applies = guard.spec.target.to_string() == resolved.target().to_string()
-            && namespace.is_none_or(|namespace| cluster.may_guard(namespace));
-        if applies && Guard::compile(&guard).is_ok_and(|compiled| compiled.selects(object, labels.as_ref())) {
-            let rules: Vec<_> = guard.spec.rules.iter().map(|rule| rule.name.as_str()).collect();
-            let ready = guard
-                .status
-                .iter()
-                .flat_map(|status| &status.conditions)
-                .map(|ready| ready.reason.as_str())
-                .next()
-                .unwrap_or("not registered yet");
-            facts.push(format!(
-                "StatusGuard {} ({:?}, {ready}) guards it, with the rules {}.",
-                guard.name_any(),
-                guard.spec.mode,
-                rules.join(", ")
-            ));
-        }
-    }
-    if facts.is_empty() {
-        facts.push("No StatusGuard selects it, and it has no stamp.".to_owned());
-    }
-    let about =
-        format!("source={COMPONENT},involvedObject.uid={}", object["metadata"]["uid"].as_str().unwrap_or_default());
-    let mut events = cluster
-        .api::<Event>(namespace.unwrap_or("default"))
-        .list(&ListParams::default().fields(&about))
+    let subject = Subject {
+        object,
+        resource: &resolved.target(),
+        namespace_labels: labels.as_ref(),
+        fencepost_namespace: &cluster.namespace,
+    };
+    let guards = list::filter_map(&cluster.all(), ListParams::default(), |guard| subject.selected_by(&guard))
         .await
-        .doing("list Events")?
-        .items;
-    events.sort_by(|a, b| b.last_timestamp.cmp(&a.last_timestamp));
-    let violations = events
-        .iter()
-        .filter_map(|event| Some(format!("{:.0}  {}", event.last_timestamp.as_ref()?.0, event.message.as_ref()?)));
-    facts.extend(violations.take(10));
-    let next = "If the write was stale, its writer should read again. If it was legitimate, add `unless` to the rule, or send it with --field-manager=fencepost-override.";
-    Ok(Explanation {
-        fine: events.is_empty(),
-        facts,
-        next: (!events.is_empty()).then(|| next.to_owned()).into_iter().collect(),
-    })
+        .doing("list StatusGuards")?;
+
+    let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+    let about_it = ListParams::default().fields(&format!("source={COMPONENT},involvedObject.uid={uid}"));
+    // Events about a cluster-scoped object are kept in the namespace `default`.
+    let events = cluster.api::<Event>(namespace.unwrap_or("default"));
+    let events = list::filter_map(&events, about_it, Some).await.doing("list Events")?;
+    Ok(Explanation::of_object(&guards, events))
 }

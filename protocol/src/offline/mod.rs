@@ -3,5 +3,6 @@
 pub(crate) mod audit;
 pub(crate) mod case;
 pub(crate) mod explain;
+pub mod report;
 mod select;
 pub(crate) mod suggest;
