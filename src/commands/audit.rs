@@ -8,7 +8,7 @@ use fencepost_cluster::{Doing, Resolved};
 use fencepost_protocol::{
     api::{Problem, StatusGuard},
     registration::ServedVersion,
-    status::{Auditor, Guard, Sighting, Symptom, suggest},
+    status::{AuditFinding, Auditor, Guard, Suggestion, Symptom},
 };
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
@@ -65,15 +65,14 @@ impl Audit {
                 }
                 other => {
                     lists += u64::from(matches!(other, Ok(Event::InitDone)));
-                    note(other, &mut auditor, &target.to_string())?;
+                    handle_watch_event(other, &mut auditor, &target.to_string())?;
                     continue;
                 }
             };
-            for sighting in auditor.see(json!(object), Timestamp::now()) {
-                let Sighting { finding, object, manager, detail } = &sighting;
+            for found in auditor.see(json!(object), Timestamp::now()) {
+                let AuditFinding { finding, object, manager, detail } = &found;
                 *counts.entry((*finding, manager.clone())).or_default() += 1;
-                output
-                    .emit(&sighting, [Line(Tone::Bad, label(*finding), format!("{object} by {manager}: {detail}"))])?;
+                output.emit(&found, [Line(Tone::Bad, label(*finding), format!("{object} by {manager}: {detail}"))])?;
             }
         }
 
@@ -101,7 +100,7 @@ impl Audit {
     fn guards(&self, resolved: &Resolved, version: &ServedVersion) -> Result<Vec<Guard>> {
         let target = resolved.target();
         if self.files.is_empty() {
-            let guard: StatusGuard = serde_saphyr::from_str(&suggest(&target, version))?;
+            let guard: StatusGuard = serde_json::from_value(Suggestion::from_schema(&target, version).manifest())?;
             return Ok(vec![Guard::compile(&guard).map_err(|problems| anyhow!(Problem::join(&problems)))?]);
         }
         let documents = input::read(&self.files)?;
@@ -116,8 +115,8 @@ impl Audit {
     }
 }
 
-/// Handles all that is not a version of an object. Progress goes to standard error.
-fn note(
+/// Handles the events that bring no new version of an object. Progress goes to standard error.
+fn handle_watch_event(
     event: Result<Event<kube::api::DynamicObject>, watcher::Error>,
     auditor: &mut Auditor,
     target: &str,

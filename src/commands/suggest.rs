@@ -7,9 +7,8 @@ use clap::Args;
 use fencepost_protocol::{
     api::Target,
     registration::{Served, ServedVersion},
-    status::suggest,
+    status::Suggestion,
 };
-use serde_json::Value;
 
 use crate::{
     connection::{Connection, describe},
@@ -34,7 +33,7 @@ impl Suggest {
         if let Some(name) = &self.resource {
             let (cluster, _) = connection.open().await?;
             let (resolved, version) = describe(&cluster, name).await?;
-            guards.push(suggest(&resolved.target(), &version));
+            guards.push(Suggestion::from_schema(&resolved.target(), &version));
         }
         for crd in
             input::read(&self.files)?.iter().filter(|document| document.value["kind"] == "CustomResourceDefinition")
@@ -48,15 +47,15 @@ impl Suggest {
             let version = Served::of_crd(&crd.value).versions.into_iter().max_by_key(is_stored);
             let version =
                 version.with_context(|| format!("{}: the CRD serves no version", crd.place("spec.versions")))?;
-            guards.push(suggest(
+            guards.push(Suggestion::from_schema(
                 &Target { group: group.to_owned(), resource: resource.to_owned(), versions: Vec::new() },
                 &version,
             ));
         }
         ensure!(!guards.is_empty(), "there is no CustomResourceDefinition in these files");
         if output.is_json() {
-            return guards.iter().try_for_each(|guard| output.emit(&serde_saphyr::from_str::<Value>(guard)?, []));
+            return guards.iter().try_for_each(|guard| output.emit(&guard.manifest(), []));
         }
-        print(&guards.join("---\n"))
+        print(&guards.iter().map(Suggestion::to_string).collect::<Vec<_>>().join("---\n"))
     }
 }

@@ -9,143 +9,159 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::stream::{self, VersionStream};
 use crate::{
-    User,
     guard::Action,
     json,
-    status::{
-        Answer, Facts, Guard, Write, WriteScope, managed_fields::same_manager, predicate::Predicate,
-        rules::check::Scope,
-    },
+    status::{Answer, Facts, Guard, Rule, predicate::Predicate, rules::check::Scope},
 };
 
-/// So many writes that change nothing but noise, in so little time, are a loop rather than a heartbeat.
+/// This many needless writes within `LOOP_WINDOW` are a hot loop. Fewer may be a heartbeat.
 const LOOP_WRITES: usize = 3;
 const LOOP_WINDOW: SignedDuration = SignedDuration::from_secs(10);
 
+/// The kinds of finding that an audit makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Symptom {
+    /// A stored write violates a rule.
     StaleWrite,
+    /// Several writes in quick succession changed only timestamps, or the values of a `quiet` rule.
     HotLoop,
 }
 
+/// One finding of an audit.
 #[derive(Debug, Serialize)]
-pub struct Sighting {
+pub struct AuditFinding {
+    /// The kind of finding.
     pub finding: Symptom,
+    /// The object's `namespace/name`, or its name if it is cluster-scoped.
     pub object: String,
+    /// The field manager that most likely wrote, or `unknown`.
     pub manager: String,
+    /// What was wrong with the write, for people.
     pub detail: String,
 }
 
-struct Followed {
-    object: Value,
-    /// When its latest noisy writes were seen.
-    noise: Vec<Timestamp>,
+/// The recent needless writes to one object.
+#[derive(Default)]
+struct LoopDetector {
+    seen_at: Vec<Timestamp>,
     looping: bool,
 }
 
+impl LoopDetector {
+    /// Counts a needless write. Returns true only for the one that starts a loop, so that a loop is reported once.
+    fn starts_loop(&mut self, now: Timestamp) -> bool {
+        self.seen_at.retain(|seen| now.duration_since(*seen) < LOOP_WINDOW);
+        self.seen_at.push(now);
+        self.seen_at.drain(..self.seen_at.len().saturating_sub(LOOP_WRITES));
+        let was_looping = std::mem::replace(&mut self.looping, self.seen_at.len() == LOOP_WRITES);
+        self.looping && !was_looping
+    }
+}
+
+/// Finds stale writes and hot loops in the successive versions of one resource's objects.
 pub struct Auditor {
     guards: Vec<Guard>,
-    /// The rules that restore values which only move on their own.
-    quiet: BTreeSet<(String, String)>,
-    split: bool,
-    objects: HashMap<String, Followed>,
+    /// The guard's and the rule's name of each `quiet` rule. Their violations count towards a loop, and are not stale.
+    quiet_rules: BTreeSet<(String, String)>,
+    versions: VersionStream,
+    loops: HashMap<String, LoopDetector>,
 }
 
 impl Auditor {
-    /// Also says which rules it cannot judge, and why. `split` says whether the kind has a status subresource.
-    pub fn new(guards: Vec<Guard>, split: bool) -> (Self, Vec<String>) {
+    /// Also returns a line for each rule or setting that it cannot apply, with the reason.
+    pub fn new(guards: Vec<Guard>, has_status_subresource: bool) -> (Self, Vec<String>) {
         let mut guards: Vec<_> = guards.into_iter().map(Guard::enforcing).collect();
-        let (mut unjudged, mut quiet) = (Vec::new(), BTreeSet::new());
+        let (mut unjudged, mut quiet_rules) = (Vec::new(), BTreeSet::new());
         for guard in &mut guards {
             let name = guard.name.clone();
             guard.rules.retain(|rule| {
-                let by_writer =
-                    rule.when.iter().chain(&rule.unless).any(|predicate| matches!(predicate, Predicate::Writer { .. }));
-                let (kept, unseen) = match (rule.check.reads_client_metadata(), rule.check.paths().is_empty()) {
-                    _ if by_writer || rule.check.scope() == Scope::Object => (false, Some("who wrote")),
-                    (true, true) => (false, Some("what the writer had read")),
-                    (true, false) => (true, Some("which writes claimed")),
-                    (false, _) => (true, None),
-                };
-                unjudged.extend(unseen.map(|what| {
-                    let how = if kept { "is judged only in part" } else { "is not judged" };
-                    format!("StatusGuard {name:?}, rule {:?} {how}: a watch does not show {what}", rule.name)
-                }));
-                quiet.extend((rule.check.actions() == [Action::Repair]).then(|| (name.clone(), rule.name.clone())));
-                kept
+                if rule.check.actions() == [Action::Repair] {
+                    quiet_rules.insert((name.clone(), rule.name.clone()));
+                }
+                let Some((missing, judged_in_part)) = missing_from_a_watch(rule) else { return true };
+                let how = if judged_in_part { "is judged only in part" } else { "is not judged" };
+                let rule = &rule.name;
+                unjudged.push(format!("StatusGuard {name:?}, rule {rule:?} {how}: a watch does not show {missing}"));
+                judged_in_part
             });
-            unjudged.extend(guard.spec.exempt.is_some().then(|| {
-                format!("StatusGuard {name:?}: exempt is not applied, since a watch does not show who wrote")
-            }));
-            unjudged.extend(guard.namespaces().needs_labels().then(|| {
-                format!("StatusGuard {name:?}: namespaceSelector is not applied, so choose the namespace with -n")
-            }));
-        }
-        (Self { guards, quiet, split, objects: HashMap::new() }, unjudged)
-    }
-
-    /// Versions may have been missed, and two that are not neighbours prove nothing.
-    pub fn forget_all(&mut self) {
-        self.objects.clear();
-    }
-
-    pub fn forget(&mut self, object: &Value) {
-        self.objects.remove(&object["metadata"]["uid"].to_string());
-    }
-
-    /// How many objects it follows.
-    pub fn count(&self) -> usize {
-        self.objects.len()
-    }
-
-    /// Takes the next version of an object.
-    pub fn see(&mut self, mut new: Value, now: Timestamp) -> Vec<Sighting> {
-        // It differs by necessity, and would make the write look like one that the API server refuses.
-        json::put(&mut new, &["metadata", "resourceVersion"], None);
-        let fresh = || Followed { object: new.clone(), noise: Vec::new(), looping: false };
-        let followed = self.objects.entry(new["metadata"]["uid"].to_string()).or_insert_with(fresh);
-        let old = std::mem::replace(&mut followed.object, new.clone());
-        let name = ["namespace", "name"]
-            .iter()
-            .filter_map(|field| new["metadata"][field].as_str())
-            .collect::<Vec<_>>()
-            .join("/");
-        let sighting =
-            |finding, detail| Sighting { finding, object: name.clone(), manager: manager(&old, &new), detail };
-
-        let write = Write::new(
-            WriteScope::between(&old, &new, Some(self.split)),
-            User::default(),
-            Some(old.clone()),
-            new.clone(),
-        );
-        let guards = self.guards.iter().filter(|guard| guard.selects(&old, None) || guard.selects(&new, None));
-        let verdicts: Vec<_> = guards.map(|guard| guard.judge(&write, None, &Facts::default())).collect();
-        let all_noise =
-            verdicts.iter().any(|verdict| matches!(&verdict.answer, Answer::Amend(calm) if write.is_no_op(calm)));
-        let violations = verdicts.into_iter().flat_map(|verdict| verdict.violations);
-        let (noise, stale): (Vec<_>, Vec<_>) =
-            violations.partition(|it| self.quiet.contains(&(it.guard.clone(), it.rule.clone())));
-        let mut sightings: Vec<_> =
-            stale.iter().map(|violation| sighting(Symptom::StaleWrite, violation.to_string())).collect();
-
-        let status_moved = !json::same(old.get("status"), new.get("status"));
-        if status_moved && sightings.is_empty() && (only_times_differ(&old["status"], &new["status"]) || all_noise) {
-            followed.noise.retain(|seen| now.duration_since(*seen) < LOOP_WINDOW);
-            followed.noise.push(now);
-            followed.noise.drain(..followed.noise.len().saturating_sub(LOOP_WRITES));
-            let looping = followed.noise.len() == LOOP_WRITES;
-            if looping && !followed.looping {
-                let what = noise.first().map_or("timestamps", |violation| &violation.path);
-                sightings.push(sighting(
-                    Symptom::HotLoop,
-                    format!("{LOOP_WRITES} writes within {} s changed nothing but {what}", LOOP_WINDOW.as_secs()),
-                ));
+            if guard.spec.exempt.is_some() {
+                let why = "exempt is not applied, since a watch does not show who wrote";
+                unjudged.push(format!("StatusGuard {name:?}: {why}"));
             }
-            followed.looping = looping;
+            if guard.namespaces().needs_labels() {
+                let why = "namespaceSelector is not applied, so choose the namespace with -n";
+                unjudged.push(format!("StatusGuard {name:?}: {why}"));
+            }
         }
-        sightings
+        let versions = VersionStream::new(has_status_subresource);
+        (Self { guards, quiet_rules, versions, loops: HashMap::new() }, unjudged)
+    }
+
+    /// Forgets all objects. Call it when versions may have been missed: two with a gap between them are not one write.
+    pub fn forget_all(&mut self) {
+        self.versions.clear();
+        self.loops.clear();
+    }
+
+    /// Forgets a deleted object.
+    pub fn forget(&mut self, object: &Value) {
+        self.versions.remove(object);
+        self.loops.remove(&stream::key(object));
+    }
+
+    /// How many objects the auditor remembers.
+    pub fn count(&self) -> usize {
+        self.versions.object_count()
+    }
+
+    /// Takes the next version of an object, which was seen at `now`, and judges the write that made it.
+    pub fn see(&mut self, new: Value, now: Timestamp) -> Vec<AuditFinding> {
+        let Some(observed) = self.versions.push(new) else { return Vec::new() };
+        let (old, new, write) = (&observed.old, observed.new, &observed.write);
+        let finding = |finding, detail| AuditFinding {
+            finding,
+            object: observed.object_name(),
+            manager: observed.manager(),
+            detail,
+        };
+
+        let guards = self.guards.iter().filter(|guard| guard.selects(old, None) || guard.selects(new, None));
+        let verdicts: Vec<_> = guards.map(|guard| guard.judge(write, None, &Facts::default())).collect();
+        let repaired_to_no_op = verdicts
+            .iter()
+            .any(|verdict| matches!(&verdict.answer, Answer::Amend(repaired) if write.is_no_op(repaired)));
+        let violations = verdicts.into_iter().flat_map(|verdict| verdict.violations);
+        let (quiet, stale): (Vec<_>, Vec<_>) =
+            violations.partition(|it| self.quiet_rules.contains(&(it.guard.clone(), it.rule.clone())));
+        if !stale.is_empty() {
+            return stale.iter().map(|violation| finding(Symptom::StaleWrite, violation.to_string())).collect();
+        }
+
+        let is_needless = !json::same(old.get("status"), new.get("status"))
+            && (repaired_to_no_op || only_times_differ(&old["status"], &new["status"]));
+        if !is_needless || !self.loops.entry(stream::key(new)).or_default().starts_loop(now) {
+            return Vec::new();
+        }
+        let what = quiet.first().map_or("timestamps", |violation| &violation.path);
+        let detail = format!("{LOOP_WRITES} writes within {} s changed nothing but {what}", LOOP_WINDOW.as_secs());
+        vec![finding(Symptom::HotLoop, detail)]
+    }
+}
+
+/// What the rule needs and a watch does not show, and whether the rule can still be judged in part.
+fn missing_from_a_watch(rule: &Rule) -> Option<(&'static str, bool)> {
+    let tests_writer =
+        rule.when.iter().chain(&rule.unless).any(|predicate| matches!(predicate, Predicate::Writer { .. }));
+    if tests_writer || rule.check.scope() == Scope::Object {
+        Some(("who wrote", false))
+    } else if !rule.check.reads_client_metadata() {
+        None
+    } else if rule.check.paths().is_empty() {
+        Some(("what the writer had read", false))
+    } else {
+        Some(("which writes claimed", true))
     }
 }
 
@@ -160,31 +176,6 @@ fn only_times_differ(old: &Value, new: &Value) -> bool {
         }
         _ => old == new || (json::time(old).is_some() && json::time(new).is_some()),
     }
-}
-
-/// The field manager that made a change. Times have whole seconds, so a gain in ownership counts before them.
-fn manager(old: &Value, new: &Value) -> String {
-    let before = json::items(&old["metadata"]["managedFields"]);
-    let evidence = |entry: &&Value| {
-        let was = before.iter().find(|was| same_manager(was, entry));
-        let acted = was.is_none_or(|was| {
-            was["time"] != entry["time"] || was["fieldsV1"].to_string().len() < entry["fieldsV1"].to_string().len()
-        });
-        (acted, owns_change(&entry["fieldsV1"], old, new), json::time(&entry["time"]))
-    };
-    let entry = json::items(&new["metadata"]["managedFields"]).iter().max_by_key(evidence);
-    entry.and_then(|entry| entry["manager"].as_str()).unwrap_or("unknown").to_owned()
-}
-
-/// Whether a set of managed fields holds something that differs. A list counts as a whole.
-fn owns_change(fields: &Value, old: &Value, new: &Value) -> bool {
-    let mut members = fields
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(step, below)| Some((step.strip_prefix("f:")?, below)))
-        .peekable();
-    old != new && (members.peek().is_none() || members.any(|(key, below)| owns_change(below, &old[key], &new[key])))
 }
 
 #[cfg(test)]
@@ -208,7 +199,7 @@ mod tests {
     }
 
     #[test]
-    fn progress_beside_noise_is_no_hot_loop() {
+    fn progress_beside_a_quiet_value_is_no_hot_loop() {
         for (progress, expected) in [(1, 0), (0, 1)] {
             let (mut auditor, _) = Auditor::new(vec![guard("quiet: {paths: [/status/sync/nonce]}")], true);
             let version =

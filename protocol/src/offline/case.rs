@@ -10,10 +10,13 @@ use crate::{
 
 /// A stored object, a write to it, and what must come of that under Enforce.
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Case {
+    /// Names the case in the report.
     pub name: String,
-    /// `Gadget` stands for a kind without a status subresource.
+    /// Whether the kind has a status subresource. If it is absent, the file's setting applies.
+    status_subresource: Option<bool>,
+    /// `kind: Gadget` is another way to say `statusSubresource: false`. Other kinds have no effect.
     kind: Option<String>,
     generation: Option<i64>,
     #[serde(default, deserialize_with = "object")]
@@ -22,7 +25,7 @@ pub struct Case {
     rules: Option<Value>,
     guard: Option<Value>,
     user: Option<String>,
-    /// A merge patch.
+    /// The write, as a merge patch on the stored object.
     #[serde(deserialize_with = "object")]
     write: Value,
     expect: Expectation,
@@ -38,24 +41,28 @@ fn object<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Value, D:
     expecting = "lands, conflict, forbidden, unchanged, or the merge patch that gives the repaired object"
 )]
 enum Expectation {
-    Word(Ending),
+    Word(ExpectedResult),
     Repaired(serde_json::Map<String, Value>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Ending {
+enum ExpectedResult {
     Lands,
     Conflict,
     Forbidden,
     Unchanged,
 }
 
+/// The result of running a [`Case`].
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "result", content = "why")]
 pub enum CaseResult {
+    /// The write had the expected result.
     Passed,
+    /// The write had another result, which the text describes.
     Failed(String),
+    /// A rule needs a live read, which a case cannot give. The text names the rule.
     NotJudged(String),
 }
 
@@ -69,20 +76,23 @@ impl Case {
         )
     }
 
-    /// `split` says whether the kind has a status subresource, unless the case says otherwise.
-    pub fn run(&self, guard: &Guard, split: bool) -> CaseResult {
-        let split = split && self.kind.as_deref() != Some("Gadget");
+    /// Judges the write with `guard`. `has_status_subresource` applies unless the case says otherwise.
+    pub fn run(&self, guard: &Guard, has_status_subresource: bool) -> CaseResult {
+        let has_status_subresource =
+            self.status_subresource.unwrap_or(has_status_subresource && self.kind.as_deref() != Some("Gadget"));
         // Without a subresource, storing the status has raised the generation.
-        let generation = self.generation.unwrap_or(1).saturating_add((!split).into());
+        let generation = self.generation.unwrap_or(1).saturating_add((!has_status_subresource).into());
         let patched = |mut object: Value, patch: &Value| {
-            patch.is_object().then(|| json_patch::merge(&mut object, patch));
+            if patch.is_object() {
+                json_patch::merge(&mut object, patch);
+            }
             object
         };
         let stored = patched(
             json!({"metadata": {"name": "it", "namespace": "default", "uid": "stored", "generation": generation}}),
             &self.stored,
         );
-        let door = match (split, self.write.get("status")) {
+        let door = match (has_status_subresource, self.write.get("status")) {
             (false, _) => WriteScope::Whole,
             (true, Some(_)) => WriteScope::CustomStatus,
             (true, None) => WriteScope::Main,
@@ -101,17 +111,40 @@ impl Case {
             Answer::Deny(refusal) => Err(refusal.reason),
         };
         let passed = match (&self.expect, kept) {
-            (Expectation::Word(Ending::Conflict), _) => kept == Err(Reason::Conflict),
-            (Expectation::Word(Ending::Forbidden), _) => kept == Err(Reason::Forbidden),
+            (Expectation::Word(ExpectedResult::Conflict), _) => kept == Err(Reason::Conflict),
+            (Expectation::Word(ExpectedResult::Forbidden), _) => kept == Err(Reason::Forbidden),
             (_, Err(_)) => false,
-            (Expectation::Word(Ending::Lands), Ok(kept)) => json::same(Some(kept), Some(&write.new)),
-            (Expectation::Word(Ending::Unchanged), Ok(kept)) => write.is_no_op(kept),
+            (Expectation::Word(ExpectedResult::Lands), Ok(kept)) => json::same(Some(kept), Some(&write.new)),
+            (Expectation::Word(ExpectedResult::Unchanged), Ok(kept)) => write.is_no_op(kept),
             (Expectation::Repaired(patch), Ok(kept)) => json::same(Some(kept), Some(&after(&patch.clone().into()).new)),
         };
         match violations.first() {
             _ if passed => CaseResult::Passed,
             Some(violation) => CaseResult::Failed(format!("the write is {}: {violation}", violation.consequence())),
             None => CaseResult::Failed("the write lands: it violates no rule".to_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::testing::guard;
+
+    #[test]
+    fn a_case_may_say_whether_its_kind_has_a_status_subresource() {
+        // A write to `/status` cannot change the spec, so only a kind without the subresource refuses this one.
+        let guard = guard("freeze: {path: /spec}");
+        for (field, file_says, expect) in [
+            ("", true, "lands"),
+            ("", false, "forbidden"),
+            ("statusSubresource: false", true, "forbidden"),
+            ("statusSubresource: true", false, "lands"),
+            ("kind: Gadget", true, "forbidden"),
+        ] {
+            let text = format!("name: a\nwrite: {{spec: 1, status: 1}}\nexpect: {expect}\n{field}");
+            let case = Case::deserialize(serde_saphyr::from_str::<Value>(&text).unwrap()).unwrap();
+            assert_eq!(case.run(&guard, file_says), CaseResult::Passed, "{field:?} in a file that says {file_says}");
         }
     }
 }

@@ -5,4 +5,5 @@ pub(crate) mod case;
 pub(crate) mod explain;
 pub mod report;
 mod select;
+mod stream;
 pub(crate) mod suggest;

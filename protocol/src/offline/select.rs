@@ -13,7 +13,8 @@ use crate::{
 };
 
 impl Guard {
-    /// Whether the guard's object selector matches, and its namespace selector as far as `labels` can tell.
+    /// Whether the guard's selectors match the object. Without `namespace_labels`, a namespace selector that needs them
+    /// is taken to match.
     pub fn selects(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
         let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
         let in_namespace = |name| match namespace_labels {
@@ -33,15 +34,16 @@ impl Guard {
 }
 
 impl WriteScope {
-    /// The door through which `old` most likely became `new`. `split` says whether the kind has a status subresource.
-    pub fn between(old: &Value, new: &Value, split: Option<bool>) -> Self {
+    /// The scope of the write that most likely turned `old` into `new`. Pass `None` if it is not known whether the kind
+    /// has a status subresource.
+    pub fn between(old: &Value, new: &Value, has_status_subresource: Option<bool>) -> Self {
         let differs = |field: &str| !json::same(old.get(field), new.get(field));
         let mut fields = [old, new].into_iter().filter_map(Value::as_object).flat_map(serde_json::Map::keys);
-        let more = fields.any(|field| field != "status" && field != "metadata" && differs(field));
-        match split {
+        let changes_other_fields = fields.any(|field| field != "status" && field != "metadata" && differs(field));
+        match has_status_subresource {
             Some(false) => Self::Whole,
-            // No one write to a kind with the subresource could do both, so both are judged.
-            _ if more && (split.is_none() || differs("status")) => Self::Whole,
+            // With the subresource, no single write changes both the status and another field. Judge both changes.
+            _ if changes_other_fields && (has_status_subresource.is_none() || differs("status")) => Self::Whole,
             _ if differs("status") => Self::BuiltInStatus,
             _ => Self::Main,
         }

@@ -26,13 +26,13 @@ pub use verdict::{Answer, Unjudged, Verdict};
 pub(crate) use write::REQUEST_ANNOTATIONS;
 pub use write::{Write, WriteScope, WriteScope as Door, strip};
 
-// These have been public under this module since the first release.
+// These are defined elsewhere, and public only under this module.
 pub use crate::{
     guard::Violation,
     offline::{
-        audit::{Auditor, Sighting, Symptom},
+        audit::{AuditFinding, AuditFinding as Sighting, Auditor, Symptom},
         case::{Case, CaseResult},
-        suggest::suggest,
+        suggest::{Suggestion, suggest},
     },
     registration::Phase,
 };

@@ -48,7 +48,7 @@ struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     writes: Vec<write::Judgement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    cases: Vec<cases::Ran>,
+    cases: Vec<cases::CaseReport>,
 }
 
 impl Check {
@@ -99,7 +99,7 @@ impl Check {
         }
         output.emit(&report, report.lines()?)?;
         let violated = report.writes.iter().any(write::Judgement::is_violated);
-        Ok(output::exit(!violated && !report.cases.iter().any(cases::Ran::failed)))
+        Ok(output::exit(!violated && !report.cases.iter().any(cases::CaseReport::failed)))
     }
 }
 

@@ -70,10 +70,14 @@ pub(super) fn judge(
             old.place("kind")
         )
     };
-    let split = crd_of(first, crds).map(|crd| Served::of_crd(crd).shape().split.iter().any(|split| split == version));
-    // Two saved versions differ in this, and the API server would refuse the write for that alone.
-    new["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
-    let write = Write::new(WriteScope::between(&old.value, &new, split), user, Some(old.value.clone()), new);
+    let has_status_subresource =
+        crd_of(first, crds).map(|crd| Served::of_crd(crd).shape().split.iter().any(|name| name == version));
+    // Two saved versions differ in their resourceVersion, and the API server would refuse the write for that alone.
+    if let Some(metadata) = new["metadata"].as_object_mut() {
+        metadata.remove("resourceVersion");
+    }
+    let write =
+        Write::new(WriteScope::between(&old.value, &new, has_status_subresource), user, Some(old.value.clone()), new);
 
     let judgement = |guard: &Guard| {
         let verdict = guard.judge(&write, None, &Facts::default());
@@ -105,8 +109,11 @@ impl Judgement {
             lines.extend(
                 violations.iter().map(|violation| Line(Tone::Bad, violation.consequence(), violation.to_string())),
             );
-            lines.extend((!judged).then(|| Line(Tone::Doubt, "not judged", format!("{rule} needs a live read"))));
-            lines.extend((*judged && violations.is_empty()).then_some(Line(Tone::Good, "passed", rule)));
+            if !judged {
+                lines.push(Line(Tone::Doubt, "not judged", format!("{rule} needs a live read")));
+            } else if violations.is_empty() {
+                lines.push(Line(Tone::Good, "passed", rule));
+            }
         }
         let stores = if repaired.is_some() { ", and this is stored:" } else { "" };
         lines.push(Line(Tone::Plain, "answer", format!("{code} from StatusGuard {guard:?}{stores}")));

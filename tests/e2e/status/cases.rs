@@ -77,7 +77,8 @@ fn each_case_ends_as_expected_and_none_that_interferes_does_so_without_its_guard
     let space = Space::new("cases");
     let (mut guards, mut trials) = (Vec::new(), Vec::new());
     for case in items(&documents("tests/cases/status.yaml")[0]) {
-        let (name, kind) = (case["name"].as_str().unwrap(), case["kind"].as_str().unwrap_or("Widget"));
+        let name = case["name"].as_str().unwrap();
+        let kind = if case["statusSubresource"] == false { "Gadget" } else { "Widget" };
         let (resource, head) = (kind.to_lowercase() + "s", json!({"apiVersion": "example.com/v1", "kind": kind}));
         trials.push(Trial::new(case, &case["rules"], name, &head, |name| space.object(&resource, name)));
         let target = json!({"group": "example.com", "resource": resource});
