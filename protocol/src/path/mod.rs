@@ -68,6 +68,11 @@ impl Path {
         &self.tokens
     }
 
+    /// The tokens that lead to the parent of the path's value. There are none if that is the whole object.
+    pub(crate) fn parent(&self) -> &[Token] {
+        self.tokens.split_last().map_or(&[], |(_, parent)| parent)
+    }
+
     /// The top-level field that the path lies in.
     pub(crate) fn root(&self) -> &str {
         match self.tokens.first() {
@@ -124,6 +129,15 @@ impl Path {
         }
         json::one_line(&located, 1024)
     }
+}
+
+/// Whether what `tokens` lead to can be the field below `keys`, contain it, or lie inside it.
+pub(crate) fn overlaps(tokens: &[Token], keys: &[&str]) -> bool {
+    tokens.iter().zip(keys).all(|(token, key)| match token {
+        Token::Key(name) => name == key,
+        Token::Each(prefix) => key.starts_with(prefix),
+        Token::Keyed(_) | Token::Item { .. } | Token::Json => false,
+    })
 }
 
 impl fmt::Display for Path {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, selector},
     names,
-    path::{Path, Schema},
+    path::{Path, Schema, overlaps},
     registration::Phase,
 };
 
@@ -63,17 +63,14 @@ impl Guard {
         if !problems.is_empty() {
             return Err(problems);
         }
-        // Outside Enforce no repair is made, so only the phase that works it out can say what would have followed.
+        // Outside Enforce a repair is not applied, so the validating phase would judge the unrepaired object and report
+        // what Enforce would not. All rules therefore run in the mutating phase.
         if spec.mode != Mode::Enforce && rules.iter().any(|rule| rule.phase == Phase::Mutating) {
             for rule in &mut rules {
                 rule.phase = Phase::Mutating;
             }
         }
-        // Any field can raise the generation.
-        let generation = Path::of_keys(&["metadata", "generation"]);
-        let reads_all =
-            |rule: &Rule| rule.check.scope() == Scope::Object || rule.reads().any(|path| *path == generation);
-        let fields = (!rules.iter().any(reads_all)).then(|| {
+        let fields = (!rules.iter().any(Rule::needs_whole_object)).then(|| {
             let roots = rules.iter().flat_map(Rule::reads).map(Path::root);
             roots.chain(["metadata", "status"]).map(str::to_owned).collect()
         });
@@ -104,11 +101,11 @@ impl Guard {
 
     /// The fields of the status that the rules of one phase read. `None` means all.
     pub fn status_fields(&self, phase: Phase) -> Option<BTreeSet<&str>> {
-        let due = || self.rules.iter().filter(|rule| rule.phase == phase);
-        if !due().all(|rule| rule.check.keeps_to_its_paths()) {
+        let in_phase = || self.rules.iter().filter(|rule| rule.phase == phase);
+        if !in_phase().all(|rule| rule.check.keeps_to_its_paths()) {
             return None;
         }
-        due().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
+        in_phase().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
     }
 
     /// Finds the paths that no object of this schema can hold.
@@ -168,6 +165,17 @@ impl Rule {
     pub(crate) fn reads(&self) -> impl Iterator<Item = &Path> {
         let predicates = self.when.iter().chain(&self.unless).filter_map(Predicate::path);
         self.check.paths().iter().chain(self.check.consults()).chain(predicates)
+    }
+
+    /// True if a partly parsed write could pass the rule although the whole write violates it.
+    ///
+    /// A change to any field can raise `metadata.generation`, and a partial parse leaves out `metadata.managedFields`.
+    /// So this holds for a rule that reads either of them, or anything that contains them.
+    fn needs_whole_object(&self) -> bool {
+        let parents = self.check.paths().iter().filter(|_| self.check.reads_parent()).map(Path::parent);
+        let mut read = self.reads().map(Path::tokens).chain(parents);
+        self.check.scope() == Scope::Object
+            || read.any(|tokens| ["generation", "managedFields"].iter().any(|key| overlaps(tokens, &["metadata", key])))
     }
 
     /// The paths that a write must change in order to violate the rule.

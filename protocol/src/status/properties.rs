@@ -4,7 +4,7 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{Answer, Facts, Guard, Write, WriteScope, testing::guard};
-use crate::User;
+use crate::{User, registration::Phase};
 
 /// Few keys and few values, so that paths often match and lists often have duplicates.
 fn value() -> impl Strategy<Value = Value> {
@@ -27,6 +27,14 @@ fn path() -> impl Strategy<Value = String> {
 }
 
 fn with_predicate(checks: &'static [&'static str]) -> impl Strategy<Value = Guard> {
+    guard_on(path, checks)
+}
+
+/// A guard with one of `checks`, and sometimes a predicate, on paths that `path` draws.
+fn guard_on<P: Strategy<Value = String>>(
+    path: fn() -> P,
+    checks: &'static [&'static str],
+) -> impl Strategy<Value = Guard> {
     let tests =
         &["Exists", "DoesNotExist, of: Old", "In, values: [x, '3']", "Changed", "Unchanged", "Increased", "Behind"][..];
     let predicate = prop::option::of((select(&["when", "unless"][..]), path(), select(tests)));
@@ -66,6 +74,63 @@ fn write(old: &Value, new: &Value) -> Write {
     Write::new(WriteScope::CustomStatus, User::default(), Some(object(old)), object(new))
 }
 
+/// Paths in the status, the spec and the metadata, and top-level ones.
+fn path_anywhere() -> impl Strategy<Value = String> {
+    let paths = "/status /status/a /status/* /status/a/b /spec /spec/a /a /metadata /metadata/* /metadata/gen* \
+                 /metadata/generation /metadata/a /metadata/labels /metadata/labels/a /metadata/managedFields/(k)";
+    select(paths.split(' ').map(|path| format!("'{path}'")).collect::<Vec<_>>())
+}
+
+/// Two versions of an object that share most of their values, as those of a real write do.
+fn versions() -> impl Strategy<Value = [Value; 2]> {
+    let field = || select(vec![json!(null), json!(3), json!(5), json!("x"), json!({"b": 3}), json!({"b": 4})]);
+    let edited = (field(), prop::option::weighted(0.3, field()));
+    prop::collection::vec(edited, 7).prop_map(|fields| {
+        let old: Vec<_> = fields.iter().map(|(old, _)| old).collect();
+        let new = fields.iter().map(|(old, new)| new.as_ref().unwrap_or(old)).collect();
+        [old, new].map(|v| {
+            let metadata = json!({"generation": 5, "managedFields": [{"k": "x"}], "a": v[0], "labels": {"a": v[1]}});
+            json!({"metadata": metadata, "a": v[2], "spec": {"a": v[3], "b": v[4]}, "status": {"a": v[5], "b": v[6]}})
+        })
+    })
+}
+
+/// Whether the write passes when only the fields that the guard asks for are parsed, as the webhook does it.
+fn passes_partly_read(guard: &Guard, scope: WriteScope, versions: &[Value; 2]) -> bool {
+    let (Some(top), phase) = (guard.fields(), guard.rules[0].phase) else { return false };
+    let [old, new] = versions.clone().map(|mut object| {
+        object["metadata"].as_object_mut().unwrap().remove("managedFields");
+        if let Some(fields) = guard.status_fields(phase) {
+            object["status"].as_object_mut().unwrap().retain(|field, _| fields.contains(field.as_str()));
+        }
+        object.as_object_mut().unwrap().retain(|field, _| top.contains(field));
+        object
+    });
+    guard.passes_in_part(&Write::new(scope, User::default(), Some(old), new), phase)
+}
+
+#[test]
+fn a_partial_read_does_not_admit_a_spec_change_that_the_whole_write_shows() {
+    let versions = [1, 2].map(|spec| {
+        json!({"metadata": {"generation": 5, "a": 4, "managedFields": [{}]}, "a": 4, "spec": spec, "status": {}})
+    });
+    for (rule, violated) in [
+        ("generation: {path: /a, level: Current}", true),
+        ("generation: {path: /metadata/a, level: Current}", true),
+        ("freeze: {path: /metadata}", true),
+        ("freeze: {path: /metadata/*}", true),
+        ("freeze: {path: /spec}, when: [{path: /metadata/managedFields, operator: Exists}]", true),
+        ("freeze: {path: /metadata/labels}", false),
+        ("generation: {level: Current}", false),
+    ] {
+        let (guard, [old, new]) = (guard(rule), versions.clone());
+        let whole = Write::new(WriteScope::Main, User::default(), Some(old), new);
+        let verdict = guard.judge(&whole, Some(Phase::Validating), &Facts::default());
+        assert_eq!(!verdict.violations.is_empty(), violated, "{rule}");
+        assert_eq!(passes_partly_read(&guard, WriteScope::Main, &versions), !violated, "{rule}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -73,6 +138,20 @@ proptest! {
     fn no_rule_panics_and_none_interferes_without_saying_why(guard in any_guard(), old in value(), new in value()) {
         let verdict = guard.judge(&write(&old, &new), None, &Facts::default());
         prop_assert_eq!(verdict.answer == Answer::Allow, verdict.violations.is_empty());
+    }
+
+    #[test]
+    fn a_write_that_passes_in_part_has_no_violation_as_a_whole(
+        guard in prop_oneof![guard_on(path_anywhere, REPAIRS), guard_on(path_anywhere, OTHERS)],
+        versions in versions(),
+    ) {
+        for scope in [WriteScope::Whole, WriteScope::Main, WriteScope::CustomStatus, WriteScope::BuiltInStatus] {
+            if passes_partly_read(&guard, scope, &versions) {
+                let [old, new] = versions.clone();
+                let whole = Write::new(scope, User::default(), Some(old), new);
+                prop_assert_eq!(guard.judge(&whole, None, &Facts::default()).violations, [], "{:?}", scope);
+            }
+        }
     }
 
     #[test]

@@ -27,6 +27,11 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
         false
     }
 
+    /// True if the rule also reads the parent of each of its values.
+    fn reads_parent(&self) -> bool {
+        false
+    }
+
     /// A path that it only compares with.
     fn consults(&self) -> Option<&Path> {
         None

@@ -96,6 +96,10 @@ impl Check for Observed {
         !self.current
     }
 
+    fn reads_parent(&self) -> bool {
+        self.current
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
     }

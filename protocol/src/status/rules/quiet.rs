@@ -71,6 +71,10 @@ impl Check for Noise {
         builder.coarse(moved)
     }
 
+    fn reads_parent(&self) -> bool {
+        true
+    }
+
     fn paths(&self) -> &[Path] {
         &self.0
     }
