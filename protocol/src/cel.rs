@@ -11,6 +11,7 @@ pub(crate) fn quote(text: &str) -> String {
     Value::from(text).to_string()
 }
 
+/// A list of string literals.
 pub(crate) fn list(texts: &[String]) -> String {
     format!("[{}]", texts.iter().map(|text| quote(text)).collect::<Vec<_>>().join(", "))
 }
@@ -20,6 +21,7 @@ pub(crate) fn get(base: &str, keys: &[&str]) -> String {
     get_or(base, keys, "null")
 }
 
+/// The value below `keys`, or the expression `absent`.
 pub(crate) fn get_or(base: &str, keys: &[&str], absent: &str) -> String {
     if keys.is_empty() {
         return base.to_owned();
@@ -37,7 +39,8 @@ pub(crate) fn annotation(object: &str, key: &str) -> String {
     get(object, &["metadata", "annotations", key])
 }
 
-/// Inequality at a constant cost. CEL charges for comparing two strings by their length, but not inside a list.
+/// Whether `a` and `b` differ, at a constant cost. CEL charges for comparing two strings by their length, but not
+/// inside a list.
 pub(crate) fn differ(a: &str, b: &str) -> String {
     format!("[{a}] != [{b}]")
 }
@@ -68,6 +71,8 @@ pub(crate) fn all(terms: impl IntoIterator<Item = String>) -> String {
     join(terms, " && ", ALWAYS, NEVER)
 }
 
+/// Joins terms with `operator`. Duplicates and the `neutral` constant are left out, and the `decisive` one replaces
+/// all.
 fn join(terms: impl IntoIterator<Item = String>, operator: &str, neutral: &str, decisive: &str) -> String {
     let mut kept: Vec<String> = Vec::new();
     for term in terms {

@@ -6,11 +6,11 @@ use serde::de::{DeserializeSeed, Error};
 const MAX_DEPTH: usize = 10_100;
 /// The most bytes outside strings. A whole object has at most 3 MiB, and parsed values take far more room than text.
 const MAX_STRUCTURE: usize = 3 << 20;
-/// A thread with this much stack can judge an object of [`MAX_DEPTH`], with as much again inside an `@json`. It is only
+/// A thread with this much stack can judge an object of `MAX_DEPTH`, with as much again inside an `@json`. It is only
 /// address space until it is used.
 pub const STACK_SIZE: usize = 256 << 20;
 
-/// Parses `text` with `seed`, up to [`MAX_DEPTH`].
+/// Parses `text` with `seed`. It fails on a text that is deeper, or has more values, than the API server can store.
 pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> serde_json::Result<S::Value> {
     let attempt = |unbounded: bool| {
         let mut parser = serde_json::Deserializer::from_str(text);
@@ -19,7 +19,7 @@ pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> se
         }
         seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
     };
-    // Measuring takes a pass of its own, which the usual object is spared.
+    // Measuring takes an extra pass over the text, so it is done only if the text is large or fails to parse.
     if text.len() > MAX_STRUCTURE && measure(text).structure > MAX_STRUCTURE {
         return Err(serde_json::Error::custom("it has more values than the API server can store"));
     }

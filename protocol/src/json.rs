@@ -9,6 +9,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
 
+/// The value, unless it is `null`.
 pub(crate) fn present(value: &Value) -> Option<&Value> {
     (!value.is_null()).then_some(value)
 }
@@ -31,14 +32,22 @@ pub(crate) fn put(parent: &mut Value, keys: &[&str], value: Option<Value>) {
     }
     let Some(map) = parent.as_object_mut() else { return };
     match (value, rest) {
-        (Some(value), []) => drop(map.insert(key.to_owned(), value)),
-        (None, []) => drop(map.remove(key)),
+        (Some(value), []) => {
+            map.insert(key.to_owned(), value);
+        }
+        (None, []) => {
+            map.remove(key);
+        }
         (Some(value), _) => put(map.entry(key).or_insert(Value::Null), rest, Some(value)),
-        (None, _) => map.get_mut(key).into_iter().for_each(|child| put(child, rest, None)),
+        (None, _) => {
+            if let Some(child) = map.get_mut(key) {
+                put(child, rest, None);
+            }
+        }
     }
 }
 
-/// Deep equality.
+/// Whether two values are deeply equal. Numbers compare by value, so 1 equals 1.0.
 pub(crate) fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
     match (a.and_then(present), b.and_then(present)) {
         (Some(Value::Object(a)), Some(Value::Object(b))) => {
@@ -153,12 +162,13 @@ pub(crate) fn order(a: &Value, b: &Value) -> Option<Ordering> {
     }
 }
 
+/// The time that an RFC 3339 string holds.
 pub(crate) fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
 
 /// Whether a value went down. A positive number that disappears has, because Go omits a zero.
-pub(crate) fn fell(old: Option<&Value>, new: Option<&Value>) -> bool {
+pub(crate) fn decreased(old: Option<&Value>, new: Option<&Value>) -> bool {
     match (old, new) {
         (Some(old), Some(new)) => order(old, new) == Some(Ordering::Greater),
         (Some(old), None) => Number::of(old).is_some_and(|old| old > Number::Integer(0)),
@@ -196,7 +206,7 @@ mod tests {
             (json!(1), json!(null), true),
             (json!(0), json!(null), false),
         ] {
-            assert_eq!(fell(Some(&old), present(&new)), expected, "{old} to {new}");
+            assert_eq!(decreased(Some(&old), present(&new)), expected, "{old} to {new}");
         }
     }
 

@@ -8,9 +8,13 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct User {
+    /// The name that the API server authenticated.
     pub username: String,
+    /// The user's unique ID, if the authenticator gives one.
     pub uid: String,
+    /// The groups that the user is in.
     pub groups: Vec<String>,
+    /// Further facts from the authenticator, such as the name of the pod that a token belongs to.
     #[serde(deserialize_with = "lists_or_nulls")]
     pub extra: BTreeMap<String, Vec<String>>,
 }
@@ -31,7 +35,9 @@ impl User {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
+    /// The reason, which also decides the HTTP status code.
     pub reason: Reason,
+    /// What was refused and what to do about it, for people.
     pub message: String,
 }
 
@@ -44,11 +50,17 @@ impl Refusal {
 /// The `reason` of a Kubernetes `Status`. Clients choose whether to retry by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Reason {
+    /// The write was stale. The client should read again and retry.
     Conflict,
+    /// What the client wants to create exists already.
     AlreadyExists,
+    /// The write is not allowed, and a retry will not help.
     Forbidden,
+    /// The object has an invalid field.
     Invalid,
+    /// The request is malformed.
     BadRequest,
+    /// Fencepost could not judge the write.
     InternalError,
 }
 

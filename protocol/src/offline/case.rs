@@ -92,14 +92,14 @@ impl Case {
             json!({"metadata": {"name": "it", "namespace": "default", "uid": "stored", "generation": generation}}),
             &self.stored,
         );
-        let door = match (has_status_subresource, self.write.get("status")) {
+        let scope = match (has_status_subresource, self.write.get("status")) {
             (false, _) => WriteScope::Whole,
             (true, Some(_)) => WriteScope::CustomStatus,
             (true, None) => WriteScope::Main,
         };
         let user = User { username: self.user.clone().unwrap_or_default(), ..User::default() };
         let after =
-            |patch: &Value| Write::new(door, user.clone(), Some(stored.clone()), patched(stored.clone(), patch));
+            |patch: &Value| Write::new(scope, user.clone(), Some(stored.clone()), patched(stored.clone(), patch));
         let write = after(&self.write);
         let Verdict { answer, violations, unjudged } = guard.judge(&write, None, &Facts::default());
         if let Some(unjudged) = unjudged.first() {

@@ -5,26 +5,29 @@ use std::mem;
 use serde_json::Value;
 
 use super::{
-    Binding, Entry, Path, Sides, Token,
+    Binding, Bindings, Path, Sides, Token,
     walk::{Positions, embedded, pair, position},
 };
 use crate::json;
 
+/// How a repair changes a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fix {
     /// Make the value what is stored.
     Restore,
+    /// Remove the value.
     Remove,
 }
 
 impl Path {
-    pub(crate) fn fix(&self, fix: Fix, mut entries: Vec<Entry>, old: &Value, new: &mut Value) {
+    /// Restores or removes, in `new`, the values of the given entries of this path.
+    pub(crate) fn fix(&self, fix: Fix, mut entries: Vec<Bindings>, old: &Value, new: &mut Value) {
         if entries.is_empty() {
             return;
         }
         entries.sort();
-        // The API server drops these maps once they are empty. Their members do not need each other, so only the one that
-        // is restored comes back.
+        // The API server drops these maps once they are empty. An empty one is put back first, because restoring a
+        // missing parent would bring back all of its members and not only the guarded one.
         for map in [&["metadata", "annotations"][..], &["metadata", "labels"], &["data"]] {
             let at = |object: &Value| {
                 map.iter().try_fold(object, |parent, key| json::member(Some(parent), key)).map(Value::is_object)
@@ -34,21 +37,21 @@ impl Path {
                 json::put(new, map, Some(Value::Object(serde_json::Map::new())));
             }
         }
-        let edit = Edit { fix, tokens: &self.tokens, entries: &entries, depth: 0 };
-        *new = edit.apply(Some(old), Some(mem::take(new))).unwrap_or_default();
+        let pending = PendingFix { fix, tokens: &self.tokens, entries: &entries, depth: 0 };
+        *new = pending.apply(Some(old), Some(mem::take(new))).unwrap_or_default();
     }
 }
 
-/// What is left to do below one place. All `entries` agree in their first `depth` bindings.
+/// The part of a fix that is still to be applied below one value. All `entries` agree in their first `depth` bindings.
 #[derive(Clone, Copy)]
-struct Edit<'a> {
+struct PendingFix<'a> {
     fix: Fix,
     tokens: &'a [Token],
-    entries: &'a [Entry],
+    entries: &'a [Bindings],
     depth: usize,
 }
 
-impl<'a> Edit<'a> {
+impl<'a> PendingFix<'a> {
     fn apply(self, old: Option<&Value>, new: Option<Value>) -> Option<Value> {
         let old = old.and_then(json::present);
         let Some((token, tokens)) = self.tokens.split_first() else {
@@ -82,7 +85,7 @@ impl<'a> Edit<'a> {
             (Token::Json, _) if document.is_some() => {
                 let stored = old.and_then(embedded);
                 let edited = below.apply(stored.as_ref(), document)?;
-                // The stored text, if it still says the same, so that a write repaired into a no-op is one.
+                // Keep the stored text if it means the same. New formatting would turn a no-op into a write.
                 let unchanged = json::same(stored.as_ref(), Some(&edited));
                 return if unchanged { old.cloned() } else { Some(Value::String(edited.to_string())) };
             }
@@ -103,7 +106,11 @@ impl<'a> Edit<'a> {
     }
 }
 
-fn edit_map<'a>(old: Option<&Value>, mut new: Value, edits: impl IntoIterator<Item = (&'a str, Edit<'a>)>) -> Value {
+fn edit_map<'a>(
+    old: Option<&Value>,
+    mut new: Value,
+    edits: impl IntoIterator<Item = (&'a str, PendingFix<'a>)>,
+) -> Value {
     for (key, edit) in edits {
         let child = edit.apply(json::member(old, key), new.get_mut(key).map(mem::take));
         json::put(&mut new, &[key], child);
@@ -111,7 +118,11 @@ fn edit_map<'a>(old: Option<&Value>, mut new: Value, edits: impl IntoIterator<It
     new
 }
 
-fn edit_list<'a>(old: Option<&Value>, new: Value, edits: impl IntoIterator<Item = (Positions, Edit<'a>)>) -> Value {
+fn edit_list<'a>(
+    old: Option<&Value>,
+    new: Value,
+    edits: impl IntoIterator<Item = (Positions, PendingFix<'a>)>,
+) -> Value {
     let Value::Array(items) = new else { return new };
     let mut items: Vec<_> = items.into_iter().map(Some).collect();
     let mut returning = Vec::new();
@@ -141,8 +152,10 @@ mod tests {
     fn restored(path: &str, old: &Value, mut new: Value) -> Value {
         let path: Path = path.parse().unwrap();
         let mut entries = Vec::new();
-        path.judge(Sides { old: Some(old), new: Some(&new) }, |found| {
-            entries.extend(found.value.differ().then(|| found.entry.to_vec()));
+        path.walk_judged(Sides { old: Some(old), new: Some(&new) }, |found| {
+            if found.value.differ() {
+                entries.push(found.entry.to_vec());
+            }
         });
         path.fix(Fix::Restore, entries, old, &mut new);
         new

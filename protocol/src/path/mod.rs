@@ -56,8 +56,8 @@ pub(crate) enum Binding {
     },
 }
 
-/// What each of a path's wildcards matched, in order.
-pub(crate) type Entry = Vec<Binding>;
+/// Identifies one entry of a path: what each of its wildcards matched, in order.
+pub(crate) type Bindings = Vec<Binding>;
 
 impl Path {
     pub(crate) fn of_keys(keys: &[&str]) -> Self {

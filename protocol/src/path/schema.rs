@@ -37,7 +37,7 @@ impl Schema {
         })
     }
 
-    /// On failure, gives the number of tokens that were left.
+    /// Checks that `tokens` can exist below `node`. An error has the number of tokens that were left, and the cause.
     fn descend(&self, node: &Value, tokens: &[Token]) -> Result<(), (usize, String)> {
         let Some((token, rest)) = tokens.split_first() else { return Ok(()) };
         let node = self.resolve(node);
@@ -103,6 +103,7 @@ impl Schema {
         self.descend(item, &tokens[1..])
     }
 
+    /// Follows a `$ref`, if `node` is one.
     pub(crate) fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
         match node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()).and_then(|to| to.rsplit('/').next()) {
             Some(name) => self.definitions.get(name).unwrap_or(&Value::Null),

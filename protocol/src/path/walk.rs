@@ -41,21 +41,22 @@ pub(crate) struct Match<'a> {
     pub(crate) entry: &'a [Binding],
     pub(crate) value: Sides<'a>,
     pub(crate) parent: Sides<'a>,
-    /// What the last wildcard matched, or the whole object if there is none.
-    pub(crate) holder: Sides<'a>,
+    /// The value that the last wildcard matched, or the whole object if the path has no wildcard.
+    pub(crate) entry_root: Sides<'a>,
 }
 
 impl Path {
     /// Visits each entry that is in either object.
     pub(crate) fn walk(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
-        let root = Match { entry: &[], value: objects, parent: Sides::default(), holder: objects };
+        let root = Match { entry: &[], value: objects, parent: Sides::default(), entry_root: objects };
         descend(&self.tokens, root, &mut visit);
     }
 
-    /// Visits each entry that a rule on this path judges. Removing an entry concerns only a path that ends at it.
-    pub(crate) fn judge(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
+    /// Visits each entry that a rule on this path judges. A removed entry is skipped, unless the path ends at its
+    /// wildcard.
+    pub(crate) fn walk_judged(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
         self.walk(objects, |found| {
-            if found.holder.new.is_some() || self.ends_at_wildcard() {
+            if found.entry_root.new.is_some() || self.ends_at_wildcard() {
                 visit(found);
             }
         });
@@ -65,7 +66,8 @@ impl Path {
     pub(crate) fn changed(&self, objects: Sides<'_>) -> bool {
         let mut changed = false;
         self.walk(objects, |found| {
-            changed = changed || found.holder.old.is_some() != found.holder.new.is_some() || found.value.differ();
+            changed =
+                changed || found.entry_root.old.is_some() != found.entry_root.new.is_some() || found.value.differ();
         });
         changed
     }
@@ -76,7 +78,7 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
     let here = at.value;
     let mut enter = |binding: Binding, value: Sides<'_>| {
         let entry = [at.entry, &[binding]].concat();
-        descend(rest, Match { entry: &entry, value, parent: here, holder: value }, visit);
+        descend(rest, Match { entry: &entry, value, parent: here, entry_root: value }, visit);
     };
     match token {
         Token::Each(prefix) => {
@@ -155,7 +157,7 @@ mod tests {
     fn judged(path: &str, old: &Value, new: &Value) -> Vec<String> {
         let path: Path = path.parse().unwrap();
         let mut seen = Vec::new();
-        path.judge(Sides { old: Some(old), new: Some(new) }, |found| {
+        path.walk_judged(Sides { old: Some(old), new: Some(new) }, |found| {
             let (old, new) = (json::show(found.value.old), json::show(found.value.new));
             seen.push(format!("{} {old} {new}", path.locate(found.entry)));
         });

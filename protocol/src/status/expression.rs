@@ -13,8 +13,8 @@ pub(super) const MAX_MAP_ENTRIES: usize = 50;
 /// How many paths of one expression may loop. With the bounds above, that stays under the budget on any object.
 const MAX_LOOPS: usize = 4;
 
-/// Whether the write brings one of Fencepost's two annotations, other than by inheriting it.
-pub(crate) fn carries(key: &str) -> String {
+/// CEL for whether the write sends the annotation `key` itself, rather than inheriting it from the stored object.
+pub(crate) fn sends_annotation(key: &str) -> String {
     let (old, new) = (cel::annotation("oldObject", key), cel::annotation("object", key));
     format!("({new} != null && {})", cel::differ(&old, &new))
 }
@@ -25,6 +25,7 @@ pub(crate) fn plain_keys(tokens: &[Token]) -> Option<Vec<&str>> {
     (keys.len() == tokens.len()).then_some(keys)
 }
 
+/// The map keys that `tokens` start with.
 pub(super) fn leading_keys(tokens: &[Token]) -> Vec<&str> {
     let keys = tokens.iter().map_while(|token| match token {
         // A number may be an index into a list.
@@ -36,40 +37,42 @@ pub(super) fn leading_keys(tokens: &[Token]) -> Vec<&str> {
 
 /// What each rule builds its pre-filter with.
 pub(crate) struct Builder {
-    loops: usize,
-    pub(super) coarse: bool,
+    loops_left: usize,
+    /// Whether the current rule has used [`Self::mark_unfiltered`].
+    pub(super) unfiltered: bool,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { loops: MAX_LOOPS, coarse: false }
+        Self { loops_left: MAX_LOOPS, unfiltered: false }
     }
 }
 
 impl Builder {
-    /// Notes that `term` cannot tell a healthy change from a bad one.
-    pub(crate) fn coarse(&mut self, term: String) -> String {
-        self.coarse = true;
+    /// Returns `term`, and notes that it cannot tell a healthy change from a bad one. The guard's status lists such
+    /// rules.
+    pub(crate) fn mark_unfiltered(&mut self, term: String) -> String {
+        self.unfiltered = true;
         term
     }
 
-    /// Whether, for some entry of `path`, the stored value `o` and the new value `n` differ and satisfy `suspect`.
-    pub(crate) fn any_entry(&mut self, path: &Path, suspect: &str) -> String {
-        self.any_match(path.tokens(), path.ends_at_wildcard(), suspect)
+    /// Whether, for some entry of `path`, the stored value `o` and the new value `n` differ and satisfy `may_violate`.
+    pub(crate) fn any_entry(&mut self, path: &Path, may_violate: &str) -> String {
+        self.any_match(path.tokens(), path.ends_at_wildcard(), may_violate)
     }
 
-    /// The same for part of a path. `removal_counts` says that an entry that is gone is suspect too.
-    pub(crate) fn any_match(&mut self, tokens: &[Token], removal_counts: bool, suspect: &str) -> String {
+    /// Does what [`Self::any_entry`] does, for part of a path. With `removal_counts`, a removed entry is tested too.
+    pub(crate) fn any_match(&mut self, tokens: &[Token], removal_counts: bool, may_violate: &str) -> String {
         let keys = leading_keys(tokens);
         let test = |old: &str, new: &str| {
-            let body = cel::all([cel::differ("o", "n"), suspect.to_owned()]);
+            let body = cel::all([cel::differ("o", "n"), may_violate.to_owned()]);
             cel::bind("o", old, &cel::bind("n", new, &body))
         };
         let Some((token, rest)) = tokens[keys.len()..].split_first() else {
             return test(&cel::get("oldObject", &keys), &cel::get("object", &keys));
         };
-        let Some(leaf) = plain_keys(rest).filter(|_| self.loops > 0) else {
-            return self.coarse(subtree_changed(tokens));
+        let Some(leaf) = plain_keys(rest).filter(|_| self.loops_left > 0) else {
+            return self.mark_unfiltered(subtree_changed(tokens));
         };
         let healthy = |old: &str, new: &str| cel::not(&test(&cel::get(old, &leaf), &cel::get(new, &leaf)));
 
@@ -80,7 +83,9 @@ impl Builder {
                 (
                     "dyn({})",
                     cel::all(
-                        [small("os"), small("ns"), each("ns")].into_iter().chain(removal_counts.then(|| each("os"))),
+                        [is_small_map("os"), is_small_map("ns"), each("ns")]
+                            .into_iter()
+                            .chain(removal_counts.then(|| each("os"))),
                     ),
                 )
             }
@@ -94,7 +99,7 @@ impl Builder {
                 (
                     "dyn([])",
                     cel::all(
-                        [tidy("os", fields), tidy("ns", fields), paired]
+                        [is_short_keyed_list("os", fields), is_short_keyed_list("ns", fields), paired]
                             .into_iter()
                             .chain(removal_counts.then_some(kept)),
                     ),
@@ -106,11 +111,11 @@ impl Builder {
                 };
                 let fields = std::slice::from_ref(field);
                 let both = cel::bind("p", &item("os"), &cel::bind("q", &item("ns"), &healthy("p", "q")));
-                ("dyn([])", cel::all([tidy("os", fields), tidy("ns", fields), both]))
+                ("dyn([])", cel::all([is_short_keyed_list("os", fields), is_short_keyed_list("ns", fields), both]))
             }
-            Token::Key(_) | Token::Json => return self.coarse(subtree_changed(tokens)),
+            Token::Key(_) | Token::Json => return self.mark_unfiltered(subtree_changed(tokens)),
         };
-        self.loops -= 1;
+        self.loops_left -= 1;
         any_pair(&keys, empty, &all_healthy)
     }
 }
@@ -122,9 +127,9 @@ pub(crate) fn subtree_changed(tokens: &[Token]) -> String {
         Some(Token::Each(prefix)) if !prefix.is_empty() => cel::quote(prefix),
         _ => return cel::changed(&keys),
     };
-    // A kubelet must be able to write its own annotations while the webhook is down.
+    // Only keys with the prefix are compared, so that a kubelet can write its own annotations while the webhook is down.
     let kept = |a: &str, b: &str| format!("{a}.all(k, !k.startsWith({prefix}) || k in {b} && [{a}[k]] == [{b}[k]])");
-    any_pair(&keys, "dyn({})", &cel::all([small("os"), small("ns"), kept("os", "ns"), kept("ns", "os")]))
+    any_pair(&keys, "dyn({})", &cel::all([is_small_map("os"), is_small_map("ns"), kept("os", "ns"), kept("ns", "os")]))
 }
 
 /// Whether the stored and the new list or map below `keys`, which are `os` and `ns`, differ and are not `healthy`.
@@ -135,12 +140,12 @@ fn any_pair(keys: &[&str], empty: &str, healthy: &str) -> String {
 }
 
 /// Whether `map` has few entries, with short keys.
-fn small(map: &str) -> String {
+fn is_small_map(map: &str) -> String {
     format!("type({map}) == map && size({map}) <= {MAX_MAP_ENTRIES} && {map}.all(k, size(k) <= 317)")
 }
 
 /// Whether `list` is short, and each of its items has a short string in each of `fields`.
-fn tidy(list: &str, fields: &[String]) -> String {
+fn is_short_keyed_list(list: &str, fields: &[String]) -> String {
     let keyed = fields
         .iter()
         .map(|field| format!("{0} in a && type(a[{0}]) == string && size(a[{0}]) <= 253", cel::quote(field)));

@@ -10,6 +10,7 @@ use super::{Read, Seen};
 /// The live reads made so far.
 #[derive(Debug, Default)]
 pub struct Facts {
+    /// The state of each object that a `read-from` annotation names.
     pub reads: BTreeMap<Read, Seen>,
     /// Each Lease's `holderIdentity`, if it exists and has one.
     pub holders: BTreeMap<LeaseRef, Option<String>>,
@@ -18,7 +19,9 @@ pub struct Facts {
 /// A live read that a rule needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
+    /// Read an object that the `read-from` annotation names, into [`Facts::reads`].
     Read(Read),
+    /// Read a Lease's holder, into [`Facts::holders`].
     Lease(LeaseRef),
 }
 

@@ -29,6 +29,7 @@ pub struct Guard {
     fields: Option<BTreeSet<String>>,
 }
 
+/// A rule that is known to be valid, with its defaults filled in.
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub(crate) name: String,
@@ -77,14 +78,17 @@ impl Guard {
         Ok(Self { name, spec: spec.clone(), rules, namespaces, fields })
     }
 
+    /// The StatusGuard's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The spec that the guard was compiled from.
     pub fn spec(&self) -> &StatusGuardSpec {
         &self.spec
     }
 
+    /// The namespaces that the guard selects.
     pub fn namespaces(&self) -> &Namespaces {
         &self.namespaces
     }
@@ -102,7 +106,7 @@ impl Guard {
     /// The fields of the status that the rules of one phase read. `None` means all.
     pub fn status_fields(&self, phase: Phase) -> Option<BTreeSet<&str>> {
         let in_phase = || self.rules.iter().filter(|rule| rule.phase == phase);
-        if !in_phase().all(|rule| rule.check.keeps_to_its_paths()) {
+        if !in_phase().all(|rule| rule.check.reads_only_its_paths()) {
             return None;
         }
         in_phase().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
@@ -164,7 +168,7 @@ impl Rule {
     /// Every path that the rule or one of its predicates reads.
     pub(crate) fn reads(&self) -> impl Iterator<Item = &Path> {
         let predicates = self.when.iter().chain(&self.unless).filter_map(Predicate::path);
-        self.check.paths().iter().chain(self.check.consults()).chain(predicates)
+        self.check.paths().iter().chain(self.check.compared_path()).chain(predicates)
     }
 
     /// True if a partly parsed write could pass the rule although the whole write violates it.

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{
     Answer, Facts, Guard, Unjudged, Verdict, Write,
     guard::Rule,
-    predicate::Holding,
-    rules::check::{Fault, Finding, Scope},
+    predicate::MatchingEntries,
+    rules::check::{Failure, Finding, Scope},
     spec::DenyAs,
     write::Change,
 };
@@ -29,29 +29,36 @@ const REPAIR_ROUNDS: usize = 16;
 impl Guard {
     /// Whether a write is sure to pass untouched, going by its [`Self::fields`] and [`Self::status_fields`] alone.
     pub fn passes_in_part(&self, write: &Write, phase: Phase) -> bool {
-        // Both of these depend on whether anything at all changes.
-        let needs_all = write.carried.read_from.is_some() || write.only_removes_finalizers();
+        // A `read-from` and the exemption for removing finalizers both depend on whether any other field changes.
+        let needs_all = write.client.read_from.is_some() || write.only_removes_finalizers();
         !needs_all && self.judge(write, Some(phase), &Facts::default()).violations.is_empty()
     }
 
     /// The verdict of one phase, or with `None` that of both together.
     pub fn judge(&self, write: &Write, phase: Option<Phase>, facts: &Facts) -> Verdict {
-        self.try_rules(write, facts, |rule| phase.is_none_or(|phase| rule.phase == phase), true)
+        self.evaluate(write, facts, |rule| phase.is_none_or(|phase| rule.phase == phase), true)
     }
 
     /// The verdict for an entry that was made from an earlier version of the guard. The edit may have moved a rule to
     /// the other phase, whose entry is not in force yet, so this phase judges all that it can.
     pub fn judge_ahead(&self, write: &Write, phase: Phase, facts: &Facts) -> Verdict {
         let mutating = phase == Phase::Mutating;
-        self.try_rules(write, facts, |rule| mutating || !rule.check.reads_client_metadata(), mutating)
+        self.evaluate(write, facts, |rule| mutating || !rule.check.reads_client_metadata(), mutating)
     }
 
-    fn try_rules(&self, write: &Write, facts: &Facts, due: impl Fn(&&Rule) -> bool + Copy, may_amend: bool) -> Verdict {
+    /// Judges the write by the rules for which `included` holds.
+    fn evaluate(
+        &self,
+        write: &Write,
+        facts: &Facts,
+        included: impl Fn(&&Rule) -> bool + Copy,
+        may_amend: bool,
+    ) -> Verdict {
         let exempt = self.spec.exempt.as_ref().is_some_and(|exempt| write.user.is_among(&exempt.users, &exempt.groups));
-        if exempt || write.has_stale_resource_version() || (write.only_removes_finalizers() && !write.carried.claims) {
+        if exempt || write.has_stale_resource_version() || (write.only_removes_finalizers() && !write.client.claims) {
             return Verdict::default();
         }
-        let mut trial = Trial {
+        let mut evaluation = Evaluation {
             guard: self,
             write,
             facts,
@@ -59,78 +66,84 @@ impl Guard {
             verdict: Verdict::default(),
             drop: None,
         };
-        for rule in self.rules.iter().filter(due).filter(|rule| rule.action == Action::Repair) {
-            trial.repair(rule);
+        for rule in self.rules.iter().filter(included).filter(|rule| rule.action == Action::Repair) {
+            evaluation.repair(rule);
         }
-        for rule in self.rules.iter().filter(due).filter(|rule| rule.action != Action::Repair) {
-            trial.judge(rule);
+        for rule in self.rules.iter().filter(included).filter(|rule| rule.action != Action::Repair) {
+            evaluation.judge(rule);
         }
         // Deny beats Drop, and after a drop the validating phase would find nothing left to deny.
-        if trial.drop.is_some() {
-            for rule in self.rules.iter().filter(|rule| !due(rule) && rule.action == Action::Deny) {
-                trial.judge(rule);
+        if evaluation.drop.is_some() {
+            for rule in self.rules.iter().filter(|rule| !included(rule) && rule.action == Action::Deny) {
+                evaluation.judge(rule);
             }
         }
-        trial.conclude(may_amend)
+        evaluation.conclude(may_amend)
     }
 }
 
 /// How much of a write a Drop discards.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Extent {
+enum DropExtent {
     Status,
-    /// For a violation that discarding the status change would leave standing.
+    /// All changes but those to finalizers. This is for a violation that discarding the status change would not undo.
     Everything,
 }
 
-struct Trial<'a> {
+/// The state of judging one write: the object as repaired so far, and the violations found.
+struct Evaluation<'a> {
     guard: &'a Guard,
     write: &'a Write,
     facts: &'a Facts,
     new: Cow<'a, Value>,
     verdict: Verdict,
-    drop: Option<Extent>,
+    drop: Option<DropExtent>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Evaluation<'a> {
+    /// Applicability a Repair rule to the object, until the rule finds nothing more.
     fn repair(&mut self, rule: &'a Rule) {
         let Some(old) = &self.write.old else { return };
         let fix = if rule.check.scope() == Scope::State { Fix::Remove } else { Fix::Restore };
         for round in 0.. {
-            let mut faults = self.faults(rule);
-            faults.retain(|fault| fault.path.is_some_and(|path| self.write.door.admits(path.root())));
-            if faults.is_empty() {
+            let mut failures = self.failures(rule);
+            failures.retain(|failure| failure.path.is_some_and(|path| self.write.scope.can_change(path.root())));
+            if failures.is_empty() {
                 return;
             }
             match round {
-                0 => self.report(rule, Action::Repair, &faults),
-                REPAIR_ROUNDS => return self.report(rule, Action::Deny, &faults),
+                0 => self.report(rule, Action::Repair, &failures),
+                REPAIR_ROUNDS => return self.report(rule, Action::Deny, &failures),
                 _ => {}
             }
             for path in rule.check.paths() {
-                let entries = faults.iter().filter(|fault| fault.path == Some(path)).map(|fault| fault.entry.clone());
+                let entries =
+                    failures.iter().filter(|failure| failure.path == Some(path)).map(|failure| failure.entry.clone());
                 path.fix(fix, entries.collect(), old, self.new.to_mut());
             }
         }
     }
 
     fn judge(&mut self, rule: &'a Rule) {
-        let faults = self.faults(rule);
-        // A claimant acts on its 200, and a create has nothing to fall back on. Bad input is never swallowed.
-        let undroppable =
-            self.write.carried.claims || self.write.old.is_none() || faults.iter().any(|fault| fault.reason.is_some());
+        let failures = self.failures(rule);
+        // A drop answers 200. That would make a claiming writer act, and would hide a malformed request. A create has no
+        // stored object to keep. All three are refused instead.
+        let undroppable = self.write.client.claims
+            || self.write.old.is_none()
+            || failures.iter().any(|failure| failure.reason.is_some());
         let action = if rule.action == Action::Drop && undroppable { Action::Deny } else { rule.action };
         if action == Action::Drop {
             let status_changed = Change::new(self.write, &self.new).objects.member("status").differ();
-            let extent =
-                |fault: &Fault<'_>| if fault.in_status && status_changed { Extent::Status } else { Extent::Everything };
-            self.drop = self.drop.max(faults.iter().map(extent).max());
+            let extent = |failure: &Failure<'_>| {
+                if failure.in_status && status_changed { DropExtent::Status } else { DropExtent::Everything }
+            };
+            self.drop = self.drop.max(failures.iter().map(extent).max());
         }
-        self.report(rule, action, &faults);
+        self.report(rule, action, &failures);
     }
 
-    /// The faults for which the rule applies. Predicates are only evaluated once there is a fault.
-    fn faults(&mut self, rule: &'a Rule) -> Vec<Fault<'a>> {
+    /// The failures for which the rule applies. Predicates are only evaluated once there is a failure.
+    fn failures(&mut self, rule: &'a Rule) -> Vec<Failure<'a>> {
         let change = Change::new(self.write, &self.new);
         if self.write.old.is_none() && !rule.check.judges_creates() {
             return Vec::new();
@@ -139,27 +152,29 @@ impl<'a> Trial<'a> {
         if findings.is_empty() {
             return Vec::new();
         }
-        let (mut now, mut before) = (Applies::new(rule, change), Applies::new(rule, change.idle()));
+        let (mut now, mut before) =
+            (Applicability::new(rule, change), Applicability::new(rule, change.without_change()));
         let touched = rule.check.scope() != Scope::State || rule.reads().any(|path| path.changed(change.objects));
-        let mut faults = Vec::new();
+        let mut failures = Vec::new();
         for finding in findings {
             match finding {
                 Finding::Unknown(need) if now.at(None, &[]) => {
                     self.verdict.unjudged.push(Unjudged { rule: rule.name.clone(), need });
                 }
-                Finding::Fault(fault) if touched && now.at(fault.path, &fault.entry) => {
-                    let was_broken = fault.standing && before.at(fault.path, &fault.entry);
+                Finding::Failure(failure) if touched && now.at(failure.path, &failure.entry) => {
+                    let was_broken = failure.failed_before_write && before.at(failure.path, &failure.entry);
                     if rule.action == Action::Repair || !was_broken {
-                        faults.push(fault);
+                        failures.push(failure);
                     }
                 }
                 _ => {}
             }
         }
-        faults
+        failures
     }
 
-    fn report(&mut self, rule: &Rule, action: Action, faults: &[Fault<'_>]) {
+    /// Records the first few failures as violations.
+    fn report(&mut self, rule: &Rule, action: Action, failures: &[Failure<'_>]) {
         let spec = &self.guard.spec;
         let secret = spec.target.group.is_empty() && spec.target.resource == "secrets";
         let show = |value: &Option<String>| match value {
@@ -167,31 +182,33 @@ impl<'a> Trial<'a> {
             Some(shown) => shown.clone(),
             None => json::show(None),
         };
-        self.verdict.violations.extend(faults.iter().take(REPORTED_ENTRIES).map(|fault| Violation {
+        self.verdict.violations.extend(failures.iter().take(REPORTED_ENTRIES).map(|failure| Violation {
             kind: "StatusGuard",
             guard: self.guard.name.clone(),
             rule: rule.name.clone(),
             action,
             mode: spec.mode,
-            path: fault.locate(secret),
-            values: fault.values.as_ref().map(|[old, new]| (show(old), show(new))),
-            why: fault.why.clone(),
+            path: failure.locate(secret),
+            values: failure.values.as_ref().map(|[old, new]| (show(old), show(new))),
+            why: failure.why.clone(),
             refused: false,
-            reason: fault.reason.unwrap_or(match spec.deny_as {
+            reason: failure.reason.unwrap_or(match spec.deny_as {
                 Some(DenyAs::Conflict) => Reason::Conflict,
-                None if fault.path.is_none_or(Path::in_status) => Reason::Conflict,
+                None if failure.path.is_none_or(Path::in_status) => Reason::Conflict,
                 Some(DenyAs::Forbidden) | None => Reason::Forbidden,
             }),
         }));
     }
 
+    /// Turns the violations into an answer. Without `may_amend`, a repair or a drop becomes a refusal.
     fn conclude(mut self, may_amend: bool) -> Verdict {
         let denied = |violation: &Violation| violation.action == Action::Deny;
         if self.guard.spec.mode != Mode::Enforce {
             return self.verdict;
         }
-        // The claim may be another guard's, which has already judged it. A claimant whose write is undone must not act.
-        let undone = self.write.carried.claims && matches!(&self.new, Cow::Owned(new) if self.write.is_no_op(new));
+        // A claiming writer acts on a 200, so its write must be refused if the repairs have undone it. That holds even
+        // if the `claim` rule is another guard's, which has already let the write pass.
+        let undone = self.write.client.claims && matches!(&self.new, Cow::Owned(new) if self.write.is_no_op(new));
         if undone || !may_amend {
             for violation in self.verdict.violations.iter_mut().filter(|violation| violation.action != Action::Warn) {
                 violation.action = Action::Deny;
@@ -212,7 +229,7 @@ impl<'a> Trial<'a> {
         }
         if let Some((extent, old)) = self.drop.zip(self.write.old.as_ref()) {
             let new = self.new.to_mut();
-            if extent == Extent::Status {
+            if extent == DropExtent::Status {
                 json::put(new, &["status"], old.get("status").cloned());
             } else {
                 let finalizers = new["metadata"].get("finalizers").cloned();
@@ -228,13 +245,13 @@ impl<'a> Trial<'a> {
 }
 
 /// Whether a rule's `when` and `unless` let it apply, worked out once for each of its paths.
-struct Applies<'a> {
+struct Applicability<'a> {
     rule: &'a Rule,
     change: Change<'a>,
-    known: Vec<(Option<&'a Path>, Vec<Holding>)>,
+    known: Vec<(Option<&'a Path>, Vec<MatchingEntries>)>,
 }
 
-impl<'a> Applies<'a> {
+impl<'a> Applicability<'a> {
     fn new(rule: &'a Rule, change: Change<'a>) -> Self {
         Self { rule, change, known: Vec::new() }
     }
@@ -242,11 +259,12 @@ impl<'a> Applies<'a> {
     fn at(&mut self, path: Option<&'a Path>, entry: &[crate::path::Binding]) -> bool {
         let index = self.known.iter().position(|(known, _)| *known == path).unwrap_or_else(|| {
             let predicates = self.rule.when.iter().chain(&self.rule.unless);
-            self.known.push((path, predicates.map(|predicate| predicate.holding(path, self.change)).collect()));
+            self.known
+                .push((path, predicates.map(|predicate| predicate.matching_entries(path, self.change)).collect()));
             self.known.len() - 1
         });
         let (when, unless) = self.known[index].1.split_at(self.rule.when.len());
-        when.iter().all(|holding| holding.at(entry)) && !unless.iter().any(|holding| holding.at(entry))
+        when.iter().all(|matching| matching.contains(entry)) && !unless.iter().any(|matching| matching.contains(entry))
     }
 }
 
@@ -258,8 +276,8 @@ mod tests {
         testing::{compile, write},
     };
 
-    fn answer(spec: &str, door: WriteScope, stored: &str, sent: &str) -> Answer {
-        compile(spec).unwrap().judge(&write(door, stored, sent), Some(Phase::Mutating), &Facts::default()).answer
+    fn answer(spec: &str, scope: WriteScope, stored: &str, sent: &str) -> Answer {
+        compile(spec).unwrap().judge(&write(scope, stored, sent), Some(Phase::Mutating), &Facts::default()).answer
     }
 
     const DROP_AND_DENY: &str =

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::json;
 
 /// Corrects the `managedFields` of `kept`, which is `sent` after Fencepost's edits.
-pub(super) fn mend(stored: Option<&Value>, sent: &Value, kept: &mut Value) {
+pub(super) fn correct_ownership(stored: Option<&Value>, sent: &Value, kept: &mut Value) {
     let before = stored.map(|stored| json::items(&stored["metadata"]["managedFields"])).unwrap_or_default();
     let after = json::items(&sent["metadata"]["managedFields"]);
     let find = |entries: &[Value], like: &Value| entries.iter().position(|entry| same_manager(entry, like));
@@ -42,6 +42,7 @@ pub(super) fn restore(stored: Option<&Value>, kept: &mut Value) {
     );
 }
 
+/// Whether two `managedFields` entries are of the same manager, as the API server tells them apart.
 pub(crate) fn same_manager(a: &Value, b: &Value) -> bool {
     ["manager", "operation", "subresource"].iter().all(|field| a[field] == b[field])
         && (a["operation"] == "Apply" || a["apiVersion"] == b["apiVersion"])
@@ -137,7 +138,7 @@ mod tests {
         let sent = object(&json!([{"k": "a", "v": 2}]), &[("writer", a.clone())]);
         let both = json!([{"k": "b", "v": 1}, {"k": "a", "v": 2}]);
         let mut kept = object(&both, &[("writer", a.clone())]);
-        mend(Some(&stored), &sent, &mut kept);
+        correct_ownership(Some(&stored), &sent, &mut kept);
         assert_eq!(kept, object(&both, &[("writer", a), ("other", b)]));
     }
 }

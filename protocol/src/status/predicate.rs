@@ -11,9 +11,10 @@ use crate::{
     cel,
     guard::Problem,
     json::{self, Number},
-    path::{Binding, Entry, Match, Path},
+    path::{Binding, Bindings, Match, Path},
 };
 
+/// A compiled item of `when` or `unless`.
 #[derive(Debug)]
 pub(crate) enum Predicate {
     Writer { users: Vec<String>, groups: Vec<String> },
@@ -55,43 +56,46 @@ impl Predicate {
         }
     }
 
-    /// The entries of the rule's path, `of`, for which this holds. One walk serves them all.
-    pub(crate) fn holding(&self, of: Option<&Path>, change: Change<'_>) -> Holding {
-        let mut holding = Holding { shared: 0, entries: BTreeSet::new() };
+    /// Finds the entries of the rule's path, `of`, for which the predicate holds, in one walk.
+    pub(crate) fn matching_entries(&self, of: Option<&Path>, change: Change<'_>) -> MatchingEntries {
+        let mut matching = MatchingEntries { shared: 0, entries: BTreeSet::new() };
         match self {
             Self::Writer { users, groups } => {
-                holding.entries.extend(change.write.user.is_among(users, groups).then(Vec::new));
+                if change.write.user.is_among(users, groups) {
+                    matching.entries.insert(Vec::new());
+                }
             }
             Self::Value { path, test, side } => {
-                holding.shared = of.map_or(0, |of| of.shared_wildcards(path));
+                matching.shared = of.map_or(0, |of| of.shared_wildcards(path));
                 path.walk(change.objects, |found| {
-                    // A further wildcard ranges over one object's entries. One that only the other has is no match.
-                    let holder = if *side == Side::Old { found.holder.old } else { found.holder.new };
-                    let stray = found.entry.len() > holding.shared && test.is_one_sided() && holder.is_none();
-                    if !stray && test.holds(found, *side, change) {
-                        holding.entries.insert(found.entry[..holding.shared].to_vec());
+                    // A wildcard beyond the shared ones ranges over the tested object's entries, not the other's.
+                    let entry_root = if *side == Side::Old { found.entry_root.old } else { found.entry_root.new };
+                    let on_other_side_only =
+                        found.entry.len() > matching.shared && test.is_one_sided() && entry_root.is_none();
+                    if !on_other_side_only && test.holds(found, *side, change) {
+                        matching.entries.insert(found.entry[..matching.shared].to_vec());
                     }
                 });
             }
         }
-        holding
+        matching
     }
 
-    /// CEL that is true only if this is sure to come out as `outcome`. `status_is_real` says that `object.status` is
+    /// CEL that is true only if the predicate is sure to come out as `outcome`. `status_is_written` says that `object.status` is
     /// what would be stored, which is not so for a write to the main resource.
-    pub(crate) fn surely(&self, outcome: bool, status_is_real: bool) -> String {
+    pub(crate) fn cel_if_certain(&self, outcome: bool, status_is_written: bool) -> String {
         match self {
             Self::Writer { users, groups } if outcome => cel::writer_among(users, groups),
             Self::Writer { users, groups } => cel::not(&cel::writer_among(users, groups)),
             Self::Value { path, test, side } => {
                 let object = match side {
                     Side::Old => "oldObject",
-                    Side::New if status_is_real && path.in_status() => "object",
+                    Side::New if status_is_written && path.in_status() => "object",
                     Side::New => return cel::NEVER.to_owned(),
                 };
                 match plain_keys(path.tokens()) {
                     Some(keys) if test.is_one_sided() => {
-                        cel::bind("v", &cel::get(object, &keys), &test.surely(outcome, "v"))
+                        cel::bind("v", &cel::get(object, &keys), &test.cel_if_certain(outcome, "v"))
                     }
                     _ => cel::NEVER.to_owned(),
                 }
@@ -100,15 +104,17 @@ impl Predicate {
     }
 }
 
-/// Where a predicate holds.
-pub(crate) struct Holding {
+/// The entries of a rule's path for which a predicate holds.
+pub(crate) struct MatchingEntries {
+    /// How many wildcards the predicate's path shares with the rule's. Each of `entries` has that many bindings.
     shared: usize,
-    entries: BTreeSet<Entry>,
+    entries: BTreeSet<Bindings>,
 }
 
-impl Holding {
-    /// A shorter `entry` than the path's stands for any entry that starts so.
-    pub(crate) fn at(&self, entry: &[Binding]) -> bool {
+impl MatchingEntries {
+    /// Whether the predicate holds for `entry`. If `entry` has too few bindings, any entry that starts with them
+    /// counts.
+    pub(crate) fn contains(&self, entry: &[Binding]) -> bool {
         let start = &entry[..self.shared.min(entry.len())];
         self.entries.range(start.to_vec()..).next().is_some_and(|found| found.starts_with(start))
     }
@@ -132,7 +138,7 @@ impl Test {
         }
     }
 
-    /// Whether it tests one value, as a label selector does.
+    /// Whether the test looks at one value, as a label selector does, rather than comparing the old with the new.
     pub(crate) fn is_one_sided(&self) -> bool {
         matches!(self.operator, Operator::In | Operator::NotIn | Operator::Exists | Operator::DoesNotExist)
     }
@@ -157,7 +163,7 @@ impl Test {
     }
 
     /// CEL that is true only if the test of the variable `v` is sure to come out as `outcome`.
-    pub(crate) fn surely(&self, outcome: bool, v: &str) -> String {
+    pub(crate) fn cel_if_certain(&self, outcome: bool, v: &str) -> String {
         // CEL prints other types differently from JSON.
         let printable = format!("(type({v}) == string || type({v}) == int || type({v}) == bool)");
         let listed = format!("string({v}) in {}", cel::list(&self.values));
@@ -177,6 +183,7 @@ impl Test {
     "rule": "[has(self.users), has(self.groups), has(self.path)].exists_one(given, given)",
     "message": PredicateSpec::ONE_SUBJECT,
 }]))]
+#[expect(missing_docs, reason = "in the CRD, a comment on a field would replace the description of its type")]
 pub struct PredicateSpec {
     /// Holds if the writer has one of these user names.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -208,6 +215,7 @@ impl PredicateSpec {
 /// In, NotIn, Exists and DoesNotExist work as in a label selector. Changed, Unchanged and Increased compare the new
 /// value with the stored one. Behind holds if the stored value is lower than metadata.generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "a comment on a variant would turn the CRD's `enum` into a `oneOf`")]
 pub enum Operator {
     In,
     NotIn,
@@ -221,6 +229,7 @@ pub enum Operator {
 
 /// Which object In, NotIn, Exists and DoesNotExist look at: the New one (the default) or the Old, stored one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "a comment on a variant would turn the CRD's `enum` into a `oneOf`")]
 pub enum Side {
     New,
     Old,

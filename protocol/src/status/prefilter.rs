@@ -4,7 +4,7 @@
 //! values whose order is certain, and bounds every loop. Where it cannot tell, it passes the write on.
 
 use super::{
-    expression::{Builder, MAX_LIST_ITEMS, MAX_MAP_ENTRIES, carries, leading_keys, subtree_changed},
+    expression::{Builder, MAX_LIST_ITEMS, MAX_MAP_ENTRIES, leading_keys, sends_annotation, subtree_changed},
     guard::Rule,
     rules::check::Scope,
     write::REQUEST_ANNOTATIONS,
@@ -21,30 +21,34 @@ pub(crate) struct Prefilter {
     pub(crate) unfiltered: Vec<String>,
 }
 
-/// `gate` says that the entry takes both the main resource and `/status`, and that every version has the latter.
-pub(crate) fn compile(rules: &[&Rule], gate: bool) -> Prefilter {
+/// Builds the pre-filter of one phase's rules. `test_subresource` lets a rule on the status skip writes to the main resource. Set
+/// it if the entry takes both the main resource and `/status`, and every version has `/status`.
+pub(crate) fn compile(rules: &[&Rule], test_subresource: bool) -> Prefilter {
     let mut builder = Builder::default();
     let mut unfiltered = Vec::new();
     let terms = rules.iter().map(|rule| {
-        builder.coarse = false;
-        let term = of_rule(&mut builder, rule, gate);
-        unfiltered.extend(builder.coarse.then(|| rule.name.clone()));
+        builder.unfiltered = false;
+        let term = of_rule(&mut builder, rule, test_subresource);
+        if builder.unfiltered {
+            unfiltered.push(rule.name.clone());
+        }
         term
     });
     let expression = cel::any(terms.collect::<Vec<_>>());
     if expression.len() <= MAX_LENGTH {
         return Prefilter { expression, unfiltered };
     }
+    // The exact expression is too long, so pass on every change to a top-level field that a rule reads.
     let terms = rules.iter().flat_map(|rule| match rule.check.scope() {
         Scope::Object => vec![cel::ALWAYS.to_owned()],
         _ => rule.triggers().into_iter().map(Path::root).chain(["status"]).map(|root| cel::changed(&[root])).collect(),
     });
-    let expression = cel::any(terms.chain(REQUEST_ANNOTATIONS.map(carries)));
+    let expression = cel::any(terms.chain(REQUEST_ANNOTATIONS.map(sends_annotation)));
     let expression = if expression.len() <= MAX_LENGTH { expression } else { cel::ALWAYS.to_owned() };
     Prefilter { expression, unfiltered: rules.iter().map(|rule| rule.name.clone()).collect() }
 }
 
-/// Whether the write does more than remove finalizers, for the rules whose pre-filters would pass such a write on.
+/// CEL for whether the write does more than remove finalizers. Returns `None` if no rule would pass such a write on.
 pub(crate) fn more_than_finalizers(rules: &[&Rule]) -> Option<String> {
     let finalizers = ["metadata", "finalizers"];
     let reaches = |path: &&Path| leading_keys(path.tokens()).iter().zip(finalizers).all(|(key, wanted)| *key == wanted);
@@ -64,16 +68,105 @@ pub(crate) fn more_than_finalizers(rules: &[&Rule]) -> Option<String> {
     Some(cel::not(&only_removes))
 }
 
-fn of_rule(builder: &mut Builder, rule: &Rule, gate: bool) -> String {
+fn of_rule(builder: &mut Builder, rule: &Rule, test_subresource: bool) -> String {
     let triggers = rule.triggers();
     let in_status = !triggers.is_empty() && triggers.iter().all(|path| path.in_status());
-    // Such a rule is violated only by a write that changes status, and then the client's status is the real one.
-    let status_is_real = in_status && !rule.check.reads_client_metadata();
-    let door = (gate && status_is_real).then(|| cel::ON_STATUS.to_owned());
+    // Only a write that can change the status violates such a rule, and then `object.status` is what would be stored.
+    let status_is_written = in_status && !rule.check.reads_client_metadata();
+    let on_status = (test_subresource && status_is_written).then(|| cel::ON_STATUS.to_owned());
     let touched = (rule.check.scope() == Scope::State)
         .then(|| cel::any(triggers.iter().map(|path| subtree_changed(path.tokens()))));
-    let suspect = rule.check.prefilter(builder, status_is_real);
-    let when = rule.when.iter().map(|predicate| cel::not(&predicate.surely(false, status_is_real)));
-    let unless = rule.unless.iter().map(|predicate| cel::not(&predicate.surely(true, status_is_real)));
-    cel::all(door.into_iter().chain(touched).chain([suspect]).chain(when).chain(unless))
+    let may_violate = rule.check.prefilter(builder, status_is_written);
+    let when = rule.when.iter().map(|predicate| cel::not(&predicate.cel_if_certain(false, status_is_written)));
+    let unless = rule.unless.iter().map(|predicate| cel::not(&predicate.cel_if_certain(true, status_is_written)));
+    cel::all(on_status.into_iter().chain(touched).chain([may_violate]).chain(when).chain(unless))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::testing::{self, guard};
+
+    fn prefilter(rule: &str, test_subresource: bool) -> Prefilter {
+        compile(&[&guard(rule).rules[0]], test_subresource)
+    }
+
+    #[test]
+    fn only_a_rule_on_the_status_alone_skips_writes_to_the_main_resource() {
+        for (rule, test_subresource, skips) in [
+            ("freeze: {path: /status/a}", true, true),
+            ("freeze: {path: /status/a}", false, false),
+            ("freeze: {path: /spec/a}", true, false),
+            ("require: {path: /status/a, operator: Exists}, when: [{path: /spec/a, operator: Exists}]", true, false),
+            ("claim: {path: /status/a, approved: /spec/a}", true, false),
+            ("fence: {}", true, false),
+        ] {
+            assert_eq!(prefilter(rule, test_subresource).expression.contains(cel::ON_STATUS), skips, "{rule}");
+        }
+    }
+
+    #[test]
+    fn a_rule_on_state_is_called_only_for_a_change_to_what_it_reads() {
+        let rule = "require: {path: /spec/a, operator: Exists}, when: [{path: /spec/b, operator: Exists}]";
+        let changed = cel::any([cel::changed(&["spec", "a"]), cel::changed(&["spec", "b"])]);
+        assert_eq!(prefilter(rule, false).expression, changed);
+    }
+
+    #[test]
+    fn a_predicate_narrows_the_filter_only_if_its_outcome_is_certain() {
+        let by_a = cel::writer_among(&["a".to_owned()], &[]);
+        let b = |object, test| cel::not(&cel::bind("v", &cel::get(object, &["status", "b"]), test));
+        for (path, predicate, term) in [
+            ("/status/a", "when: [{users: [a]}]", cel::not(&cel::not(&by_a))),
+            ("/status/a", "unless: [{users: [a]}]", cel::not(&by_a)),
+            ("/status/a", "when: [{path: /status/b, operator: Exists}]", b("object", "v == null")),
+            ("/spec/a", "unless: [{path: /status/b, operator: Exists, of: Old}]", b("oldObject", "v != null")),
+            // The status that is sent with a change to the spec may not be the one that is stored.
+            ("/spec/a", "when: [{path: /status/b, operator: Exists}]", cel::ALWAYS.to_owned()),
+            ("/status/a", "when: [{path: /status/b, operator: Changed}]", cel::ALWAYS.to_owned()),
+            ("/status/a", "when: [{path: /status/*, operator: Exists}]", cel::ALWAYS.to_owned()),
+        ] {
+            let rule = format!("freeze: {{path: {path}}}");
+            let expected = cel::all([prefilter(&rule, false).expression, term]);
+            assert_eq!(prefilter(&format!("{rule}, {predicate}"), false).expression, expected, "{predicate}");
+        }
+    }
+
+    #[test]
+    fn the_rules_that_pass_on_healthy_changes_are_named() {
+        let spec = "rules: [{name: a, quiet: {paths: [/status/t]}}, {name: b, monotonic: {path: /status/n}}, \
+                    {name: c, freeze: {path: /status/s/@json/v}}]";
+        let guard = testing::compile(spec).unwrap();
+        assert_eq!(compile(&guard.rules.iter().collect::<Vec<_>>(), false).unfiltered, ["a", "c"]);
+    }
+
+    #[test]
+    fn an_expression_that_is_too_long_gives_way_to_a_wider_one() {
+        let long = "x".repeat(MAX_LENGTH);
+        let roots = [cel::changed(&["spec"]), cel::changed(&["status"])];
+        let changed = cel::any(roots.into_iter().chain(REQUEST_ANNOTATIONS.map(sends_annotation)));
+        for (rule, expected) in [
+            (format!("freeze: {{path: /spec/{long}}}"), changed.as_str()),
+            (format!("freeze: {{path: /{long}}}"), cel::ALWAYS),
+            (format!("leader: {{lease: {{namespace: a, name: b}}}}, when: [{{users: [{long}]}}]"), cel::ALWAYS),
+        ] {
+            let Prefilter { expression, unfiltered } = prefilter(&rule, false);
+            assert_eq!((expression.as_str(), unfiltered), (expected, vec!["rule".to_owned()]), "{rule:.30}");
+        }
+    }
+
+    #[test]
+    fn removing_finalizers_is_tested_for_only_if_a_rule_could_object() {
+        for (rule, tested) in [
+            ("freeze: {path: /metadata}", true),
+            ("freeze: {path: /metadata/*}", true),
+            ("freeze: {path: /metadata/finalizers/0}", true),
+            ("leader: {lease: {namespace: a, name: b}}, when: [{users: [a]}]", true),
+            ("freeze: {path: /metadata/labels}", false),
+            ("freeze: {path: /status}", false),
+            ("fence: {}", false),
+        ] {
+            assert_eq!(more_than_finalizers(&[&guard(rule).rules[0]]).is_some(), tested, "{rule}");
+        }
+    }
 }

@@ -9,16 +9,22 @@ const MAX_READS: usize = 64;
 /// One object that the writer read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Read {
+    /// The object's kind.
     pub kind: ReadKind,
+    /// The object's namespace.
     pub namespace: String,
+    /// The object's name.
     pub name: String,
     /// A ConfigMap's or Secret's resourceVersion, or a Job's UID.
     pub at: String,
 }
 
+/// The kinds that a `read-from` annotation may name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReadKind {
+    /// A ConfigMap or a Secret.
     Source(SourceKind),
+    /// A Job.
     Job,
 }
 
@@ -35,10 +41,11 @@ impl ReadKind {
 /// What a live read found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Seen {
+    /// The object is still as the writer read it.
     Current,
-    /// Changed or missing. The two are one answer, so that a forged review cannot probe for names.
+    /// The object has changed or is missing. The two are one answer, so that a forged review cannot probe for names.
     OutOfDate,
-    /// The writer may not `get` it.
+    /// The writer may not `get` the object.
     Forbidden,
 }
 
@@ -48,7 +55,7 @@ impl fmt::Display for Read {
     }
 }
 
-/// `namespace` is that of the object being written, if it has one.
+/// Parses the annotation. `namespace` is that of the object being written, if it has one.
 pub(crate) fn parse(text: &str, namespace: Option<&str>) -> Result<Vec<Read>, String> {
     let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
     if items.clone().count() > MAX_READS {

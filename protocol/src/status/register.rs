@@ -81,6 +81,8 @@ impl Served {
 }
 
 impl Registration {
+    /// Builds a StatusGuard's entries: one for each phase that has rules, and one that strips the request annotations
+    /// if a rule reads them.
     pub fn of_status_guard(
         guard: &Guard,
         reference: &GuardRef,
@@ -94,43 +96,45 @@ impl Registration {
             if rules.is_empty() {
                 continue;
             }
-            let doors = Doors::of(&rules, served.custom);
-            let gate = doors.main && doors.status && served.versions.iter().all(|version| version.status_subresource);
-            let prefilter = prefilter::compile(&rules, gate);
+            let requests = Requests::of(&rules, served.custom);
+            let test_subresource =
+                requests.main && requests.status && served.versions.iter().all(|version| version.status_subresource);
+            let prefilter = prefilter::compile(&rules, test_subresource);
             let route = Route::Guard(GuardRoute::new::<StatusGuard>(
                 reference.clone(),
                 phase,
                 Some(served.shape().to_string()),
             ));
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
-            let excused = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
-                .map(|excuse| cel::not(&excuse));
-            // One condition, because the API server evaluates each of several even after one is false.
-            let suspect = cel::all(
-                [prefilter.expression].into_iter().chain(prefilter::more_than_finalizers(&rules)).chain(excused),
+            let not_exempt = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
+                .map(|exemption| cel::not(&exemption));
+            // All is joined into one condition, because the API server evaluates each of several even after one is false.
+            let may_violate = cel::all(
+                [prefilter.expression].into_iter().chain(prefilter::more_than_finalizers(&rules)).chain(not_exempt),
             );
             let entry = target
-                .entry(Entry::new(phase, &format!("{}.status", guard.name), route, guard.failure_policy()), doors)
-                .only_if("prefilter", suspect);
+                .entry(Entry::new(phase, &format!("{}.status", guard.name), route, guard.failure_policy()), requests)
+                .only_if("prefilter", may_violate);
             registration.entries.push(entry);
             registration.unfiltered_rules.extend(prefilter.unfiltered);
         }
-        // An entry of its own, so that every guard on the resource reads the annotations first, and so that they are
-        // stripped from exempt writes without those ever waiting for the webhook to come back.
+        // Stripping has its own entry, which is called last so that every guard on the resource reads the annotations
+        // first. Its failure policy is Ignore, so that an exempt write that has them goes on while the webhook is down.
         if guard.rules.iter().any(|rule| rule.check.reads_client_metadata()) {
             let entry =
                 Entry::new(Phase::Mutating, &format!("{}.strip", guard.name), Route::Strip, FailurePolicy::Ignore);
             let present =
                 cel::any(REQUEST_ANNOTATIONS.map(|key| format!("{} != null", cel::annotation("object", key))));
             registration.entries.push(
-                target.entry(entry, Doors { create: true, main: true, status: true }).only_if("annotated", present),
+                target.entry(entry, Requests { create: true, main: true, status: true }).only_if("annotated", present),
             );
         }
         Ok(registration)
     }
 }
 
-/// The API server asks its authorizer itself, so that an override works while the webhook is down.
+/// CEL for whether the write is a permitted override. The API server asks its authorizer itself, so that an override
+/// works while the webhook is down.
 fn overridden(guard: &str) -> String {
     let manager = cel::get("dyn(request.options)", &["fieldManager"]);
     let allowed = format!(
@@ -141,19 +145,21 @@ fn overridden(guard: &str) -> String {
     format!("has(request.options) && {manager} == {} && {allowed}", cel::quote(names::OVERRIDE_MANAGER))
 }
 
-/// The writes that can violate some rules, in a version with a status subresource.
+/// The requests that can violate some rules, in a version with a status subresource.
 #[derive(Clone, Copy)]
-struct Doors {
+struct Requests {
     create: bool,
+    /// An update of the main resource.
     main: bool,
+    /// An update of `/status`.
     status: bool,
 }
 
-impl Doors {
+impl Requests {
     fn of(rules: &[&Rule], custom: bool) -> Self {
         let roots = || rules.iter().flat_map(|rule| rule.triggers()).map(crate::path::Path::root);
         let create = rules.iter().any(|rule| rule.check.judges_creates());
-        // An annotation can come through either door, and a rule without a path judges any change.
+        // An annotation can come through either endpoint, and a rule without a path judges any change.
         let both = rules.iter().any(|rule| rule.triggers().is_empty() || rule.check.reads_client_metadata());
         Self {
             create,
@@ -172,22 +178,22 @@ struct ServedTarget<'a> {
 }
 
 impl ServedTarget<'_> {
-    fn entry(&self, mut entry: Entry, doors: Doors) -> Entry {
+    fn entry(&self, mut entry: Entry, requests: Requests) -> Entry {
         let spec = &self.guard.spec;
         let (main, status) = (spec.target.resource.as_str(), format!("{}/status", spec.target.resource));
         let all: Vec<_> = self.versions.iter().map(|version| version.name.as_str()).collect();
         // Versions may differ in whether they have the subresource, and none may be a way around the guard. A write to
         // `/status` can only be converted to a version that has it.
-        let any_whole = self.served.versions.iter().any(|version| !version.status_subresource);
+        let any_without_subresource = self.served.versions.iter().any(|version| !version.status_subresource);
         let shape = self.served.shape();
-        let mut split: Vec<_> = shape.split.iter().map(String::as_str).collect();
-        if split.iter().any(|version| all.contains(version)) {
-            split.retain(|version| all.contains(version));
+        let mut with_subresource: Vec<_> = shape.split.iter().map(String::as_str).collect();
+        if with_subresource.iter().any(|version| all.contains(version)) {
+            with_subresource.retain(|version| all.contains(version));
         }
         for (wanted, versions, resource, operation) in [
-            (doors.create, &all, main, "CREATE"),
-            (doors.main || any_whole, &all, main, "UPDATE"),
-            (doors.status, &split, &status, "UPDATE"),
+            (requests.create, &all, main, "CREATE"),
+            (requests.main || any_without_subresource, &all, main, "UPDATE"),
+            (requests.status, &with_subresource, &status, "UPDATE"),
         ] {
             if wanted && !versions.is_empty() {
                 entry = entry.on(&spec.target.group, versions, &[resource], &[operation]);
@@ -198,12 +204,145 @@ impl ServedTarget<'_> {
 }
 
 impl Shape {
+    /// What a write can change, given the version that the client used and whether it wrote to `/status`.
     pub fn door(&self, version: &str, on_status: bool) -> WriteScope {
         match (on_status, self.custom) {
             (true, true) => WriteScope::CustomStatus,
             (true, false) => WriteScope::BuiltInStatus,
-            (false, _) if self.split.iter().any(|split| split == version) => WriteScope::Main,
+            (false, _) if self.split.iter().any(|with_subresource| with_subresource == version) => WriteScope::Main,
             (false, _) => WriteScope::Whole,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        json::{items, text},
+        path::Schema,
+        registration::Endpoint,
+        status::testing::{compile, guard},
+    };
+
+    /// A custom resource with these versions, each of which has a status subresource or not.
+    fn served(versions: &[(&str, bool)]) -> Served {
+        let version = |&(name, status_subresource): &(&str, bool)| ServedVersion {
+            name: name.to_owned(),
+            status_subresource,
+            schema: Schema::default(),
+        };
+        Served { custom: true, versions: versions.iter().map(version).collect() }
+    }
+
+    fn entries(guard: &Guard, served: &Served) -> Vec<Value> {
+        let install = Install { namespace: "fencepost".into(), controller: "controller".into() };
+        let reference = GuardRef { name: "test".into(), uid: "uid".into(), generation: 1 };
+        let registration = Registration::of_status_guard(guard, &reference, served, &install).unwrap();
+        let endpoint = Endpoint::Service("webhook".into());
+        registration.entries.iter().map(|entry| entry.render(&install, &endpoint, b"")).collect()
+    }
+
+    /// The requests that an entry takes, such as `UPDATE widgets/status v1`.
+    fn requests(entry: &Value) -> String {
+        let request = |rule: &Value| {
+            let words = ["operations", "resources", "apiVersions"].iter().flat_map(|field| items(&rule[field]));
+            words.map(text).collect::<Vec<_>>().join(" ")
+        };
+        items(&entry["rules"]).iter().map(request).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn a_guard_is_judged_in_the_served_versions_that_can_hold_its_paths() {
+        let mut two = served(&[("v1", true), ("v2", true)]);
+        for (version, field) in two.versions.iter_mut().zip(["old", "new"]) {
+            version.schema.root = json!({"type": "object", "properties": {"both": {}, field: {}}});
+        }
+        for (served, named, path, expected) in [
+            (&two, "", "/both", Ok("v1 v2")),
+            (&two, "v2", "/both", Ok("v2")),
+            (&two, "", "/new", Ok("v2")),
+            (&two, "v1, v2", "/new", Err(Cause::PathNotInSchema)),
+            (&two, "", "/neither", Err(Cause::PathNotInSchema)),
+            (&two, "v3", "/both", Err(Cause::TargetNotServed)),
+            (&Served::default(), "", "/both", Err(Cause::TargetNotServed)),
+        ] {
+            let rules = format!("rules: [{{name: a, freeze: {{path: {path}}}}}]");
+            let guard = compile(&format!("target: {{resource: widgets, versions: [{named}]}}\n{rules}")).unwrap();
+            let names = |found: Vec<&ServedVersion>| found.iter().map(|it| &*it.name).collect::<Vec<_>>().join(" ");
+            let found = served.versions_for(&guard).map(names).map_err(|not_ready| not_ready.cause);
+            assert_eq!(found, expected.map(str::to_owned), "{path} in [{named}]");
+        }
+    }
+
+    #[test]
+    fn an_entry_takes_only_the_requests_that_can_violate_its_rules() {
+        let (main, status) = ("UPDATE widgets v1", "UPDATE widgets/status v1");
+        for (rule, custom, expected) in [
+            ("freeze: {path: /status/a}", true, vec![status]),
+            ("freeze: {path: /spec/a}", true, vec![main]),
+            ("freeze: {path: /metadata/labels}", true, vec![main]),
+            ("freeze: {path: /metadata/labels}", false, vec![main, status]),
+            ("claim: {path: /status/a, approved: /spec/a}", true, vec![main, status]),
+            ("leader: {lease: {namespace: a, name: b}}, when: [{users: [a]}]", true, vec![main, status]),
+            ("fence: {}", true, vec!["CREATE widgets v1", main, status]),
+        ] {
+            let served = Served { custom, ..served(&[("v1", true)]) };
+            assert_eq!(requests(&entries(&guard(rule), &served)[0]), expected.join(", "), "{rule}");
+        }
+    }
+
+    #[test]
+    fn no_version_is_a_way_around_a_rule_on_the_status() {
+        for (v1, v2, expected) in [
+            (true, true, "UPDATE widgets/status v1"),
+            (false, false, "UPDATE widgets v1"),
+            (true, false, "UPDATE widgets v1, UPDATE widgets/status v1"),
+            (false, true, "UPDATE widgets v1, UPDATE widgets/status v2"),
+        ] {
+            let spec = "target: {resource: widgets, versions: [v1]}\nrules: [{name: a, freeze: {path: /status/a}}]";
+            let entries = entries(&compile(spec).unwrap(), &served(&[("v1", v1), ("v2", v2)]));
+            assert_eq!(requests(&entries[0]), expected);
+        }
+    }
+
+    #[test]
+    fn there_is_an_entry_for_each_phase_with_rules_and_one_to_strip_annotations() {
+        let (judge, strip) = ("test.status.fencepost.dev Fail", "test.strip.fencepost.dev Ignore");
+        for (rules, expected) in [
+            ("{name: a, generation: {}}", vec![judge]),
+            ("{name: a, generation: {}}, {name: b, generation: {}, action: Drop}", vec![judge, judge]),
+            ("{name: a, fence: {}}", vec![judge, strip]),
+        ] {
+            let entries = entries(&compile(&format!("rules: [{rules}]")).unwrap(), &served(&[("v1", true)]));
+            let describe = |entry: &Value| format!("{} {}", text(&entry["name"]), text(&entry["failurePolicy"]));
+            assert_eq!(entries.iter().map(describe).collect::<Vec<_>>(), expected, "{rules}");
+        }
+    }
+
+    #[test]
+    fn the_condition_skips_exempt_writers_and_tests_the_subresource_only_if_every_version_has_it() {
+        let spec = "exempt: {users: [velero]}\nrules: [{name: a, generation: {}}, {name: b, freeze: {path: /spec}}]";
+        for v2 in [true, false] {
+            let entries = entries(&compile(spec).unwrap(), &served(&[("v1", true), ("v2", v2)]));
+            let condition = text(&entries[0]["matchConditions"][0]["expression"]);
+            assert_eq!(condition.contains(cel::ON_STATUS), v2);
+            assert!(condition.contains(&cel::not(&cel::writer_among(&["velero".to_owned()], &[]))), "{condition}");
+            assert!(condition.contains(&cel::not(&overridden("test"))), "{condition}");
+        }
+    }
+
+    #[test]
+    fn a_writes_scope_follows_from_its_version_and_endpoint() {
+        for (custom, version, on_status, expected) in [
+            (true, "v1", true, WriteScope::CustomStatus),
+            (false, "v1", true, WriteScope::BuiltInStatus),
+            (true, "v1", false, WriteScope::Main),
+            (true, "v2", false, WriteScope::Whole),
+        ] {
+            assert_eq!(Shape { custom, split: vec!["v1".into()] }.door(version, on_status), expected);
         }
     }
 }

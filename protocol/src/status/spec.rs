@@ -26,6 +26,7 @@ use crate::guard::{FailurePolicy, GuardStatus, Mode, Target};
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "in the CRD, a comment on a field would replace the description of its type")]
 pub struct StatusGuardSpec {
     pub target: Target,
     pub mode: Mode,
@@ -52,6 +53,7 @@ pub struct StatusGuardSpec {
 /// How a refusal is answered. Conflict (409) makes a client read again and retry. Forbidden (403) is the default for a
 /// rule on a path outside /status, because some deployment tools answer a 409 by deleting the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "a comment on a variant would turn the CRD's `enum` into a `oneOf`")]
 pub enum DenyAs {
     Conflict,
     Forbidden,

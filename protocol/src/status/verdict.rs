@@ -5,25 +5,34 @@ use serde_json::Value;
 use super::Need;
 use crate::{Refusal, guard::Violation};
 
+/// A rule that cannot be judged without a live read.
 #[derive(Debug)]
 pub struct Unjudged {
+    /// The rule's name.
     pub rule: String,
+    /// The read that the rule needs.
     pub need: Need,
 }
 
+/// The result of judging one write by one guard.
 #[derive(Debug, Default)]
 pub struct Verdict {
+    /// What to do with the write. Outside Enforce it is always [`Answer::Allow`].
     pub answer: Answer,
+    /// The violations found, in any mode.
     pub violations: Vec<Violation>,
-    /// If there are any, the verdict is that of the other rules alone. Fetch these and judge again.
+    /// The rules that need a live read. The verdict leaves them out, so fetch their needs and judge again.
     pub unjudged: Vec<Unjudged>,
 }
 
+/// What to do with a write.
 #[derive(Debug, Default, PartialEq)]
 pub enum Answer {
+    /// Admit the write as it is.
     #[default]
     Allow,
-    /// Store this instead. [`Write::resend`] turns it into what to send on.
+    /// Store this object instead. [`Write::resend`](super::Write::resend) turns it into what to send on.
     Amend(Value),
+    /// Refuse the write.
     Deny(Refusal),
 }

@@ -24,18 +24,19 @@ pub(crate) const REQUEST_ANNOTATIONS: [&str; 2] = [names::CLAIM, names::READ_FRO
 /// The endpoint that a write came through, which decides what it can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteScope {
-    /// A kind without a status subresource: everything.
+    /// The main resource of a kind without a status subresource. The write can change everything.
     Whole,
-    /// The main resource of a kind with one: all but status.
+    /// The main resource of a kind with a status subresource. The write can change all but the status.
     Main,
-    /// A custom resource's `/status`: status alone.
+    /// A custom resource's `/status`. The write can change only the status.
     CustomStatus,
-    /// A built-in kind's `/status`: status and metadata.
+    /// A built-in kind's `/status`. The write can change the status and the metadata.
     BuiltInStatus,
 }
 
 impl WriteScope {
-    pub(crate) fn admits(self, field: &str) -> bool {
+    /// Whether a write of this scope can change the top-level `field`.
+    pub(crate) fn can_change(self, field: &str) -> bool {
         match self {
             Self::Whole => true,
             Self::Main => field != "status",
@@ -44,17 +45,17 @@ impl WriteScope {
         }
     }
 
-    /// Makes `to` agree with `from` in all that this door does not let a client change.
+    /// Makes `to` agree with `from` in every field that a write of this scope cannot change.
     fn copy_unwritable_fields(self, from: &Value, to: &mut Value) {
         if let (Some(from), Some(to)) = (from.as_object(), to.as_object_mut()) {
-            to.retain(|field, _| self.admits(field));
+            to.retain(|field, _| self.can_change(field));
             to.extend(
                 from.iter()
-                    .filter(|(field, _)| !self.admits(field))
+                    .filter(|(field, _)| !self.can_change(field))
                     .map(|(field, value)| (field.clone(), value.clone())),
             );
         }
-        if self.admits("metadata") {
+        if self.can_change("metadata") {
             for field in SERVER_METADATA {
                 json::put(to, &["metadata", field], from["metadata"].get(field).cloned());
             }
@@ -65,53 +66,56 @@ impl WriteScope {
 /// A create or an update.
 #[derive(Debug)]
 pub struct Write {
-    pub(crate) door: WriteScope,
+    pub(crate) scope: WriteScope,
     pub(crate) user: User,
     /// `None` on create.
     pub(crate) old: Option<Value>,
     /// What would be stored.
     pub(crate) new: Value,
-    pub(crate) carried: Carried,
+    pub(crate) client: ClientMetadata,
 }
 
 /// What the client's own metadata says about what it read.
 #[derive(Debug)]
-pub(crate) struct Carried {
+pub(crate) struct ClientMetadata {
     pub(crate) generation: Option<Value>,
     pub(crate) uid: Option<Value>,
     pub(crate) resource_version: Option<Value>,
     pub(crate) read_from: Option<String>,
+    /// Whether the write sends the `fencepost.dev/claim` annotation.
     pub(crate) claims: bool,
 }
 
 impl Write {
-    /// `sent` is the object as the mutating phase sees it: the client's copy of everything.
-    pub fn new(door: WriteScope, user: User, mut stored: Option<Value>, mut sent: Value) -> Self {
+    /// Works out what the API server would store. `stored` is `None` for a create. `sent` is the object as the mutating
+    /// phase sees it, with the client's copy of every field.
+    pub fn new(scope: WriteScope, user: User, mut stored: Option<Value>, mut sent: Value) -> Self {
         let field =
             |name| json::member(sent.get("metadata"), name).filter(|value| **value != "" && **value != 0).cloned();
-        // One that is stored got there while no guard was looking, and every later patch inherits it.
-        let message = |key| {
+        // An annotation equal to the stored one is ignored. It was stored while no guard stripped it, and every later
+        // patch inherits it without the writer meaning to send it.
+        let sent_annotation = |key| {
             annotation(&sent, key).filter(|text| Some(*text) != stored.as_ref().and_then(|old| annotation(old, key)))
         };
-        let carried = Carried {
+        let client = ClientMetadata {
             generation: field("generation"),
             uid: field("uid"),
             resource_version: field("resourceVersion"),
-            read_from: message(names::READ_FROM).map(str::to_owned),
-            claims: message(names::CLAIM).is_some(),
+            read_from: sent_annotation(names::READ_FROM).map(str::to_owned),
+            claims: sent_annotation(names::CLAIM).is_some(),
         };
-        remove_messages(&mut sent);
+        remove_request_annotations(&mut sent);
         if let Some(stored) = &mut stored {
-            remove_messages(stored);
-            door.copy_unwritable_fields(stored, &mut sent);
+            remove_request_annotations(stored);
+            scope.copy_unwritable_fields(stored, &mut sent);
             let edited = |field: &String| field != "metadata" && !json::same(stored.get(field), sent.get(field));
-            let raises = matches!(door, WriteScope::Whole | WriteScope::Main)
+            let raises_generation = matches!(scope, WriteScope::Whole | WriteScope::Main)
                 && [&*stored, &sent].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(edited);
-            if let Some(generation) = stored["metadata"]["generation"].as_i64().filter(|_| raises) {
+            if let Some(generation) = stored["metadata"]["generation"].as_i64().filter(|_| raises_generation) {
                 json::put(&mut sent, &["metadata", "generation"], Some(generation.saturating_add(1).into()));
             }
         }
-        Self { door, user, old: stored, new: sent, carried }
+        Self { scope, user, old: stored, new: sent, client }
     }
 
     /// Who is writing.
@@ -128,15 +132,15 @@ impl Write {
     pub fn resend(&self, sent: &Value, mut amended: Value) -> Value {
         let stored = self.old.as_ref();
         let no_op = self.is_no_op(&amended);
-        self.door.copy_unwritable_fields(sent, &mut amended);
-        // The other guards on this resource have yet to read these.
+        self.scope.copy_unwritable_fields(sent, &mut amended);
+        // Put the request annotations back, because the other guards on this resource have yet to read them.
         for key in REQUEST_ANNOTATIONS {
             json::put(&mut amended, &["metadata", "annotations", key], annotation(sent, key).map(Value::from));
         }
         if no_op {
             managed_fields::restore(stored, &mut amended);
         } else {
-            managed_fields::mend(stored, sent, &mut amended);
+            managed_fields::correct_ownership(stored, sent, &mut amended);
         }
         amended
     }
@@ -145,19 +149,18 @@ impl Write {
     pub(crate) fn is_no_op(&self, object: &Value) -> bool {
         self.old
             .as_ref()
-            .is_some_and(|old| json::same_but(old, object, |field| !self.door.admits(field), &SERVER_METADATA))
+            .is_some_and(|old| json::same_but(old, object, |field| !self.scope.can_change(field), &SERVER_METADATA))
     }
 
     /// Whether the API server will itself refuse this attempt, because its resourceVersion is not the stored one.
     pub(crate) fn has_stale_resource_version(&self) -> bool {
         let stored = self.old.as_ref().and_then(|old| old["metadata"].get("resourceVersion"));
-        // As the API server reads them: as numbers, and zero for an unconditional write.
+        // The API server compares resourceVersions as numbers, and takes zero for an unconditional write.
         let number = |version: Option<&Value>| version?.as_str()?.parse::<u64>().ok().filter(|number| *number != 0);
-        number(self.carried.resource_version.as_ref())
-            .zip(number(stored))
-            .is_some_and(|(carried, stored)| carried != stored)
+        number(self.client.resource_version.as_ref()).zip(number(stored)).is_some_and(|(sent, stored)| sent != stored)
     }
 
+    /// Whether the write removes finalizers and changes nothing else. Refusing it could block a deletion for ever.
     pub(crate) fn only_removes_finalizers(&self) -> bool {
         let Some(old) = &self.old else { return false };
         let [before, after] = [old, &self.new].map(|object| json::items(&object["metadata"]["finalizers"]));
@@ -179,8 +182,8 @@ impl<'a> Change<'a> {
         Self { write, objects: Sides { old: write.old.as_ref(), new: Some(new) } }
     }
 
-    /// The same writer, changing nothing.
-    pub(crate) fn idle(self) -> Self {
+    /// The same write with no change in it. Predicates are evaluated on it to see whether a rule applied before.
+    pub(crate) fn without_change(self) -> Self {
         Self { objects: Sides { old: self.objects.old, new: self.objects.old }, ..self }
     }
 
@@ -192,8 +195,8 @@ impl<'a> Change<'a> {
 /// `sent` without the annotations that were meant for Fencepost alone, and without their `managedFields` entries.
 pub fn strip(stored: Option<&Value>, sent: &Value) -> Value {
     let mut stripped = sent.clone();
-    remove_messages(&mut stripped);
-    managed_fields::mend(stored, sent, &mut stripped);
+    remove_request_annotations(&mut stripped);
+    managed_fields::correct_ownership(stored, sent, &mut stripped);
     stripped
 }
 
@@ -201,7 +204,7 @@ fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
 }
 
-fn remove_messages(object: &mut Value) {
+fn remove_request_annotations(object: &mut Value) {
     let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.retain(|key, _| !REQUEST_ANNOTATIONS.contains(&key.as_str()));

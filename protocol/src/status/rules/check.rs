@@ -4,7 +4,7 @@ use crate::{
     Reason,
     guard::{Action, Problem},
     json,
-    path::{Entry, Match, Path, Sides, Token},
+    path::{Bindings, Match, Path, Sides, Token},
     status::{Facts, Need, expression::Builder, write::Change},
 };
 
@@ -13,17 +13,18 @@ pub(super) const REREAD: &str = "Read the object again, then decide anew.";
 
 /// What a rule checks. Its predicates and its action are applied by the judge.
 pub(crate) trait Check: std::fmt::Debug + Send + Sync {
-    /// What is wrong with the change, whether or not the rule applies.
+    /// Finds what is wrong with the change, without regard to `when` and `unless`.
     fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>>;
 
-    /// CEL that is true for every write with a finding. `status_is_real` says that `object.status` would be stored.
-    fn prefilter(&self, builder: &mut Builder, status_is_real: bool) -> String;
+    /// Builds CEL that is true for every write with a finding. `status_is_written` says that `object.status` is what would
+    /// be stored, which is not so for a write to the main resource.
+    fn prefilter(&self, builder: &mut Builder, status_is_written: bool) -> String;
 
-    /// The paths that it judges, and that a repair edits.
+    /// The paths that the rule judges, and that a repair edits.
     fn paths(&self) -> &[Path];
 
-    /// Whether it reads nothing of the status but what its paths hold.
-    fn keeps_to_its_paths(&self) -> bool {
+    /// True if the rule reads only its own paths. The webhook then skips parsing the rest of the status.
+    fn reads_only_its_paths(&self) -> bool {
         false
     }
 
@@ -32,62 +33,68 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
         false
     }
 
-    /// A path that it only compares with.
-    fn consults(&self) -> Option<&Path> {
+    /// A path that the rule reads for comparison, and never judges or repairs.
+    fn compared_path(&self) -> Option<&Path> {
         None
     }
 
-    /// The actions that it offers besides Warn, the default first.
+    /// The actions that the rule offers besides Warn, the default first.
     fn actions(&self) -> &'static [Action] {
         &[Action::Deny, Action::Drop]
     }
 
+    /// Which changes can violate the rule.
     fn scope(&self) -> Scope {
         Scope::Change
     }
 
+    /// True if the rule reads the metadata as the client sent it. Only the mutating phase sees that.
     fn reads_client_metadata(&self) -> bool {
         false
     }
 
+    /// True if a create can violate the rule.
     fn judges_creates(&self) -> bool {
         false
     }
 }
 
-/// What a check is about.
+/// Which changes can violate a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
-    /// How its paths, or the status, change.
+    /// A change to the rule's paths, or to the status if it has none.
     Change,
-    /// What its path holds afterwards. A change to what a predicate reads can violate it too.
+    /// A change to the rule's path or to what a predicate reads, since the rule tests the resulting value.
     State,
     /// Any change to the object.
     Object,
 }
 
+/// One result of a check.
 pub(crate) enum Finding<'a> {
-    Fault(Fault<'a>),
+    Failure(Failure<'a>),
+    /// The check cannot decide without this live read.
     Unknown(Need),
 }
 
-pub(crate) struct Fault<'a> {
-    /// `None` if the fault is in the write as a whole. Then `subject` says what about it.
+/// One way in which a write fails a check. It becomes a violation if the predicates let the rule apply.
+pub(crate) struct Failure<'a> {
+    /// `None` if the failure is in the write as a whole. Then `subject` says what about it.
     pub(crate) path: Option<&'a Path>,
-    pub(crate) entry: Entry,
+    pub(crate) entry: Bindings,
     pub(super) subject: String,
     /// The stored and the sent value, as a message shows them.
     pub(crate) values: Option<[Option<String>; 2]>,
     pub(crate) why: String,
-    /// Whether discarding the status change would undo it.
+    /// Whether discarding the status change would undo the failure.
     pub(crate) in_status: bool,
-    /// Whether the stored object has the same fault.
-    pub(crate) standing: bool,
-    /// Set if the fault is in the request rather than its freshness, so that neither a retry nor a drop fits.
+    /// Whether the stored object has the same failure.
+    pub(crate) failed_before_write: bool,
+    /// Set if the request is malformed or forbidden rather than stale. A retry cannot help, and a drop would hide it.
     pub(crate) reason: Option<Reason>,
 }
 
-impl<'a> Fault<'a> {
+impl<'a> Failure<'a> {
     pub(super) fn at(path: &'a Path, found: Match<'_>, why: String) -> Self {
         Self {
             path: Some(path),
@@ -101,12 +108,12 @@ impl<'a> Fault<'a> {
     pub(super) fn about(subject: String, why: String) -> Self {
         Self {
             path: None,
-            entry: Entry::new(),
+            entry: Bindings::new(),
             subject,
             values: None,
             why,
             in_status: true,
-            standing: false,
+            failed_before_write: false,
             reason: None,
         }
     }
@@ -115,6 +122,7 @@ impl<'a> Fault<'a> {
         Self { values: Some(shown(values)), ..self }
     }
 
+    /// Says where the failure is, for a message. For a Secret, it leaves out keys that are part of a value.
     pub(crate) fn locate(&self, secret: bool) -> String {
         match self.path {
             // What a wildcard matched inside a string is part of that string's value.
@@ -136,8 +144,10 @@ pub(super) fn each_entry<'a>(
     why: impl Fn(Match<'_>) -> Option<String>,
 ) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
-    path.judge(change.objects, |found| {
-        findings.extend(why(found).map(|why| Finding::Fault(Fault::at(path, found, why))));
+    path.walk_judged(change.objects, |found| {
+        if let Some(why) = why(found) {
+            findings.push(Finding::Failure(Failure::at(path, found, why)));
+        }
     });
     findings
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Fault, Finding, each_entry, shown};
+use super::check::{Check, Compiled, Failure, Finding, each_entry, shown};
 use crate::{
     cel,
     guard::{Action, FailurePolicy, Problem},
@@ -13,7 +13,7 @@ use crate::{
     path::Path,
     status::{
         Facts,
-        expression::{Builder, carries, subtree_changed},
+        expression::{Builder, sends_annotation, subtree_changed},
         predicate::parse_path,
         write::Change,
     },
@@ -32,9 +32,9 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn compile(&self, in_outage: FailurePolicy) -> Compiled {
+    pub(super) fn compile(&self, failure_policy: FailurePolicy) -> Compiled {
         let (path, approved) = (parse_path("path", &self.path)?, parse_path("approved", &self.approved)?);
-        if in_outage != FailurePolicy::Fail {
+        if failure_policy != FailurePolicy::Fail {
             return Err(Problem::new(
                 "",
                 "a claimant acts on its 200, so the guard needs mode: Enforce and failurePolicy: Fail",
@@ -46,17 +46,17 @@ impl Claim {
                 "it must name one value for each claim: give it no more wildcards than path",
             ));
         }
-        Ok(Box::new(Claimed { path, approved }))
+        Ok(Box::new(ClaimCheck { path, approved }))
     }
 }
 
 #[derive(Debug)]
-struct Claimed {
+struct ClaimCheck {
     path: Path,
     approved: Path,
 }
 
-impl Check for Claimed {
+impl Check for ClaimCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let mut approvals = BTreeMap::new();
         self.approved.walk(change.objects, |found| {
@@ -71,28 +71,31 @@ impl Check for Claimed {
                 )
             })
         });
-        if change.write.carried.claims {
-            let (mut takes, mut held) = (false, None);
-            self.path.judge(change.objects, |found| {
-                takes |= found.value.differ();
-                held = found.entry.is_empty().then(|| shown(found.value));
+        if change.write.client.claims {
+            let (mut changes_value, mut values) = (false, None);
+            self.path.walk_judged(change.objects, |found| {
+                changes_value |= found.value.differ();
+                values = found.entry.is_empty().then(|| shown(found.value));
             });
-            let why = "this write claims, but does not change the value: another writer was first. Do not act.";
-            let fault = Fault { path: Some(&self.path), values: held, ..Fault::about(String::new(), why.to_owned()) };
-            findings.extend((!takes).then_some(Finding::Fault(fault)));
+            if !changes_value {
+                let why = "this write claims, but does not change the value: another writer was first. Do not act.";
+                let failure =
+                    Failure { path: Some(&self.path), values, ..Failure::about(String::new(), why.to_owned()) };
+                findings.push(Finding::Failure(failure));
+            }
         }
         findings
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
-        builder.coarse(cel::any([carries(names::CLAIM), subtree_changed(self.path.tokens())]))
+        builder.mark_unfiltered(cel::any([sends_annotation(names::CLAIM), subtree_changed(self.path.tokens())]))
     }
 
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
     }
 
-    fn consults(&self) -> Option<&Path> {
+    fn compared_path(&self) -> Option<&Path> {
         Some(&self.approved)
     }
 

@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Fault, Finding, REREAD};
+use super::check::{Check, Failure, Finding, REREAD};
 use crate::{
     Reason, cel, names,
     path::{Path, Sides},
     status::{
         Facts, Need, ReadKind, Seen,
-        expression::{Builder, carries},
+        expression::{Builder, sends_annotation},
         read_from,
         write::Change,
     },
@@ -22,11 +22,11 @@ pub(crate) struct Fence {}
 
 impl Check for Fence {
     fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
-        let carried = &change.write.carried;
+        let client = &change.write.client;
         let mut findings = Vec::new();
         for (field, sent, why) in [
-            ("uid", &carried.uid, "this status was worked out for a deleted object of the same name."),
-            ("generation", &carried.generation, "the object has changed since this status was worked out."),
+            ("uid", &client.uid, "this status was worked out for a deleted object of the same name."),
+            ("generation", &client.generation, "the object has changed since this status was worked out."),
         ] {
             let values = Sides { old: change.stored_metadata(field), new: sent.as_ref() };
             if values.old.is_some()
@@ -34,11 +34,11 @@ impl Check for Fence {
                 && values.differ()
                 && change.objects.member("status").differ()
             {
-                let fault = Fault::about(format!("/metadata/{field}"), format!("{why} {REREAD}")).between(values);
-                findings.push(Finding::Fault(fault));
+                let failure = Failure::about(format!("/metadata/{field}"), format!("{why} {REREAD}")).between(values);
+                findings.push(Finding::Failure(failure));
             }
         }
-        if let Some(text) = carried.read_from.as_ref().filter(|_| change.objects.differ()) {
+        if let Some(text) = client.read_from.as_ref().filter(|_| change.objects.differ()) {
             findings.extend(stale_reads(text, change, facts));
         }
         findings
@@ -47,7 +47,7 @@ impl Check for Fence {
     fn prefilter(&self, _: &mut Builder, _: bool) -> String {
         let moved = cel::any([cel::changed(&["metadata", "generation"]), cel::changed(&["metadata", "uid"])]);
         let stale = cel::all([moved, "oldObject != null".to_owned(), cel::changed(&["status"])]);
-        cel::any([stale, carries(names::READ_FROM)])
+        cel::any([stale, sends_annotation(names::READ_FROM)])
     }
 
     fn paths(&self) -> &[Path] {
@@ -64,21 +64,23 @@ impl Check for Fence {
 }
 
 fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<Finding<'static>> {
-    let fault = |why, reason| Finding::Fault(Fault { reason, ..Fault::about(names::READ_FROM.to_owned(), why) });
+    let failure =
+        |why, reason| Finding::Failure(Failure { reason, ..Failure::about(names::READ_FROM.to_owned(), why) });
     let reads = match read_from::parse(text, change.write.new["metadata"]["namespace"].as_str()) {
         Ok(reads) => reads,
-        Err(why) => return vec![fault(format!("{why}. Correct the annotation."), Some(Reason::BadRequest))],
+        Err(why) => return vec![failure(format!("{why}. Correct the annotation."), Some(Reason::BadRequest))],
     };
     let findings = reads.into_iter().filter_map(|read| match (facts.reads.get(&read), read.kind) {
         (None, _) => Some(Finding::Unknown(Need::Read(read))),
         (Some(Seen::Current), _) => None,
-        (Some(Seen::Forbidden), _) => {
-            Some(fault(format!("the writer may not get {read}. Name only what it may read."), Some(Reason::Forbidden)))
-        }
+        (Some(Seen::Forbidden), _) => Some(failure(
+            format!("the writer may not get {read}. Name only what it may read."),
+            Some(Reason::Forbidden),
+        )),
         (Some(Seen::OutOfDate), ReadKind::Source(_)) => {
-            Some(fault(format!("{read} is out of date. Read it again, not from a cache, then decide anew."), None))
+            Some(failure(format!("{read} is out of date. Read it again, not from a cache, then decide anew."), None))
         }
-        (Some(Seen::OutOfDate), ReadKind::Job) => Some(fault(
+        (Some(Seen::OutOfDate), ReadKind::Job) => Some(failure(
             format!("{read} is out of date: it is gone, or did not run on the live config. Run a new Job."),
             None,
         )),

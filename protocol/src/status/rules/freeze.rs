@@ -20,11 +20,11 @@ pub(crate) struct Freeze {
     /// Which of Add, Change and Remove are allowed. By default, none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 3), extend("x-kubernetes-list-type" = "set"))]
-    allow: Vec<Edit>,
+    allow: Vec<ChangeKind>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-enum Edit {
+enum ChangeKind {
     Add,
     Change,
     Remove,
@@ -32,26 +32,26 @@ enum Edit {
 
 impl Freeze {
     pub(super) fn compile(&self) -> Compiled {
-        if [Edit::Add, Edit::Change, Edit::Remove].iter().all(|edit| self.allow.contains(edit)) {
+        if [ChangeKind::Add, ChangeKind::Change, ChangeKind::Remove].iter().all(|edit| self.allow.contains(edit)) {
             return Err(Problem::new("allow", "with all three the rule can never be violated: remove one"));
         }
-        Ok(Box::new(Frozen { path: parse_path("path", &self.path)?, allow: self.allow.clone() }))
+        Ok(Box::new(FreezeCheck { path: parse_path("path", &self.path)?, allow: self.allow.clone() }))
     }
 }
 
 #[derive(Debug)]
-struct Frozen {
+struct FreezeCheck {
     path: Path,
-    allow: Vec<Edit>,
+    allow: Vec<ChangeKind>,
 }
 
-impl Check for Frozen {
+impl Check for FreezeCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         each_entry(&self.path, change, |found| {
             let (edit, verb) = match (found.value.old, found.value.new) {
-                (None, _) => (Edit::Add, "added"),
-                (_, None) => (Edit::Remove, "removed"),
-                _ => (Edit::Change, "changed"),
+                (None, _) => (ChangeKind::Add, "added"),
+                (_, None) => (ChangeKind::Remove, "removed"),
+                _ => (ChangeKind::Change, "changed"),
             };
             (found.value.differ() && !self.allow.contains(&edit))
                 .then(|| format!("this value may not be {verb} now. Read the object again, and keep what is stored."))
@@ -59,7 +59,11 @@ impl Check for Frozen {
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
-        let edits = [(Edit::Add, "o == null"), (Edit::Change, "o != null && n != null"), (Edit::Remove, "n == null")];
+        let edits = [
+            (ChangeKind::Add, "o == null"),
+            (ChangeKind::Change, "o != null && n != null"),
+            (ChangeKind::Remove, "n == null"),
+        ];
         let forbidden = edits.into_iter().filter(|(edit, _)| !self.allow.contains(edit)).map(|(_, cel)| cel.to_owned());
         builder.any_entry(&self.path, &cel::any(forbidden))
     }

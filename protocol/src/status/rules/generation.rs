@@ -41,21 +41,21 @@ impl Generation {
             Some(path) => parse_path("path", path)?,
             None => Path::of_keys(&["status", "observedGeneration"]),
         };
-        Ok(Box::new(Observed { path, current: self.level == Some(Level::Current) }))
+        Ok(Box::new(GenerationCheck { path, current: self.level == Some(Level::Current) }))
     }
 }
 
 #[derive(Debug)]
-struct Observed {
+struct GenerationCheck {
     path: Path,
     current: bool,
 }
 
-impl Check for Observed {
+impl Check for GenerationCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let generation = change.stored_metadata("generation").and_then(serde_json::Value::as_i64).map(i128::from);
         // Without a status subresource this very write raises the generation, and the writer may count on that.
-        let headroom = i128::from(change.write.door == WriteScope::Whole && self.path.in_status());
+        let headroom = i128::from(change.write.scope == WriteScope::Whole && self.path.in_status());
         each_entry(&self.path, change, |found| {
             let (old, new) = (found.value.old.and_then(Number::of), found.value.new.and_then(Number::of));
             let above = |value: Option<Number>, by| {
@@ -63,8 +63,8 @@ impl Check for Observed {
             };
             let below = new.zip(generation).is_some_and(|(new, generation)| new < Number::Integer(generation));
             let generation = generation.unwrap_or_default();
-            // A stored value above the generation came with a restored backup, and is no floor.
-            if old.is_some() && !above(old, 0) && json::fell(found.value.old, found.value.new) {
+            // A stored value above the generation came with a restored backup, so the value may fall from there.
+            if old.is_some() && !above(old, 0) && json::decreased(found.value.old, found.value.new) {
                 Some(format!("this status is for an older spec than the stored one. {REREAD}"))
             } else if above(new, headroom) && new != old {
                 Some(format!("the object is only at generation {generation}. {REREAD}"))
@@ -78,7 +78,7 @@ impl Check for Observed {
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
         let (parent, leaf) = self.path.tokens().split_at(self.path.tokens().len() - 1);
-        let suspect = match plain_keys(leaf) {
+        let may_violate = match plain_keys(leaf) {
             _ if !self.current => {
                 let rises = "type(n) == int && type(g) == int && n <= g && (o == null || type(o) == int && o <= n)";
                 builder.any_entry(&self.path, &cel::not(rises))
@@ -87,12 +87,12 @@ impl Check for Observed {
                 let current = cel::bind("v", &cel::get("n", &leaf), "type(v) == int && v == g");
                 builder.any_match(parent, false, &cel::not(&current))
             }
-            None => builder.coarse(subtree_changed(parent)),
+            None => builder.mark_unfiltered(subtree_changed(parent)),
         };
-        cel::bind("g", &cel::get("oldObject", &["metadata", "generation"]), &suspect)
+        cel::bind("g", &cel::get("oldObject", &["metadata", "generation"]), &may_violate)
     }
 
-    fn keeps_to_its_paths(&self) -> bool {
+    fn reads_only_its_paths(&self) -> bool {
         !self.current
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Fault, Finding, Scope};
+use super::check::{Check, Compiled, Failure, Finding, Scope};
 use crate::{
     cel,
     guard::Problem,
@@ -40,8 +40,8 @@ impl Leader {
 
 impl Check for Leader {
     fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
-        let claimed = |key| change.write.user.extra.get(key).and_then(|values| values.first());
-        let Some(pod) = claimed(POD_NAME).filter(|_| change.objects.differ()) else { return Vec::new() };
+        let from_token = |key| change.write.user.extra.get(key).and_then(|values| values.first());
+        let Some(pod) = from_token(POD_NAME).filter(|_| change.objects.differ()) else { return Vec::new() };
         let Some(holder) = facts.holders.get(&self.lease) else {
             return vec![Finding::Unknown(Need::Lease(self.lease.clone()))];
         };
@@ -52,15 +52,18 @@ impl Check for Leader {
                 .and_then(|holder| holder.strip_prefix(name))
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
         };
-        if is_holder(pod) || claimed(NODE_NAME).is_some_and(is_holder) {
+        if is_holder(pod) || from_token(NODE_NAME).is_some_and(is_holder) {
             return Vec::new();
         }
         let why = format!("pod {} does not hold it. Stop writing until it leads again.", json::one_line(pod, 253));
-        vec![Finding::Fault(Fault::about(format!("Lease {}/{}", self.lease.namespace, self.lease.name), why))]
+        vec![Finding::Failure(Failure::about(format!("Lease {}/{}", self.lease.namespace, self.lease.name), why))]
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
-        builder.coarse(format!("has(request.userInfo.extra) && {} in request.userInfo.extra", cel::quote(POD_NAME)))
+        builder.mark_unfiltered(format!(
+            "has(request.userInfo.extra) && {} in request.userInfo.extra",
+            cel::quote(POD_NAME)
+        ))
     }
 
     fn paths(&self) -> &[Path] {

@@ -18,8 +18,11 @@ use serde::{Deserialize, Serialize};
 use super::predicate::PredicateSpec;
 use crate::guard::{Action, FailurePolicy, Problem};
 
-/// Returns the rule's one check, and the name of its field. `in_outage` is the failure policy that is in force.
-pub(crate) fn compile(rule: &RuleSpec, in_outage: FailurePolicy) -> Result<(&'static str, Box<dyn Check>), Problem> {
+/// Returns the rule's one check, and the name of its field. `failure_policy` is the failure policy that is in force.
+pub(crate) fn compile(
+    rule: &RuleSpec,
+    failure_policy: FailurePolicy,
+) -> Result<(&'static str, Box<dyn Check>), Problem> {
     let checks = [
         ("fence", rule.fence.map(|fence| -> Compiled { Ok(Box::new(fence)) })),
         ("generation", rule.generation.as_ref().map(generation::Generation::compile)),
@@ -28,7 +31,7 @@ pub(crate) fn compile(rule: &RuleSpec, in_outage: FailurePolicy) -> Result<(&'st
         ("freeze", rule.freeze.as_ref().map(freeze::Freeze::compile)),
         ("require", rule.require.as_ref().map(require::Require::compile)),
         ("quiet", rule.quiet.as_ref().map(quiet::Quiet::compile)),
-        ("claim", rule.claim.as_ref().map(|claim| claim.compile(in_outage))),
+        ("claim", rule.claim.as_ref().map(|claim| claim.compile(failure_policy))),
         ("leader", rule.leader.as_ref().map(|leader| leader.compile(&rule.when))),
     ];
     let mut given = checks.into_iter().filter_map(|(kind, check)| Some((kind, check?)));
@@ -45,6 +48,7 @@ pub(crate) fn compile(rule: &RuleSpec, in_outage: FailurePolicy) -> Result<(&'st
              has(self.require), has(self.quiet), has(self.claim), has(self.leader)].exists_one(given, given)",
     "message": RuleSpec::ONE_CHECK,
 }]))]
+#[expect(missing_docs, reason = "in the CRD, a comment on a field would replace the description of its type")]
 pub struct RuleSpec {
     /// Names the rule in refusals, Events and metrics.
     #[schemars(length(min = 1, max = 63))]
@@ -81,7 +85,7 @@ pub struct RuleSpec {
 }
 
 impl RuleSpec {
-    /// Whether judging it always takes a live read.
+    /// Whether the rule reads a Lease, and so can never be judged without a cluster.
     pub fn needs_lease(&self) -> bool {
         self.leader.is_some()
     }

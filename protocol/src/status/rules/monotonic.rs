@@ -21,17 +21,17 @@ pub(crate) struct Monotonic {
 
 impl Monotonic {
     pub(super) fn compile(&self) -> Compiled {
-        Ok(Box::new(Rising(parse_path("path", &self.path)?)))
+        Ok(Box::new(MonotonicCheck(parse_path("path", &self.path)?)))
     }
 }
 
 #[derive(Debug)]
-struct Rising(Path);
+struct MonotonicCheck(Path);
 
-impl Check for Rising {
+impl Check for MonotonicCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         each_entry(&self.0, change, |found| {
-            json::fell(found.value.old, found.value.new).then(|| format!("this value may not go back. {REREAD}"))
+            json::decreased(found.value.old, found.value.new).then(|| format!("this value may not go back. {REREAD}"))
         })
     }
 
@@ -42,7 +42,7 @@ impl Check for Rising {
         builder.any_entry(&self.0, &format!("o != null && !(({ordered}) && o <= n)"))
     }
 
-    fn keeps_to_its_paths(&self) -> bool {
+    fn reads_only_its_paths(&self) -> bool {
         true
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Fault, Finding, Scope};
+use super::check::{Check, Compiled, Failure, Finding, Scope};
 use crate::{
     cel,
     guard::{Action, Problem},
@@ -38,27 +38,30 @@ impl Require {
                 "Behind tests the stored object, which no write can mend: use it in when",
             ));
         }
-        Ok(Box::new(Required { path: parse_path("path", &self.path)?, test: Test::new(self.operator, &self.values)? }))
+        Ok(Box::new(RequireCheck {
+            path: parse_path("path", &self.path)?,
+            test: Test::new(self.operator, &self.values)?,
+        }))
     }
 }
 
 #[derive(Debug)]
-struct Required {
+struct RequireCheck {
     path: Path,
     test: Test,
 }
 
-impl Check for Required {
+impl Check for RequireCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let mut findings = Vec::new();
-        self.path.judge(change.objects, |found| {
+        self.path.walk_judged(change.objects, |found| {
             if !self.test.holds(found, Side::New, change) {
                 let failed_before = if self.test.is_one_sided() {
                     !self.test.holds(found, Side::Old, change)
                 } else {
                     !found.value.differ()
                 };
-                let standing = found.holder.old.is_some() && failed_before;
+                let failed_before_write = found.entry_root.old.is_some() && failed_before;
                 let why = match self.test.operator {
                     Operator::In => "this must be one of the rule's values. Send one of them.",
                     Operator::NotIn => "this may not be one of the rule's values. Send another.",
@@ -68,16 +71,19 @@ impl Check for Required {
                     Operator::Increased => "this value must increase. Send a higher one in the same write.",
                     Operator::Unchanged | Operator::Behind => "this value may not change. Keep what is stored.",
                 };
-                findings.push(Finding::Fault(Fault { standing, ..Fault::at(&self.path, found, why.to_owned()) }));
+                findings.push(Finding::Failure(Failure {
+                    failed_before_write,
+                    ..Failure::at(&self.path, found, why.to_owned())
+                }));
             }
         });
         findings
     }
 
-    fn prefilter(&self, builder: &mut Builder, status_is_real: bool) -> String {
-        match plain_keys(self.path.tokens()).filter(|_| status_is_real && self.test.is_one_sided()) {
-            Some(keys) => cel::bind("v", &cel::get("object", &keys), &cel::not(&self.test.surely(true, "v"))),
-            None => builder.coarse(cel::ALWAYS.to_owned()),
+    fn prefilter(&self, builder: &mut Builder, status_is_written: bool) -> String {
+        match plain_keys(self.path.tokens()).filter(|_| status_is_written && self.test.is_one_sided()) {
+            Some(keys) => cel::bind("v", &cel::get("object", &keys), &cel::not(&self.test.cel_if_certain(true, "v"))),
+            None => builder.mark_unfiltered(cel::ALWAYS.to_owned()),
         }
     }
 

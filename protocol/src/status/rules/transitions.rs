@@ -50,18 +50,18 @@ impl Transitions {
                 return Err(Problem::new(format!("exits[{index}].from"), fix));
             }
         }
-        Ok(Box::new(Machine { path, terminal: self.terminal.clone(), exits: self.exits.clone() }))
+        Ok(Box::new(TransitionsCheck { path, terminal: self.terminal.clone(), exits: self.exits.clone() }))
     }
 }
 
 #[derive(Debug)]
-struct Machine {
+struct TransitionsCheck {
     path: Path,
     terminal: Vec<String>,
     exits: Vec<Exit>,
 }
 
-impl Check for Machine {
+impl Check for TransitionsCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         each_entry(&self.path, change, |found| {
             let [from, to] = [found.value.old, found.value.new].map(|value| value.map(json::text).unwrap_or_default());
@@ -86,7 +86,7 @@ impl Check for Machine {
         builder.any_entry(&self.path, &cel::bind("f", r#"o == null ? dyn("") : o"#, &leaves))
     }
 
-    fn keeps_to_its_paths(&self) -> bool {
+    fn reads_only_its_paths(&self) -> bool {
         true
     }
 
