@@ -19,8 +19,6 @@ use prometheus_client::{
 
 use crate::stamped::StampedJob;
 
-type Labels<const N: usize> = [(&'static str, String); N];
-
 /// One of the controller's three loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Loop {
@@ -84,6 +82,12 @@ struct LostWriteLabels {
     cause: LostWrite,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(crate) struct GuardLabels {
+    pub(crate) kind: String,
+    pub(crate) guard: String,
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord, EncodeLabelSet)]
 struct HeldJobLabels {
     guard: String,
@@ -100,7 +104,7 @@ pub(crate) struct Metrics {
     outcomes: Family<OutcomeLabels, Counter>,
     failures: Family<FailureLabels, Counter>,
     lost_writes: Family<LostWriteLabels, Counter>,
-    pub(crate) guards_ready: Family<Labels<2>, Gauge>,
+    pub(crate) guards_ready: Family<GuardLabels, Gauge>,
     pub(crate) ca_expiry: Gauge,
 }
 

@@ -12,11 +12,9 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
+use tracing::Span;
 
-use crate::{
-    live::{in_time, selects},
-    review::Request,
-};
+use crate::{limits::Limits, live::selects, review::Request};
 
 const QUEUE: usize = 1024;
 /// One object gets one Event for one rule in this time.
@@ -25,6 +23,8 @@ const QUIET_PERIOD: Duration = Duration::from_mins(1);
 const EVENTS_PER_PERIOD: usize = 300;
 
 struct Report {
+    /// The review's span, which its log lines belong to.
+    span: Span,
     guard: Arc<dyn CompiledGuard>,
     about: ObjectReference,
     writer: String,
@@ -64,6 +64,7 @@ impl Evidence {
         };
         self.queue
             .try_send(Report {
+                span: Span::current(),
                 guard,
                 about,
                 writer: request.user_info.username.clone(),
@@ -73,17 +74,18 @@ impl Evidence {
             .is_ok()
     }
 
-    pub(crate) async fn publish(&self, cluster: &Cluster) {
+    pub(crate) async fn publish(&self, cluster: &Cluster, limits: &Limits) {
         // Events have a queue of their own, so that a slow API server costs no log line.
         let (events, mut pending) = mpsc::channel::<(Arc<dyn CompiledGuard>, Notice)>(EVENTS_PER_PERIOD);
         let log = async {
             let (mut reports, mut limit) = (self.reports.lock().await, Limit::default());
-            while let Some(Report { guard, about, writer, dry_run, violations }) = reports.recv().await {
+            while let Some(Report { span, guard, about, writer, dry_run, violations }) = reports.recv().await {
                 for violation in violations {
                     let Violation { guard: name, rule, path, .. } = &violation;
                     let (stored, sent) = violation.values.as_ref().map(|(stored, sent)| (stored, sent)).unzip();
                     let consequence = violation.consequence();
                     tracing::warn!(
+                        parent: &span,
                         guard = name,
                         rule,
                         consequence,
@@ -119,7 +121,11 @@ impl Evidence {
             4,
             |(guard, notice)| async move {
                 let namespace = notice.about.namespace.clone().unwrap_or_default();
-                if in_time(selects(cluster, guard.namespaces(), &namespace)).await.is_ok_and(|selected| selected) {
+                if limits
+                    .read_live(selects(cluster, guard.namespaces(), &namespace))
+                    .await
+                    .is_ok_and(|selected| selected)
+                {
                     cluster.publish(notice).await;
                 }
             },

@@ -8,6 +8,7 @@ mod error;
 mod evidence;
 mod guards;
 mod handlers;
+mod limits;
 mod live;
 mod metrics;
 mod patch;
@@ -33,14 +34,19 @@ pub struct Webhook {
     serving: Arc<Serving>,
     guards: guards::Guards,
     evidence: evidence::Evidence,
+    limits: limits::Limits,
     metrics: metrics::Metrics,
 }
 
 impl Webhook {
+    /// Registers the metrics, and makes a webhook that knows no guard until [`Self::work`] runs.
+    ///
+    /// `controller` is the controller's user name, which alone may write a JobRecord's status.
     pub fn new(cluster: Cluster, controller: String, serving: Arc<Serving>, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
             guards: guards::Guards::new(&cluster),
             evidence: evidence::Evidence::new(),
+            limits: limits::Limits::new(limits::Sizes::default()),
             metrics: metrics::Metrics::new(registry, serving.clone()),
             cluster,
             controller,
@@ -80,7 +86,7 @@ impl Webhook {
 
     /// Follows the guards and publishes evidence, for ever.
     pub async fn work(&self) {
-        futures::join!(self.guards.follow(), self.evidence.publish(&self.cluster));
+        futures::join!(self.guards.follow(), self.evidence.publish(&self.cluster, &self.limits));
     }
 
     /// Why this replica should get no reviews yet, if it should not.

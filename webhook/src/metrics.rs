@@ -6,7 +6,7 @@ use fencepost_certs::Serving;
 use fencepost_protocol::{kinds, registration::Route, status::Violation};
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric},
+    encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric},
     metrics::{
         counter::Counter,
         family::Family,
@@ -16,12 +16,43 @@ use prometheus_client::{
     registry::Registry,
 };
 
-type Labels<const N: usize, Text = &'static str> = [(&'static str, Text); N];
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct ReviewLabels {
+    route: &'static str,
+    answer: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct DurationLabels {
+    route: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct ViolationLabels {
+    guard: String,
+    rule: String,
+    action: String,
+    mode: String,
+}
+
+/// Names a route in metrics and logs.
+pub(crate) fn route_label(route: Option<&Route>) -> &'static str {
+    match route {
+        Some(Route::Guard(route)) => kinds::by_resource(&route.resource).map_or("unknown", |kind| kind.metrics_label),
+        Some(Route::Strip) => "strip",
+        Some(Route::StampJob(_) | Route::CheckHold) => "job_create",
+        Some(Route::UpdateJob) => "job_update",
+        Some(Route::PinPod) => "pod",
+        Some(Route::CheckGuard) => "guard",
+        Some(Route::CreateRecord | Route::RecordStatus) => "record",
+        Some(Route::Status { .. }) | None => "unknown",
+    }
+}
 
 pub(crate) struct Metrics {
-    reviews: Family<Labels<2>, Counter>,
-    durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
-    violations: Family<Labels<4, String>, Counter>,
+    reviews: Family<ReviewLabels, Counter>,
+    durations: Family<DurationLabels, Histogram, fn() -> Histogram>,
+    violations: Family<ViolationLabels, Counter>,
     evidence_dropped: Counter,
 }
 
@@ -45,35 +76,24 @@ impl Metrics {
             "Writes whose violations were not logged, for lack of time",
             metrics.evidence_dropped.clone(),
         );
-        registry.register_collector(Box::new(Certificate(serving)));
+        registry.register_collector(Box::new(CertificateCollector(serving)));
         metrics
     }
 
     pub(crate) fn reviewed(&self, route: Option<&Route>, answer: &'static str, took: Duration) {
-        let route = match route {
-            Some(Route::Guard(route)) => {
-                kinds::by_resource(&route.resource).map_or("unknown", |kind| kind.metrics_label)
-            }
-            Some(Route::Strip) => "strip",
-            Some(Route::StampJob(_) | Route::CheckHold) => "job_create",
-            Some(Route::UpdateJob) => "job_update",
-            Some(Route::PinPod) => "pod",
-            Some(Route::CheckGuard) => "guard",
-            Some(Route::CreateRecord | Route::RecordStatus) => "record",
-            Some(Route::Status { .. }) | None => "unknown",
-        };
-        self.reviews.get_or_create(&[("route", route), ("answer", answer)]).inc();
-        self.durations.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+        let route = route_label(route);
+        self.reviews.get_or_create(&ReviewLabels { route, answer }).inc();
+        self.durations.get_or_create(&DurationLabels { route }).observe(took.as_secs_f64());
     }
 
     pub(crate) fn violated(&self, violations: &[Violation]) {
         for Violation { guard, rule, action, mode, .. } in violations {
-            let labels = [
-                ("guard", guard.clone()),
-                ("rule", rule.clone()),
-                ("action", format!("{action:?}")),
-                ("mode", format!("{mode:?}")),
-            ];
+            let labels = ViolationLabels {
+                guard: guard.clone(),
+                rule: rule.clone(),
+                action: format!("{action:?}"),
+                mode: format!("{mode:?}"),
+            };
             self.violations.get_or_create(&labels).inc();
         }
     }
@@ -84,9 +104,9 @@ impl Metrics {
 }
 
 #[derive(Debug)]
-struct Certificate(Arc<Serving>);
+struct CertificateCollector(Arc<Serving>);
 
-impl Collector for Certificate {
+impl Collector for CertificateCollector {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
         let trusted = ConstGauge::new(u64::from(self.0.is_trusted()));
         let help = "Whether the webhook configurations trust the certificate that is being served.";

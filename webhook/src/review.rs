@@ -30,6 +30,9 @@ pub(crate) struct Request<'a> {
     sub_resource: Option<String>,
     #[serde(default)]
     pub(crate) namespace: String,
+    /// The name of the object. It is empty on a create with `generateName`.
+    #[serde(default)]
+    pub(crate) name: String,
     operation: Operation,
     pub(crate) user_info: User,
     #[serde(borrow)]

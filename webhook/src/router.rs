@@ -14,12 +14,13 @@ use fencepost_protocol::{
     api::{JobGuard, StatusGuard},
     registration::Route,
 };
+use tracing::{Instrument, Span};
 
 use crate::{
     Webhook, body,
     error::ReviewError,
     handlers::{jobs, own, status},
-    live::in_time,
+    metrics::route_label,
     reply::Reply,
     review::Request,
     weight,
@@ -40,7 +41,7 @@ impl Webhook {
             Route::StampJob(guard) => jobs::stamp(self, guard.as_ref(), request).await,
             Route::CheckHold => jobs::check_hold(request),
             Route::UpdateJob => jobs::update(self, request).await,
-            Route::PinPod => in_time(jobs::pin(self, request)).await,
+            Route::PinPod => self.limits.read_live(jobs::pin(self, request)).await,
             Route::CheckGuard => own::check_guard(request),
             Route::CreateRecord => own::clear_spec(request),
             Route::RecordStatus => Ok(own::keep_status(self, request)),
@@ -51,20 +52,25 @@ impl Webhook {
 async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
     let started = Instant::now();
     let route = Route::parse(uri.path());
+    let mut decoded_span = None;
     let answered = async {
-        let body = body::receive(body).await?;
+        let body = body::receive(&webhook.limits, body).await?;
         let judge = std::pin::pin!(async {
             let request = Request::decode(&body.bytes)?;
-            let reply = webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, &request).await?;
+            let span = decoded_span.insert(review_span(route.as_ref(), Some(&request))).clone();
+            let reply =
+                webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, &request).instrument(span).await?;
             let encoded = reply.encode(&request.uid).map_err(|error| ReviewError::Unavailable(error.to_string()))?;
             Ok((reply.answer(), encoded))
         });
-        weight::admit(&body.bytes, judge).await
+        weight::within_parse_budget(&webhook.limits, &body.bytes, judge).await
     };
-    let (answer, code, body) = match answered.await {
+    let answered = answered.await;
+    let (answer, code, body) = match answered {
         Ok((answer, body)) => (answer, StatusCode::OK, body),
         Err(error) => {
-            tracing::warn!(path = uri.path(), error = %error, "a review has no verdict");
+            let span = decoded_span.unwrap_or_else(|| review_span(route.as_ref(), None));
+            tracing::warn!(parent: &span, path = uri.path(), error = %error, "a review has no verdict");
             // The API server passes the message of a Status on to its client.
             let status = serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": error.code(), "message": error.to_string()});
             (
@@ -76,4 +82,25 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     };
     webhook.metrics.reviewed(route.as_ref(), answer, started.elapsed());
     (code, [(CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+/// Makes the span that a review's log lines belong to. `request` is `None` if the review could not be decoded.
+fn review_span(route: Option<&Route>, request: Option<&Request<'_>>) -> Span {
+    /// Cuts text to the longest name that Kubernetes allows, since a forged review may hold megabytes in any field.
+    fn bounded(text: &str) -> &str {
+        &text[..text.floor_char_boundary(253)]
+    }
+    let guard = match route {
+        Some(Route::Guard(route)) => Some(bounded(&route.guard.name)),
+        _ => None,
+    };
+    tracing::info_span!(
+        "review",
+        route = route_label(route),
+        guard,
+        uid = request.map(|request| bounded(&request.uid)),
+        resource = request.map(|request| bounded(&request.resource.name)),
+        namespace = request.map(|request| bounded(&request.namespace)),
+        object = request.map(|request| bounded(&request.name)),
+    )
 }

@@ -1,4 +1,4 @@
-//! Which CAs the API server is told to trust.
+//! Decides which CAs go in the `caBundle` of the webhook configurations.
 
 use std::{
     path::PathBuf,
@@ -15,15 +15,21 @@ use super::{Error, FOREVER, RECHECK, Settings};
 /// Who issues the serving certificate.
 #[derive(Clone, Debug)]
 pub enum Authority {
-    /// The controller does, for this host name.
-    Own { host: String, lifetimes: Lifetimes },
-    /// Someone else does, and keeps the CA in this Secret.
+    /// The controller issues it, from a CA of its own.
+    Own {
+        /// The name by which the API server calls the webhook.
+        host: String,
+        /// How long the CA and the serving certificate last.
+        lifetimes: Lifetimes,
+    },
+    /// Another issuer, such as cert-manager, keeps its CA in `ca.crt` of this Secret in Fencepost's namespace.
     Secret(String),
-    /// Someone else does, and keeps the CA in this file.
+    /// Another issuer keeps its CA in this file.
     File(PathBuf),
 }
 
 impl Authority {
+    /// Returns the name of the Secret that holds the CA, if one does.
     pub(crate) fn secret(&self) -> Option<&str> {
         match self {
             Self::Own { .. } => Some(names::TLS_SECRET),
@@ -32,7 +38,7 @@ impl Authority {
         }
     }
 
-    /// The current CA, and how long that holds if no watch says otherwise.
+    /// Returns the current CA, and how soon to read it again if no watch reports a change.
     async fn current(&self, cluster: &Cluster) -> Result<(Vec<u8>, Duration), Error> {
         match self {
             Self::Own { host, lifetimes } => {
@@ -55,19 +61,23 @@ impl Authority {
     }
 }
 
-/// The current CA, and since when this controller has known it. After a restart the overlap starts again.
+/// Remembers the current CA and when this controller first saw it, to time the overlap with the replaced CA.
+///
+/// A restart starts the overlap again, which only keeps the old CA trusted for longer.
 #[derive(Default)]
-pub(super) struct Trust(Option<(Vec<u8>, Instant)>);
+pub(super) struct CaRotation {
+    current: Option<(Vec<u8>, Instant)>,
+}
 
-impl Trust {
-    /// The bundle to publish, and how long it holds.
+impl CaRotation {
+    /// Returns the bundle to publish in place of `published`, and how soon to work it out again.
     pub(super) async fn bundle(
         &mut self,
         cluster: &Cluster,
         settings: &Settings,
         published: &[u8],
     ) -> Result<(Vec<u8>, Duration), Error> {
-        let (ca, holds) = settings.authority.current(cluster).await?;
+        let (ca, valid_for) = settings.authority.current(cluster).await?;
         let now = SystemTime::now();
         if fencepost_certs::expiry(&ca).is_none() {
             // The replicas keep their certificates while a Secret is being issued again, so keep trusting those.
@@ -82,20 +92,22 @@ impl Trust {
                 return Err(Error::Authority(why));
             }
             tracing::warn!("{why}");
-            return Ok((fencepost_certs::bundle(&[], published, now), holds));
+            return Ok((fencepost_certs::bundle(&[], published, now), valid_for));
         }
-        let since = self.0.take().filter(|(known, _)| *known == ca).map_or_else(Instant::now, |(_, since)| since);
+        let since = self.current.take().filter(|(known, _)| *known == ca).map_or_else(Instant::now, |(_, since)| since);
         let overlap = settings.ca_overlap.saturating_sub(since.elapsed());
-        let alone = fencepost_certs::bundle(&ca, &[], now);
-        let bundle = if overlap.is_zero() { alone.clone() } else { fencepost_certs::bundle(&ca, published, now) };
-        self.0 = Some((ca, since));
-        let holds = if bundle == alone { holds } else { holds.min(overlap) };
-        Ok((bundle, holds))
+        let current_only = fencepost_certs::bundle(&ca, &[], now);
+        let bundle =
+            if overlap.is_zero() { current_only.clone() } else { fencepost_certs::bundle(&ca, published, now) };
+        self.current = Some((ca, since));
+        let valid_for = if bundle == current_only { valid_for } else { valid_for.min(overlap) };
+        Ok((bundle, valid_for))
     }
 
-    /// When the current CA expires, in seconds since 1970.
+    /// Returns when the current CA expires, in seconds since 1970, or zero before there is one.
     pub(super) fn expiry(&self) -> i64 {
-        let expiry = self.0.as_ref().and_then(|(ca, _)| fencepost_certs::expiry(ca)?.duration_since(UNIX_EPOCH).ok());
+        let expiry =
+            self.current.as_ref().and_then(|(ca, _)| fencepost_certs::expiry(ca)?.duration_since(UNIX_EPOCH).ok());
         expiry.and_then(|expiry| expiry.as_secs().try_into().ok()).unwrap_or_default()
     }
 }

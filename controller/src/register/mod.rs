@@ -3,7 +3,7 @@
 mod authority;
 mod configuration;
 mod guards;
-mod handover;
+mod overlap;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -34,8 +34,12 @@ use kube::{
     core::PartialObjectMeta,
     runtime::watcher::{Config, Event},
 };
+use tracing::Instrument;
 
-use crate::{RETRY, metrics::Metrics};
+use crate::{
+    RETRY,
+    metrics::{GuardLabels, Loop, Metrics},
+};
 
 /// Changes that come together are registered together.
 const DEBOUNCE: Duration = Duration::from_millis(50);
@@ -43,51 +47,63 @@ const DEBOUNCE: Duration = Duration::from_millis(50);
 const RECHECK: Duration = Duration::from_secs(15);
 const FOREVER: Duration = Duration::from_hours(24);
 
+/// Why a pass of registration failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A call to the API server failed.
     #[error(transparent)]
     Cluster(#[from] fencepost_cluster::Error),
+    /// The certificates or the hash key could not be made or stored.
     #[error(transparent)]
     Certs(#[from] fencepost_certs::Error),
+    /// The CA of another issuer is missing or unreadable.
     #[error("{0}")]
     Authority(String),
 }
 
+/// What the controller writes into every webhook entry.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// Where Fencepost is installed, and which user its controller is.
     pub install: Install,
+    /// How the API server reaches the webhook.
     pub endpoint: Endpoint,
+    /// Who issues the serving certificate.
     pub authority: Authority,
     /// How long a replaced CA stays in the bundle.
     pub ca_overlap: Duration,
 }
 
+/// Writes the guards' entries and the CA bundle into the webhook configurations, and reports in each guard's status.
 pub struct Registrar {
     cluster: Cluster,
     settings: Settings,
     discovery: Discovery,
-    trust: authority::Trust,
-    handover: handover::Handover,
+    ca_rotation: authority::CaRotation,
+    overlap: overlap::EntryOverlap,
     /// The names of the CRDs that guards are for.
     targets: HashSet<String>,
     /// Whether each guard is Ready, by kind and name.
     readiness: Vec<(String, String, bool)>,
 }
 
-enum News {
+/// A watch event that may call for another pass.
+enum Change {
     Any,
+    /// The CRD of this name has changed, which matters only if a guard targets it.
     Crd(String),
 }
 
 impl Registrar {
+    /// Makes a registrar. It reads and writes nothing before its first pass.
     pub fn new(cluster: Cluster, settings: Settings) -> Self {
         let discovery = Discovery::new(cluster.clone());
         Self {
             cluster,
             settings,
             discovery,
-            trust: authority::Trust::default(),
-            handover: handover::Handover::default(),
+            ca_rotation: authority::CaRotation::default(),
+            overlap: overlap::EntryOverlap::default(),
             targets: HashSet::new(),
             readiness: Vec::new(),
         }
@@ -101,16 +117,18 @@ impl Registrar {
         let mut configurations = Vec::new();
         for (phase, resource) in CONFIGURATIONS {
             match Configuration::read(&self.cluster, phase, resource).await {
-                Err(error) if error.has_code(404) => return self.unregistered(resource).await.and(Err(error.into())),
+                Err(error) if error.has_code(404) => {
+                    return self.report_missing_configuration(resource).await.and(Err(error.into()));
+                }
                 read => configurations.push(read?),
             }
         }
         fencepost_certs::ensure_hash_key(&self.cluster).await?;
         let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
-        let (bundle, bundle_holds) = self.trust.bundle(&self.cluster, &self.settings, &published).await?;
+        let (bundle, bundle_valid_for) = self.ca_rotation.bundle(&self.cluster, &self.settings, &published).await?;
         let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
         self.targets = guards.iter().flat_map(|guard| guard.targets.clone()).collect();
-        self.handover.extend(&mut guards, &configurations);
+        self.overlap.keep_outgoing(&mut guards, &configurations);
 
         let fixed = Entry::fixed(&self.settings.install);
         for configuration in &configurations {
@@ -120,21 +138,21 @@ impl Registrar {
                 let Err(rejection) = configuration.write(&self.cluster, &self.settings, &bundle, &entries).await else {
                     break;
                 };
-                let culprit = guards
+                let rejected = guards
                     .iter_mut()
                     .find(|guard| guard.entries().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
-                let Some(culprit) = culprit else { return Err(rejection.error.into()) };
-                culprit.registration = Err(NotReady::rejected(&rejection.error.to_string()));
+                let Some(rejected) = rejected else { return Err(rejection.error.into()) };
+                rejected.registration = Err(NotReady::rejected(&rejection.error.to_string()));
             }
         }
-        let overlap = self.handover.written(&guards);
+        let overlap = self.overlap.start_timers(&guards);
         self.report(&guards).await?;
         let waits = guards.iter().filter_map(guards::Candidate::fault).any(|fault| fault.cause.may_pass_unseen());
-        Ok(bundle_holds.min(overlap.unwrap_or(if waits { RECHECK } else { FOREVER })))
+        Ok(bundle_valid_for.min(overlap.unwrap_or(if waits { RECHECK } else { FOREVER })))
     }
 
     /// Tells every guard that a configuration is gone. Only an admin may bring it back.
-    async fn unregistered(&mut self, resource: &str) -> Result<(), Error> {
+    async fn report_missing_configuration(&mut self, resource: &str) -> Result<(), Error> {
         let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
         for guard in &mut guards {
             let message = format!("{resource}/{} is missing. Apply Fencepost's manifests again.", names::CONFIGURATION);
@@ -153,51 +171,68 @@ impl Registrar {
     }
 
     pub(crate) async fn run(mut self, metrics: &Metrics) {
-        let mut news = self.news();
+        let mut inputs = self.watch_inputs();
         let (mut wait, mut crd_changed) = (Duration::ZERO, false);
         loop {
             // Discovery follows a CRD's deletion a moment later, so look twice.
             let again = std::mem::take(&mut crd_changed);
             let relevant = async {
-                while let Some(news) = news.next().await {
-                    match news {
-                        News::Crd(name) if !self.targets.contains(&name) => {}
-                        News::Crd(_) => return crd_changed = true,
-                        News::Any => return,
+                while let Some(change) = inputs.next().await {
+                    match change {
+                        Change::Crd(name) if !self.targets.contains(&name) => {}
+                        Change::Crd(_) => {
+                            crd_changed = true;
+                            return;
+                        }
+                        Change::Any => return,
                     }
                 }
             };
             tokio::time::timeout(if again { wait.min(RETRY * 2) } else { wait }, relevant).await.ok();
             tokio::time::sleep(DEBOUNCE).await;
-            while let Some(Some(news)) = news.next().now_or_never() {
-                crd_changed |= matches!(news, News::Crd(name) if self.targets.contains(&name));
+            while let Some(Some(change)) = inputs.next().now_or_never() {
+                crd_changed |= matches!(change, Change::Crd(name) if self.targets.contains(&name));
             }
             if again || crd_changed {
                 self.discovery.forget();
             }
-            wait = self.pass().await.unwrap_or_else(|error| {
-                tracing::warn!(%error, "registration failed");
-                metrics.count_failure(crate::metrics::Loop::Guards);
-                RETRY
-            });
-            metrics.ca_expiry.set(self.trust.expiry());
+            wait = self.reconcile(metrics).instrument(tracing::info_span!("reconcile_registration")).await;
+            metrics.ca_expiry.set(self.ca_rotation.expiry());
             metrics.guards_ready.clear();
             for (kind, name, ready) in &self.readiness {
                 metrics
                     .guards_ready
-                    .get_or_create(&[("kind", kind.clone()), ("guard", name.clone())])
+                    .get_or_create(&GuardLabels { kind: kind.clone(), guard: name.clone() })
                     .set((*ready).into());
             }
         }
     }
 
-    fn news(&self) -> stream::SelectAll<BoxStream<'static, News>> {
+    /// Runs one pass, and returns how long to wait for the next if nothing changes.
+    async fn reconcile(&mut self, metrics: &Metrics) -> Duration {
+        match self.pass().await {
+            Ok(valid_for) => return valid_for,
+            // A 404 is a failure here: it means that a configuration is missing, and only an admin can restore it.
+            Err(Error::Cluster(error) | Error::Certs(fencepost_certs::Error::Cluster(error)))
+                if error.has_code(409) =>
+            {
+                metrics.count_if_lost(Loop::Guards, &error);
+            }
+            Err(error) => {
+                tracing::warn!(%error, "registration failed");
+                metrics.count_failure(Loop::Guards);
+            }
+        }
+        RETRY
+    }
+
+    fn watch_inputs(&self) -> stream::SelectAll<BoxStream<'static, Change>> {
         let cluster = &self.cluster;
         let crds = watch(cluster.all::<PartialObjectMeta<CustomResourceDefinition>>(), Config::default()).filter_map(
             |event| {
                 ready(match event {
-                    Event::Apply(crd) | Event::Delete(crd) => Some(News::Crd(crd.name_any())),
-                    Event::InitDone => Some(News::Any),
+                    Event::Apply(crd) | Event::Delete(crd) => Some(Change::Crd(crd.name_any())),
+                    Event::InitDone => Some(Change::Any),
                     Event::Init | Event::InitApply(_) => None,
                 })
             },
@@ -220,8 +255,8 @@ impl Registrar {
     }
 }
 
-/// News of objects whose generation has changed, or that have none.
-fn changes<K>(api: Api<PartialObjectMeta<K>>, config: Config) -> BoxStream<'static, News>
+/// Reports each change to an object, except one that leaves its generation as it was, such as a status write.
+fn changes<K>(api: Api<PartialObjectMeta<K>>, config: Config) -> BoxStream<'static, Change>
 where
     K: Resource + Clone + Debug + Send + 'static,
 {
@@ -239,5 +274,5 @@ where
             Event::Init | Event::InitApply(_) => false,
         })
     });
-    changed.map(|_| News::Any).boxed()
+    changed.map(|_| Change::Any).boxed()
 }

@@ -34,6 +34,12 @@ fn each_violation_is_audited_logged_and_counted_and_repeats_share_one_event() {
         ["guard", "name", "writer", "path", "sent"].map(|field| &lines[0][field]),
         [guard.name(), "it", "tester", "/status/phase", "\"New\""]
     );
+    let span = &lines[0]["span"];
+    assert_eq!(
+        ["name", "route", "guard", "resource", "object"].map(|field| &span[field]),
+        ["review", "status", guard.name(), "widgets", "it"]
+    );
+    assert!(span["uid"].is_string() && span["uid"] != lines[1]["span"]["uid"], "{lines:?}");
     let key = format!("{}.status.fencepost.dev/latch", guard.name());
     let audited = eventually("the audit log has all three", || {
         Some(

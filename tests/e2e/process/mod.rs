@@ -8,6 +8,7 @@ mod expiry;
 mod forgery;
 mod lifecycle;
 mod limits;
+mod lost_writes;
 mod network;
 mod outage;
 mod prefilter;

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::{
     Webhook,
     error::ReviewError,
-    live::{self, in_time, selects},
+    live::{self, selects},
     reply::Reply,
     review::{Part, Request},
 };
@@ -32,7 +32,7 @@ pub(crate) async fn stamp(
     let sent = request.sent(Part::All)?;
     let unstamped = || Reply::amend(&sent, &admit::unstamped(&sent));
     let mut chosen = None;
-    let stamped = in_time(async {
+    let stamped = webhook.limits.read_live(async {
         chosen = winner(webhook, entry, &sent, &request.namespace).await?;
         let Some(guard) = &chosen else { return Ok(unstamped()) };
         let now = Timestamp::now();
@@ -92,7 +92,7 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
             Err(ReviewError::Unavailable("the Job has just been changed or deleted: try again".to_owned()))
         }
     };
-    let decided = in_time(async {
+    let decided = webhook.limits.read_live(async {
         let (genuine, reply) =
             futures::join!(genuine, decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)));
         genuine.and(reply)

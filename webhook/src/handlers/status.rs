@@ -11,7 +11,7 @@ use fencepost_protocol::{
 use crate::{
     Webhook,
     error::ReviewError,
-    live::{decide, in_time, selects},
+    live::{decide, selects},
     reply::Reply,
     review::{Part, Request},
 };
@@ -20,7 +20,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     let (shape, phase) = (Shape::from(route.detail.as_deref().ok_or(ReviewError::UnknownRoute)?), route.phase);
     let guard = match webhook.guards.cached::<StatusGuard>(&route.guard) {
         Some(cached) => Some(cached),
-        None => in_time(webhook.guards.read::<StatusGuard>(&route.guard.name)).await?,
+        None => webhook.limits.read_live(webhook.guards.read::<StatusGuard>(&route.guard.name)).await?,
     };
     // The entry may have outlived its guard, or the guard's target.
     let targets_it = |guard: &Guard| {
@@ -54,7 +54,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     };
     let fetch = |needs: BTreeSet<Need>, mut facts| {
         let (cluster, namespaces, writer) = (&webhook.cluster, guard.namespaces(), write.user());
-        in_time(async move {
+        webhook.limits.read_live(async move {
             if !selects(cluster, namespaces, &request.namespace).await? {
                 return Err(ReviewError::Unavailable(format!("it does not select namespace {}", request.namespace)));
             }
