@@ -121,20 +121,33 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// The largest file, in MiB. All the CRDs of a large cluster fit in one.
+const MAX_FILE_MIB: u64 = 64;
+
 fn parse(path: &Path) -> Result<Vec<Document>> {
     let (mut bytes, from_stdin) = (Vec::new(), path == Path::new("-"));
     let file: Rc<str> = if from_stdin { "<stdin>".into() } else { path.display().to_string().into() };
+    let limit = MAX_FILE_MIB << 20;
     let read = if from_stdin {
-        std::io::stdin().read_to_end(&mut bytes)
+        std::io::stdin().take(limit + 1).read_to_end(&mut bytes)
     } else {
-        std::fs::File::open(path).and_then(|mut it| it.read_to_end(&mut bytes))
+        std::fs::File::open(path).and_then(|it| it.take(limit + 1).read_to_end(&mut bytes))
     };
-    read.with_context(|| format!("cannot read {file}"))?;
+    let length = read.with_context(|| format!("cannot read {file}"))?;
+    ensure!(length as u64 <= limit, "{file} is larger than {MAX_FILE_MIB} MiB: split it into several files");
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed && !text.contains('\0'), "{file} is not valid {}: save it as UTF-8", encoding.name());
 
-    // No snippet: the file may hold a Secret. No budget: real CRDs are larger than the default one.
-    let options = serde_saphyr::options! { with_snippet: false, budget: None };
+    // Real CRDs are larger than the default budget allows, and a file of cases may use one anchor in every case.
+    let budget = serde_saphyr::budget! {
+        max_nodes: 4_000_000,
+        max_events: 8_000_000,
+        max_documents: 100_000,
+        max_depth: 128,
+        enforce_alias_anchor_ratio: false,
+    };
+    // An error shows no snippet, because the file may hold a Secret.
+    let options = serde_saphyr::options! { with_snippet: false, budget: budget };
     let trees: Vec<Spanned<Tree>> = serde_saphyr::from_multiple_with_options(&text, options)
         .map_err(|error| anyhow!("{file}:{}: {error}", error.location().map_or(1, |location| location.line())))?;
     let document = |tree| {
@@ -169,7 +182,9 @@ fn flatten(tree: Spanned<Tree>, field: &str, lines: &mut HashMap<String, u64>) -
         Tree::Map(members) => (members.into_iter())
             .map(|(key, value)| {
                 let field = join(field, &key.value);
-                lines.extend((field.len() <= MAX_FIELD_LENGTH).then(|| (field.clone(), key.referenced.line())));
+                if field.len() <= MAX_FIELD_LENGTH {
+                    lines.insert(field.clone(), key.referenced.line());
+                }
                 (key.value, flatten(value, &field, lines))
             })
             .collect(),

@@ -100,6 +100,26 @@ fn an_error_names_the_file_the_line_and_the_cause() {
 }
 
 #[test]
+fn a_large_file_is_read_and_one_past_a_limit_is_refused() {
+    let beside_the_guard =
+        |data: &str| check(format!("{GUARD}---\napiVersion: v1\nkind: Other\ndata:\n  {data}\n").as_bytes());
+    // The parser's default budget refuses each of these.
+    let aliases = format!("[&one a, {}]", "*one, ".repeat(500));
+    for data in ["- 0\n  ".repeat(260_000), "- ".repeat(127) + "0", aliases, "0".to_owned() + &"\n---".repeat(2000)] {
+        beside_the_guard(&data).says(0, &["StatusGuard widgets"]);
+    }
+    beside_the_guard(&("- ".repeat(100_000) + "0")).says(2, &["0.yaml:19: ", "depth"]);
+    let tenfold = |level: u8| format!("- &a{} [{}]\n  ", level + 1, format!("*a{level}, ").repeat(10));
+    let terabytes = format!("- &a0 {}\n  {}", "x".repeat(100_000), (0..8).map(tenfold).collect::<String>());
+    beside_the_guard(&terabytes).says(2, &["budget breached"]);
+
+    check(&vec![b'\n'; (64 << 20) + 1]).says(2, &["0.yaml is larger than 64 MiB"]);
+    let mut endless = std::process::Command::new(env!("CARGO_BIN_EXE_fencepost"));
+    super::run(endless.args(["check", "-f", "-"]).stdin(fs::File::open("/dev/zero").unwrap()))
+        .says(2, &["<stdin> is larger than 64 MiB"]);
+}
+
+#[test]
 fn a_write_is_judged_rule_by_rule() {
     let judge = |new: &str, more: &[&str]| {
         let object = |rest: &str| format!("{{apiVersion: example.com/v1, kind: Widget, {rest}}}");
