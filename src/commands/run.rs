@@ -1,6 +1,6 @@
 //! `fencepost run --local`
 
-use std::{fmt::Debug, net::SocketAddr, time::Duration};
+use std::{collections::BTreeSet, fmt::Debug, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -12,9 +12,14 @@ use fencepost_protocol::{
     registration::{Endpoint, Install},
 };
 use fencepost_webhook::Webhook;
-use k8s_openapi::api::{
-    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-    core::v1::Namespace,
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        core::v1::Namespace,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+        CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    },
 };
 use kube::{
     Resource, ResourceExt,
@@ -122,6 +127,7 @@ async fn install_crds(cluster: &Cluster) -> Result<()> {
     let crds = api::crds();
     for crd in &crds {
         create_missing(cluster, crd).await?;
+        update_older(cluster, crd).await?;
     }
     for name in crds.iter().map(ResourceExt::name_any) {
         let established =
@@ -129,4 +135,42 @@ async fn install_crds(cluster: &Cluster) -> Result<()> {
         established.await.with_context(|| format!("the CRD {name} was not established"))??;
     }
     Ok(())
+}
+
+/// Replaces the CRD of an earlier release, under which the API server would silently drop newer fields. The CRD of a
+/// later release stays, because replacing it would drop stored fields in the same way.
+async fn update_older(cluster: &Cluster, crd: &CustomResourceDefinition) -> Result<()> {
+    let (api, name) = (cluster.all::<CustomResourceDefinition>(), crd.name_any());
+    let mut stored = api.get(&name).await.doing(format_args!("read the CRD {name}"))?;
+    let (theirs, ours) = (accepted(&stored), accepted(crd));
+    if let Some(unknown) = theirs.difference(&ours).next() {
+        tracing::warn!(crd = name, unknown, "the CRD is not updated, because it has what this version does not know");
+    } else if theirs != ours {
+        // `stored` keeps its resourceVersion, so this write fails if someone has changed the CRD since the read.
+        stored.spec = crd.spec.clone();
+        api.replace(&name, &PostParams::default(), &stored).await.doing(format_args!("update the CRD {name}"))?;
+        tracing::info!(crd = name, "updated the CRD");
+    }
+    Ok(())
+}
+
+/// The versions, fields and enum values that a CRD accepts, as in `v1alpha1.spec.mode="Warn"`.
+fn accepted(crd: &CustomResourceDefinition) -> BTreeSet<String> {
+    fn walk(path: String, schema: &JSONSchemaProps, found: &mut BTreeSet<String>) {
+        found.extend(schema.enum_.iter().flatten().map(|value| format!("{path}={}", value.0)));
+        for (name, field) in schema.properties.iter().flatten() {
+            walk(format!("{path}.{name}"), field, found);
+        }
+        if let Some(JSONSchemaPropsOrArray::Schema(item)) = &schema.items {
+            walk(format!("{path}[]"), item, found);
+        }
+        found.insert(path);
+    }
+    let mut found = BTreeSet::new();
+    for version in &crd.spec.versions {
+        if let Some(schema) = version.schema.as_ref().and_then(|schema| schema.open_api_v3_schema.as_ref()) {
+            walk(version.name.clone(), schema, &mut found);
+        }
+    }
+    found
 }

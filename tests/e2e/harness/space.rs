@@ -20,6 +20,11 @@ impl<'a> Space<'a> {
         Self::on(Cluster::shared(), name)
     }
 
+    /// A namespace that the cluster already has.
+    pub fn existing(cluster: &'a Cluster, name: &str) -> Self {
+        Self { cluster, api: cluster.api.clone(), name: name.to_owned(), litter: Mutex::default() }
+    }
+
     pub(super) fn on(cluster: &'a Cluster, name: &str) -> Self {
         let name = format!("{name:.50}-{:06x}", fastrand::u32(..1 << 24));
         let space = Self { cluster, api: cluster.api.clone(), name, litter: Mutex::default() };

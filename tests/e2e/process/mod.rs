@@ -15,3 +15,4 @@ mod prefilter;
 mod secrets;
 mod stored;
 mod transport;
+mod upgrade;
