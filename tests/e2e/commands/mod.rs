@@ -4,6 +4,7 @@ mod audit;
 mod files;
 mod jobs;
 mod reference;
+mod released;
 
 use std::{
     fs::File,
