@@ -2,9 +2,31 @@
 
 use std::{io::Read, net::TcpStream};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Direct, Mishap, Options, Protocol, Proxy, block_on, documents, race, until};
+use crate::harness::{Cluster, Direct, Mishap, Options, Protocol, Proxy, Reply, block_on, documents, race, until};
+
+fn parse<T: for<'de> Deserialize<'de>>(json: &[u8]) -> T {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader).unwrap()
+}
+
+/// Whether the patch in `reply` turns the object `sent` into one with the status of `expected`.
+fn repairs(reply: Reply, sent: &str, expected: &str) -> bool {
+    let response = reply.ok()["response"].take();
+    assert_eq!((&response["allowed"], &response["patchType"]), (&json!(true), &json!("JSONPatch")));
+    let patch = data_encoding::BASE64.decode(response["patch"].as_str().unwrap().as_bytes()).unwrap();
+    let apply = || {
+        let mut object: Value = parse(sent.as_bytes());
+        json_patch::patch(&mut object, &parse::<json_patch::Patch>(&patch)).unwrap();
+        object["status"] == parse::<Value>(expected.as_bytes())["status"]
+    };
+    // The deepest objects need more stack than a test has.
+    let thread = std::thread::Builder::new().stack_size(256 << 20);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, apply).unwrap().join().unwrap())
+}
 
 #[test]
 fn the_deepest_object_that_can_be_stored_is_judged_and_a_deeper_review_is_refused() {
@@ -29,7 +51,8 @@ fn the_deepest_object_that_can_be_stored_is_judged_and_a_deeper_review_is_refuse
     let mut direct = ["mutating", "validating"]
         .map(|phase| Direct::connect(&cluster.entries(phase).pop().unwrap(), Protocol::Http1));
 
-    assert_eq!(direct[0].send(review(&object(2, 9_989))).ok()["response"]["patchType"], "JSONPatch");
+    let shallower = object(3, 9_989);
+    assert!(repairs(direct[0].send(review(&shallower)), &shallower, &object(3, 9_990)));
     assert_eq!(direct[1].send(review(&object(3, 9_990))).ok()["response"]["allowed"], true);
     assert_eq!(direct[1].send(review(&object(1, 9_990))).ok()["response"]["status"]["code"], 409);
     let reply = direct[0].send(review(&object(2, 1_000_000)));
@@ -98,25 +121,37 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
     };
     let items = |count| -> Value { (0..count).map(|k| json!({"k": k})).collect() };
     let long_key = |count| json!({"status": {"x".repeat(1 << 20): items(count)}}).to_string();
-    let owned = |count| {
+    let owned = |count, n: u8| {
         let fields: Value = (0..count).map(|k| (format!(r#"k:{{"k":{k}}}"#), json!({}))).collect();
         let owner = json!({"manager": "m", "fieldsV1": {"f:status": {"f:l": fields}}});
-        json!({"metadata": {"managedFields": [owner]}, "status": {"l": items(count), "n": count}}).to_string()
+        json!({"metadata": {"managedFields": [owner]}, "status": {"l": items(count), "n": n}}).to_string()
     };
-    let writes = [(dense(1), dense(2)), (long_key(80_000), long_key(1)), (owned(60_000), owned(30_000))];
-    race(writes.len(), |index| {
+    // What is stored, what is sent, and what the repair must give.
+    let writes = [
+        [dense(1), dense(2), dense(1)],
+        [long_key(80_000), long_key(1), long_key(80_000)],
+        [owned(60_000, 1), owned(30_000, 2), owned(60_000, 2)],
+    ];
+    let send = |index: usize| {
+        let [old, new, _] = &writes[index];
         let review = Direct::review(&space.name, &json!("OLD"), &json!("NEW")).to_string();
-        let review = review.replace("\"OLD\"", &writes[index].0).replace("\"NEW\"", &writes[index].1);
-        // They take turns, and in a debug build a turn can be longer than one may wait.
-        until("it has had its turn", || {
-            let reply = Direct::connect(&entry, Protocol::Http1).send(review.clone());
-            if reply.message().contains("left no room") {
-                return false;
-            }
-            assert_eq!(reply.ok()["response"]["patchType"], "JSONPatch");
-            true
-        });
-    });
+        Direct::connect(&entry, Protocol::Http1).send(review.replace("\"OLD\"", old).replace("\"NEW\"", new))
+    };
+    for (index, [_, new, repaired]) in writes.iter().enumerate() {
+        assert!(repairs(send(index), new, repaired), "write {index}");
+    }
+
+    // Sent together, they take turns. A real writer gets one answer: the repair, or a refusal that says why.
+    let mut refused = 0;
+    for (reply, [_, new, repaired]) in race(writes.len(), send).into_iter().zip(&writes) {
+        if reply.code == 503 {
+            assert!(reply.message().contains("left no room"), "{reply:?}");
+            refused += 1;
+        } else {
+            assert!(repairs(reply, new, repaired));
+        }
+    }
+    assert!(refused < writes.len());
 
     let limit = documents("manifests/chart/values.yaml")[0]["webhook"]["resources"]["limits"]["memory"].take();
     let limit = limit.as_str().unwrap().strip_suffix("Gi").unwrap().parse::<u32>().unwrap() << 20;

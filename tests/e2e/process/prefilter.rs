@@ -15,7 +15,10 @@ const STATES: usize = 5;
 const WRITES: usize = 4;
 const ODD: &str = "a\"b\\c'\n";
 
-const PATHS: [&str; 17] = [
+const PATHS: [&str; 20] = [
+    "/v",
+    "/spec",
+    "/status",
     "/status/v",
     "/status/v",
     "/status/o/v",
@@ -120,8 +123,11 @@ fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
     rule
 }
 
-/// What the client sees, apart from its own field manager's name and time.
+/// What the client sees, apart from its own field manager's name and time, and which of the twins answered.
 fn answer(mut reply: Reply) -> (u16, Value, Vec<String>) {
+    if !reply.is_ok() {
+        reply.body["message"] = reply.message().replacen("webhook \"twin.", "webhook \"", 1).into();
+    }
     reply.body["metadata"]["managedFields"].take();
     (reply.code, reply.body, reply.warnings)
 }
@@ -133,6 +139,7 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
     for _ in 0..STATES {
         let mut stored = it.get();
         stored["spec"] = document(random);
+        stored["v"] = leaf(random);
         stored["metadata"]["annotations"] = json!({"a": pick(random, &["a", "b", "2"])});
         stored = setup.put(&it.url, &stored).ok();
         stored["status"] = document(random);
@@ -142,6 +149,9 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
             let (mut sent, on_status) = (stored.clone(), random.u8(..4) > 0);
             for part in ["status", "status", "status", "spec"] {
                 (0..random.u8(..3)).for_each(|_| mutate(random, &mut sent[part]));
+            }
+            if random.u8(..4) == 0 {
+                sent["v"] = leaf(random);
             }
             let edits = json!([{"generation": 1}, {"annotations": {"a": "3"}}, {"annotations": null}, {"annotations": {"fencepost.dev/claim": "a"}}, {"annotations": {"fencepost.dev/read-from": "configmaps/a@1"}}, {}, {}, {}]);
             sent["metadata"] = merged(sent["metadata"].take(), &pick(random, items(&edits)));
@@ -162,10 +172,24 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
     violations
 }
 
+/// How often the API server has called the entries of StatusGuards: Fencepost's own, and their unfiltered twins.
+fn calls(cluster: &Cluster) -> [usize; 2] {
+    let (metrics, mut calls) = (cluster.api.get("/metrics"), [0, 0]);
+    for line in metrics.as_str().unwrap().lines() {
+        if line.starts_with("apiserver_admission_webhook_admission_duration_seconds_count")
+            && line.contains(".status.fencepost.dev")
+        {
+            let count: usize = line.rsplit(' ').next().unwrap().parse().unwrap();
+            calls[usize::from(line.contains(r#"name="twin."#))] += count;
+        }
+    }
+    calls
+}
+
 #[test]
 fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefilter() {
     let cluster = Cluster::start(Options::default());
-    let fencepost = cluster.run_local();
+    let _fencepost = cluster.run_local();
     let mut violations = 0;
     for batch in 0..BATCHES {
         let (space, mut random) = (cluster.space("differential"), Rng::with_seed(batch));
@@ -190,8 +214,12 @@ fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefil
                 .into_iter()
                 .filter(|entry| entry["name"].as_str().unwrap().ends_with(".status.fencepost.dev"));
             let only = json!({"matchConditions": [{"name": "overridden", "expression": "has(request.options.fieldManager) && request.options.fieldManager == 'fencepost-override'"}]});
+            let entries = entries.map(|mut entry| {
+                entry["name"] = format!("twin.{}", entry["name"].as_str().unwrap()).into();
+                merged(entry, &only)
+            });
             // Its name sorts first, so that it is called before the annotations are stripped.
-            let twin = json!({"metadata": {"name": format!("a-{batch}")}, "webhooks": entries.map(|entry| merged(entry, &only)).collect::<Vec<_>>()});
+            let twin = json!({"metadata": {"name": format!("a-{batch}")}, "webhooks": entries.collect::<Vec<_>>()});
             space.create_global(
                 &format!("/apis/admissionregistration.k8s.io/v1/{}webhookconfigurations", phase.to_lowercase()),
                 &twin,
@@ -209,10 +237,10 @@ fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefil
         violations += race(3, share).into_iter().sum::<usize>();
     }
     let writes = usize::try_from(BATCHES).unwrap() * GUARDS * STATES * WRITES;
-    println!(
-        "{writes} writes, {violations} with violations, {} reviews",
-        fencepost.metric("fencepost_reviews_total", r#"route="status""#)
-    );
+    let [filtered, unfiltered] = calls(&cluster);
+    println!("{writes} writes, {violations} with violations, {filtered} calls, {unfiltered} without the pre-filter");
+    // A pre-filter that is always true makes as many calls as none. Each violation needs one.
+    assert!((violations..unfiltered * 2 / 3).contains(&filtered), "the pre-filter must save a third of the calls");
     assert!(writes >= 5000 && (writes / 10..writes / 2).contains(&violations), "both kinds of write must be common");
 }
 
