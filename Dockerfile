@@ -1,5 +1,5 @@
 # One static binary and nothing else. scripts/image builds the same image without a Docker engine.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95.0-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo rustc --locked --release --bin fencepost -- -C target-feature=+crt-static
