@@ -12,7 +12,7 @@ VENV = target/clients/venv
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
-.PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients
+.PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients lint-api
 
 demo:
 	@cargo test --locked --workspace --test e2e --no-run
@@ -74,7 +74,7 @@ bench:
 	$(WITH_TOOLS) DISABLE_HTTP2=1 cargo test --locked --release --workspace --test e2e -- \
 		--ignored --nocapture --quiet --test-threads=1 bench::$(ONLY)
 
-lint: lint-workspace lint-clients
+lint: lint-workspace lint-clients lint-api
 
 lint-workspace:
 	cargo fmt --all --check
@@ -83,6 +83,9 @@ lint-workspace:
 	$(WITH_TOOLS) actionlint
 	$(WITH_TOOLS) cargo deny --locked check bans licenses sources
 	$(WITH_TOOLS) scripts/manifests --check
+
+lint-api:
+	scripts/public-api
 
 lint-clients: $(VENV)/installed
 	unformatted=$$(gofmt -d $(GO_CLIENT)) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }

@@ -12,6 +12,8 @@ jobs:
     timeout-minutes: 45
     steps:
     - uses: actions/checkout@v4
+      # scripts/public-api builds the first release.
+      with: {fetch-depth: 0}
     - uses: actions/setup-go@v5
       with: {go-version-file: tests/clients/controller-runtime/go.mod, cache: false}
     - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
