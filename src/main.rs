@@ -1,6 +1,7 @@
 //! The `fencepost` command.
 
 mod commands;
+mod confirm;
 mod connection;
 mod flags;
 mod health;

@@ -1,4 +1,4 @@
-//! Names, reads and writes the JobRecord that `approve` and `rerun` are about.
+//! Names, reads and writes the JobRecord that `approve`, `rerun` and `adopt` are about.
 
 use anyhow::{Context, Result, bail};
 use fencepost_cluster::{Cluster, Doing};
@@ -33,7 +33,12 @@ pub(crate) async fn read(connection: &Connection, name: &str) -> Result<(Cluster
 pub(crate) async fn write(cluster: &Cluster, record: &JobRecord, spec: Value) -> Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"resourceVersion": record.resource_version()}, "spec": spec}));
     let api = cluster.api::<JobRecord>(&record.namespace().unwrap_or_default());
-    match api.patch(&record.name_any(), &PatchParams::default(), &patch).await.doing("update the JobRecord") {
+    unless_changed(api.patch(&record.name_any(), &PatchParams::default(), &patch).await)
+}
+
+/// Explains the refusal of a write to a record that has changed since it was read.
+pub(crate) fn unless_changed(written: kube::Result<JobRecord>) -> Result<()> {
+    match written.doing("update the JobRecord") {
         Err(error) if error.has_code(409) => {
             bail!("the record has changed meanwhile, so nothing was written: run this again")
         }

@@ -1,11 +1,12 @@
 //! Fetches the facts that `protocol` asks for.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fencepost_protocol::{
     User,
     api::{JobRecord, SourceKind},
-    job::{self, Job, Pods, Record, Standing, Wanted},
+    job::{self, Job, PendingRelease, Pods, Record, Standing, Wanted},
+    names,
     status::{self, Read, ReadKind, Seen},
 };
 use futures::future::try_join_all;
@@ -38,11 +39,31 @@ impl Cluster {
                 facts.pods = Some(Pods::count(&pods.doing(format_args!("list pods in namespace {namespace}"))?.items));
             }
             job::Need::Standing(wanted) => {
-                let job = self.job(namespace, &wanted.job_name, &wanted.job_uid).await?;
-                facts.standings.insert(wanted.job_uid, Standing::of(job.as_ref()));
+                let job = self.job_named(namespace, &wanted.job_name).await?;
+                let job = job.filter(|job| job["metadata"]["uid"] == wanted.job_uid);
+                facts.standings.insert(wanted.job_uid, Standing::of_object(job.as_ref()));
+            }
+            job::Need::PendingReleases => facts.pending_releases = Some(self.pending_releases(namespace).await?),
+            job::Need::UnstartedJobs(record) => {
+                let api = self.api::<batch::Job>(namespace);
+                let jobs = api.list(&ListParams::default().labels(names::CONFIG_HASH)).await;
+                let jobs = jobs.doing(format_args!("list Jobs in namespace {namespace}"))?;
+                let jobs = jobs.iter().filter_map(|job| Job::read(&serde_json::json!(job)));
+                let unstarted = jobs.filter(|job| job.stamp.record == record && job.never_started());
+                facts.unstarted_jobs = Some(unstarted.map(Arc::new).collect());
             }
         }
         Ok(())
+    }
+
+    /// Lists only the labels of Helm's Secrets. Access to Secrets is opt-in, and without it no release is seen.
+    async fn pending_releases(&self, namespace: &str) -> Result<Vec<PendingRelease>> {
+        let secrets =
+            self.api::<Secret>(namespace).list_metadata(&ListParams::default().labels(PendingRelease::SELECTOR)).await;
+        match secrets.doing(format_args!("list Helm's releases in namespace {namespace}")) {
+            Err(error) if error.has_code(403) => Ok(Vec::new()),
+            listed => Ok(listed?.iter().map(|secret| PendingRelease::of(secret.labels())).collect()),
+        }
     }
 
     /// Reads live, and concurrently, the facts that a verdict on a status write by `writer` needs.

@@ -21,7 +21,7 @@ pub(crate) enum Dependency {
     Source(String, SourceId),
     /// The existence of the named record. Every Job of a task subscribes to it, which keeps the record from expiring.
     RecordExists(String, String),
-    /// The spec and status of the named record. Only a Job that has not started subscribes to it.
+    /// The spec and status of the named record. Only a Job that has not started, or that has the claim, subscribes to it.
     RecordContent(String, String),
 }
 
@@ -139,6 +139,16 @@ impl Index {
         }
     }
 
+    pub(crate) fn subscribed_jobs(&self, dependency: &Dependency) -> Vec<ObjectRef<StampedJob>> {
+        let state = self.state();
+        let dependents = state.dependencies.get(dependency).into_iter().flat_map(|subscribers| &subscribers.dependents);
+        let jobs = dependents.filter_map(|dependent| match &**dependent {
+            Dependent::Job(namespace, name) => Some(ObjectRef::new(name).within(namespace)),
+            Dependent::Record(..) => None,
+        });
+        jobs.collect()
+    }
+
     pub(crate) fn has_subscribers(&self, dependency: &Dependency) -> bool {
         self.state().dependencies.contains_key(dependency)
     }
@@ -196,7 +206,9 @@ impl Index {
             let watched = state.watched.contains(&source.id.kind);
             let subscribers = state.dependencies.get_mut(&Dependency::Source(namespace.to_owned(), source.id.clone()));
             if let Some(subscribers) = subscribers.filter(|subscribers| watched && subscribers.changed_at < read_at) {
-                subscribers.digests.retain(|seen| seen.keys != source.keys);
+                subscribers.digests.retain(|seen| {
+                    (&seen.keys, &seen.ignored_keys, seen.csi) != (&source.keys, &source.ignored_keys, source.csi)
+                });
                 subscribers.digests.push(source.clone());
             }
         }
@@ -222,7 +234,8 @@ mod tests {
         let id = SourceId { kind: SourceKind::ConfigMap, name: "app".into() };
         let (dependency, job) =
             (Dependency::Source("ns".into(), id.clone()), Dependent::Job("ns".into(), "job".into()));
-        let sources = [Source { id, keys: None, digest: Some("a".into()), key_id: None }];
+        let sources =
+            [Source { id, keys: None, ignored_keys: [].into(), csi: false, digest: Some("a".into()), key_id: None }];
         index.notify_all_changed(SourceKind::ConfigMap);
         index.subscribe(job.clone(), [dependency.clone()]);
 

@@ -6,7 +6,7 @@ use fencepost_cluster::{Doing, Error, Result, watch};
 use fencepost_protocol::{
     api::{JobRecord, JobRecordStatus},
     job::{
-        Facts,
+        Facts, Record,
         record::{self, Upkeep},
     },
 };
@@ -85,7 +85,7 @@ fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64
 
 async fn reconcile(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Action> {
     let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
-    let status = record.status.clone().unwrap_or_default();
+    let current = Record::from(&*record);
     // Until the Jobs are listed, every record looks unused.
     context.jobs.wait_until_ready().await.ok();
     let in_use = context.index.has_subscribers(&Dependency::RecordExists(namespace.clone(), name));
@@ -93,7 +93,8 @@ async fn reconcile(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Acti
     let mut facts = Facts::default();
     loop {
         let now = Timestamp::now();
-        match record::upkeep(&status, unused_since, &facts, now) {
+        let adoption = current.adopted(now).map(|status| Ok(Upkeep::Write(status.into())));
+        match adoption.unwrap_or_else(|| record::upkeep(&current.status, unused_since, &facts, now)) {
             Err(need) => context.fetch(&namespace, need, &mut facts).await?,
             Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
             Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
@@ -122,7 +123,13 @@ async fn reconcile(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Acti
 pub(crate) async fn write_status(context: &Context, record: &JobRecord, status: JobRecordStatus) -> Result<JobRecord> {
     let next = JobRecord { metadata: record.metadata.clone(), spec: record.spec.clone(), status: Some(status) };
     let api = context.cluster.api(&record.namespace().unwrap_or_default());
-    api.replace_status(&record.name_any(), &post_params(), &next).await.doing("write the record's status")
+    let written = api.replace_status(&record.name_any(), &post_params(), &next).await;
+    // An older CRD drops the fields that it lacks, and the same write would then be made again for ever.
+    let whole = written.and_then(|written: JobRecord| {
+        let dropped = || kube::Error::Service("the API server dropped some fields: apply this version's CRDs".into());
+        if written.status == next.status { Ok(written) } else { Err(dropped()) }
+    });
+    whole.doing("write the record's status")
 }
 
 /// A write that lost a race needs no retry: the watch delivers the newer record, or its deletion.

@@ -1,5 +1,7 @@
 //! A Job as the controller keeps it: what decisions depend on, and none of its pod template.
 
+use std::sync::Arc;
+
 use fencepost_protocol::job::{Job, has_finalizer};
 use k8s_openapi::api::batch::v1 as batch;
 use kube::{Resource, api::ObjectMeta};
@@ -13,7 +15,7 @@ use serde_json::Value;
 pub(crate) struct StampedJob {
     pub(crate) metadata: ObjectMeta,
     /// The Job as decisions see it. It is `None` if this version cannot read the stamp.
-    pub(crate) job: Option<Box<Job>>,
+    pub(crate) job: Option<Arc<Job>>,
     /// True if the Job is being deleted and still has Fencepost's finalizer.
     pub(crate) awaits_finalizer: bool,
 }
@@ -25,7 +27,7 @@ impl From<Value> for StampedJob {
             ["name", "namespace", "uid", "resourceVersion"].map(|field| metadata[field].as_str().map(str::to_owned));
         Self {
             metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
-            job: Job::read(&object).map(Box::new),
+            job: Job::read(&object).map(Arc::new),
             awaits_finalizer: has_finalizer(metadata) && metadata["deletionTimestamp"].is_string(),
         }
     }

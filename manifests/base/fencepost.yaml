@@ -116,17 +116,27 @@ spec:
                   delivery:
                     default: Live
                     description: |-
-                      With Live, pods read the ConfigMaps that the Job names. With Pinned they read immutable copies of what was stamped,
-                      which needs Fencepost's opt-in right to create ConfigMaps.
+                      Live (the default) or Pinned. With Pinned, pods read immutable copies of what was stamped, which needs Fencepost's
+                      opt-in right to create ConfigMaps.
                     enum:
                     - Live
                     - Pinned
                     type: string
+                  ignore:
+                    description: |-
+                      Leave these out of the config: configmaps/PATTERN, secrets/PATTERN or volumes/PATTERN, each with an optional
+                      /KEY. A * stands for any text.
+                    items:
+                      maxLength: 520
+                      type: string
+                    maxItems: 64
+                    type: array
                   kinds:
                     default:
                     - ConfigMap
                     description: The kinds to hash. Secret needs Fencepost's opt-in access to Secrets.
                     items:
+                      description: ConfigMap or Secret.
                       enum:
                       - ConfigMap
                       - Secret
@@ -135,6 +145,15 @@ spec:
                     minItems: 1
                     type: array
                     x-kubernetes-list-type: set
+                  only:
+                    description: >-
+                      Count nothing but these as config. They are written as in ignore, and only one
+                      of the two may be given.
+                    items:
+                      maxLength: 520
+                      type: string
+                    maxItems: 64
+                    type: array
                 type: object
               failurePolicy:
                 default: Fail
@@ -145,6 +164,16 @@ spec:
                 - Fail
                 - Ignore
                 type: string
+              hold:
+                description: How long a Job may be held.
+                properties:
+                  timeout:
+                    description: |-
+                      A Job that has waited this long, such as 30m, fails with the reason HeldTooLong. Its plan is not consumed. By
+                      default there is no limit.
+                    maxLength: 32
+                    type: string
+                type: object
               mode:
                 description: |-
                   How much a guard may interfere. Enforce acts. Warn changes nothing, and warns the writer. Audit changes nothing,
@@ -261,6 +290,30 @@ spec:
                 required:
                 - kind
                 type: object
+              plan:
+                description: >-
+                  Which parts of a Job make it another plan. By default, its whole pod template
+                  does, apart from how it is scheduled.
+                properties:
+                  ignore:
+                    description: >-
+                      Leave these out of the plan. Each is a path into the Job, such as
+                      /spec/template/metadata/annotations/rollme.
+                    items:
+                      maxLength: 1024
+                      type: string
+                    maxItems: 64
+                    type: array
+                  only:
+                    description: >-
+                      Count nothing but these paths, such as /metadata/labels/schema. Config then
+                      counts only if config.only names it.
+                    items:
+                      maxLength: 1024
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
               priority:
                 default: 0
                 description: >-
@@ -295,6 +348,12 @@ spec:
                     - Skip
                     - Deny
                     type: string
+                  remember:
+                    description: "Which plans count as already run: the Last one (the default), or All of the last 100, so that A, B, A runs A once."
+                    enum:
+                    - Last
+                    - All
+                    type: string
                   repeat:
                     default: Always
                     description: "Whether the plan that ran last may run again: Always, UntilSuccess or Never."
@@ -302,6 +361,25 @@ spec:
                     - Always
                     - UntilSuccess
                     - Never
+                    type: string
+                  whenBusy:
+                    description: |-
+                      What a Job does while another of its task runs. With Wait, the default, it waits its turn. With Replace it fails the
+                      other Job, and then waits for its pods to end.
+                    enum:
+                    - Wait
+                    - Replace
+                    type: string
+                  whenUnsure:
+                    description: |-
+                      What becomes of a repeat under UntilSuccess that may not really be one: its Secret is not hashed, its image's tag may
+                      have moved, it is a CronJob's tick, or Helm may be installing afresh. Run runs it. Skip, the default, skips it with a
+                      warning.
+                    enum:
+                    - Skip
+                    - Run
+                    - null
+                    nullable: true
                     type: string
                 type: object
               superseded:
@@ -324,6 +402,7 @@ spec:
                       With Running, act at once instead of when the pods have ended. With Finished, also delete a Job that succeeded
                       before its config changed.
                     items:
+                      description: A further moment at which to act on a superseded Job.
                       enum:
                       - Running
                       - Finished
@@ -492,6 +571,99 @@ spec:
               What the admin permits. It is cleared when a record is created, so a restored
               record approves nothing.
             properties:
+              adopt:
+                description: A plan to record as completed without running it. `fencepost adopt` writes this.
+                nullable: true
+                properties:
+                  configHash:
+                    description: The hash of the sources' digests.
+                    maxLength: 63
+                    type: string
+                  fieldDigests:
+                    description: >-
+                      A short digest of each field of the workload, from which `fencepost approve`
+                      and `explain` tell what has changed.
+                    maxLength: 16000
+                    type: string
+                  jobName:
+                    description: The name of the Job that the plan was taken from.
+                    maxLength: 253
+                    type: string
+                  planHash:
+                    description: The hash of configHash and workloadHash.
+                    maxLength: 63
+                    type: string
+                  sources:
+                    description: The ConfigMaps and Secrets that the Job reads.
+                    items:
+                      description: A ConfigMap or Secret, and a digest of what the Job can see of it.
+                      properties:
+                        csi:
+                          description: |-
+                            True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                            it afterwards.
+                          type: boolean
+                        digest:
+                          description: Absent if the source does not exist. For a Secret it is an HMAC.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        ignoredKeys:
+                          description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          type: array
+                        keyID:
+                          description: "For a Secret: which key made the HMAC."
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        keys:
+                          description: >-
+                            The keys that the Job reads. If absent, it reads them all. A * stands for any
+                            text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          nullable: true
+                          type: array
+                        kind:
+                          description: ConfigMap or Secret.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: Its name, in the Job's namespace.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 512
+                    type: array
+                  time:
+                    description: >-
+                      When it was asked for. The controller carries out each request once, and copies
+                      this to status.adoptedAt.
+                    format: date-time
+                    type: string
+                  workloadHash:
+                    description: "The hash of what runs and where: images, commands, volumes, node and so on."
+                    maxLength: 63
+                    type: string
+                  workloadHashV1:
+                    description: >-
+                      The same workload by hash version v1, with which a v2 plan is compared with a
+                      run or an approval from before v2.
+                    maxLength: 63
+                    type: string
+                required:
+                - jobName
+                - time
+                type: object
               approvedPlanHash:
                 description: >-
                   Under manual approval, the plan that may run. Copy it from status.planHash, or
@@ -510,6 +682,11 @@ spec:
             description: What has run and what would run now. Only the controller can write it.
             nullable: true
             properties:
+              adoptedAt:
+                description: The time of the last spec.adopt that the controller has carried out.
+                format: date-time
+                nullable: true
+                type: string
               claim:
                 description: The one Job that may run, or the last one that could.
                 nullable: true
@@ -517,6 +694,12 @@ spec:
                   configHash:
                     description: The hash of the sources' digests.
                     maxLength: 63
+                    type: string
+                  fieldDigests:
+                    description: >-
+                      A short digest of each field of the workload, from which `fencepost approve`
+                      and `explain` tell what has changed.
+                    maxLength: 16000
                     type: string
                   jobName:
                     description: The Job's name.
@@ -535,6 +718,7 @@ spec:
                     - Skipped
                     - Unverified
                     - Abandoned
+                    - Adopted
                     - null
                     nullable: true
                     type: string
@@ -545,6 +729,11 @@ spec:
                   podSelector:
                     description: Finds the Job's pods, even after the Job is gone.
                     maxLength: 4096
+                    type: string
+                  replacedBy:
+                    description: "The name of a newer Job that wants this one failed, under whenBusy: Replace."
+                    maxLength: 253
+                    nullable: true
                     type: string
                   rerun:
                     description: The value of spec.rerun that this claim used up.
@@ -559,18 +748,31 @@ spec:
                     items:
                       description: A ConfigMap or Secret, and a digest of what the Job can see of it.
                       properties:
+                        csi:
+                          description: |-
+                            True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                            it afterwards.
+                          type: boolean
                         digest:
                           description: Absent if the source does not exist. For a Secret it is an HMAC.
                           maxLength: 63
                           nullable: true
                           type: string
+                        ignoredKeys:
+                          description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          type: array
                         keyID:
                           description: "For a Secret: which key made the HMAC."
                           maxLength: 63
                           nullable: true
                           type: string
                         keys:
-                          description: The keys that the Job reads. If absent, it reads them all.
+                          description: >-
+                            The keys that the Job reads. If absent, it reads them all. A * stands for any
+                            text.
                           items:
                             maxLength: 253
                             type: string
@@ -600,6 +802,12 @@ spec:
                     description: "The hash of what runs and where: images, commands, volumes, node and so on."
                     maxLength: 63
                     type: string
+                  workloadHashV1:
+                    description: >-
+                      The same workload by hash version v1, with which a v2 plan is compared with a
+                      run or an approval from before v2.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - jobUID
@@ -616,6 +824,17 @@ spec:
                     description: The hash of the sources' digests.
                     maxLength: 63
                     type: string
+                  fieldDigests:
+                    description: >-
+                      A short digest of each field of the workload, from which `fencepost approve`
+                      and `explain` tell what has changed.
+                    maxLength: 16000
+                    type: string
+                  helmHook:
+                    description: >-
+                      True if the Job was a Helm hook. Helm deletes a hook's config once it has
+                      succeeded, which changes nothing.
+                    type: boolean
                   jobName:
                     description: The Job's name.
                     maxLength: 253
@@ -625,7 +844,7 @@ spec:
                     maxLength: 63
                     type: string
                   outcome:
-                    description: Succeeded, or Unverified.
+                    description: Succeeded, Unverified or Adopted.
                     enum:
                     - Succeeded
                     - Superseded
@@ -633,6 +852,7 @@ spec:
                     - Skipped
                     - Unverified
                     - Abandoned
+                    - Adopted
                     type: string
                   planHash:
                     description: The hash of configHash and workloadHash.
@@ -643,18 +863,31 @@ spec:
                     items:
                       description: A ConfigMap or Secret, and a digest of what the Job can see of it.
                       properties:
+                        csi:
+                          description: |-
+                            True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                            it afterwards.
+                          type: boolean
                         digest:
                           description: Absent if the source does not exist. For a Secret it is an HMAC.
                           maxLength: 63
                           nullable: true
                           type: string
+                        ignoredKeys:
+                          description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          type: array
                         keyID:
                           description: "For a Secret: which key made the HMAC."
                           maxLength: 63
                           nullable: true
                           type: string
                         keys:
-                          description: The keys that the Job reads. If absent, it reads them all.
+                          description: >-
+                            The keys that the Job reads. If absent, it reads them all. A * stands for any
+                            text.
                           items:
                             maxLength: 253
                             type: string
@@ -688,6 +921,12 @@ spec:
                     description: "The hash of what runs and where: images, commands, volumes, node and so on."
                     maxLength: 63
                     type: string
+                  workloadHashV1:
+                    description: >-
+                      The same workload by hash version v1, with which a v2 plan is compared with a
+                      run or an approval from before v2.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - jobUID
@@ -697,8 +936,8 @@ spec:
                 type: object
               conditions:
                 description: >-
-                  UpToDate is True exactly while completed.planHash equals planHash, and Unknown
-                  while they cannot be compared.
+                  UpToDate is True while the plan that would run now has completed, and Unknown
+                  while the two cannot be compared.
                 items:
                   description: One aspect of an object's state, in the form that all of Kubernetes uses.
                   properties:
@@ -751,6 +990,38 @@ spec:
                 maxLength: 63
                 nullable: true
                 type: string
+              earlierPlans:
+                description: "Under remember: All, the plans that ran before the claim's, oldest first."
+                items:
+                  description: A plan that has run, and how its last run ended.
+                  properties:
+                    outcome:
+                      description: How its last run ended.
+                      enum:
+                      - Succeeded
+                      - Superseded
+                      - Failed
+                      - Skipped
+                      - Unverified
+                      - Abandoned
+                      - Adopted
+                      type: string
+                    planHash:
+                      description: The plan's hash.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - outcome
+                  - planHash
+                  type: object
+                maxItems: 100
+                type: array
+              fieldDigests:
+                description: >-
+                  A short digest of each field of the workload, from which `fencepost approve`
+                  and `explain` tell what has changed.
+                maxLength: 16000
+                type: string
               history:
                 description: The last ten outcomes, oldest first.
                 items:
@@ -773,6 +1044,7 @@ spec:
                       - Skipped
                       - Unverified
                       - Abandoned
+                      - Adopted
                       type: string
                     planHash:
                       description: The plan that the Job was stamped with.
@@ -787,6 +1059,7 @@ spec:
                       - Skipped
                       - Unverified
                       - Abandoned
+                      - Adopted
                       - null
                       nullable: true
                       type: string
@@ -809,7 +1082,7 @@ spec:
                 maxItems: 10
                 type: array
               lastOutcome:
-                description: How the Job that ended last did end.
+                description: The outcome of the Job that ended last.
                 enum:
                 - Succeeded
                 - Superseded
@@ -817,6 +1090,7 @@ spec:
                 - Skipped
                 - Unverified
                 - Abandoned
+                - Adopted
                 - null
                 nullable: true
                 type: string
@@ -857,6 +1131,12 @@ spec:
                     description: The hash of the sources' digests.
                     maxLength: 63
                     type: string
+                  fieldDigests:
+                    description: >-
+                      A short digest of each field of the workload, from which `fencepost approve`
+                      and `explain` tell what has changed.
+                    maxLength: 16000
+                    type: string
                   jobName:
                     description: The Job's name.
                     maxLength: 253
@@ -874,6 +1154,7 @@ spec:
                     - Skipped
                     - Unverified
                     - Abandoned
+                    - Adopted
                     - null
                     nullable: true
                     type: string
@@ -884,6 +1165,11 @@ spec:
                   podSelector:
                     description: Finds the Job's pods, even after the Job is gone.
                     maxLength: 4096
+                    type: string
+                  replacedBy:
+                    description: "The name of a newer Job that wants this one failed, under whenBusy: Replace."
+                    maxLength: 253
+                    nullable: true
                     type: string
                   rerun:
                     description: The value of spec.rerun that this claim used up.
@@ -898,18 +1184,31 @@ spec:
                     items:
                       description: A ConfigMap or Secret, and a digest of what the Job can see of it.
                       properties:
+                        csi:
+                          description: |-
+                            True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                            it afterwards.
+                          type: boolean
                         digest:
                           description: Absent if the source does not exist. For a Secret it is an HMAC.
                           maxLength: 63
                           nullable: true
                           type: string
+                        ignoredKeys:
+                          description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          type: array
                         keyID:
                           description: "For a Secret: which key made the HMAC."
                           maxLength: 63
                           nullable: true
                           type: string
                         keys:
-                          description: The keys that the Job reads. If absent, it reads them all.
+                          description: >-
+                            The keys that the Job reads. If absent, it reads them all. A * stands for any
+                            text.
                           items:
                             maxLength: 253
                             type: string
@@ -939,6 +1238,12 @@ spec:
                     description: "The hash of what runs and where: images, commands, volumes, node and so on."
                     maxLength: 63
                     type: string
+                  workloadHashV1:
+                    description: >-
+                      The same workload by hash version v1, with which a v2 plan is compared with a
+                      run or an approval from before v2.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - jobUID
@@ -952,18 +1257,31 @@ spec:
                 items:
                   description: A ConfigMap or Secret, and a digest of what the Job can see of it.
                   properties:
+                    csi:
+                      description: |-
+                        True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                        it afterwards.
+                      type: boolean
                     digest:
                       description: Absent if the source does not exist. For a Secret it is an HMAC.
                       maxLength: 63
                       nullable: true
                       type: string
+                    ignoredKeys:
+                      description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                      items:
+                        maxLength: 253
+                        type: string
+                      type: array
                     keyID:
                       description: "For a Secret: which key made the HMAC."
                       maxLength: 63
                       nullable: true
                       type: string
                     keys:
-                      description: The keys that the Job reads. If absent, it reads them all.
+                      description: >-
+                        The keys that the Job reads. If absent, it reads them all. A * stands for any
+                        text.
                       items:
                         maxLength: 253
                         type: string
@@ -985,8 +1303,21 @@ spec:
                   type: object
                 maxItems: 512
                 type: array
+              task:
+                description: >-
+                  The values of the labels that name the task, if other values could give the
+                  record the same name.
+                maxLength: 512
+                nullable: true
+                type: string
               workloadHash:
                 description: "The hash of what runs and where: images, commands, volumes, node and so on."
+                maxLength: 63
+                type: string
+              workloadHashV1:
+                description: >-
+                  The same workload by hash version v1, with which a v2 plan is compared with a
+                  run or an approval from before v2.
                 maxLength: 63
                 type: string
             type: object
@@ -1704,7 +2035,7 @@ metadata:
     app.kubernetes.io/name: fencepost
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, patch, update, delete]}
+- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, create, patch, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

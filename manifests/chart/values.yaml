@@ -29,7 +29,7 @@ controller:
     limits: {memory: 512Mi}
 
 rbac:
-  # Read all Secrets: for `config.kinds: [Secret]` and for `read-from: secrets/…`.
+  # Read all Secrets: for `config.kinds: [Secret]`, for `read-from: secrets/…`, and to tell Helm's installs from its upgrades.
   secrets: false
   # Create ConfigMaps: for `config.delivery: Pinned`.
   pinning: false

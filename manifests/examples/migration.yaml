@@ -12,5 +12,7 @@ spec:
     action: Fail
   runs:
     repeat: UntilSuccess
+    # A migration that may be for another database, or whose image may have changed, runs again.
+    whenUnsure: Run
   task:
     by: Name

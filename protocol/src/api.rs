@@ -7,10 +7,12 @@ pub use crate::{
     job::{
         outcome::Outcome,
         plan::{Plan, Source},
-        record::spec::{Claim, Completion, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, Run},
+        record::spec::{
+            Adoption, Claim, Completion, EarlierPlan, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, Run,
+        },
         spec::{
-            AlsoWhen, Approval, Config, Delivery, JobGuard, JobGuardSpec, OnRepeat, OwnerKind, Policy, Repeat, Runs,
-            Superseded, SupersededAction, Task, TaskBy,
+            AlsoWhen, Approval, Config, Delivery, Hold, JobGuard, JobGuardSpec, OnRepeat, OwnerKind, PlanPaths, Policy,
+            Remember, Repeat, Runs, Superseded, SupersededAction, Task, TaskBy, WhenBusy, WhenUnsure,
         },
     },
     kinds::crds,

@@ -29,6 +29,9 @@ pub const CONFIG_HASH: &str = "fencepost.dev/config-hash";
 /// The label on a pod template whose pods must read pinned ConfigMaps.
 pub const PINNED: &str = "fencepost.dev/pinned";
 
+/// The label on a Job that was finished without pods, because its plan had already run.
+pub(crate) const SKIPPED: &str = "fencepost.dev/skipped";
+
 /// The annotations of a stamp. [`crate::job::Stamp`] says what each holds.
 pub(crate) mod stamp {
     pub(crate) const PLAN_HASH: &str = "fencepost.dev/plan-hash";
@@ -47,8 +50,17 @@ pub(crate) mod stamp {
     pub(crate) const SUPERSEDED: &str = "fencepost.dev/superseded";
     pub(crate) const VERDICT: &str = "fencepost.dev/verdict";
     pub(crate) const OUTCOME: &str = "fencepost.dev/outcome";
+    pub(crate) const WORKLOAD_HASH_V1: &str = "fencepost.dev/workload-hash-v1";
+    pub(crate) const TASK: &str = "fencepost.dev/task";
+    pub(crate) const TASK_BY: &str = "fencepost.dev/task-by";
+    pub(crate) const HELM_ACTION: &str = "fencepost.dev/helm-action";
+    pub(crate) const PARALLELISM: &str = "fencepost.dev/parallelism";
+    pub(crate) const QUEUE_NAME: &str = "fencepost.dev/queue-name";
+    pub(crate) const NODE_SELECTOR_KEYS: &str = "fencepost.dev/node-selector-keys";
+    pub(crate) const REPORTED_WAIT: &str = "fencepost.dev/reported-wait";
+    pub(crate) const WAITING_SINCE: &str = "fencepost.dev/waiting-since";
 
-    pub(crate) const ALL: [&str; 16] = [
+    pub(crate) const ALL: [&str; 25] = [
         PLAN_HASH,
         WORKLOAD_HASH,
         GUARD,
@@ -65,6 +77,15 @@ pub(crate) mod stamp {
         SUPERSEDED,
         VERDICT,
         OUTCOME,
+        WORKLOAD_HASH_V1,
+        TASK,
+        TASK_BY,
+        HELM_ACTION,
+        PARALLELISM,
+        QUEUE_NAME,
+        NODE_SELECTOR_KEYS,
+        REPORTED_WAIT,
+        WAITING_SINCE,
     ];
 }
 

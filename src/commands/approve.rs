@@ -1,16 +1,14 @@
 //! `fencepost approve`
 
-use std::{
-    io::{IsTerminal, stdin},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use fencepost_protocol::job::{self, Record};
+use fencepost_protocol::job::{self, Job, Record};
 use serde_json::json;
 
 use crate::{
+    confirm::{Answer, Confirmation},
     connection::Connection,
     output::{self, Line, Output, Tone},
     record,
@@ -18,21 +16,14 @@ use crate::{
 
 /// Show what has changed since a task last ran, and approve exactly that plan
 ///
-/// It asks first, but only on a terminal; in a script, pin the plan with --plan. If the record changes meanwhile, nothing is approved.
+/// It asks first, and a piped answer counts. If the record changes meanwhile, nothing is approved.
 #[derive(Args)]
 pub(crate) struct Approve {
     /// The JobRecord
     #[arg(value_parser = record::name)]
     record: String,
-    /// Approve only if this is the plan
-    #[arg(long, value_name = "HASH")]
-    plan: Option<String>,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Show the plan, and approve nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 impl Approve {
@@ -50,6 +41,7 @@ impl Approve {
             .await?
             .filter(|job| job["metadata"]["uid"] == latest.job_uid);
         let runs = job.as_ref().map(|job| job::summary(&job["spec"])).unwrap_or_default();
+        let left_out = job.as_ref().and_then(Job::read).map(|job| job.left_out());
         if output.is_text() {
             let plan = Line(Tone::Plain, "plan", format!("{plan}, of Job {}", latest.job_name));
             let runs = runs.iter().map(|line| Line(Tone::Plain, "runs", line.clone()));
@@ -57,21 +49,16 @@ impl Approve {
                 [plan]
                     .into_iter()
                     .chain(runs)
-                    .chain(changes.iter().map(|change| Line(Tone::Doubt, "since last", change.clone()))),
+                    .chain(changes.iter().map(|change| Line(Tone::Doubt, "since last", change.clone())))
+                    .chain(left_out.clone().map(|text| Line(Tone::Doubt, "leaves out", text))),
             )?;
         }
 
-        let objection = match &self.plan {
-            Some(expected) if expected != plan => Some(format!("the plan is not {expected}")),
-            _ if record.is_spent() => Some(format!(
-                "this plan has already run: to run it again, use `fencepost rerun {} -n {namespace}`",
-                self.record
-            )),
-            _ if self.dry_run => None,
-            _ if self.yes || !stdin().is_terminal() || confirmed()? => None,
-            _ => Some("you declined".to_owned()),
-        };
-        let refusal = objection.clone().or(self.dry_run.then(|| "this is a dry run".to_owned()));
+        let objection = self.confirmation.other_plan(plan).or_else(|| {
+            let rerun = format!("fencepost rerun {} -n {namespace}", self.record);
+            record.is_spent().then(|| format!("this plan has already run: to run it again, use `{rerun}`"))
+        });
+        let Answer { refusal, fine } = self.confirmation.ask("Approve this plan?", objection)?;
         if refusal.is_none() {
             record::write(&cluster, &stored, json!({"approvedPlanHash": plan})).await?;
         }
@@ -79,16 +66,9 @@ impl Approve {
             .clone()
             .map_or_else(|| Line(Tone::Good, "approved", plan.clone()), |why| Line(Tone::Bad, "unapproved", why));
         output.emit(
-            &json!({"plan": plan, "runs": runs, "changes": changes, "approved": refusal.is_none(), "why": refusal}),
+            &json!({"plan": plan, "runs": runs, "changes": changes, "leavesOut": left_out, "approved": refusal.is_none(), "why": refusal}),
             [line],
         )?;
-        Ok(output::exit(objection.is_none()))
+        Ok(output::exit(fine))
     }
-}
-
-fn confirmed() -> Result<bool> {
-    eprint!("Approve this plan? [y/N] ");
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

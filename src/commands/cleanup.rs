@@ -6,9 +6,8 @@ use anyhow::Result;
 use clap::Args;
 use fencepost_cluster::{Cluster, Doing};
 use fencepost_protocol::{
-    api,
     job::{Edit, Stamp},
-    names,
+    kinds, names,
 };
 use futures::TryStreamExt;
 use k8s_openapi::{
@@ -45,7 +44,7 @@ impl Cleanup {
         delete(&cluster.all::<ValidatingWebhookConfiguration>(), names::CONFIGURATION).await?;
         drop_finalizers(&cluster).await?;
         if self.purge {
-            for crd in api::crds() {
+            for crd in kinds::all_crds() {
                 delete(&cluster.all::<CustomResourceDefinition>(), &crd.name_any()).await?;
             }
             for name in [names::TLS_SECRET, names::KEY_SECRET] {
@@ -83,11 +82,12 @@ async fn drop_finalizers(cluster: &Cluster) -> Result<()> {
                 _ => print(&format!("dropped the finalizer of Job {namespace}/{name}\n"))?,
             }
         }
-        let hold = Stamp::read(&serde_json::json!(job.metadata)).and_then(|stamp| stamp.waiting_for);
-        if let Some(reason) = hold.filter(|_| job.metadata.deletion_timestamp.is_none()) {
-            let reason = reason.to_string();
+        let stamp = Stamp::read(&serde_json::json!(job.metadata)).filter(|_| job.metadata.deletion_timestamp.is_none());
+        if let Some(stamp) = stamp.filter(|stamp| stamp.is_held() && stamp.outcome.is_none()) {
             print(&format!(
-                "Job {namespace}/{name} stays held, waiting for {reason:?}: delete it, or resume it by hand\n"
+                "Job {namespace}/{name} stays held: delete it, or {}
+",
+                stamp.how_to_release()
             ))?;
         }
     }

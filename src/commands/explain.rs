@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fencepost_cluster::{Cluster, Doing, Resolved, events::COMPONENT};
 use fencepost_protocol::{
-    job::{Explanation, Job, Record},
+    job::{Explanation, Job, Record, Stamp},
     report::Subject,
 };
 use k8s_openapi::api::core::v1::Event;
@@ -44,6 +44,7 @@ impl Explain {
             ("jobs.batch", Some(job)) => {
                 explain_task(&cluster, &namespace, &job.stamp.record.clone(), Some(job)).await?
             }
+            ("jobs.batch", None) if Stamp::is_on(&object["metadata"]) => Explanation::of_unreadable_job(&name),
             ("jobrecords.fencepost.dev", _) => explain_task(&cluster, &namespace, &name, None).await?,
             _ => explain_object(&cluster, &resolved, &object).await?,
         };

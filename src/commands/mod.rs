@@ -1,5 +1,6 @@
 //! One file for each command: arguments in, text out. The decisions are in `protocol`.
 
+mod adopt;
 mod approve;
 mod audit;
 mod check;
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     Explain(explain::Explain),
     Approve(approve::Approve),
     Rerun(rerun::Rerun),
+    Adopt(adopt::Adopt),
     Doctor(doctor::Doctor),
     Manifests(manifests::Manifests),
     Cleanup(cleanup::Cleanup),
@@ -50,6 +52,7 @@ impl Command {
             Self::Check(command) => return command.run(output),
             Self::Explain(command) => return command.run(connection, output).await,
             Self::Approve(command) => return command.run(connection, output).await,
+            Self::Adopt(command) => return command.run(connection, output).await,
             Self::Doctor(command) => return command.run(connection, output).await,
             Self::Suggest(command) => command.run(connection, output).await?,
             Self::Rerun(command) => command.run(connection, output).await?,

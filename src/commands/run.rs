@@ -8,7 +8,7 @@ use fencepost_certs::Origin;
 use fencepost_cluster::{Cluster, Doing};
 use fencepost_controller::{Registrar, Settings};
 use fencepost_protocol::{
-    api, names,
+    kinds, names,
     registration::{Endpoint, Install},
 };
 use fencepost_webhook::Webhook;
@@ -124,7 +124,7 @@ async fn create_missing<K: Resource<DynamicType = ()> + Clone + Debug + Serializ
 }
 
 async fn install_crds(cluster: &Cluster) -> Result<()> {
-    let crds = api::crds();
+    let crds = kinds::all_crds();
     for crd in &crds {
         create_missing(cluster, crd).await?;
         update_older(cluster, crd).await?;

@@ -1,5 +1,6 @@
 //! The loop that reconciles Jobs. This module decides when a Job is reconciled, and [`steps`] makes the writes.
 
+mod pinning;
 mod steps;
 
 use std::sync::Arc;
@@ -94,7 +95,7 @@ fn dependencies(namespace: &str, job: &Job) -> Vec<Dependency> {
     let mut dependencies: Vec<_> =
         job.source_ids().map(|id| Dependency::Source(namespace.to_owned(), id.clone())).collect();
     dependencies.push(Dependency::RecordExists(namespace.to_owned(), job.stamp.record.clone()));
-    if job.never_started() && job.stamp.outcome.is_none() {
+    if job.follows_record() {
         dependencies.push(Dependency::RecordContent(namespace.to_owned(), job.stamp.record.clone()));
     }
     dependencies
@@ -102,11 +103,11 @@ fn dependencies(namespace: &str, job: &Job) -> Vec<Dependency> {
 
 /// Records the outcome of a Job that was deleted before it had one, from the state in its delete event.
 ///
-/// Only `Enforce` adds a finalizer, so in the other modes a short TTL can delete a Job before it is reconciled. kube's
+/// A running Job has no finalizer, and outside `Enforce` no Job has one, so a Job can go before it is reconciled. kube's
 /// controller neither reconciles nor requeues a deleted object, so the retries are made here.
 async fn record_deleted(context: &Context, mut stamped: StampedJob) {
     let Some(job) = stamped.job.as_mut().filter(|job| job.stamp.outcome.is_none()) else { return };
-    job.presence = Presence::Gone;
+    Arc::make_mut(job).presence = Presence::Gone;
     let attempt = || async {
         match steps::reconcile(context, stamped.clone()).await {
             Ok(action) if action == Action::await_change() => Ok(()),

@@ -4,13 +4,13 @@ use std::{mem, sync::Arc, time::Duration};
 
 use fencepost_cluster::{Doing, Error, Result, events::Notice};
 use fencepost_protocol::{
-    api::{JobRecord, JobRecordSpec, JobRecordStatus, Outcome},
+    api::{JobRecord, JobRecordSpec, JobRecordStatus},
     job::{
-        Edit, Facts, Job, Need, Presence, Record, pin,
-        settle::{self, Propagation, Step},
+        Edit, Explanation, Facts, Job, Need, Owner, Presence, Record,
+        settle::{self, JobEvent, Propagation, Step},
     },
 };
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference, jiff::Timestamp};
+use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{
     Resource, ResourceExt,
     api::{DeleteParams, Patch, Preconditions},
@@ -19,8 +19,10 @@ use kube::{
 use serde_json::Value;
 use tracing::Instrument;
 
+use super::pinning;
 use crate::{
     Context, RETRY,
+    index::Dependency,
     metrics::{Loop, LostWrite},
     patch_params, post_params, records,
     stamped::StampedJob,
@@ -71,17 +73,27 @@ impl Reconciler<'_> {
             return if self.stamped.awaits_finalizer {
                 self.patch(Edit::drop_finalizer(), false).await
             } else {
+                self.report_unreadable().await;
                 Ok(Some(Action::await_change()))
             };
         };
         let step = self.decide(&job).await?;
-        self.facts = Facts { pinned: self.facts.pinned, homeless: self.facts.homeless, ..Facts::default() };
+        self.facts = Facts {
+            pinned: self.facts.pinned,
+            pin_error: self.facts.pin_error.take(),
+            homeless: self.facts.homeless,
+            ..Facts::default()
+        };
         match step {
-            Step::Rest => return Ok(Some(Action::await_change())),
-            Step::Poll => return Ok(Some(Action::requeue(poll_interval(&job)))),
+            Step::Rest => return Ok(Some(until_deadline(&job).map_or_else(Action::await_change, Action::requeue))),
+            Step::Poll => {
+                return Ok(Some(Action::requeue(
+                    poll_interval(&job).min(until_deadline(&job).unwrap_or(Duration::MAX)),
+                )));
+            }
             Step::CreateRecord => self.create_record(&job).await?,
             Step::WriteRecord(status) => self.write_record(&job, *status).await?,
-            Step::Pin => return self.pin(&job).await,
+            Step::Pin => self.pin(&job).await,
             Step::Edit(edit) => return self.edit(&job, &edit).await,
             Step::Delete(propagation) => return self.delete(&job, propagation).await,
         }
@@ -99,6 +111,12 @@ impl Reconciler<'_> {
                         self.reread_record(job).await?;
                     }
                     self.facts.record = Some(self.record.as_deref().map(Record::from));
+                }
+                Err(Need::UnstartedJobs(record)) => {
+                    let subscribed =
+                        self.context.index.subscribed_jobs(&Dependency::RecordContent(self.namespace.clone(), record));
+                    let jobs = subscribed.iter().filter_map(|job| self.context.jobs.get(job)?.job.clone());
+                    self.facts.unstarted_jobs = Some(jobs.filter(|job| job.never_started()).collect());
                 }
                 Err(need) => match (self.context.fetch(&self.namespace, need.clone(), &mut self.facts).await, need) {
                     // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as
@@ -121,13 +139,7 @@ impl Reconciler<'_> {
 
     async fn create_record(&mut self, job: &Job) -> Result<()> {
         let mut record = JobRecord::new(&job.stamp.record, JobRecordSpec::default());
-        record.owner_references_mut().extend(job.owner.clone().map(|owner| OwnerReference {
-            api_version: owner.api_version,
-            kind: owner.kind,
-            name: owner.name,
-            uid: owner.uid,
-            ..OwnerReference::default()
-        }));
+        record.owner_references_mut().extend(job.owner.as_ref().map(Owner::reference));
         match self.context.cluster.api(&self.namespace).create(&post_params(), &record).await.doing("create the record")
         {
             Ok(created) => self.record = Some(Arc::new(created)),
@@ -174,35 +186,29 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Makes sure that each pinned ConfigMap exists and holds the stamped content.
-    async fn pin(&mut self, job: &Job) -> Result<Option<Action>> {
-        let api = self.context.cluster.api::<ConfigMap>(&self.namespace);
-        for source in pin::sources(job) {
-            let live = self.context.cluster.content(&self.namespace, &source.id).await?;
-            // If the source has changed, the next step stamps the Job again.
-            let Some(copy) = live.and_then(|live| pin::copy(job, source, live)) else { return Ok(None) };
-            let stored = match api.create(&post_params(), &copy).await.doing(format!("pin {}", source.id)) {
-                // Jobs with the same config share one copy, so this is no lost write.
-                Err(error) if error.has_code(409) => {
-                    api.get(&copy.name_any()).await.doing("read a pinned ConfigMap")?
-                }
-                created => created?,
-            };
-            if !pin::verify(source, stored) {
-                let name = copy.name_any();
-                tracing::warn!(
-                    namespace = self.namespace,
-                    job = job.name,
-                    "ConfigMap {name} is not the immutable copy that it should be: delete it"
-                );
-                return Ok(Some(Action::requeue(poll_interval(job))));
+    /// Makes sure that each pinned ConfigMap exists and holds the stamped content, or notes why that cannot be.
+    async fn pin(&mut self, job: &Job) {
+        match pinning::ensure_copies(&self.context.cluster, &self.namespace, job).await {
+            Ok(pinned) => self.facts.pinned = pinned,
+            Err(error) => {
+                tracing::warn!(namespace = self.namespace, job = job.name, error);
+                self.context.metrics.count_failure(Loop::Jobs);
+                self.facts.pin_error = Some(error);
             }
         }
-        self.facts.pinned = true;
-        Ok(None)
     }
 
-    /// Patches the Job and, if that gave it an outcome, publishes an Event.
+    async fn report_unreadable(&self) {
+        let Explanation { facts, next, .. } = Explanation::of_unreadable_job(&self.stamped.name_any());
+        let (about, message) = (self.stamped.object_ref(&()), [facts, next].concat().join(" "));
+        tracing::warn!(namespace = self.namespace, job = about.name, "{message}");
+        self.context
+            .cluster
+            .publish(Notice { about, warning: true, reason: "UnreadableStamp".to_owned(), message })
+            .await;
+    }
+
+    /// Patches the Job and, if the patch was stored, publishes its Events.
     async fn edit(&mut self, job: &Job, edit: &Edit) -> Result<Option<Action>> {
         self.facts.pinned = false;
         let patch = edit.patch(job, Timestamp::now());
@@ -210,10 +216,21 @@ impl Reconciler<'_> {
             (Err(error), Some(fallback)) if error.has_code(422) => self.patch(fallback, edit.is_status()).await?,
             (patched, _) => patched?,
         };
-        if let Some((outcome, message)) = edit.announcement(job).filter(|_| wait.is_none()) {
-            let warning = !matches!(outcome, Outcome::Succeeded | Outcome::Skipped);
-            let about = self.stamped.object_ref(&());
-            self.context.cluster.publish(Notice { about, warning, reason: outcome.to_string(), message }).await;
+        if wait.is_none() {
+            for JobEvent { owner, warning, reason, message } in edit.events(job, &self.namespace) {
+                let about = owner.map_or_else(
+                    || self.stamped.object_ref(&()),
+                    |owner| ObjectReference {
+                        api_version: Some(owner.api_version),
+                        kind: Some(owner.kind),
+                        namespace: Some(self.namespace.clone()),
+                        name: Some(owner.name),
+                        uid: Some(owner.uid),
+                        ..ObjectReference::default()
+                    },
+                );
+                self.context.cluster.publish(Notice { about, warning, reason, message }).await;
+            }
         }
         Ok(wait)
     }
@@ -283,4 +300,9 @@ fn is_namespace_terminating(error: &Error) -> bool {
 /// calls.
 fn poll_interval(job: &Job) -> Duration {
     (Timestamp::now().duration_since(job.stamp.stamped_at).unsigned_abs() / 10).clamp(RETRY / 2, RETRY * 15)
+}
+
+/// Returns how long it is until a held Job has waited too long, if it has a limit.
+fn until_deadline(job: &Job) -> Option<Duration> {
+    Some(job.hold_deadline()?.duration_since(Timestamp::now()).try_into().unwrap_or(RETRY))
 }

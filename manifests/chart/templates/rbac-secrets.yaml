@@ -1,5 +1,5 @@
 {{- if .Values.rbac.secrets }}
-{{- range $component, $verbs := dict "webhook" "[get]" "controller" "[get, list, watch]" }}
+{{- range $component, $verbs := dict "webhook" "[get, list]" "controller" "[get, list, watch]" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

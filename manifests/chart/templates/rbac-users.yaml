@@ -11,4 +11,4 @@ kind: ClusterRole
 metadata:
   {{- include "fencepost.metadata" (dict "name" "fencepost-admin" "labels" (dict "rbac.authorization.k8s.io/aggregate-to-admin" "true")) | nindent 2 }}
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, patch, update, delete]}
+- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, create, patch, update, delete]}

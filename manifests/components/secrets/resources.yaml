@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/name: fencepost
 rules:
-- {apiGroups: [""], resources: [secrets], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

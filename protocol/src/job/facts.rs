@@ -1,39 +1,53 @@
 //! What a decision about a Job may ask of the cluster. Everything is in the Job's namespace.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::Pod;
+use serde_json::Value;
 
-use super::{Job, Presence, Reading, Record, Wanted, plan::Source, record::spec::JobRef};
+use super::{Job, PendingRelease, Presence, Reading, Record, Stamp, Wanted, plan::Source, record::spec::JobRef};
 
 /// A fact that a decision lacks. Put it in [`Facts`] and ask again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
+    /// The JobRecord of this name.
     Record(String),
     /// These sources, read live.
     Config(Vec<Wanted>),
-    /// The sources of a plan. If nothing has happened to them since they were last seen with these digests, that
-    /// sighting will do: all that follows from "unchanged" is corrected once a change is seen.
+    /// The sources of a plan. A cached read will do. If it is stale, the source's watch event makes the controller
+    /// decide again.
     ConfigUnlessStill(Vec<Source>),
     /// The pods that this label selector finds.
     Pods(String),
     /// A live look at a Job, taken after the record was read.
     Standing(JobRef),
+    /// The Helm releases that [`PendingRelease::SELECTOR`] finds. There are none if Fencepost may not list Secrets.
+    PendingReleases,
+    /// The Jobs of this record that have never started. A watch's cache will do, since it gets Jobs in order.
+    UnstartedJobs(String),
 }
 
 /// The answers so far. They are good for one decision: discard them after each write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Facts {
-    /// `Some(None)` if the record does not exist.
+    /// The answer to [`Need::Record`]. It is `Some(None)` if the record does not exist.
     pub record: Option<Option<Record>>,
+    /// The answer to [`Need::Config`] or [`Need::ConfigUnlessStill`].
     pub config: Option<Reading>,
+    /// The answer to [`Need::Pods`].
     pub pods: Option<Pods>,
-    /// By UID.
+    /// The answers to [`Need::Standing`], by UID.
     pub standings: BTreeMap<String, Standing>,
     /// Set once the stamp's pinned ConfigMaps are known to exist.
     pub pinned: bool,
-    /// Set once the API server has said that the namespace is terminating, or the record has gone with its owner.
+    /// True if the Job can have no record: its namespace is terminating, or the record has gone with its owner.
     pub homeless: bool,
+    /// Why the pinned ConfigMaps cannot be made, once that has been tried.
+    pub pin_error: Option<String>,
+    /// The answer to [`Need::PendingReleases`].
+    pub pending_releases: Option<Vec<PendingRelease>>,
+    /// The answer to [`Need::UnstartedJobs`], in any order.
+    pub unstarted_jobs: Option<Vec<Arc<Job>>>,
 }
 
 impl Facts {
@@ -45,12 +59,20 @@ impl Facts {
         self.config.as_ref().ok_or_else(|| Need::Config(wanted.to_vec()))
     }
 
-    pub(crate) fn config_unless_still(&self, sources: &[Source]) -> Result<&Reading, Need> {
+    pub(crate) fn cached_config(&self, sources: &[Source]) -> Result<&Reading, Need> {
         self.config.as_ref().ok_or_else(|| Need::ConfigUnlessStill(sources.to_vec()))
     }
 
     pub(crate) fn pods(&self, selector: &str) -> Result<Pods, Need> {
         self.pods.ok_or_else(|| Need::Pods(selector.to_owned()))
+    }
+
+    pub(crate) fn pending_releases(&self) -> Result<&[PendingRelease], Need> {
+        self.pending_releases.as_deref().ok_or(Need::PendingReleases)
+    }
+
+    pub(crate) fn unstarted_jobs(&self, record: &str) -> Result<&[Arc<Job>], Need> {
+        self.unstarted_jobs.as_deref().ok_or_else(|| Need::UnstartedJobs(record.to_owned()))
     }
 
     pub(crate) fn standing(&self, job: &JobRef) -> Result<Standing, Need> {
@@ -61,13 +83,14 @@ impl Facts {
 /// A Job's pods. A Job whose success is withheld looks as if it were running, so only they tell that it has ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pods {
-    /// Those that are running or may yet, terminating ones included.
+    /// The pods that are running or may yet run, terminating ones included.
     pub(crate) running: usize,
     pub(crate) succeeded: usize,
     pub(crate) failed: usize,
 }
 
 impl Pods {
+    /// Counts the pods by their phases.
     pub fn count(pods: &[Pod]) -> Self {
         let phases = pods.iter().map(|pod| pod.status.as_ref().and_then(|status| status.phase.as_deref()));
         let count = |phase| phases.clone().filter(|found| *found == Some(phase)).count();
@@ -79,13 +102,23 @@ impl Pods {
 /// Whether a Job may still cause a write to its record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Standing {
+    /// The Job exists, and does not carry its outcome yet.
     Open,
     /// It carries its outcome, but could still start a pod: it is about to be deleted.
     Stopping,
+    /// The Job is gone, or carries its outcome and can start no pod.
     Closed,
 }
 
 impl Standing {
+    /// `job` is `None` if it is gone. One whose stamp this version cannot read may still run, so it is open.
+    pub fn of_object(job: Option<&Value>) -> Self {
+        match job.filter(|job| Stamp::is_on(&job["metadata"])).map(Job::read) {
+            Some(None) => Self::Open,
+            read => Self::of(read.flatten().as_ref()),
+        }
+    }
+
     /// `job` is `None` if it is gone.
     pub fn of(job: Option<&Job>) -> Self {
         match job {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Deref};
 
+use k8s_openapi::api::batch::v1 as batch;
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
@@ -9,10 +10,17 @@ use kube::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::spec::{Config, Delivery, JobGuard, JobGuardSpec, OwnerKind, Policy, SupersededAction, TaskBy};
+use super::{
+    plan::pattern::SourcePattern,
+    spec::{
+        Config, Delivery, JobGuard, JobGuardSpec, OwnerKind, PlanPaths, Policy, Remember, Repeat, SupersededAction,
+        TaskBy, WhenUnsure,
+    },
+};
 use crate::{
     guard::{FailurePolicy, Mode, Namespaces, Problem, SourceKind, selector},
     json, names,
+    path::{Path, Schema},
 };
 
 /// A JobGuard that is known to be valid.
@@ -25,6 +33,7 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// Finds every problem with the guard.
     pub fn compile(guard: &JobGuard) -> Result<Self, Vec<Problem>> {
         let (name, spec) = (guard.name_any(), guard.spec.clone());
         let mut problems = check(&spec);
@@ -36,10 +45,12 @@ impl Guard {
         if problems.is_empty() { Ok(Self { name, spec, objects, namespaces }) } else { Err(problems) }
     }
 
+    /// The guard's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The guard's spec, as it was written.
     pub fn spec(&self) -> &JobGuardSpec {
         &self.spec
     }
@@ -49,17 +60,20 @@ impl Guard {
         self.spec.failure_policy.under(self.spec.mode)
     }
 
-    /// The policy that is in force.
+    /// The policy that is in force. Outside `Enforce` it says only what is hashed.
     pub fn policy(&self) -> Policy {
         let policy = self.spec.policy.clone();
         match self.spec.mode {
             Mode::Enforce => policy,
-            Mode::Warn | Mode::Audit => {
-                Policy { config: Config { delivery: Delivery::Live, ..policy.config }, ..Policy::default() }
-            }
+            Mode::Warn | Mode::Audit => Policy {
+                config: Config { delivery: Delivery::Live, ..policy.config },
+                plan: policy.plan,
+                ..Policy::default()
+            },
         }
     }
 
+    /// The namespaces that the guard selects.
     pub fn namespaces(&self) -> &Namespaces {
         &self.namespaces
     }
@@ -83,7 +97,7 @@ impl Guard {
 }
 
 fn check(spec: &JobGuardSpec) -> Vec<Problem> {
-    let Policy { config, superseded, runs } = &spec.policy;
+    let Policy { config, superseded, runs, hold, .. } = &spec.policy;
     let task = spec.task.as_ref();
     let checks = [
         (
@@ -123,6 +137,21 @@ fn check(spec: &JobGuardSpec) -> Vec<Problem> {
             "repeat: Never and approval: Manual can only be promised with failurePolicy: Fail",
         ),
         (
+            runs.when_unsure == Some(WhenUnsure::Run) && runs.repeat != Repeat::UntilSuccess,
+            "spec.runs.whenUnsure",
+            "Run goes only with repeat: UntilSuccess",
+        ),
+        (
+            runs.remember == Remember::All && runs.repeat == Repeat::Always,
+            "spec.runs.remember",
+            "with repeat: Always every plan may run again: set repeat to UntilSuccess or Never",
+        ),
+        (
+            !hold.timeout.is_empty() && hold.duration().is_none(),
+            "spec.hold.timeout",
+            "write a positive duration, such as 90s, 30m or 12h",
+        ),
+        (
             runs.needs_claim() && task.is_none(),
             "spec.task",
             "runs applies to each task, so say which Jobs share one: add task with by: Name, Owner or Labels",
@@ -135,7 +164,65 @@ fn check(spec: &JobGuardSpec) -> Vec<Problem> {
     ];
     let failed = checks.into_iter().filter(|(failed, ..)| *failed).map(|(_, field, fix)| Problem::new(field, fix));
     let labels = task.into_iter().flat_map(|task| &task.labels).filter_map(|key| selector::check_label(key, []).err());
-    failed.chain(labels.map(|why| Problem::new("spec.task.labels", why))).collect()
+    failed
+        .chain(labels.map(|why| Problem::new("spec.task.labels", why)))
+        .chain(check_patterns(&spec.policy))
+        .chain(check_paths(&spec.policy.plan))
+        .collect()
+}
+
+fn check_patterns(policy: &Policy) -> Vec<Problem> {
+    let (config, mut problems) = (&policy.config, Vec::new());
+    if !config.ignore.is_empty() && !config.only.is_empty() {
+        problems.push(Problem::new("spec.config", "give ignore or only, not both"));
+    } else if !config.ignore.is_empty() && !policy.plan.only.is_empty() {
+        let fix = "with plan.only, config counts only if config.only names it: use that instead";
+        problems.push(Problem::new("spec.config.ignore", fix));
+    }
+    for (list, patterns) in [("ignore", &config.ignore), ("only", &config.only)] {
+        for (index, text) in patterns.iter().enumerate() {
+            let why = match text.parse::<SourcePattern>() {
+                Err(why) => why,
+                Ok(SourcePattern { kind: Some(kind), .. }) if list == "only" && !config.kinds.contains(&kind) => {
+                    format!("no {kind:?} is hashed: add {kind:?} to config.kinds")
+                }
+                Ok(SourcePattern { kind, key: Some(_), .. })
+                    if config.delivery == Delivery::Pinned && kind != Some(SourceKind::Secret) =>
+                {
+                    "a pinned copy must hold every key that the pod reads: name the whole source, or use delivery: Live"
+                        .to_owned()
+                }
+                Ok(_) => continue,
+            };
+            problems.push(Problem::new(format!("spec.config.{list}[{index}]"), why));
+        }
+    }
+    problems
+}
+
+/// A misspelt path in `only` would make all Jobs one plan, so each path is checked against the schema of a Job.
+fn check_paths(plan: &PlanPaths) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if !plan.ignore.is_empty() && !plan.only.is_empty() {
+        problems.push(Problem::new("spec.plan", "give ignore or only, not both"));
+    }
+    if plan.ignore.is_empty() && plan.only.is_empty() {
+        return problems;
+    }
+    let schema = Schema::of::<batch::Job>();
+    let check = |text: &str| {
+        let path: Path = text.parse()?;
+        if path.in_status() {
+            return Err("a new Job has no status: name a path in its spec or metadata".to_owned());
+        }
+        schema.check(&path).map_err(|why| format!("{path} cannot exist, because {why}"))
+    };
+    for (list, paths) in [("ignore", &plan.ignore), ("only", &plan.only)] {
+        for (index, text) in paths.iter().enumerate() {
+            problems.extend(check(text).err().map(|why| Problem::new(format!("spec.plan.{list}[{index}]"), why)));
+        }
+    }
+    problems
 }
 
 #[cfg(test)]
@@ -152,6 +239,20 @@ mod tests {
             ("runs: {repeat: UntilSuccess}", "spec.task"),
             ("{runs: {repeat: Never}, task: {by: Name}, mode: Warn}", "spec.mode"),
             ("{runs: {approval: Manual}, task: {by: Name}, failurePolicy: Ignore}", "spec.failurePolicy"),
+            ("{runs: {repeat: Never, whenUnsure: Run}, task: {by: Name}}", "spec.runs.whenUnsure"),
+            ("{runs: {remember: All}, task: {by: Name}}", "spec.runs.remember"),
+            ("runs: {whenBusy: Replace}", "spec.task"),
+            ("hold: {timeout: '30'}", "spec.hold.timeout"),
+            ("hold: {timeout: -1m}", "spec.hold.timeout"),
+            ("config: {ignore: [configmaps/a], only: [configmaps/b]}", "spec.config"),
+            ("config: {ignore: [configmaps/a, configmap/b]}", "spec.config.ignore[1]"),
+            ("config: {ignore: ['configmaps/a?']}", "spec.config.ignore[0]"),
+            ("config: {only: [secrets/a]}", "spec.config.only[0]"),
+            ("config: {ignore: [volumes/a/key], delivery: Pinned}", "spec.config.ignore[0]"),
+            ("{config: {ignore: [configmaps/a]}, plan: {only: [/kind]}}", "spec.config.ignore"),
+            ("plan: {ignore: [/kind], only: [/kind]}", "spec.plan"),
+            ("plan: {only: [/metadata/labels/schema, /spec/template/spec/contianers]}", "spec.plan.only[1]"),
+            ("plan: {ignore: [/status/active]}", "spec.plan.ignore[0]"),
             ("task: {by: Labels}", "spec.task.labels"),
             ("task: {by: Labels, labels: ['a b']}", "spec.task.labels"),
         ] {

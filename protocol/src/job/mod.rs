@@ -3,8 +3,12 @@
 //! The webhook's decisions are in [`admit`], and the controller's are in [`settle`].
 
 pub mod admit;
+mod doubt;
 mod facts;
+mod failure;
 mod guard;
+mod kueue;
+mod labels;
 #[cfg(test)]
 mod model;
 pub(crate) mod outcome;
@@ -12,6 +16,7 @@ mod owner;
 pub mod pin;
 pub(crate) mod plan;
 mod prefilter;
+mod progress;
 pub mod record;
 mod register;
 pub mod settle;
@@ -23,14 +28,17 @@ pub(crate) mod testing;
 mod verdict;
 mod wait;
 
+pub use doubt::PendingRelease;
 pub use facts::{Facts, Need, Pods, Standing};
+pub use failure::Failure;
 pub use guard::Guard;
 pub use owner::Owner;
 pub use plan::{Content, Drift, HashKey, Reading, Wanted, summary};
+pub use progress::Progress;
 pub use record::Record;
 pub use settle::Edit;
 pub use stamp::{Stamp, Suspender};
-pub use state::{Job, Presence, Progress, has_finalizer};
+pub use state::{Job, Presence, has_finalizer};
 pub use wait::Wait;
 
 // This has been public under this module since the first release.

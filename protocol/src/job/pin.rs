@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{guard::SourceKind, names};
 
-/// The sources of a Job that get a copy.
+/// Lists the sources of a Job that get a copy.
 pub fn sources(job: &Job) -> impl Iterator<Item = &Source> {
     job.stamp.plan.sources.iter().filter(|source| source.id.kind == SourceKind::ConfigMap && source.digest.is_some())
 }
 
-/// The copy of `source`, or `None` if `live` is no longer what was stamped.
+/// Makes the copy of `source`. `None` if `live` is no longer what was stamped.
 pub fn copy(job: &Job, source: &Source, live: Content) -> Option<ConfigMap> {
     let content = live.visible(&Wanted::from(source));
     (Some(content.digest()) == source.digest).then(|| {
@@ -33,7 +33,7 @@ pub fn copy(job: &Job, source: &Source, live: Content) -> Option<ConfigMap> {
     })
 }
 
-/// Whether what the API server stores under the copy's name is that copy, for good.
+/// Whether the ConfigMap that is stored under the name of a copy has the stamped content, and can never change.
 pub fn verify(source: &Source, stored: ConfigMap) -> bool {
     stored.immutable == Some(true)
         && stored.metadata.deletion_timestamp.is_none()

@@ -2,7 +2,7 @@
 //!
 //! A Job is a typed object, so its fields are either absent or of the right type.
 
-use super::Guard;
+use super::{Failure, Guard, kueue};
 use crate::{
     cel,
     names::{self, stamp as key},
@@ -23,8 +23,19 @@ pub(super) fn owner(guard: &Guard) -> Option<String> {
 
 /// Whether the stored stamp lets a write through while the webhook is down. A hold never does.
 pub(super) fn is_lenient() -> String {
-    let [policy, hold] = [key::FAILURE_POLICY, key::WAITING_FOR].map(|key| annotation("oldObject", key));
-    format!(r#"{} && {policy} == "Ignore" && {hold} == """#, is_stamped())
+    let policy = annotation("oldObject", key::FAILURE_POLICY);
+    cel::all([is_stamped(), format!(r#"{policy} == "Ignore""#), cel::not(&was_held())])
+}
+
+/// This is [`Stamp::is_held`](super::Stamp::is_held) of the stored Job.
+fn was_held() -> String {
+    let suspended_by_us = format!(r#"{} == "Fencepost""#, annotation("oldObject", key::SUSPENDED_BY));
+    cel::any(
+        [key::WAITING_FOR, key::PARALLELISM, key::QUEUE_NAME]
+            .map(|key| has_annotation("oldObject", key))
+            .into_iter()
+            .chain([suspended_by_us]),
+    )
 }
 
 /// Whether a new Job comes with any part of a stamp.
@@ -40,49 +51,110 @@ pub(super) fn brings_stamp() -> String {
 }
 
 pub(super) fn escapes_hold() -> String {
-    format!(r#"{} != "" && !object.spec.?suspend.orValue(false)"#, annotation("object", key::WAITING_FOR))
+    let at_zero = has_annotation("object", key::PARALLELISM);
+    let undone =
+        format!("({at_zero} ? object.spec.?parallelism.orValue(1) != 0 : !object.spec.?suspend.orValue(false))");
+    cel::all([has_annotation("object", key::WAITING_FOR), undone])
+}
+
+/// Whether this is the first write that shows a failure, and the Job lacks the finalizer that must keep it from now on.
+pub(super) fn starts_to_fail() -> String {
+    cel::all([
+        has_condition("object", FAILS),
+        cel::not(&has_condition("oldObject", FAILS)),
+        format!(r#"{} == "Enforce""#, annotation("oldObject", key::MODE)),
+        format!("!({} in object.metadata.?finalizers.orValue([]))", cel::quote(names::FINALIZER)),
+    ])
 }
 
 pub(super) fn update(controller: &str) -> String {
-    let differ = |path: &str| format!("oldObject.{path} != object.{path}");
-    let label = |key: &str| format!("metadata.?labels[?{}]", cel::quote(key));
-    let keys = key::ALL.map(str::to_owned);
     let stamp_edited = cel::any([
-        differ(&label(names::CONFIG_HASH)),
+        differs(&label(names::CONFIG_HASH)),
+        differs(&label(names::SKIPPED)),
         // Most writes leave all annotations alone.
         format!(
             "{} && {}.exists(k, [oldObject.metadata.?annotations[?k].orValue(0)] != [object.metadata.?annotations[?k].orValue(0)])",
-            differ("metadata.?annotations"),
-            cel::list(&keys)
+            differs("metadata.?annotations"),
+            cel::list(&key::ALL.map(str::to_owned))
         ),
     ]);
     let by_controller = cel::writer_among(&[controller.to_owned()], &[]);
-    let spec_matters = cel::any([
-        "oldObject.spec.?suspend.orValue(false) && !object.spec.?suspend.orValue(false)".to_owned(),
-        differ("spec.?backoffLimit"),
-        differ("spec.?completions"),
-        differ("spec.?parallelism"),
-        differ(&format!("spec.template.?{}", label(names::PINNED))),
-    ]);
-    let has = |condition: &str| format!("object.?status.?conditions.orValue([]).exists(c, {condition})");
-    let succeeds = cel::any([
-        has(r#"c.type in ["SuccessCriteriaMet", "Complete"] && c.status == "True""#),
-        "[object.?status.?succeeded.orValue(0)].exists(s, s > 0 && s >= oldObject.spec.?completions.orValue(1))"
-            .to_owned(),
-    ]);
-    let failing = has(r#"c.type in ["FailureTarget", "Failed"] && c.status == "True""#);
-    let status_matters = cel::any([
-        cel::all([format!(r#"{} == """#, annotation("oldObject", key::VERDICT)), succeeds, cel::not(&failing)]),
-        cel::all([
-            format!(r#"{} != """#, annotation("oldObject", key::RELEASED)),
-            has(r#"c.type == "Suspended" && c.status == "False""#),
-        ]),
-    ]);
     cel::any([
         cel::not(&is_stamped()),
         cel::all([cel::not(&by_controller), stamp_edited]),
-        format!("({} ? {status_matters} : {spec_matters})", cel::ON_STATUS),
+        format!("({} ? {} : {})", cel::ON_STATUS, status_matters(), spec_matters(&by_controller)),
     ])
+}
+
+fn spec_matters(by_controller: &str) -> String {
+    let (waited, waits) = (has_annotation("oldObject", key::WAITING_FOR), has_annotation("object", key::WAITING_FOR));
+    // The controller ends a hold, or begins one, by editing the stamp. The webhook edits the spec to match. Neither a
+    // deletion nor the removal of the finalizer may wait for that.
+    let hold_changes = cel::all([
+        by_controller.to_owned(),
+        "!has(oldObject.metadata.deletionTimestamp)".to_owned(),
+        format!("!({})", differs("metadata.?finalizers")),
+        format!("({waits} ? !{waited} : {})", was_held()),
+    ]);
+    cel::any([
+        "oldObject.spec.?suspend.orValue(false) && !object.spec.?suspend.orValue(false)".to_owned(),
+        differs("spec.?backoffLimit"),
+        differs("spec.?completions"),
+        differs("spec.?parallelism"),
+        differs(&format!("spec.template.?{}", label(names::PINNED))),
+        cel::all([was_held(), differs(&label(kueue::QUEUE_LABEL))]),
+        hold_changes,
+    ])
+}
+
+fn status_matters() -> String {
+    let succeeds = cel::any([
+        has_condition("object", r#"c.type in ["SuccessCriteriaMet", "Complete"] && c.status == "True""#),
+        "[object.?status.?succeeded.orValue(0)].exists(s, s > 0 && s >= oldObject.spec.?completions.orValue(1))"
+            .to_owned(),
+    ]);
+    let fails = has_condition("object", FAILS);
+    let at_zero = has_annotation("oldObject", key::PARALLELISM);
+    let failed_by_us = has_condition(
+        "object",
+        &format!(r#"c.?reason.orValue("") in {}"#, cel::list(&Failure::ALL.map(|it| it.to_string()))),
+    );
+    let counts_a_success = cel::any([
+        differs("?status.?succeeded"),
+        "object.?status.?uncountedTerminatedPods.?succeeded.hasValue()".to_owned(),
+    ]);
+    cel::any([
+        cel::all([cel::not(&has_annotation("oldObject", key::VERDICT)), succeeds, cel::not(&fails)]),
+        cel::all([at_zero.clone(), differs("?status.?startTime"), cel::not(&fails)]),
+        cel::all([
+            cel::any([has_annotation("oldObject", key::RELEASED), at_zero]),
+            has_condition("object", r#"c.type == "Suspended" && c.status == "False""#),
+        ]),
+        cel::all([
+            fails,
+            cel::any([failed_by_us.clone(), has_annotation("oldObject", key::SUPERSEDED)]),
+            counts_a_success,
+        ]),
+        cel::all(["!object.?status.?startTime.hasValue()".to_owned(), failed_by_us]),
+    ])
+}
+
+const FAILS: &str = r#"c.type in ["FailureTarget", "Failed"] && c.status == "True""#;
+
+fn has_condition(object: &str, test: &str) -> String {
+    format!("{object}.?status.?conditions.orValue([]).exists(c, {test})")
+}
+
+fn differs(path: &str) -> String {
+    format!("oldObject.{path} != object.{path}")
+}
+
+fn label(key: &str) -> String {
+    format!("metadata.?labels[?{}]", cel::quote(key))
+}
+
+fn has_annotation(object: &str, key: &str) -> String {
+    format!("{object}.metadata.?annotations[?{}].hasValue()", cel::quote(key))
 }
 
 fn is_stamped() -> String {

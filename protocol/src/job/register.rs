@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use super::{
     Guard, prefilter,
-    spec::{Delivery, JobGuard},
+    spec::{Delivery, JobGuard, Repeat},
 };
 use crate::{
     cel,
@@ -58,6 +58,16 @@ impl CompiledGuard for Guard {
         needed
     }
 
+    fn warnings(&self) -> Vec<String> {
+        let runs = self.spec.policy.runs;
+        if runs.repeat != Repeat::UntilSuccess || runs.when_unsure.is_some() {
+            return Vec::new();
+        }
+        let warning = "spec.runs.whenUnsure is not set, so a Job is skipped even if its Secret, its image's tag or its Helm \
+                       release may have changed unseen: set it to Run, or to Skip to keep that";
+        vec![warning.to_owned()]
+    }
+
     fn entries(
         &self,
         reference: &GuardRef,
@@ -103,6 +113,9 @@ fn job_entries(install: &Install) -> Vec<Entry> {
             .only_if("prefilter", prefilter::escapes_hold()),
         update("stamped-jobs", Fail, cel::not(&prefilter::is_lenient())),
         update("stamped-jobs-lenient", Ignore, prefilter::is_lenient()),
+        // This only adds the finalizer, and no outage may keep a Job from failing for the sake of that.
+        stamped(Entry::new(Mutating, "failing-jobs", Route::UpdateJob, Ignore), &["jobs/status"], "UPDATE")
+            .only_if("prefilter", prefilter::starts_to_fail()),
         Entry::new(Mutating, "pinned-pods", Route::PinPod, Fail).on("", &["v1"], &["pods"], &["CREATE"]).selecting(
             install,
             None,
@@ -113,7 +126,12 @@ fn job_entries(install: &Install) -> Vec<Entry> {
 
 fn record_entries(install: &Install) -> Vec<Entry> {
     let spec = |field| cel::get("object", &["spec", field]);
-    let brings_spec = format!("{} != null || !({} in [dyn(null), dyn(0)])", spec("approvedPlanHash"), spec("rerun"));
+    let brings_spec = format!(
+        "{} != null || {} != null || !({} in [dyn(null), dyn(0)])",
+        spec("approvedPlanHash"),
+        spec("adopt"),
+        spec("rerun")
+    );
     let by_controller = cel::writer_among(std::slice::from_ref(&install.controller), &[]);
     vec![
         Entry::new(Mutating, "new-records", Route::CreateRecord, Fail)

@@ -1,6 +1,6 @@
 //! The JobGuard kind.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::LabelSelector, jiff::SignedDuration};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ use crate::guard::{FailurePolicy, GuardStatus, Mode, SourceKind};
     "rule": "has(self.objectSelector) || has(self.namespaceSelector) || has(self.owner)",
     "message": JobGuardSpec::ONE_SELECTOR,
 }]))]
+#[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct JobGuardSpec {
     pub mode: Mode,
     /// Select Jobs with these labels.
@@ -67,13 +68,23 @@ pub struct OwnerKind {
     pub kind: String,
 }
 
-// The part of a guard that is copied into each stamp. It is flattened, so a doc comment would leak into the CRD.
+// This is the part of a guard that is copied into each stamp.
+#[allow(missing_docs, reason = "it is flattened, so a doc comment would become that of the spec in the CRD")]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Policy {
     pub config: Config,
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan: PlanPaths,
     pub superseded: Superseded,
     pub runs: Runs,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hold: Hold,
+}
+
+/// A field that was added after the first release is left out at its default, so that old stamps stay as they are.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// What counts as a Job's config, and how it reaches the pods.
@@ -83,27 +94,72 @@ pub struct Config {
     /// The kinds to hash. Secret needs Fencepost's opt-in access to Secrets.
     #[schemars(length(min = 1, max = 2), extend("x-kubernetes-list-type" = "set"))]
     pub kinds: Vec<SourceKind>,
+    /// Live (the default) or Pinned. With Pinned, pods read immutable copies of what was stamped, which needs Fencepost's
+    /// opt-in right to create ConfigMaps.
     pub delivery: Delivery,
+    /// Leave these out of the config: configmaps/PATTERN, secrets/PATTERN or volumes/PATTERN, each with an optional
+    /// /KEY. A * stands for any text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 520)))]
+    pub ignore: Vec<String>,
+    /// Count nothing but these as config. They are written as in ignore, and only one of the two may be given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 520)))]
+    pub only: Vec<String>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { kinds: vec![SourceKind::ConfigMap], delivery: Delivery::Live }
+        Self { kinds: vec![SourceKind::ConfigMap], delivery: Delivery::Live, ignore: Vec::new(), only: Vec::new() }
     }
 }
 
 /// With Live, pods read the ConfigMaps that the Job names. With Pinned they read immutable copies of what was stamped,
 /// which needs Fencepost's opt-in right to create ConfigMaps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum Delivery {
     #[default]
     Live,
     Pinned,
 }
 
+/// Which parts of a Job make it another plan. By default, its whole pod template does, apart from how it is scheduled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PlanPaths {
+    /// Leave these out of the plan. Each is a path into the Job, such as /spec/template/metadata/annotations/rollme.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024)))]
+    pub ignore: Vec<String>,
+    /// Count nothing but these paths, such as /metadata/labels/schema. Config then counts only if config.only names it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024)))]
+    pub only: Vec<String>,
+}
+
+/// How long a Job may be held.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Hold {
+    /// A Job that has waited this long, such as 30m, fails with the reason HeldTooLong. Its plan is not consumed. By
+    /// default there is no limit.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 32))]
+    pub timeout: String,
+}
+
+impl Hold {
+    /// `None` if there is no timeout, or it is no positive duration.
+    pub(crate) fn duration(&self) -> Option<SignedDuration> {
+        self.timeout.parse().ok().filter(SignedDuration::is_positive)
+    }
+}
+
 /// What becomes of a Job whose config changed after it started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct Superseded {
     pub action: SupersededAction,
     /// With Running, act at once instead of when the pods have ended. With Finished, also delete a Job that succeeded
@@ -116,6 +172,7 @@ pub struct Superseded {
 /// Report lets the Job complete and records it as Superseded. Fail (for Helm and Argo CD hooks) and Delete (where an
 /// operator or GitOps makes a new Job) withhold its success, and then fail or delete it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum SupersededAction {
     #[default]
     Report,
@@ -123,7 +180,9 @@ pub enum SupersededAction {
     Delete,
 }
 
+/// A further moment at which to act on a superseded Job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum AlsoWhen {
     Running,
     Finished,
@@ -132,15 +191,23 @@ pub enum AlsoWhen {
 /// When a plan may run. With anything but the defaults, a Job is held until its record names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct Runs {
     pub repeat: Repeat,
     pub on_repeat: OnRepeat,
     pub approval: Approval,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when_unsure: Option<WhenUnsure>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub remember: Remember,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when_busy: WhenBusy,
 }
 
 impl Runs {
+    /// Whether a Job is held until its record names it.
     pub(crate) fn needs_claim(self) -> bool {
-        self != Self::default()
+        Self { when_unsure: None, ..self } != Self::default()
     }
 
     /// Whether a second attempt would break the promise.
@@ -151,6 +218,7 @@ impl Runs {
 
 /// Whether the plan that ran last may run again: Always, UntilSuccess or Never.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum Repeat {
     #[default]
     Always,
@@ -161,6 +229,7 @@ pub enum Repeat {
 /// What becomes of a repeat that is not permitted. Skip finishes the Job without pods, with the recorded result. Deny
 /// refuses it with 409 AlreadyExists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum OnRepeat {
     #[default]
     Skip,
@@ -169,15 +238,46 @@ pub enum OnRepeat {
 
 /// With Manual, a Job is held until its record's spec.approvedPlanHash names its plan. One approval starts one Job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum Approval {
     #[default]
     Automatic,
     Manual,
 }
 
+/// What becomes of a repeat under UntilSuccess that may not really be one: its Secret is not hashed, its image's tag may
+/// have moved, it is a CronJob's tick, or Helm may be installing afresh. Run runs it. Skip, the default, skips it with a
+/// warning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
+pub enum WhenUnsure {
+    Skip,
+    Run,
+}
+
+/// Which plans count as already run: the Last one (the default), or All of the last 100, so that A, B, A runs A once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
+pub enum Remember {
+    #[default]
+    Last,
+    All,
+}
+
+/// What a Job does while another of its task runs. With Wait, the default, it waits its turn. With Replace it fails the
+/// other Job, and then waits for its pods to end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
+pub enum WhenBusy {
+    #[default]
+    Wait,
+    Replace,
+}
+
 /// Which Jobs do the same piece of work, and so share a record. By default: Jobs of one name, one CronJob or one
 /// generateName prefix. Must be stated once runs is not the default.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct Task {
     pub by: TaskBy,
     /// For Labels: the keys whose values, joined by "-", name the task.
@@ -188,6 +288,7 @@ pub struct Task {
 
 /// Jobs share a task if they have the same Name, the same Owner or the same values for some Labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum TaskBy {
     Name,
     Owner,

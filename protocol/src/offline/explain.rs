@@ -3,19 +3,24 @@
 use serde::Serialize;
 
 use crate::{
-    guard::Truth,
+    guard::{SourceKind, Truth},
     job::{
-        Drift, Job, Presence, Record, Wait,
+        Drift, Failure, Job, Presence, Record,
         outcome::Outcome,
-        plan::{Plan, Source, drift},
+        plan::{Plan, Source, Version, drift, fields},
     },
 };
 
+const NEW_JOB: &str = "Create a new Job, which will run on the live config.";
+
+/// What `fencepost explain` prints.
 #[derive(Debug, Default, Serialize)]
 pub struct Explanation {
     /// Whether nothing waits for anyone.
     pub fine: bool,
+    /// What is so, with the most important first.
     pub facts: Vec<String>,
+    /// What to do about it.
     pub next: Vec<String>,
 }
 
@@ -25,146 +30,197 @@ impl Explanation {
         let stamp = &job.stamp;
         let command = |verb: &str| format!("`fencepost {verb} {} -n {namespace}`", stamp.record);
         let drift = live.map(|live| stamp.plan.drift(live));
-        let changed = stamp.superseded.clone().or(if let Some(Drift::Changed(ids)) = &drift {
-            Some(drift::list(ids))
-        } else {
-            None
-        });
-        let new_job = || Some("Create a new Job, which will run on the live config.".to_owned());
-        let (fact, next) = match (stamp.outcome, stamp.waiting_for.as_ref(), changed) {
-            (Some(Outcome::Superseded), _, changed) => (
-                format!(
-                    "was superseded: {} changed while it ran, so it does not count",
-                    changed.as_deref().unwrap_or("its config")
-                ),
-                new_job(),
-            ),
-            (Some(Outcome::Skipped), ..) if job.failed_as_superseded => {
-                ("failed without pods: its plan changed while it was being skipped".to_owned(), new_job())
-            }
-            (Some(Outcome::Skipped), ..) => (
-                "was skipped: its plan has already run".to_owned(),
-                Some(format!("To run it once more, use {} and create the Job again.", command("rerun"))),
-            ),
-            (Some(Outcome::Failed), ..) => {
-                ("failed".to_owned(), Some("Read its pods' logs, then create a new Job.".to_owned()))
-            }
-            (Some(Outcome::Abandoned), ..) => ("was deleted before it finished".to_owned(), new_job()),
-            (Some(Outcome::Unverified), ..) => (
-                "completed, but a source or the hash key was lost, so its config could not be verified".to_owned(),
-                None,
-            ),
-            (Some(Outcome::Succeeded), _, Some(changed)) => {
-                (format!("succeeded, but {changed} changed since"), new_job())
-            }
-            (Some(Outcome::Succeeded), ..) => ("succeeded on the config that it was stamped with".to_owned(), None),
-            (None, Some(what), _) => (
-                format!("is held, waiting for {what}"),
-                Some(match what {
-                    Wait::Approval => format!(
-                        "Review and approve its plan with {}. If that plan has run before, use {}.",
-                        command("approve"),
-                        command("rerun")
-                    ),
-                    Wait::Rerun => format!(
-                        "The hash key has changed, so this may be a repeat. If it should run, use {}.",
-                        command("rerun")
-                    ),
-                    Wait::Claim | Wait::Pin | Wait::HashKey => {
-                        "That is the controller's to do. If it takes more than a moment, run `fencepost doctor`."
-                            .to_owned()
-                    }
-                    Wait::Job(_) => {
-                        format!("A task runs one Job at a time. Wait for {what} and its pods to end, or delete them.")
-                    }
-                    Wait::Source(source) => format!("Create {source}, with the keys that the Job names."),
-                }),
-            ),
-            (None, None, Some(changed)) => (
-                format!("is superseded: {changed} changed after it was stamped"),
-                Some(format!(
-                    "Its guard's superseded.action is {:?}. Then create a new Job.",
-                    stamp.policy.superseded.action
-                )),
-            ),
-            (None, ..) if job.presence != Presence::Live || job.progress.finished_at().is_some() => (
-                "has ended, and is not recorded yet".to_owned(),
-                Some("If that takes more than a moment, run `fencepost doctor`.".to_owned()),
-            ),
-            (None, ..) if job.suspended => ("may run, but is suspended by its creator or its queue".to_owned(), None),
-            (None, ..) => ("is running".to_owned(), None),
+        let changed = match &drift {
+            Some(Drift::Changed(ids)) => stamp.superseded.clone().or_else(|| Some(drift::list(ids))),
+            _ => stamp.superseded.clone(),
+        };
+        let (state, next) = match stamp.outcome {
+            Some(outcome) => ended(job, outcome, changed, command),
+            None => not_ended(job, changed, command),
         };
         let mut facts = vec![
-            format!("Job {} {fact}.", job.name),
+            format!("Job {} {state}.", job.name),
             format!("JobGuard {} stamped it with plan {}.", stamp.guard, stamp.plan.plan_hash),
+            format!("The plan leaves out {}.", job.left_out()),
         ];
         facts.extend(match drift {
-            None => {
-                Some("Its live config could not be read with your rights, so a change may be missing here.".to_owned())
-            }
+            None => Some("Its live config could not be read with your rights, so a change may be missing here.".to_owned()),
             Some(Drift::Deleted(id)) => Some(format!("{id} has been deleted, so its config cannot be verified.")),
-            Some(Drift::Incomparable) => {
-                Some("It was stamped with another hash key or version, so its config cannot be verified.".to_owned())
-            }
+            Some(Drift::Incomparable) => Some(
+                "Its config cannot be verified: the hash key or version differs, or a CSI driver makes one of its Secrets.".to_owned(),
+            ),
             Some(Drift::None | Drift::Changed(_)) => None,
         });
-        Self {
-            fine: next.is_none() || (stamp.outcome == Some(Outcome::Skipped) && !job.failed_as_superseded),
-            facts,
-            next: next.into_iter().collect(),
-        }
+        let is_plain_skip = stamp.outcome == Some(Outcome::Skipped) && job.failure.is_none() && job.doubts.is_empty();
+        Self { fine: next.is_none() || is_plain_skip, facts, next: next.into_iter().collect() }
+    }
+
+    /// Explains a Job whose stamp this version cannot read.
+    pub fn of_unreadable_job(name: &str) -> Self {
+        let fact = format!(
+            "Job {name} has a stamp that this version of Fencepost cannot read, so it is neither released nor recorded."
+        );
+        let next = "Install the version that stamped it, or delete the Job and create it again.".to_owned();
+        Self { fine: false, facts: vec![fact], next: vec![next] }
     }
 
     /// Adds what the record says. Advice about a Job comes first, since it is more exact.
     #[must_use]
     pub fn with_record(mut self, name: &str, record: &Record) -> Self {
-        let Some(condition) = record.status.conditions.first() else { return self };
+        let status = &record.status;
+        let Some(condition) = status.conditions.first() else { return self };
         let state = match condition.status {
             Truth::True => "is up to date",
             Truth::False => "is out of date",
             Truth::Unknown => "may be out of date",
         };
         self.facts.push(format!("JobRecord {name} {state}. {}", condition.message));
-        let runs = record
-            .status
-            .history
-            .iter()
-            .rev()
-            .map(|run| format!("{:.0}  {}  Job {}", run.time, run.outcome, run.job.job_name));
-        self.facts.extend(runs);
-        let under_way =
-            record.status.latest.as_ref().is_some_and(|latest| record.status.run_of(&latest.job_uid).is_none());
-        if condition.status != Truth::True && !under_way {
+        if condition.status != Truth::True && status.last_run().is_some() {
+            self.facts.extend(record.changes().into_iter().map(|change| format!("Since the last run, {change}.")));
+        }
+        let runs = status.history.iter().rev();
+        self.facts.extend(runs.map(|run| format!("{:.0}  {}  Job {}", run.time, run.outcome, run.job.job_name)));
+        let is_under_way = |uid: &String| {
+            status.run_of(uid).is_none() && status.completed.as_ref().is_none_or(|it| it.job.job_uid != *uid)
+        };
+        if condition.status != Truth::True
+            && !status.latest.as_ref().is_some_and(|latest| is_under_way(&latest.job_uid))
+        {
             self.fine = false;
-            self.next.extend(
-                self.next.is_empty().then(|| "Create a new Job, which will run on the live config.".to_owned()),
-            );
+            if self.next.is_empty() {
+                self.next.push(NEW_JOB.to_owned());
+            }
         }
         self
     }
 }
 
+/// Says how a Job ended, and what to do next.
+fn ended(
+    job: &Job,
+    outcome: Outcome,
+    changed: Option<String>,
+    command: impl Fn(&str) -> String,
+) -> (String, Option<String>) {
+    let new_job = Some(NEW_JOB.to_owned());
+    match (outcome, &job.failure, changed) {
+        (Outcome::Superseded, _, changed) => {
+            let changed = changed.as_deref().unwrap_or("its config");
+            (format!("was superseded: {changed} changed while it ran, so it does not count"), new_job)
+        }
+        (Outcome::Skipped, Some((Failure::ConfigSuperseded, _)), _) => {
+            ("failed without pods: its plan changed while it was being skipped".to_owned(), new_job)
+        }
+        (Outcome::Skipped | Outcome::Adopted, ..) => (
+            format!(
+                "was skipped, and has no pods or logs: its plan has already run{}",
+                job.doubt().map(|doubt| format!(". {doubt}")).unwrap_or_default()
+            ),
+            Some(format!("To run it once more, use {} and create the Job again.", command("rerun"))),
+        ),
+        (Outcome::Failed, Some((reason, message)), _) => (
+            format!("was failed by Fencepost, with the reason {reason}. {message}"),
+            new_job.filter(|_| *reason != Failure::Replaced),
+        ),
+        (Outcome::Failed, None, _) => {
+            ("failed".to_owned(), Some("Read its pods' logs, then create a new Job.".to_owned()))
+        }
+        (Outcome::Abandoned, ..) => ("was deleted before it finished".to_owned(), new_job),
+        (Outcome::Unverified, ..) => {
+            ("completed, but a source or the hash key was lost, so its config could not be verified".to_owned(), None)
+        }
+        (Outcome::Succeeded, _, Some(changed)) => (format!("succeeded, but {changed} changed since"), new_job),
+        (Outcome::Succeeded, _, None) => ("succeeded on the config that it was stamped with".to_owned(), None),
+    }
+}
+
+/// Says where a Job without an outcome stands, and what to do next.
+fn not_ended(job: &Job, changed: Option<String>, command: impl Fn(&str) -> String) -> (String, Option<String>) {
+    if let Some(what) = &job.stamp.waiting_for {
+        let until = job.hold_deadline().map(|time| format!(", and fails at {time:.0} if it still waits then"));
+        return (format!("is held, waiting for {what}{}", until.unwrap_or_default()), Some(what.advice(command)));
+    }
+    if let Some(changed) = changed.filter(|_| !job.never_started()) {
+        let next = format!(
+            "Its guard's superseded.action is {:?}. Then create a new Job.",
+            job.stamp.policy.superseded.action
+        );
+        return (format!("is superseded: {changed} changed after it was stamped"), Some(next));
+    }
+    if job.presence != Presence::Live || job.progress.finished_at().is_some() {
+        let next = "If that takes more than a moment, run `fencepost doctor`.".to_owned();
+        return ("has ended, and is not recorded yet".to_owned(), Some(next));
+    }
+    if let Some(objection) = job.resume_objection().filter(|_| job.suspended && !job.never_started()) {
+        return (format!("is suspended and cannot be resumed, because {objection}"), Some(NEW_JOB.to_owned()));
+    }
+    let state = match (job.suspended, job.own_parallelism()) {
+        (true, _) => "may run, but is suspended by its creator or its queue",
+        (false, 0) => "may run, but its author has set its parallelism to 0",
+        (false, _) => "is running",
+    };
+    (state.to_owned(), None)
+}
+
+impl Job {
+    /// Lists what can change without making the Job another plan, so that an approval or a skip does not cover it.
+    pub fn left_out(&self) -> String {
+        let policy = &self.stamp.policy;
+        let mut parts = Vec::new();
+        if self.stamp.plan.version() == Some(Version::V1) {
+            parts.push(
+                "lifecycle hooks, probes, and the pod's labels, annotations, runtime class and DNS settings (hash v1)"
+                    .to_owned(),
+            );
+        }
+        if policy.plan.only.is_empty() {
+            parts.push("resources, tolerations, priority, spread, probes that run no command, labels that the pod cannot read, parallelism, and what an image's tag points to".to_owned());
+            parts.extend(policy.plan.ignore.iter().cloned());
+        } else {
+            parts.push(format!("all of the Job but {}", policy.plan.only.join(", ")));
+        }
+        if !policy.config.only.is_empty() {
+            parts.push(format!("all config but {}", policy.config.only.join(", ")));
+        } else if !policy.plan.only.is_empty() {
+            parts.push("all config".to_owned());
+        }
+        parts.extend(policy.config.ignore.iter().cloned());
+        let unhashed =
+            [SourceKind::ConfigMap, SourceKind::Secret].into_iter().filter(|kind| !policy.config.kinds.contains(kind));
+        parts.extend(unhashed.map(|kind| format!("what {kind:?}s hold")));
+        parts.join("; ")
+    }
+}
+
 impl Record {
-    /// How the plan that would run now differs from the one that ran last.
+    /// Says how the plan that would run now differs from the one that ran last.
     pub fn changes(&self) -> Vec<String> {
         let now = &self.status.plan;
-        let Some((last, _)) = self.last_run() else {
+        let Some(last) = self.status.last_run() else {
             return vec!["nothing has run before".to_owned()];
         };
         let find = |plan: &Plan, like: &Source| plan.sources.iter().find(|source| source.id == like.id).cloned();
-        let edited = now.sources.iter().filter_map(|source| match find(last, source) {
+        let edited = now.sources.iter().filter_map(|source| match find(last.plan, source) {
             None => Some(format!("{} is new", source.id)),
             Some(was) if was.key_id != source.key_id => {
                 Some(format!("{} cannot be compared: the hash key has changed", source.id))
             }
             Some(was) => (was.digest != source.digest).then(|| format!("{} has changed", source.id)),
         });
-        let dropped = last
-            .sources
-            .iter()
-            .filter(|source| find(now, source).is_none())
-            .map(|source| format!("{} is no longer read", source.id));
-        let workload = (last.workload_hash != now.workload_hash).then(|| "what runs, or where, has changed".to_owned());
-        edited.chain(dropped).chain(workload).collect()
+        let dropped = last.plan.sources.iter().filter(|source| find(now, source).is_none());
+        let mut changes: Vec<_> =
+            edited.chain(dropped.map(|source| format!("{} is no longer read", source.id))).collect();
+
+        if last.plan.has_workload_of(now) != Some(true) {
+            let are_known = !last.field_digests.is_empty() && !self.status.field_digests.is_empty();
+            let fields =
+                if are_known { fields::changes(last.field_digests, &self.status.field_digests) } else { Vec::new() };
+            // The first release kept no digests of fields, and a new order of containers or variables changes none.
+            if fields.is_empty() {
+                changes.push("what runs, or where, has changed".to_owned());
+            }
+            changes.extend(fields);
+        }
+        changes
     }
 }

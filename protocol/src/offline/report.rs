@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::explain::Explanation;
 use crate::{
     guard::{GuardStatus, Mode, Target, Truth},
-    job::{Job, Presence, Wait, has_finalizer},
+    job::{Job, Presence, Stamp, Wait, has_finalizer},
     names,
     status::{Guard, spec::StatusGuard},
 };
@@ -46,6 +46,13 @@ pub enum Finding {
         /// The Job's namespace and name, such as `shop/migrate`.
         job: String,
     },
+    /// The Job has a stamp that this version cannot read, as after a rollback.
+    UnreadableStamp {
+        /// The Job's namespace and name.
+        job: String,
+        /// What to do about it.
+        fix: String,
+    },
     /// The Job has been held for too long.
     JobStuck {
         /// The Job's namespace and name.
@@ -75,8 +82,11 @@ impl Finding {
     /// another Job of its task, is never stuck.
     pub fn of_job(object: &batch::Job, now: Timestamp, stuck_after: Duration) -> Option<Self> {
         let (value, namespace) = (json!(object), object.namespace()?);
-        let job = Job::read(&value)?;
-        let name = format!("{namespace}/{}", job.name);
+        let name = format!("{namespace}/{}", object.name_any());
+        let Some(job) = Job::read(&value) else {
+            let fix = Explanation::of_unreadable_job(&name).next.concat();
+            return Stamp::is_on(&value["metadata"]).then_some(Self::UnreadableStamp { job: name, fix });
+        };
         let long_ago = |time: Timestamp| now.duration_since(time).unsigned_abs() >= stuck_after;
 
         let ended_at = object.metadata.deletion_timestamp.as_ref().map(|time| time.0).or(job.progress.finished_at());
@@ -100,7 +110,9 @@ impl Finding {
     pub fn fix(&self) -> &str {
         match self {
             Self::GuardNotRegistered { .. } | Self::FinalizerNotRemoved { .. } => CHECK_THE_CONTROLLER,
-            Self::GuardNotReady { message: fix, .. } | Self::JobStuck { fix, .. } => fix,
+            Self::GuardNotReady { message: fix, .. }
+            | Self::JobStuck { fix, .. }
+            | Self::UnreadableStamp { fix, .. } => fix,
         }
     }
 }
@@ -111,6 +123,7 @@ impl fmt::Display for Finding {
             Self::GuardNotRegistered { guard } => write!(f, "the controller has not registered {guard} as it is now"),
             Self::GuardNotReady { guard, reason, .. } => write!(f, "{guard} is not Ready: {reason}"),
             Self::FinalizerNotRemoved { job } => write!(f, "Job {job} has ended, and still has Fencepost's finalizer"),
+            Self::UnreadableStamp { job, .. } => write!(f, "Job {job} has a stamp that this version cannot read"),
             Self::JobStuck { job, waiting_for, .. } => write!(f, "Job {job} is waiting for {waiting_for}"),
         }
     }

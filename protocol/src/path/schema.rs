@@ -3,16 +3,13 @@
 use std::sync::LazyLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value};
 
 use super::{Path, Token};
 
 /// A CRD's schema says next to nothing about `metadata`, which is the same for every kind.
-static METADATA: LazyLock<Value> = LazyLock::new(|| {
-    let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<ObjectMeta>().to_value()
-});
+static METADATA: LazyLock<Value> = LazyLock::new(|| Schema::of::<ObjectMeta>().root);
 
 /// The OpenAPI v3 schema of one version of a kind.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +21,12 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// Generates the schema of a built-in type, as the oldest supported Kubernetes has it.
+    pub(crate) fn of<T: JsonSchema>() -> Self {
+        let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
+        Self { root: settings.into_generator().into_root_schema_for::<T>().to_value(), definitions: Map::new() }
+    }
+
     /// Says why no object of this schema can hold `path`, with the nearest field that it can hold.
     pub(crate) fn check(&self, path: &Path) -> Result<(), String> {
         let (start, skip) = match path.root() {

@@ -42,6 +42,11 @@ pub trait CompiledGuard: Any + Debug + Send + Sync {
         Vec::new()
     }
 
+    /// What its author should know, although it is valid.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Its share of the webhook configurations. `served` has each of [`Self::targets`], under its display name.
     fn entries(
         &self,

@@ -46,6 +46,8 @@ pub(crate) struct Check {
 struct Report {
     valid: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     writes: Vec<write::Judgement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     cases: Vec<cases::CaseReport>,
@@ -70,7 +72,12 @@ impl Check {
                     status_guard(&document, &crds).map(|guard| guards.push(guard.enforcing()))
                 }
                 Some(kind) => {
-                    kind.compile_file(&document.value).map(drop).map_err(|problems| document.error(&problems))
+                    let guard = kind.compile_file(&document.value).map_err(|problems| document.error(&problems));
+                    guard.map(|guard| {
+                        report
+                            .warnings
+                            .extend(guard.warnings().iter().map(|text| format!("{}: {text}", document.place("spec"))));
+                    })
                 }
                 None if is_foreign(&document.value) => continue,
                 None => Err(anyhow!("{}: kind must be {}", document.place("kind"), kind_names().join(" or "))),
@@ -136,6 +143,7 @@ fn status_guard(document: &Document, crds: &[Document]) -> Result<Guard> {
 impl Report {
     fn lines(&self) -> Result<Vec<Line>> {
         let mut lines: Vec<_> = self.valid.iter().map(|guard| Line(Tone::Good, "valid", guard.clone())).collect();
+        lines.extend(self.warnings.iter().map(|text| Line(Tone::Doubt, "warning", text.clone())));
         for judgement in &self.writes {
             lines.extend(judgement.lines()?);
         }

@@ -1,6 +1,6 @@
 //! `explain`, `approve`, `rerun`, `doctor` and `kubectl get`.
 
-use super::{Ran, ask, run};
+use super::{Ran, ask, piped, run};
 use crate::{
     harness::{Cluster, JobHandle, Options, Space, items, until, yaml},
     status::LATCH,
@@ -23,7 +23,9 @@ fn an_admin_is_led_from_a_held_job_through_approval_to_a_rerun() {
     first.record.when("has the plan", |record| record["status"]["planHash"] == plan);
     fencepost(&space, &["explain", "jrec/it"]).says(1, &["waiting for approval", "fencepost approve it -n"]);
     fencepost(&space, &["approve", "it", "--plan=v1-other"]).says(1, &["the plan is not v1-other"]);
-    fencepost(&space, &["approve", "it", "--dry-run"]).says(0, &[&plan, "work:1", "nothing has run before"]);
+    fencepost(&space, &["approve", "it", "--dry-run"])
+        .says(0, &[&plan, "work:1", "nothing has run before", "leaves out"]);
+    piped(&mut space.cluster.command(&["approve", "it", "-n", &space.name]), "n\n").says(1, &["you declined"]);
     assert!(first.record.get()["spec"]["approvedPlanHash"].is_null());
     fencepost(&space, &["approve", "it"]).says(0, &["approved"]);
     first.succeed().settles_as("Succeeded");
@@ -68,6 +70,34 @@ fn on_a_terminal_approve_asks_first_and_approves_only_the_plan_that_it_showed() 
 }
 
 #[test]
+fn approve_and_explain_name_each_field_that_differs_from_the_last_run_after_its_job_is_gone() {
+    let space = Space::new("differences");
+    space.job_guard(
+        "{runs: {approval: Manual}, task: {by: Name}, plan: {ignore: [/spec/template/metadata/annotations/rollme]}}",
+    );
+    space.config("app", "mode: a");
+    let create = |fields: &str| {
+        let container = format!("{{name: work, image: 'work:1', {fields}}}");
+        space.job("it", &format!("spec: {{template: {{spec: {{containers: [{container}]}}}}}}"))
+    };
+    let first = create("env: [{name: TOKEN, value: hunter2}]");
+    first.approve().succeed().settles_as("Succeeded");
+    space.api.delete(&first.url).ok();
+    first.gone();
+
+    let second = create("env: [{name: TOKEN, value: hunter3}], lifecycle: {postStart: {exec: {command: [reboot]}}}");
+    second.held_for("approval");
+    second.up_to_date("False");
+    let expected =
+        ["(name=work)/lifecycle is new", "(name=work)/env/(name=TOKEN) has changed", "tolerations", "rollme"];
+    let approved = fencepost(&space, &["approve", "it", "--dry-run"]);
+    approved.says(0, &expected).says(0, &["postStart", "reboot"]);
+    let explained = fencepost(&space, &["explain", "job/it"]);
+    explained.says(1, &expected);
+    assert!(!format!("{}{}{}", approved.text, explained.text, second.record.get()).contains("hunter"));
+}
+
+#[test]
 fn explain_shows_an_objects_guards_and_violations() {
     let space = Space::new("explain");
     let (guard, it) = (space.status_guard(LATCH), space.widget("it", "phase: Done"));
@@ -88,7 +118,7 @@ fn doctor_finds_each_broken_link() {
 
     let space = cluster.space("doctor");
     cluster.readiness(&space.submit("StatusGuard", &yaml(&format!("{LATCH}\ntarget: {{resource: nothings}}"))).url);
-    space.job_guard("{}");
+    space.job_guard("{runs: {repeat: UntilSuccess}, task: {by: Name}}");
     let job = space.job("it", "{}");
     let template = "{metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}";
     let deployment = yaml(&format!(

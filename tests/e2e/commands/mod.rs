@@ -1,5 +1,6 @@
 //! The admin's commands.
 
+mod adopt;
 mod audit;
 mod files;
 mod jobs;
@@ -76,4 +77,11 @@ fn offline(arguments: &[&str]) -> Ran {
         .args(arguments)
         .env("KUBECONFIG", "none")
         .current_dir(crate::harness::repository(".")))
+}
+
+/// Runs a command with `input` piped to it.
+fn piped(command: &mut Command, input: &str) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap().into()
 }

@@ -119,7 +119,7 @@ impl Direct {
     }
 
     pub fn send(&mut self, body: impl Into<Bytes>) -> Reply {
-        let (code, body) = block_on(async { timeout(PATIENCE, self.exchange(body.into())).await }).unwrap().unwrap();
+        let (code, body) = block_on(async { timeout(*PATIENCE, self.exchange(body.into())).await }).unwrap().unwrap();
         Reply { code, body: serde_json::from_slice(&body).unwrap(), warnings: Vec::new() }
     }
 

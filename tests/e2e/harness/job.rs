@@ -70,9 +70,7 @@ impl JobHandle {
     /// Whether an operator could take this version of a Job for a success.
     pub fn shows_success(job: &Value) -> bool {
         let counted = job["status"]["succeeded"].as_u64() >= Some(job["spec"]["completions"].as_u64().unwrap_or(1));
-        !condition(job, "Complete").is_null()
-            || !condition(job, "SuccessCriteriaMet").is_null()
-            || (counted && condition(job, "FailureTarget").is_null())
+        !condition(job, "Complete").is_null() || !condition(job, "SuccessCriteriaMet").is_null() || counted
     }
 
     pub fn pods(&self) -> Vec<Value> {
@@ -134,9 +132,26 @@ impl JobHandle {
     #[track_caller]
     pub fn held_for(&self, reason: &str) -> Value {
         let job = self.when(&format!("waits for {reason}"), |job| {
-            Self::stamp(job, "waiting-for") == reason && condition(job, "Suspended")["status"] == "True"
+            Self::stamp(job, "waiting-for") == reason && job["status"]["uncountedTerminatedPods"].is_object()
         });
-        assert_eq!(self.pods(), [Value::Null; 0]);
+        assert_eq!((self.pods(), &job["status"]["startTime"]), (Vec::new(), &Value::Null));
+        job
+    }
+
+    /// Approves the plan that the Job is held with.
+    #[track_caller]
+    pub fn approve(&self) -> &Self {
+        let plan = Self::stamp(&self.held_for("approval"), "plan-hash").clone();
+        self.record.when("shows the plan", |record| record["status"]["planHash"] == plan);
+        self.record.write(&json!({"spec": {"approvedPlanHash": plan}})).ok();
+        self
+    }
+
+    /// Waits until Fencepost has failed the Job for `reason`, and has recorded that.
+    #[track_caller]
+    pub fn fails_for(&self, reason: &str) -> Value {
+        let job = self.settles_as("Failed");
+        assert_eq!(condition(&job, "Failed")["reason"], reason, "{job}");
         job
     }
 

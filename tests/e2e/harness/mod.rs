@@ -12,7 +12,10 @@ pub mod programs;
 mod proxy;
 mod space;
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 pub use api::{Api, Reply, block_on};
 pub use cluster::{Cluster, Fencepost};
@@ -24,8 +27,10 @@ pub use proxy::{Mishap, Proxy};
 use serde_json::Value;
 pub use space::{Object, Space};
 
-/// Generous, because a loaded machine is slow. A test that passes never waits this long.
-const PATIENCE: Duration = Duration::from_mins(4);
+/// How long a wait may take. The default is generous, because a loaded machine is slow. A test that passes never waits so long.
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(std::env::var("FENCEPOST_TEST_TIMEOUT").map_or(240, |seconds| seconds.parse().unwrap()))
+});
 
 /// Waits until `check` gives something.
 #[track_caller]
@@ -35,7 +40,7 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = check() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "timed out waiting until {what}");
+        assert!(started.elapsed() < *PATIENCE, "timed out waiting until {what}");
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(200));
     }

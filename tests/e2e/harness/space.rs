@@ -146,6 +146,19 @@ impl<'a> Space<'a> {
         self.in_force(&documents(&format!("manifests/examples/{name}.yaml")).iter().map(submit).collect::<Vec<_>>());
     }
 
+    /// Waits for an Event of this type from Fencepost about the object `name`, whose message holds all of `texts`.
+    #[track_caller]
+    pub fn await_event(&self, name: &str, kind: &str, texts: &[&str]) {
+        let url =
+            format!("{}?fieldSelector=source=fencepost,type={kind},involvedObject.name={name}", self.url("events"));
+        super::until(&format!("{name} has a {kind} Event with {texts:?}"), || {
+            self.api
+                .list(&url)
+                .iter()
+                .any(|event| texts.iter().all(|text| event["message"].as_str().unwrap().contains(text)))
+        });
+    }
+
     /// The messages of the Events that Fencepost has published about the object `name`.
     pub fn events(&self, name: &str) -> Vec<String> {
         let events =

@@ -2,28 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::guarded;
+use super::{TASK, guarded, with_runs};
 use crate::harness::{JobHandle, Space, condition, items};
-
-const TASK: &str = "metadata: {labels: {task: it}}";
-
-fn with_runs(name: &str, runs: &str) -> Space<'static> {
-    guarded(name, &format!("{{runs: {runs}, task: {{by: Labels, labels: [task]}}}}"))
-}
-
-fn approve(job: &JobHandle) {
-    let plan = JobHandle::stamp(&job.held_for("approval"), "plan-hash").clone();
-    job.record.when("shows the plan", |record| record["status"]["planHash"] == plan);
-    job.record.write(&json!({"spec": {"approvedPlanHash": plan}})).ok();
-}
 
 #[test]
 fn until_success_retries_a_failure_skips_a_success_and_runs_a_new_plan() {
     let space = with_runs("until-success", "{repeat: UntilSuccess}");
     let first = space.job("first", TASK);
     assert_eq!(
-        (&first.created["spec"]["suspend"], JobHandle::stamp(&first.created, "waiting-for")),
-        (&json!(true), &json!("claim"))
+        (&first.created["spec"]["parallelism"], JobHandle::stamp(&first.created, "waiting-for")),
+        (&json!(0), &json!("claim"))
     );
     first.running(1);
     let status = first.record.status();
@@ -97,7 +85,8 @@ fn one_approval_starts_one_job_of_that_very_plan() {
     let space = with_runs("manual", "{approval: Manual}");
     let first = space.job("first", TASK);
     let stale = JobHandle::stamp(&first.held_for("approval"), "plan-hash").clone();
-    assert_eq!(first.patch("spec: {suspend: false}").warned("waiting for approval")["spec"]["suspend"], true);
+    first.patch("spec: {parallelism: 1}").ok();
+    first.held_for("approval");
 
     // Neither a new config nor a new node is what was about to be approved.
     space.config("app", "mode: b");
@@ -106,10 +95,14 @@ fn one_approval_starts_one_job_of_that_very_plan() {
         "plan-hash",
     )
     .clone();
-    first.patch("spec: {template: {spec: {nodeSelector: {disk: ssd}}}}").ok();
+    // Kubernetes lets a Job's node change only while it is suspended.
+    for edit in ["suspend: true", "template: {spec: {nodeSelector: {disk: ssd}}}"] {
+        first.patch(&format!("spec: {{{edit}}}")).ok();
+    }
+    first.patch("spec: {suspend: false}").warned("waiting for approval");
     first.record.write(&json!({"spec": {"approvedPlanHash": on_b}})).ok();
     first.when("is stamped again", |job| *JobHandle::stamp(job, "plan-hash") != on_b);
-    approve(&first);
+    first.approve();
     first.succeed().settles_as("Succeeded");
 
     let second =
@@ -149,24 +142,6 @@ fn a_job_applied_before_its_config_map_runs_once_on_the_config_that_arrives() {
 }
 
 #[test]
-fn a_job_that_its_creator_or_kueue_suspended_is_permitted_and_never_resumed() {
-    let space = with_runs("suspended", "{repeat: Never}");
-    for (name, patch) in [
-        ("creator", "{metadata: {labels: {task: creator}}, spec: {suspend: true}}"),
-        ("kueue", "metadata: {labels: {task: kueue, kueue.x-k8s.io/queue-name: batch}}"),
-    ] {
-        let job = space.job(name, patch);
-        let permitted = job.when("is permitted", |job| JobHandle::stamp(job, "waiting-for").is_null());
-        assert_eq!(
-            (&permitted["spec"]["suspend"], &job.record.status()["claim"]["jobName"]),
-            (&json!(true), &json!(name))
-        );
-        assert_eq!(job.patch("spec: {suspend: false}").ok()["spec"]["suspend"], false);
-        job.succeed().settles_as("Succeeded");
-    }
-}
-
-#[test]
 fn deleting_the_guard_releases_nothing() {
     let space = Space::new("guard-deleted");
     let guard = space.job_guard("{runs: {approval: Manual}, task: {by: Name}}");
@@ -179,8 +154,8 @@ fn deleting_the_guard_releases_nothing() {
         )
         .is_null()
     });
-    assert_eq!(job.patch("spec: {suspend: false}").ok()["spec"]["suspend"], true);
-    approve(&job);
+    assert_eq!(job.patch("spec: {parallelism: 1}").ok()["spec"]["parallelism"], 0);
+    job.approve();
     job.succeed().settles_as("Succeeded");
 }
 

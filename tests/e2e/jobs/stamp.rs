@@ -90,7 +90,7 @@ fn of_several_guards_the_highest_priority_stamps_the_job() {
     let winner = space.job_guard("priority: 2");
     space.job_guard("{priority: 2, runs: {approval: Manual}, task: {by: Name}}");
     let job = space.job("it", "{}").created;
-    assert_eq!((JobHandle::stamp(&job, "guard"), &job["spec"]["suspend"]), (&json!(winner.name()), &json!(false)));
+    assert_eq!((JobHandle::stamp(&job, "guard"), &job["spec"]["parallelism"]), (&json!(winner.name()), &json!(1)));
 }
 
 #[test]
@@ -107,14 +107,15 @@ fn an_unhashed_secret_gets_a_warning_and_a_bad_annotation_a_refusal() {
 #[test]
 fn applying_a_stamped_or_held_job_again_changes_nothing() {
     let space = guarded("reapply", "{runs: {approval: Manual}, task: {by: Name}, config: {delivery: Pinned}}");
-    for (name, patch) in [("silent", "{}"), ("explicit", "spec: {suspend: false}")] {
+    for (name, patch) in [("silent", "{}"), ("explicit", "spec: {suspend: false, parallelism: 1}")] {
         let (manifest, url) = (Space::job_manifest(name, patch), space.object("jobs", name).url);
         let job = space.handle(space.api.apply(&url, "gitops", &manifest).ok());
         let unchanged = |before: &Value| {
             let after = space.api.apply(&url, "gitops", &manifest).ok();
             assert_eq!((stamp(&after), &after["spec"]), (stamp(before), &before["spec"]), "{name}");
         };
-        unchanged(&job.held_for("approval"));
+        job.held_for("approval");
+        unchanged(&job.when("has been reported", |job| JobHandle::stamp(job, "reported-wait") == "approval"));
         job.record.write(&json!({"spec": {"approvedPlanHash": job.up_to_date("False")["status"]["planHash"]}})).ok();
         unchanged(&job.succeed().settles_as("Succeeded"));
     }

@@ -72,9 +72,14 @@ fn under_delete_a_superseded_job_never_shows_success_and_goes_with_its_pods() {
 fn the_record_survives_a_ttl_of_zero_even_where_no_finalizer_holds_the_job() {
     for mode in ["Enforce", "Warn"] {
         let space = guarded("ttl", &format!("mode: {mode}"));
+        let history = space.api.record(&space.url("jobs"));
         let job = space.job("migrate", "spec: {ttlSecondsAfterFinished: 0}");
-        assert_eq!(job.created["metadata"]["finalizers"].is_null(), mode == "Warn");
         job.succeed().gone();
+        let was_kept = history
+            .up_to_deletion()
+            .iter()
+            .any(|job| items(&job["metadata"]["finalizers"]).contains(&json!("fencepost.dev/record")));
+        assert_eq!(was_kept, mode == "Enforce");
         job.recorded_as("Succeeded");
         job.up_to_date("True");
     }

@@ -23,12 +23,16 @@ fn cleanup_unregisters_drops_finalizers_and_releases_nothing() {
     it.refuses("InternalError", "failed calling webhook", |it| it.patch("status: {phase: New}"));
 
     let said = output(&mut cluster.command(&["cleanup"]));
-    assert!(said.contains(&format!("Job {}/held stays held", space.name)) && !said.contains("deleted stays"), "{said}");
+    assert!(
+        said.contains(&format!("Job {}/held stays held: delete it, or set spec.parallelism to 1", space.name))
+            && !said.contains("deleted stays"),
+        "{said}"
+    );
     deleted.gone();
     until("the write lands", || it.patch("status: {phase: New}").is_ok());
     assert_eq!(
-        (&held.get()["spec"]["suspend"], &held.get()["metadata"]["finalizers"]),
-        (&Value::Bool(true), &Value::Null)
+        (&held.get()["spec"]["parallelism"], &held.get()["metadata"]["finalizers"]),
+        (&Value::from(0), &Value::Null)
     );
     held.record.get();
 

@@ -5,11 +5,11 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     commands::run,
-    harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, condition, eventually, race, until, yaml},
+    harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, Space, condition, eventually, race, until, yaml},
 };
 
 /// The webhook and the controller, with the one at `proxied` behind `proxy`.
@@ -135,13 +135,20 @@ fn a_job_whose_plan_changes_while_it_is_being_skipped_fails_and_says_why() {
     let create = |name| space.job(name, "metadata: {labels: {task: it}}");
     create("first").succeed().settles_as("Succeeded");
 
-    // The record has the skip, and the Job does not. An attempt to resume it stamps it again.
+    // The record has the skip, and the Job does not. Another controller, whose record is stale, stamps it again.
     proxy.spoil(|_, target| target.contains("/jobs/second/status").then_some(Mishap::Refused(500)));
     let second = create("second");
     second.recorded_as("Skipped");
     space.config("app", "mode: b");
-    let stamped = second.patch("spec: {suspend: false}").warned("stays suspended");
-    assert_ne!(JobHandle::config_hash(&stamped), JobHandle::config_hash(&second.created));
+    let dry_run = format!("{}?dryRun=All", space.url("jobs"));
+    let on_b = space.api.post(&dry_run, &Space::job_manifest("probe", "metadata: {labels: {task: it}}")).ok();
+    let annotations =
+        ["plan-hash", "sources"].map(|key| (format!("fencepost.dev/{key}"), JobHandle::stamp(&on_b, key).clone()));
+    let labels = json!({"fencepost.dev/config-hash": JobHandle::config_hash(&on_b)});
+    second
+        .by(&cluster.admin)
+        .write(&json!({"metadata": {"labels": labels, "annotations": Value::from_iter(annotations)}}))
+        .ok();
     proxy.heal();
 
     assert_eq!(condition(&second.settles_as("Skipped"), "Failed")["reason"], "ConfigSuperseded");
@@ -159,7 +166,7 @@ fn a_deletion_does_not_hang_when_the_controller_may_no_longer_read_a_source() {
     let proxy = Proxy::start(&cluster);
     let _processes = start(&cluster, &proxy, 1);
     let space = cluster.space("revoked");
-    space.job_guard("{}");
+    space.job_guard("{runs: {approval: Manual}, task: {by: Name}}");
     space.config("app", "mode: a");
     proxy.spoil(|_, target| target.contains("/configmaps/app").then_some(Mishap::Refused(403)));
     let job = space.job("it", "{}");

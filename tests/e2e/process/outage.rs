@@ -85,11 +85,11 @@ fn under_ignore_a_new_job_runs_unstamped_but_a_held_one_stays_held() {
     let held = space.job("held", "{}");
 
     drop(fencepost);
-    for escape in ["spec: {suspend: false}", "metadata: {annotations: null}", "status: {succeeded: 1}"] {
+    for escape in ["spec: {parallelism: 1}", "metadata: {annotations: null}", "status: {succeeded: 1}"] {
         held.refuses("InternalError", "failed calling webhook", |job| job.patch(escape));
     }
     let unstamped = space.job("new", "{}").created;
-    assert_eq!((JobHandle::config_hash(&unstamped), &unstamped["spec"]["suspend"]), (&json!(null), &json!(false)));
+    assert_eq!((JobHandle::config_hash(&unstamped), &unstamped["spec"]["parallelism"]), (&json!(null), &json!(1)));
 }
 
 /// The Job controller stops the other pods before it stores that a `successPolicy` is met. If that write is lost, it

@@ -61,7 +61,7 @@ async fn winner(
         guards.retain(|guard| guard.name() != name);
         guards.extend(webhook.guards.read::<JobGuard>(&name).await?.map(|(_, guard)| guard));
     }
-    for guard in job::Guard::rank(guards, job) {
+    for guard in job::Guard::rank(guards, &admit::unstamped(job)) {
         if !namespace.is_empty() && selects(&webhook.cluster, guard.namespaces(), namespace).await? {
             return Ok(Some(guard));
         }
@@ -77,9 +77,8 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
     let (sent, stored) = (request.sent(Part::All)?, request.stored(Part::All)?.unwrap_or_default());
     let by_controller = request.user_info.username == webhook.controller;
     let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
-    let mode = Stamp::read(&stored["metadata"]).map(|stamp| stamp.mode);
     if let Ok(reply) = reply_to(&sent, admit::update(update, &Facts::default())) {
-        return Ok(Reply { mode, ..reply });
+        return Ok(reply);
     }
     let old = Job::read(&stored).ok_or_else(|| ReviewError::Malformed("oldObject has no readable stamp".to_owned()))?;
     // A forged review could name any source in any namespace, and learn from the answer whether it guessed a digest.
@@ -104,7 +103,7 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
             &error,
         )
     });
-    Ok(Reply { mode, ..reply })
+    Ok(Reply { mode: Some(old.stamp.mode), ..reply })
 }
 
 pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
@@ -142,10 +141,10 @@ async fn decide(
     live::decide(|facts| reply_to(sent, decision(facts)), fetch).await
 }
 
-/// The reply for a decision, or the fact that it still needs.
+/// Turns a decision into a reply, or gives the fact that it still needs.
 fn reply_to(sent: &Value, decided: Result<Admitted, Stop>) -> Result<Reply, job::Need> {
     match decided {
-        Ok(Admitted { object, warnings }) => Ok(Reply { warnings, ..Reply::amend(sent, &object) }),
+        Ok(Admitted { object, warnings, mode }) => Ok(Reply { warnings, mode, ..Reply::amend(sent, &object) }),
         Err(Stop::Refuse(refusal)) => Ok(refusal.into()),
         Err(Stop::Need(need)) => Err(need),
     }

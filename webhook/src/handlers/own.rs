@@ -13,7 +13,7 @@ pub(crate) fn check_guard(request: &Request<'_>) -> Result<Reply, ReviewError> {
     let kind = kinds::by_resource(&request.resource.name)
         .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
     Ok(match kind.compile_stored(&request.sent(Part::All)?) {
-        Ok(_) => Reply::default(),
+        Ok(guard) => Reply { warnings: guard.warnings(), ..Reply::default() },
         Err(problems) => Refusal { reason: Reason::Invalid, message: Problem::join(&problems) }.into(),
     })
 }

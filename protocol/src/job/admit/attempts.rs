@@ -26,11 +26,11 @@ pub(super) fn check_single(spec: &Value) -> Result<(), &'static str> {
 }
 
 /// Says why the spec of a stamped Job may not change so, if it may not.
-pub(super) fn check_edit(job: &Job, stored: &Value, sent: &Value) -> Result<(), &'static str> {
+pub(super) fn check_edit(job: &Job, new: &Job, stored: &Value, sent: &Value) -> Result<(), &'static str> {
     let (runs, changes) = (job.stamp.policy.runs, |field: &str| stored[field] != sent[field]);
     if runs.single_attempt() && changes("backoffLimit") {
         Err("a retry would run this Job twice: leave backoffLimit at 0")
-    } else if runs.single_attempt() && changes("parallelism") {
+    } else if runs.single_attempt() && job.own_parallelism() != new.own_parallelism() {
         Err("more pods could run than were permitted: leave parallelism as it is")
     } else if runs.needs_claim() && changes("completions") && !job.never_started() {
         Err("with other completions this Job would be another plan than it has claimed: create a new Job")

@@ -4,100 +4,140 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    answer::{Admitted, Stop, refuse},
-    attempts,
+    answer::{Admitted, Stop, message, refuse},
+    attempts, hold,
 };
 use crate::{
     Reason, Refusal,
     guard::{Mode, SourceKind},
     job::{
-        Facts, Guard, Reading, Stamp, Suspender, Wanted,
-        plan::{Plan, sources, v1},
-        record::{
-            runs::{self, Permit},
-            task,
-        },
-        spec::{OnRepeat, SupersededAction},
+        Facts, Guard, Job, Stamp, Suspender, Wanted,
+        doubt::HelmAction,
+        kueue,
+        labels::{self, NAME_LABELS},
+        plan::{Version, Workload, sources},
+        record::{runs::Permit, task},
+        spec::{OnRepeat, Repeat, SupersededAction, TaskBy},
         stamp::{self, PIN_LABEL},
-        state::{self, NAME_LABELS, QUEUE_LABEL},
+        state::has_finalizer,
     },
-    json, names,
+    json,
+    names::{self, stamp as key},
 };
 
 const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
-/// A new Job without whatever stamp its client sent.
-pub fn unstamped(job: &Value) -> Value {
-    let mut job = job.clone();
+/// Removes whatever stamp the client sent with a new Job, and undoes the hold that it describes.
+///
+/// The Job may be a copy of a held one. The API server may also call the webhook again for one create, and then the hold
+/// is our own edit.
+pub fn unstamped(sent: &Value) -> Value {
+    let (mut job, annotations) = (sent.clone(), &sent["metadata"]["annotations"]);
+    let parallelism = annotations[key::PARALLELISM].as_str().and_then(|text| text.parse::<u32>().ok());
+    if let Some(parallelism) = parallelism.filter(|_| sent["spec"]["parallelism"] == 0) {
+        json::put(&mut job, &["spec", "parallelism"], Some(parallelism.into()));
+    }
+    if annotations[key::SUSPENDED_BY] == json!(Suspender::Fencepost) {
+        json::put(&mut job, &["spec", "suspend"], Some(false.into()));
+    }
+    // Kueue's webhook may have run since ours took the label, and put the Job into the default queue.
+    let queue = sent["metadata"]["labels"][kueue::QUEUE_LABEL].as_str();
+    if let Some(name) = annotations.get(key::QUEUE_NAME).filter(|_| queue.is_none_or(|it| it == kueue::DEFAULT_QUEUE)) {
+        json::put(&mut job, &["metadata", "labels", kueue::QUEUE_LABEL], Some(name.clone()));
+    }
     stamp::copy(&Value::Null, &mut job);
     json::put(&mut job, &PIN_LABEL, None);
-    if let Some(finalizers) = job.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut) {
-        finalizers.retain(|finalizer| finalizer != names::FINALIZER);
-    }
+    hold::set_finalizer(&mut job, false);
     job
 }
 
 /// Stamps a new Job. Stamping its own result again changes only the time, so the API server may call this repeatedly.
 pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Result<Admitted, Stop> {
-    let (metadata, spec, mode, policy) = (&sent["metadata"], &sent["spec"], guard.spec.mode, guard.policy());
-    let mut admitted = Admitted { object: unstamped(sent), warnings: Vec::new() };
-    let mut warn = |text: String| admitted.warnings.push(format!("JobGuard {:?}: {text}.", guard.name));
-    let unfit = |why: String| refuse(&guard.name, &format!("this Job cannot be guarded, because {why}"));
+    let (mut object, mode, policy) = (unstamped(sent), guard.spec.mode, guard.policy());
+    let (metadata, spec) = (&object["metadata"], &object["spec"]);
 
-    let all = match sources::of_job(metadata, &spec["template"]["spec"]) {
+    let all = match sources::of_job(metadata, &spec["template"]["spec"], &policy) {
         Ok(all) => all,
-        Err(why) if mode == Mode::Enforce => return Err(unfit(why)),
+        Err(why) if mode == Mode::Enforce => return Err(cannot_guard(guard, &why)),
         Err(why) => {
-            warn(format!("this Job is not stamped, because {why}"));
-            return Ok(admitted);
+            let warnings = vec![message(&guard.name, &format!("this Job is not stamped, because {why}"))];
+            return Ok(Admitted { object, warnings, mode: Some(mode) });
         }
     };
-    let (wanted, unhashed): (Vec<Wanted>, Vec<Wanted>) =
+    let (wanted, unhashed): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|wanted| policy.config.kinds.contains(&wanted.id.kind));
-    if let Some(secret) = unhashed.iter().find(|wanted| wanted.id.kind == SourceKind::Secret) {
-        warn(format!(
-            "{} is not hashed, so a change to it goes unnoticed: add Secret to config.kinds, or list it in {}",
-            secret.id,
-            names::IGNORE
+    if policy.runs.single_attempt() {
+        attempts::check_single(spec).map_err(|why| cannot_guard(guard, why))?;
+    }
+    if mode == Mode::Enforce && spec["parallelism"] == 0 && (policy.runs.single_attempt() || has_part_of_a_hold(sent)) {
+        return Err(refuse(
+            &guard.name,
+            "this Job could never start: set spec.parallelism, which is 0 as in a held Job",
         ));
     }
-    if policy.runs.single_attempt() {
-        attempts::check_single(spec).map_err(|why| unfit(why.to_owned()))?;
+    let mut job = stamped(guard, &object, &wanted, facts, now)?;
+    let mut warnings = warnings(&job, spec, &unhashed);
+    warnings.extend(check_record(&job, facts)?);
+
+    if job.stamp.waiting_for.is_some() {
+        hold::apply(&mut job, false);
+    } else {
+        job.stamp.suspended_by = job.suspended.then_some(Suspender::Creator);
     }
-    if policy.superseded.action != SupersededAction::Report
-        && spec["managedBy"].as_str().is_some_and(|manager| manager != JOB_CONTROLLER)
-    {
-        warn(
-            "another controller manages this Job, so if it is superseded it may stay open until it is deleted"
-                .to_owned(),
-        );
+    // A claim that is never used must be given back, so the controller must get to see a Job that is deleted meanwhile.
+    job.finalizer = policy.runs.needs_claim();
+    // The labels that name the UID follow once there is one.
+    if let Some(name) = metadata.get("name").filter(|_| labels::are_inherited(metadata, spec)).cloned() {
+        for label in NAME_LABELS {
+            json::put(&mut object, &["metadata", "labels", label], Some(name.clone()));
+        }
     }
-    let record = task::record_name(metadata, guard.spec.task.as_ref(), policy.runs.needs_claim()).map_err(unfit)?;
-    let reading = facts.config(&wanted)?;
-    let stamp = first_stamp(guard, record, sent, reading, now);
-    if policy.runs.on_repeat == OnRepeat::Deny
-        && let Some(record) = facts.record(&stamp.record)?
-        && let Permit::Repeat(_) = runs::permit(policy.runs, &stamp.plan, record)
-    {
-        let message = format!(
-            "JobGuard {:?}: plan {} has already run. To run it once more, raise spec.rerun of JobRecord {}.",
-            guard.name, stamp.plan.plan_hash, stamp.record
-        );
-        return Err(Stop::Refuse(Refusal { reason: Reason::AlreadyExists, message }));
-    }
-    apply_first_stamp(&stamp, &mut admitted.object);
-    Ok(admitted)
+    hold::write_metadata(&job, &mut object);
+    hold::write_spec(&job, &mut object);
+    Ok(Admitted {
+        object,
+        warnings: warnings.iter().map(|text| message(&guard.name, text)).collect(),
+        mode: Some(mode),
+    })
 }
 
-fn first_stamp(guard: &Guard, record: String, sent: &Value, reading: &Reading, now: Timestamp) -> Stamp {
+fn cannot_guard(guard: &Guard, why: &str) -> Stop {
+    refuse(&guard.name, &format!("this Job cannot be guarded, because {why}"))
+}
+
+/// Whether the Job looks like a copy of a held one that has lost the annotation with its parallelism.
+fn has_part_of_a_hold(sent: &Value) -> bool {
+    let (metadata, has) = (&sent["metadata"], |key| sent["metadata"]["annotations"][key].is_string());
+    let is_whole =
+        has(key::GUARD) && (has(key::PARALLELISM) || !has(key::WAITING_FOR) || sent["spec"]["suspend"] == true);
+    (Stamp::is_on(metadata) || has_finalizer(metadata) || has(key::WAITING_FOR)) && !is_whole
+}
+
+/// Gives an unstamped Job its first stamp. The Job is not held yet.
+fn stamped(guard: &Guard, object: &Value, wanted: &[Wanted], facts: &Facts, now: Timestamp) -> Result<Job, Stop> {
+    let (metadata, spec, policy, task) =
+        (&object["metadata"], &object["spec"], guard.policy(), guard.spec.task.as_ref());
+    let record =
+        task::record_name(metadata, task, policy.runs.needs_claim()).map_err(|why| cannot_guard(guard, &why))?;
+    let workload = Workload::of(Version::V2, metadata, spec, &policy.plan, None);
+    if workload.is_empty() && policy.runs.needs_claim() && !policy.plan.only.is_empty() {
+        let paths = json::one_line(&policy.plan.only.join(", "), 300);
+        return Err(cannot_guard(guard, &format!("it has no value at {paths}, which names its plan")));
+    }
+    let helm_action = match policy.runs.repeat {
+        Repeat::Always => None,
+        Repeat::UntilSuccess | Repeat::Never => HelmAction::of(metadata, || facts.pending_releases())?,
+    };
+    let reading = facts.config(wanted)?;
+    let is_queued = metadata["labels"][kueue::QUEUE_LABEL].is_string();
     let mut stamp = Stamp {
         guard: guard.name.clone(),
         record,
         mode: guard.spec.mode,
         failure_policy: guard.failure_policy(),
-        policy: guard.policy(),
+        policy,
         stamped_at: now,
-        plan: Plan::new(&v1::hash(&sent["spec"]), &reading.sources),
+        plan: workload.on(&reading.sources),
         revision: 1,
         suspended_by: None,
         waiting_for: None,
@@ -105,46 +145,77 @@ fn first_stamp(guard: &Guard, record: String, sent: &Value, reading: &Reading, n
         superseded: None,
         verdict: None,
         outcome: None,
+        parallelism: None,
+        queue_name: None,
+        node_selector_keys: None,
+        task: task::ambiguous_labels(metadata, task),
+        task_by_owner: task.is_some_and(|task| task.by == TaskBy::Owner),
+        helm_action,
+        reported_wait: None,
     };
     stamp.waiting_for = stamp.first_wait(reading);
-    // On a second call the Job is suspended by the first. Kueue, if it comes later, finds nothing left to suspend.
-    let ours = sent["metadata"]["annotations"][names::stamp::SUSPENDED_BY] == json!(Suspender::Fencepost);
-    let queued = sent["metadata"]["labels"][QUEUE_LABEL].is_string();
-    stamp.suspended_by = match (sent["spec"]["suspend"] == true, stamp.waiting_for.is_some()) {
-        (false, false) => None,
-        (suspended, _) if queued || (suspended && !ours) || stamp.mode != Mode::Enforce => Some(Suspender::Creator),
-        _ => Some(Suspender::Fencepost),
-    };
-    stamp
+    if is_queued && stamp.waiting_for.is_none() {
+        stamp.node_selector_keys = Some(kueue::node_selector_keys(spec));
+    }
+    Ok(Job::with_stamp(stamp, metadata, spec, &Value::Null))
 }
 
-fn apply_first_stamp(stamp: &Stamp, job: &mut Value) {
-    // The labels that name the UID follow once there is one.
-    if let Some(name) =
-        job["metadata"].get("name").filter(|_| state::inherits_labels(&job["metadata"], &job["spec"])).cloned()
-    {
-        for label in NAME_LABELS {
-            json::put(job, &["metadata", "labels", label], Some(name.clone()));
-        }
+fn warnings(job: &Job, spec: &Value, unhashed: &[Wanted]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(secret) = unhashed.iter().find(|wanted| wanted.id.kind == SourceKind::Secret) {
+        warnings.push(format!(
+            "{} is not hashed, so a change to it goes unnoticed: add Secret to config.kinds, or list it in {}",
+            secret.id,
+            names::IGNORE
+        ));
     }
-    json_patch::merge(job, &stamp.patch());
-    if stamp.suspended_by.is_some() {
-        json::put(job, &["spec", "suspend"], Some(true.into()));
+    let is_managed_elsewhere = spec["managedBy"].as_str().is_some_and(|manager| manager != JOB_CONTROLLER);
+    if is_managed_elsewhere && job.stamp.policy.superseded.action != SupersededAction::Report {
+        warnings.push(
+            "another controller manages this Job, so if it is superseded it may stay open until it is deleted"
+                .to_owned(),
+        );
     }
-    json::put(job, &PIN_LABEL, stamp.is_pinned().then(|| "true".into()));
-    if stamp.mode == Mode::Enforce {
-        let finalizers =
-            json::items(&job["metadata"]["finalizers"]).iter().cloned().chain([names::FINALIZER.into()]).collect();
-        json::put(job, &["metadata", "finalizers"], Some(finalizers));
+    if job.parallelism == 0 {
+        warnings.push("spec.parallelism is 0, so this Job starts no pod until you raise that".to_owned());
     }
+    warnings
 }
 
-/// The refusal of a held Job that a later mutating webhook has resumed. The pre-filter finds these.
+/// Refuses the Job if its record says that it must be, or gives the warning that its record calls for.
+fn check_record(job: &Job, facts: &Facts) -> Result<Option<String>, Stop> {
+    let Stamp { guard, record: name, policy, plan, task, .. } = &job.stamp;
+    if policy.runs.repeat == Repeat::Always && task.is_none() {
+        return Ok(None);
+    }
+    let Some(record) = facts.record(name)? else { return Ok(None) };
+    if let Some(clash) = record.status.clash_with(job) {
+        return if policy.runs.needs_claim() { Err(refuse(guard, &clash)) } else { Ok(Some(clash)) };
+    }
+    let Permit::Repeat(_) = record.permit(job) else { return Ok(None) };
+    let doubt = job.doubt().map(|doubt| format!(". {doubt}")).unwrap_or_default();
+    if policy.runs.on_repeat == OnRepeat::Skip {
+        return Ok(Some(format!(
+            "this plan has already run, so the Job will be skipped, and have no pods or logs{doubt}"
+        )));
+    }
+    let why = format!(
+        "plan {} has already run{doubt}. To run it once more, raise spec.rerun of JobRecord {name}",
+        plan.plan_hash
+    );
+    Err(Stop::Refuse(Refusal { reason: Reason::AlreadyExists, message: message(guard, &why) }))
+}
+
+/// Refuses a held Job whose hold a later mutating webhook has undone. The pre-filter finds these.
 pub fn check_hold(job: &Value) -> Result<(), Refusal> {
-    if job["metadata"]["annotations"][names::stamp::WAITING_FOR].is_null() || job["spec"]["suspend"] == true {
-        return Ok(());
-    }
-    Err(Refusal::forbidden(
-        "this Job must be held, but another mutating webhook sets spec.suspend to false: exempt it from that webhook.",
-    ))
+    let (annotations, spec) = (&job["metadata"]["annotations"], &job["spec"]);
+    let undone = match annotations[key::PARALLELISM] {
+        _ if annotations[key::WAITING_FOR].is_null() => return Ok(()),
+        Value::Null if spec["suspend"] != true => "sets spec.suspend to false",
+        Value::String(_) if spec["parallelism"] != 0 => "raises spec.parallelism",
+        _ => return Ok(()),
+    };
+    Err(Refusal::forbidden(format!(
+        "this Job must be held, but another mutating webhook {undone}: exempt it from that webhook."
+    )))
 }

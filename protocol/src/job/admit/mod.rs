@@ -3,10 +3,13 @@
 mod answer;
 mod attempts;
 mod create;
+mod hold;
+mod status;
+mod unreadable;
 mod update;
 
 pub use answer::{Admitted, Stop};
 pub use create::{check_hold, create, unstamped};
-#[cfg(test)]
-pub(super) use update::decide;
 pub use update::{Update, restored, update};
+#[cfg(test)]
+pub(super) use update::{decide_spec, decide_status};

@@ -79,7 +79,8 @@ impl Scenario {
     }
 
     fn create(&self, slot: usize, config: bool) -> Job {
-        let facts = Facts { config: Some(self.readings[usize::from(config)].clone()), ..Facts::default() };
+        let config = Some(self.readings[usize::from(config)].clone());
+        let facts = Facts { config, record: Some(None), ..Facts::default() };
         let admitted = admit::create(&self.guard, &manifest(slot), &facts, second(slot)).unwrap();
         Job { finalizer: self.has(Safeguard::Finalizer), ..Job::read(&admitted.object).unwrap() }
     }
@@ -303,8 +304,11 @@ impl World {
             ..Facts::default()
         };
         if scenario.has(if new.progress == old.progress { Safeguard::Hold } else { Safeguard::Verdict }) {
-            let decision = admit::decide(&old, &new, by_controller, &facts).ok()?;
-            (new.stamp, new.suspended) = (decision.stamp, decision.suspended);
+            new = if new.progress == old.progress {
+                admit::decide_spec(&old, new, by_controller, &facts).ok()?.job
+            } else {
+                admit::decide_status(&old, new, &facts).ok()?.job
+            };
         }
         self.store(scenario, slot, new);
         Some(())
@@ -366,7 +370,7 @@ impl World {
         let step = scenario.decisions.get((job, record, self.config, live), |_| {
             let mut facts = Facts::default();
             loop {
-                match settle::next(&job, &facts, NOW) {
+                match settle::next_with_history(&job, &facts, NOW, 2) {
                     Ok(Step::Rest | Step::Poll) => return None,
                     Ok(step) => return Some(scenario.steps.intern(step)),
                     Err(Need::Record(_)) => facts.record = Some(record.map(|record| (*record).clone())),
@@ -380,6 +384,7 @@ impl World {
                             failed: is(Pod::Failed),
                         });
                     }
+                    Err(Need::PendingReleases | Need::UnstartedJobs(_)) => facts.unstarted_jobs = Some(Vec::new()),
                     Err(Need::Standing(asked)) => {
                         let assumed = if asked.job_uid == job.uid { Standing::Open } else { Standing::Closed };
                         let standing = if scenario.has(Safeguard::HistoryCheck) {
@@ -427,7 +432,8 @@ impl World {
                 let mut job = (*current?).clone();
                 match edit {
                     Edit::Stamp(stamp) if stamp.superseded.is_some() && !scenario.has(Safeguard::Mark) => {}
-                    Edit::Stamp(stamp) => job.stamp = (**stamp).clone(),
+                    Edit::FailAs(..) => job.progress = Progress::Failed(NOW),
+                    Edit::Stamp(stamp) | Edit::Wait(stamp, _) => job.stamp = (**stamp).clone(),
                     Edit::Resume(stamp) => (job.stamp, job.suspended) = ((**stamp).clone(), false),
                     Edit::Acknowledge(outcome) => job.stamp.outcome = Some(*outcome),
                     Edit::Skip(repeated) => {

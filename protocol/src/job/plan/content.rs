@@ -23,7 +23,7 @@ use crate::{
 /// The key ID of a Secret that was read while there was no key.
 const NO_KEY: &str = "none";
 
-/// The keys and values of a ConfigMap or a Secret. It has no `Debug`.
+/// The keys and values of a ConfigMap or a Secret. It has no `Debug`, so that no value can reach a log.
 #[derive(Clone, Default, PartialEq)]
 pub struct Content(BTreeMap<String, DataValue>);
 
@@ -49,7 +49,7 @@ impl From<Secret> for Content {
 
 impl Content {
     pub(crate) fn visible(mut self, wanted: &Wanted) -> Self {
-        self.0.retain(|key, _| wanted.keys.as_ref().is_none_or(|keys| keys.contains(key)));
+        self.0.retain(|key, _| wanted.counts(key));
         self
     }
 
@@ -62,10 +62,10 @@ impl Content {
         for (key, entry) in self.0 {
             match entry {
                 DataValue::Data(value) => {
-                    drop(map.data.get_or_insert_default().insert(key, String::from_utf8_lossy(&value).into_owned()));
+                    map.data.get_or_insert_default().insert(key, String::from_utf8_lossy(&value).into_owned());
                 }
                 DataValue::BinaryData(value) => {
-                    drop(map.binary_data.get_or_insert_default().insert(key, ByteString(value)));
+                    map.binary_data.get_or_insert_default().insert(key, ByteString(value));
                 }
             }
         }
@@ -76,8 +76,9 @@ impl Content {
 /// What a read of some sources found.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Reading {
+    /// Each source, with the digest that it had.
     pub sources: Vec<Source>,
-    /// The first thing without which a Job on these sources should not start.
+    /// The first thing that a pod on these sources needs and that is missing.
     pub(crate) lacking: Option<Wait>,
 }
 
@@ -88,7 +89,7 @@ impl From<Vec<Source>> for Reading {
 }
 
 impl Reading {
-    /// Each wanted source comes with its content, or `None` if it does not exist.
+    /// Digests what was read. Each wanted source comes with its content, or with `None` if it does not exist.
     pub fn new<'a>(
         namespace: &str,
         key: Option<&HashKey>,
@@ -113,7 +114,14 @@ impl Reading {
                 ),
             });
             let key_id = secret.then(|| key.map_or(NO_KEY.to_owned(), HashKey::id));
-            reading.sources.push(Source { id, keys: wanted.keys.clone(), digest, key_id });
+            reading.sources.push(Source {
+                id,
+                keys: wanted.keys.clone(),
+                ignored_keys: wanted.ignored_keys.clone(),
+                csi: wanted.csi,
+                digest,
+                key_id,
+            });
         }
         reading
     }

@@ -7,7 +7,33 @@ use sha2::{
     digest::{FixedOutput, Update},
 };
 
-pub(super) const VERSION: &str = "v1-";
+/// The version of a hash, which is also how its text starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Version {
+    V1,
+    V2,
+}
+
+impl Version {
+    /// `None` if the hash is of a later release.
+    pub(crate) fn of(hash: &str) -> Option<Self> {
+        let (name, _) = hash.split_once('-')?;
+        [Self::V1, Self::V2].into_iter().find(|version| version.name() == name)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::V1 => "v1",
+            Self::V2 => "v2",
+        }
+    }
+
+    /// Hashes some fields, and puts the version in front.
+    pub(crate) fn hash<T: AsRef<[u8]>>(self, domain: &str, fields: impl IntoIterator<Item = T>) -> String {
+        let start = Fields(Sha256::default()).field(format!("fencepost/{}/{domain}", self.name()));
+        format!("{}-{}", self.name(), fields.into_iter().fold(start, Fields::field).finish())
+    }
+}
 
 /// Feeds length-prefixed fields to a hash, so that no two sequences of fields look alike.
 pub(super) struct Fields<H>(H);
@@ -34,16 +60,13 @@ pub(crate) fn digest<T: AsRef<[u8]>>(domain: &str, fields: impl IntoIterator<Ite
     fields.into_iter().fold(Fields::new(Sha256::default(), domain), Fields::field).finish()
 }
 
-pub(crate) fn versioned<T: AsRef<[u8]>>(domain: &str, fields: impl IntoIterator<Item = T>) -> String {
-    VERSION.to_owned() + &digest(domain, fields)
-}
-
 /// The install's HMAC key. Without it, a hash of a Secret could be checked against guesses. It has no `Debug`.
 pub struct HashKey(pub(super) Hmac<Sha256>);
 
 impl HashKey {
     /// The field of the key's Secret that holds it.
     pub const FIELD: &str = "key";
+    /// The least number of bytes in a key.
     pub const LENGTH: usize = 32;
 
     /// `None` if the Secret holds no key of at least [`Self::LENGTH`] bytes.

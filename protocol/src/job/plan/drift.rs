@@ -2,38 +2,73 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Plan, Source,
-    digest::{VERSION, versioned},
-};
+use super::{Plan, Source, digest::Version};
 use crate::guard::SourceId;
 
 /// How the config of a plan compares with another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Drift {
+    /// The config is the same.
     None,
     /// These sources are known to differ.
     Changed(Vec<SourceId>),
     /// No source is known to differ, but this one is gone.
     Deleted(SourceId),
-    /// No source is known to differ, but some were hashed with another key or by another version.
+    /// No source is known to differ, but some were hashed with another key or by another version, or a CSI driver may
+    /// have made or deleted them.
     Incomparable,
 }
 
 impl Plan {
-    pub(crate) fn new(workload_hash: &str, sources: &[Source]) -> Self {
+    /// The plan hash has the version of the workload's.
+    pub(crate) fn new(workload_hash: &str, workload_hash_v1: &str, sources: &[Source]) -> Self {
         let config_hash = config_hash(sources);
-        let plan_hash = versioned("plan", [&config_hash, workload_hash]);
-        Self { plan_hash, config_hash, workload_hash: workload_hash.to_owned(), sources: sources.to_vec() }
+        Self {
+            plan_hash: Version::of(workload_hash).unwrap_or(Version::V1).hash("plan", [&config_hash, workload_hash]),
+            config_hash,
+            workload_hash: workload_hash.to_owned(),
+            workload_hash_v1: workload_hash_v1.to_owned(),
+            sources: sources.to_vec(),
+        }
     }
 
-    pub(crate) fn has_known_version(&self) -> bool {
-        self.config_hash.starts_with(VERSION) && self.plan_hash.starts_with(VERSION)
+    /// The same workload on another config.
+    pub(crate) fn on(&self, sources: &[Source]) -> Self {
+        Self::new(&self.workload_hash, &self.workload_hash_v1, sources)
+    }
+
+    /// `None` if a later release has made the plan.
+    pub(crate) fn version(&self) -> Option<Version> {
+        Version::of(&self.workload_hash).filter(|_| Version::of(&self.config_hash) == Some(Version::V1))
+    }
+
+    fn workload_hash_by(&self, version: Version) -> Option<&str> {
+        [&self.workload_hash, &self.workload_hash_v1]
+            .into_iter()
+            .find(|hash| Version::of(hash) == Some(version))
+            .map(String::as_str)
+    }
+
+    /// Whether `hash` names this plan, by either version.
+    pub(crate) fn has_hash(&self, hash: &str) -> bool {
+        let by = |version: Version| Some(version.hash("plan", [&self.config_hash, self.workload_hash_by(version)?]));
+        hash == self.plan_hash || Version::of(hash).and_then(by).is_some_and(|own| own == hash)
+    }
+
+    /// Compares two workloads by the latest version that both have. `None` if they have none in common.
+    pub(crate) fn has_workload_of(&self, other: &Self) -> Option<bool> {
+        let compare = |version| Some(self.workload_hash_by(version)? == other.workload_hash_by(version)?);
+        compare(Version::V2).or_else(|| compare(Version::V1))
+    }
+
+    /// Whether the two are known to be one plan. An upgrade must never make a plan that has run look new.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.config_hash == other.config_hash && self.has_workload_of(other) == Some(true)
     }
 
     /// Compares this plan's config with `now`.
     pub fn drift(&self, now: &[Source]) -> Drift {
-        if !self.has_known_version() {
+        if self.version().is_none() {
             return Drift::Incomparable;
         }
         let mut before: BTreeMap<_, _> = self.sources.iter().map(|source| (&source.id, source)).collect();
@@ -43,6 +78,9 @@ impl Plan {
                 Some(was) if was.digest.is_none() && source.digest.is_none() && was.key_id == source.key_id => {}
                 Some(was) if was.key_id != source.key_id => doubt = doubt.or(Some(Drift::Incomparable)),
                 Some(was) if was.digest == source.digest => {}
+                Some(was) if (was.csi || source.csi) && was.digest.is_some() != source.digest.is_some() => {
+                    doubt = doubt.or(Some(Drift::Incomparable));
+                }
                 Some(_) if source.digest.is_none() => doubt = Some(Drift::Deleted(source.id.clone())),
                 _ => changed.push(source.id.clone()),
             }
@@ -60,7 +98,7 @@ fn config_hash(sources: &[Source]) -> String {
     let fields = sources
         .iter()
         .flat_map(|source| [source.id.kind.resource(), &source.id.name, source.digest.as_deref().unwrap_or_default()]);
-    versioned("config", fields)
+    Version::V1.hash("config", fields)
 }
 
 /// Names sources for a message.
@@ -86,7 +124,8 @@ mod tests {
         guard::SourceKind,
         job::{
             HashKey, Reading, Wanted,
-            plan::{sources, v1},
+            plan::{sources, workload::Workload},
+            spec::{PlanPaths, Policy},
             testing::yaml,
         },
     };
@@ -97,8 +136,8 @@ mod tests {
     }
 
     /// Hashes a Job's spec on `objects`, a map from `configmaps/NAME` or `secrets/NAME` to the object.
-    fn plan(spec: &Value, objects: &Value, key: &HashKey) -> Plan {
-        let wanted = sources::of_job(&Value::Null, &spec["template"]["spec"]).unwrap();
+    fn plan(version: Version, spec: &Value, objects: &Value, key: &HashKey) -> Plan {
+        let wanted = sources::of_job(&Value::Null, &spec["template"]["spec"], &Policy::default()).unwrap();
         let content = |wanted: &Wanted| {
             let object = objects.get(wanted.id.to_string())?.clone();
             Some(match wanted.id.kind {
@@ -106,25 +145,47 @@ mod tests {
                 SourceKind::Secret => serde_json::from_value::<Secret>(object).unwrap().into(),
             })
         };
-        Plan::new(
-            &v1::hash(spec),
-            &Reading::new("demo", Some(key), wanted.iter().map(|wanted| (wanted, content(wanted)))).sources,
-        )
+        let workload = Workload::of(version, &Value::Null, spec, &PlanPaths::default(), None);
+        workload.on(&Reading::new("demo", Some(key), wanted.iter().map(|wanted| (wanted, content(wanted)))).sources)
     }
 
     #[test]
     fn the_vectors_hold() {
         let vectors = yaml(include_str!("../../../fixtures/hash-vectors.yaml"));
         for vector in vectors.as_array().unwrap() {
-            let plan = plan(&vector["spec"], &vector["objects"], &key(1));
+            let plan = plan(Version::V1, &vector["spec"], &vector["objects"], &key(1));
             let expected = ["configHash", "workloadHash", "planHash"].map(|field| vector[field].as_str().unwrap());
             assert_eq!([&plan.config_hash, &plan.workload_hash, &plan.plan_hash], expected, "{}", vector["name"]);
         }
     }
 
+    #[test]
+    fn the_vectors_of_v2_hold_and_name_their_v1_plans_too() {
+        let vectors = yaml(include_str!("../../../fixtures/hash-vectors-v2.yaml"));
+        for vector in vectors.as_array().unwrap() {
+            let [v1, v2] =
+                [Version::V1, Version::V2].map(|version| plan(version, &vector["spec"], &vector["objects"], &key(1)));
+            let expected = ["workloadHash", "planHash"].map(|field| vector[field].as_str().unwrap());
+            assert_eq!([&v2.workload_hash, &v2.plan_hash], expected, "{}", vector["name"]);
+            assert!(v2.is_same(&v1) && v1.is_same(&v2) && v2.has_hash(&v1.plan_hash) && !v1.has_hash(&v2.plan_hash));
+        }
+    }
+
+    #[test]
+    fn a_secret_that_comes_or_goes_beside_a_csi_volume_is_no_change() {
+        let spec = yaml("template: {spec: {volumes: [{csi: {}}, {secret: {secretName: b}}]}}");
+        let [missing, first, second] = ["{}", "secrets/b: {}", "secrets/b: {data: {k: YWI=}}"]
+            .map(|objects| plan(Version::V2, &spec, &yaml(objects), &key(1)));
+        assert_eq!(
+            [missing.drift(&first.sources), first.drift(&missing.sources)],
+            [Drift::Incomparable, Drift::Incomparable]
+        );
+        assert!(matches!(first.drift(&second.sources), Drift::Changed(_)));
+    }
+
     fn two_sources(objects: &str, key_byte: u8) -> Plan {
         let spec = yaml("template: {spec: {volumes: [{configMap: {name: a}}, {secret: {secretName: b}}]}}");
-        plan(&spec, &yaml(objects), &key(key_byte))
+        plan(Version::V2, &spec, &yaml(objects), &key(key_byte))
     }
 
     #[test]

@@ -1,12 +1,16 @@
 //! Which ConfigMaps and Secrets a Job can see, and which of their keys.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use serde_json::Value;
 
-use super::Source;
+use super::{
+    Source,
+    pattern::{SourcePattern, matches},
+};
 use crate::{
     guard::{SourceId, SourceKind},
+    job::spec::Policy,
     json, names,
 };
 
@@ -16,28 +20,72 @@ const MAX_SOURCES: usize = 512;
 /// A source to read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Wanted {
+    /// Which source it is.
     pub id: SourceId,
-    /// `None` is all of them.
+    /// The keys that count. `None` means all of them.
     pub(crate) keys: Option<BTreeSet<String>>,
-    /// If the pod cannot start without the source: the keys that it cannot start without.
+    /// The keys that do not count after all.
+    pub(crate) ignored_keys: BTreeSet<String>,
+    /// The keys without which the pod cannot start. `None` means that it starts even if the source is missing.
     pub(crate) required: Option<BTreeSet<String>>,
     /// Whether the Job's author says that the Job reads it by other means than its pod spec.
     pub(crate) extra: bool,
+    /// See [`Source::csi`].
+    pub(crate) csi: bool,
 }
 
 impl From<&Source> for Wanted {
     fn from(source: &Source) -> Self {
-        Self { id: source.id.clone(), keys: source.keys.clone(), required: None, extra: false }
+        Self {
+            keys: source.keys.clone(),
+            ignored_keys: source.ignored_keys.clone(),
+            csi: source.csi,
+            ..Self::whole(source.id.clone())
+        }
     }
 }
 
 impl Wanted {
+    fn whole(id: SourceId) -> Self {
+        Self { id, keys: None, ignored_keys: BTreeSet::new(), required: None, extra: false, csi: false }
+    }
+
+    /// Whether a change to this key is a change to the config.
+    pub(crate) fn counts(&self, key: &str) -> bool {
+        let is_among = |patterns: &BTreeSet<String>| {
+            patterns.contains(key) || patterns.iter().any(|pattern| pattern.contains('*') && matches(pattern, key))
+        };
+        self.keys.as_ref().is_none_or(is_among) && !is_among(&self.ignored_keys)
+    }
+
+    /// Adds another reference to the same source. A key counts if it does for either.
     fn merge(&mut self, other: Self) {
+        let is_ignored_by = |wanted: &Self, pattern: &String| match &wanted.keys {
+            None => wanted.ignored_keys.contains(pattern),
+            Some(keys) => !keys.iter().any(|key| matches(pattern, key)),
+        };
+        let ignored = self.ignored_keys.union(&other.ignored_keys);
+        self.ignored_keys =
+            ignored.filter(|it| is_ignored_by(self, it) && is_ignored_by(&other, it)).cloned().collect();
         self.keys = self.keys.take().zip(other.keys).map(|(ours, theirs)| &ours | &theirs);
         if let Some(theirs) = other.required {
             self.required.get_or_insert_default().extend(theirs);
         }
         self.extra |= other.extra;
+    }
+
+    /// Applies the patterns that name this source: those of `config.only` if `only` is set, and else of `config.ignore`.
+    fn narrow(mut self, patterns: &[&SourcePattern], only: bool) -> Option<Self> {
+        let Some(named) = patterns.iter().map(|pattern| pattern.key.clone()).collect::<Option<BTreeSet<_>>>() else {
+            // One of them names the whole source.
+            return only.then_some(self);
+        };
+        match &mut self.keys {
+            Some(keys) => keys.retain(|key| named.iter().any(|pattern| matches(pattern, key)) == only),
+            None if only => self.keys = Some(named),
+            None => self.ignored_keys = named,
+        }
+        self.keys.as_ref().is_none_or(|keys| !keys.is_empty()).then_some(self)
     }
 }
 
@@ -45,24 +93,36 @@ impl Wanted {
 pub(crate) struct Reference {
     /// A JSON Pointer from the pod spec to the name.
     pub(crate) pointer: String,
+    /// The name of the volume that holds the reference, if one does.
+    volume: Option<String>,
     pub(crate) wanted: Wanted,
 }
 
-/// The sources of a Job, of any kind, sorted.
-pub(crate) fn of_job(metadata: &Value, pod_spec: &Value) -> Result<Vec<Wanted>, String> {
-    let extra = listed(metadata, names::EXTRA_SOURCES)?.into_iter().map(|id| Wanted {
-        id,
-        keys: None,
-        required: None,
-        extra: true,
-    });
+/// Lists the sources of a Job that neither its author nor its policy leaves out, sorted. They may be of any kind.
+pub(crate) fn of_job(metadata: &Value, pod_spec: &Value, policy: &Policy) -> Result<Vec<Wanted>, String> {
+    let in_pod = references(pod_spec).into_iter().map(|reference| (reference.wanted, reference.volume));
+    let extra = listed(metadata, names::EXTRA_SOURCES)?
+        .into_iter()
+        .map(|id| (Wanted { extra: true, ..Wanted::whole(id) }, None));
     let ignored = listed(metadata, names::IGNORE)?;
+    let only = !policy.config.only.is_empty() || !policy.plan.only.is_empty();
+    let patterns = if only { &policy.config.only } else { &policy.config.ignore };
+    let patterns = patterns.iter().map(|text| text.parse()).collect::<Result<Vec<SourcePattern>, _>>()?;
+    let has_csi_volume = json::items(&pod_spec["volumes"]).iter().any(|volume| volume["csi"].is_object());
+
     let mut sources = BTreeMap::<SourceId, Wanted>::new();
-    for wanted in references(pod_spec).into_iter().map(|reference| reference.wanted).chain(extra) {
-        match sources.get_mut(&wanted.id) {
-            Some(known) => known.merge(wanted),
-            None if ignored.contains(&wanted.id) => {}
-            None => drop(sources.insert(wanted.id.clone(), wanted)),
+    for (wanted, volume) in in_pod.chain(extra).filter(|(wanted, _)| !ignored.contains(&wanted.id)) {
+        let naming: Vec<_> = patterns.iter().filter(|pattern| pattern.names(&wanted.id, volume.as_deref())).collect();
+        let Some(mut wanted) = wanted.narrow(&naming, only) else { continue };
+        // The Secret may exist only once the pod has started, so a Job that waited for it would wait for ever.
+        if has_csi_volume && wanted.id.kind == SourceKind::Secret {
+            (wanted.csi, wanted.required) = (true, None);
+        }
+        match sources.entry(wanted.id.clone()) {
+            Entry::Occupied(mut known) => known.get_mut().merge(wanted),
+            Entry::Vacant(slot) => {
+                slot.insert(wanted);
+            }
         }
     }
     if sources.len() > MAX_SOURCES {
@@ -101,8 +161,8 @@ pub(crate) fn references(pod_spec: &Value) -> Vec<Reference> {
         let named: BTreeSet<String> = items.filter_map(|item| item["key"].as_str()).map(str::to_owned).collect();
         let keys = if named.is_empty() { view.files.clone() } else { Some(named.clone()) };
         let required = (view.used && selector["optional"] != true).then_some(named);
-        let wanted = Wanted { id: SourceId { kind, name: name.to_owned() }, keys, required, extra: false };
-        found.push(Reference { pointer: format!("{at}/{name_field}"), wanted });
+        let wanted = Wanted { keys, required, ..Wanted::whole(SourceId { kind, name: name.to_owned() }) };
+        found.push(Reference { pointer: format!("{at}/{name_field}"), volume: view.volume.clone(), wanted });
     };
 
     let containers: Vec<_> =
@@ -140,6 +200,8 @@ fn indexed<'a>(parent: &'a Value, at: &str, field: &str) -> Vec<(String, &'a Val
 
 /// How a pod's containers see a source.
 struct View {
+    /// The name of the volume, if the source is in one.
+    volume: Option<String>,
     /// The kubelet does not wait for a volume that nothing mounts.
     used: bool,
     /// The files that can be seen, if every mount shows just one.
@@ -147,7 +209,7 @@ struct View {
 }
 
 impl View {
-    const WHOLE: Self = Self { used: true, files: None };
+    const WHOLE: Self = Self { volume: None, used: true, files: None };
 
     fn of(volume: &Value, containers: &[(String, &Value)]) -> Self {
         let mounts = containers.iter().flat_map(|(_, container)| json::items(&container["volumeMounts"]));
@@ -155,7 +217,11 @@ impl View {
         let is_key = |path: &&str| !matches!(*path, "" | ".") && !path.starts_with("..") && !path.contains('/');
         let files = mounts.iter().map(|mount| mount["subPath"].as_str().filter(is_key).map(str::to_owned));
         let used = !mounts.is_empty();
-        Self { used, files: files.collect::<Option<_>>().filter(|_| used) }
+        Self {
+            volume: volume["name"].as_str().map(str::to_owned),
+            used,
+            files: files.collect::<Option<_>>().filter(|_| used),
+        }
     }
 }
 
@@ -165,13 +231,26 @@ mod tests {
     use crate::job::testing::yaml;
 
     fn sources(metadata: &str, pod_spec: &str) -> Vec<String> {
+        under("{}", metadata, pod_spec)
+    }
+
+    fn under(policy: &str, metadata: &str, pod_spec: &str) -> Vec<String> {
         let show = |keys: &BTreeSet<String>| keys.iter().cloned().collect::<Vec<_>>().join("+");
         let line = |wanted: &Wanted| {
             let required =
                 wanted.required.as_ref().map(|keys| format!(" requires [{}]", show(keys))).unwrap_or_default();
-            format!("{} {}{required}", wanted.id, wanted.keys.as_ref().map_or("all".into(), show))
+            let but = if wanted.ignored_keys.is_empty() {
+                String::new()
+            } else {
+                format!(" but {}", show(&wanted.ignored_keys))
+            };
+            format!("{} {}{but}{required}", wanted.id, wanted.keys.as_ref().map_or("all".into(), show))
         };
-        of_job(&yaml(metadata), &yaml(pod_spec)).unwrap().iter().map(line).collect()
+        of_job(&yaml(metadata), &yaml(pod_spec), &serde_json::from_value(yaml(policy)).unwrap())
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 
     #[test]
@@ -209,11 +288,40 @@ mod tests {
     }
 
     #[test]
+    fn a_guard_chooses_sources_by_name_volume_and_key() {
+        let pod_spec = "
+            volumes: [{name: meta, configMap: {name: app}}, {name: tls, secret: {secretName: tls}}]
+            containers: [{env: [{valueFrom: {configMapKeyRef: {name: app, key: a, optional: true}}}]}]";
+        for (policy, expected) in [
+            ("config: {ignore: ['configmaps/a*']}", &["secrets/tls all"][..]),
+            ("config: {ignore: [volumes/meta, 'secrets/*']}", &["configmaps/app a"]),
+            ("config: {ignore: ['configmaps/app/b*', 'volumes/tls']}", &["configmaps/app all but b*"]),
+            ("config: {ignore: [configmaps/app/a, volumes/tls]}", &["configmaps/app all but a"]),
+            // The pod still reads the key through its variable.
+            ("config: {ignore: [volumes/meta/a, volumes/tls]}", &["configmaps/app all"]),
+            ("config: {only: [volumes/tls]}", &["secrets/tls all"]),
+            ("config: {only: ['configmaps/app/b*']}", &["configmaps/app b*"]),
+            ("plan: {only: [/kind]}", &[]),
+            ("{plan: {only: [/kind]}, config: {only: [configmaps/app]}}", &["configmaps/app all"]),
+        ] {
+            assert_eq!(under(policy, "{}", pod_spec), expected, "{policy}");
+        }
+    }
+
+    #[test]
+    fn a_pod_with_a_csi_volume_requires_no_secret() {
+        let pod_spec =
+            "{volumes: [{csi: {}}], containers: [{envFrom: [{secretRef: {name: a}}, {configMapRef: {name: a}}]}]}";
+        assert_eq!(sources("{}", pod_spec), ["configmaps/a all requires []", "secrets/a all"]);
+    }
+
+    #[test]
     fn annotations_adjust_the_set() {
         let metadata =
             "annotations: {fencepost.dev/ignore: configmaps/a, fencepost.dev/extra-sources: 'configmaps/b, secrets/c'}";
         assert_eq!(sources(metadata, "volumes: [{configMap: {name: a}}]"), ["configmaps/b all", "secrets/c all"]);
-        let error = of_job(&yaml("annotations: {fencepost.dev/ignore: app}"), &Value::Null).unwrap_err();
+        let error =
+            of_job(&yaml("annotations: {fencepost.dev/ignore: app}"), &Value::Null, &Policy::default()).unwrap_err();
         assert!(error.contains(r#"write "app" as configmaps/NAME"#), "{error}");
     }
 }

@@ -1,4 +1,4 @@
-//! The workload hash: what a Job runs and where, apart from its config.
+//! Version `v1` of the workload hash. Jobs are compared by it with what ran, or was approved, before `v2`.
 //!
 //! Every field that counts is listed, at every depth, so a field that a later Kubernetes fills in by default changes
 //! no stored hash. The lists belong to hash version `v1` and may not change.
@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use serde_json::{Map, Value};
 
-use super::digest;
+use super::digest::Version;
 use crate::json;
 
 const JOB_FIELDS: [&str; 2] = ["completions", "managedBy"];
@@ -32,7 +32,7 @@ static NESTED_FIELDS: LazyLock<BTreeSet<&str>> =
 const OPEN_MAPS: [&str; 8] =
     ["annotations", "labels", "limits", "matchLabels", "nodeSelector", "options", "requests", "volumeAttributes"];
 /// Defaults that a feature gate decides whether to write out.
-const DEFAULTS: [(&str, &str); 4] = [
+pub(super) const DEFAULTS: [(&str, &str); 4] = [
     ("procMount", "Default"),
     ("recursiveReadOnly", "Disabled"),
     ("supplementalGroupsPolicy", "Merge"),
@@ -40,25 +40,7 @@ const DEFAULTS: [(&str, &str); 4] = [
 ];
 
 pub(crate) fn hash(spec: &Value) -> String {
-    digest::versioned("workload", [json::text(&of(spec).into()).as_bytes()])
-}
-
-/// What an approver should see of a Job's spec: a line for each container, and one for the rest. It shows all that is
-/// hashed, except the values of `env`, which may be credentials.
-pub fn summary(spec: &Value) -> Vec<String> {
-    let mut workload = of(spec);
-    let containers = ["initContainers", "containers"].map(|list| workload.remove(list).unwrap_or_default());
-    let line = |fields: &Map<String, Value>| {
-        let mut fields: Vec<_> = fields.iter().collect();
-        fields.sort_by_key(|(field, _)| (*field != "image", *field != "command"));
-        let shown = fields.into_iter().map(|(field, value)| match field.as_str() {
-            "env" => format!("env {}", json::items(value).iter().map(|it| it["name"].clone()).collect::<Value>()),
-            _ => format!("{field} {value}"),
-        });
-        shown.collect::<Vec<_>>().join(", ")
-    };
-    let parts = containers.iter().flat_map(json::items).filter_map(Value::as_object).chain([&workload]);
-    parts.map(line).filter(|line| !line.is_empty()).collect()
+    Version::V1.hash("workload", [json::text(&of(spec).into()).as_bytes()])
 }
 
 fn of(spec: &Value) -> Map<String, Value> {
@@ -121,17 +103,6 @@ mod tests {
             with("", "securityContext: {allowPrivilegeEscalation: false}"),
         ];
         assert_eq!(hashes.iter().collect::<BTreeSet<_>>().len(), hashes.len());
-    }
-
-    #[test]
-    fn an_approver_sees_what_counts_but_no_value_of_env() {
-        let container = "{args: [b], command: [a], env: [{name: TOKEN, value: hunter2}], image: i, name: n}";
-        let spec =
-            yaml(&format!("template: {{spec: {{containers: [{container}], volumes: [{{hostPath: {{path: /}}}}]}}}}"));
-        assert_eq!(
-            summary(&spec),
-            [r#"image "i", command ["a"], args ["b"], env ["TOKEN"]"#, r#"volumes [{"hostPath":{"path":"/"}}]"#]
-        );
     }
 
     #[test]

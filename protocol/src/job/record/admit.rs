@@ -5,14 +5,15 @@ use serde_json::{Value, json};
 use super::spec::JobRecordSpec;
 use crate::{Refusal, json};
 
-/// A new record without its spec. The right to create one, or to restore it from a backup, is not the right to approve.
+/// Clears the spec of a new record. The right to create one, or to restore it from a backup, is not the right to
+/// approve.
 pub fn unapproved(sent: &Value) -> Value {
     let mut cleared = sent.clone();
     json::put(&mut cleared, &["spec"], Some(json!(JobRecordSpec::default())));
     cleared
 }
 
-/// The refusal of a write to a record's status by anyone but the controller.
+/// Refuses a write to a record's status by anyone but the controller.
 pub fn check_status_writer(writer: &str, controller: &str) -> Result<(), Refusal> {
     if writer == controller {
         return Ok(());

@@ -34,6 +34,7 @@ use crate::{
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
+#[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct JobRecordSpec {
     /// Under manual approval, the plan that may run. Copy it from status.planHash, or use `fencepost approve`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,14 +44,44 @@ pub struct JobRecordSpec {
     #[serde(default)]
     #[schemars(range(min = 0))]
     pub rerun: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopt: Option<Adoption>,
+}
+
+/// A plan to record as completed without running it. `fencepost adopt` writes this.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Adoption {
+    /// The plan.
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 16000))]
+    pub field_digests: String,
+    /// The name of the Job that the plan was taken from.
+    #[schemars(length(max = 253))]
+    pub job_name: String,
+    /// When it was asked for. The controller carries out each request once, and copies this to status.adoptedAt.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
 }
 
 /// What has run and what would run now. Only the controller can write it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobRecordStatus {
+    /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
+    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 16000))]
+    pub field_digests: String,
+    /// The values of the labels that name the task, if other values could give the record the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512))]
+    pub task: Option<String>,
     /// The task's newest Job. The plan that would run now is that Job on the live config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest: Option<JobRef>,
@@ -67,19 +98,28 @@ pub struct JobRecordStatus {
     /// The last completion that counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed: Option<Completion>,
-    /// How the Job that ended last did end.
+    /// Under remember: All, the plans that ran before the claim's, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub earlier_plans: Vec<EarlierPlan>,
+    /// The time of the last spec.adopt that the controller has carried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub adopted_at: Option<Timestamp>,
+    /// The outcome of the Job that ended last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_outcome: Option<Outcome>,
     /// The last ten outcomes, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10))]
     pub history: Vec<Run>,
-    /// UpToDate is True exactly while completed.planHash equals planHash, and Unknown while they cannot be compared.
+    /// UpToDate is True while the plan that would run now has completed, and Unknown while the two cannot be compared.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
+/// One Job, which may no longer exist.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobRef {
@@ -95,13 +135,20 @@ pub struct JobRef {
     pub stamped_at: Timestamp,
 }
 
+/// A Job's right to run. A task has at most one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
+    /// The Job.
     #[serde(flatten)]
     pub job: JobRef,
+    /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
+    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 16000))]
+    pub field_digests: String,
     /// The revision of the Job's stamp. A claim is void once the Job is stamped again.
     pub revision: i64,
     /// The value of spec.rerun that this claim used up.
@@ -109,28 +156,55 @@ pub struct Claim {
     /// Finds the Job's pods, even after the Job is gone.
     #[schemars(length(max = 4096))]
     pub pod_selector: String,
+    /// The name of a newer Job that wants this one failed, under whenBusy: Replace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub replaced_by: Option<String>,
     /// How the Job ended. Absent until it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
 }
 
+/// A run that counts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Completion {
+    /// The Job.
     #[serde(flatten)]
     pub job: JobRef,
+    /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
-    /// Succeeded, or Unverified.
+    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 16000))]
+    pub field_digests: String,
+    /// True if the Job was a Helm hook. Helm deletes a hook's config once it has succeeded, which changes nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub helm_hook: bool,
+    /// Succeeded, Unverified or Adopted.
     pub outcome: Outcome,
     /// When the Job completed.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub time: Timestamp,
 }
 
+/// A plan that has run, and how its last run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EarlierPlan {
+    /// The plan's hash.
+    #[schemars(length(max = 63))]
+    pub plan_hash: String,
+    /// How its last run ended.
+    pub outcome: Outcome,
+}
+
 /// How one Job ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
+    /// The Job.
     #[serde(flatten)]
     pub job: JobRef,
     /// The plan that the Job was stamped with.

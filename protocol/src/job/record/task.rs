@@ -26,7 +26,7 @@ pub(crate) fn record_name(metadata: &Value, task: Option<&Task>, strict: bool) -
             owner.as_ref().map(|owner| owner.name.clone()).ok_or("it has no owner, which names its task".to_owned())
         }
         None => match &owner {
-            Some(owner) if owner.kind == "CronJob" && owner.api_version.starts_with("batch/") => Ok(owner.name.clone()),
+            Some(owner) if owner.is_cron_job() => Ok(owner.name.clone()),
             _ => Ok(own_name(metadata)),
         },
         Some(Task { by: TaskBy::Name, .. }) => Ok(own_name(metadata)),
@@ -45,6 +45,15 @@ pub(crate) fn record_name(metadata: &Value, task: Option<&Task>, strict: bool) -
 fn own_name(metadata: &Value) -> String {
     let prefix = || metadata["generateName"].as_str().unwrap_or_default().trim_end_matches(['-', '.']);
     metadata["name"].as_str().filter(|name| !name.is_empty()).unwrap_or_else(prefix).to_owned()
+}
+
+/// The values of the labels that name the Job's task, if other values could give the same name, as `a-b`, `c` and `a`,
+/// `b-c` do. The names of records are stored and cannot change, so the values are kept beside them.
+pub(crate) fn ambiguous_labels(metadata: &Value, task: Option<&Task>) -> Option<String> {
+    let labels = task.map(|task| &task.labels).filter(|labels| labels.len() > 1)?;
+    let values: Vec<_> = labels.iter().map(|key| metadata["labels"][key].as_str()).collect::<Option<_>>()?;
+    // No label value holds a comma.
+    values.iter().any(|value| value.contains('-')).then(|| values.join(","))
 }
 
 #[cfg(test)]

@@ -1,108 +1,111 @@
 //! The controller's state machine for a Job that has never started: keep its stamp fresh, claim, and only then release.
 
-use super::step::{Step, UnrecordedJob};
+use super::{
+    Edit,
+    queue::{self, Turn},
+    step::{Step, UnrecordedJob},
+};
 use crate::{
     guard::Mode,
-    job::{
-        Edit, Need, Stamp, Standing, Suspender, Wait,
-        outcome::Outcome,
-        record::{
-            runs::{self, Permit},
-            spec::{Claim, Run},
-        },
-    },
+    job::{Failure, Job, Need, Stamp, Suspender, Wait, outcome::Outcome, record::spec::Run},
+    json,
 };
 
-pub(super) fn next(case: UnrecordedJob<'_>) -> Result<Step, Need> {
-    let UnrecordedJob { job, record, facts, .. } = case;
-    let own_claim = record.status.claim.as_ref().filter(|claim| claim.job.job_uid == job.uid);
+pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
+    let UnrecordedJob { job, record, facts, now, history } = unrecorded;
+    let own_claim = record.status.claim_of(job);
     if own_claim.is_some_and(|claim| claim.revision > job.stamp.revision) {
         return Ok(Step::Rest); // This copy of the Job is stale.
     }
+    let needs_claim = job.stamp.policy.runs.needs_claim() && own_claim.is_none();
+    if let Some(clash) = record.status.clash_with(job).filter(|_| needs_claim) {
+        return Ok(Step::Edit(Edit::FailAs(Failure::TaskNameClash, format!("The Job may not run, because {clash}"))));
+    }
+    if let Some(newer) = own_claim.and_then(|claim| claim.replaced_by.as_ref()) {
+        return Ok(Step::Edit(Edit::replaced_by(newer)));
+    }
     let live = facts.config(&job.wanted)?;
-    if let Some(renewed) = job.stamp.renewed(&job.workload_hash, live) {
+    if let Some(renewed) = job.stamp.renewed(&job.workload, live) {
         return Ok(Step::Edit(Edit::Stamp(renewed.into())));
     }
-    let mut status = case.draft()?;
-    // Revisions only rise, and the webhook resumes no Job on another revision's claim.
-    if own_claim.is_some_and(|claim| claim.revision < job.stamp.revision) {
+    let mut status = unrecorded.next_status()?;
+    // Revisions only rise, and the webhook releases no Job on a claim that does not name it as it is.
+    if own_claim.is_some() && !record.names(job) {
         status.give_back();
-        return Ok(case.write(status)?.unwrap_or(Step::Rest));
+        return Ok(unrecorded.write(status)?.unwrap_or(Step::Rest));
     }
 
-    let needs_claim = job.stamp.policy.runs.needs_claim() && own_claim.is_none();
     let turn = match &live.lacking {
-        Some(lacking) if job.stamp.mode == Mode::Enforce => Turn::Wait(lacking.clone(), Step::Rest),
-        _ if needs_claim => turn(case)?,
-        _ => Turn::Go,
+        Some(lacking) if job.stamp.mode == Mode::Enforce => Turn::Wait(lacking.clone()),
+        _ if needs_claim => queue::turn(unrecorded, live)?,
+        _ => Turn::Claim,
     };
-    let held = job.stamp.waiting_for.is_some() || job.stamp.suspended_by == Some(Suspender::Fencepost);
     let then = match turn {
-        Turn::Skip(repeated) => return case.conclude(Outcome::Skipped, Some(repeated)),
+        Turn::Skip(repeated) => return unrecorded.conclude(Outcome::Skipped, Some(repeated)),
+        Turn::GiveWayTo(newer) => Step::Edit(Edit::replaced_by(&newer.name)),
         Turn::CloseAbandonedClaim(claim) => {
-            let run = Run {
-                job: claim.job.clone(),
-                plan_hash: claim.plan.plan_hash.clone(),
-                outcome: Outcome::Abandoned,
-                repeats: None,
-                time: case.now,
-            };
-            status.conclude(run, &claim.plan);
+            let (job, plan_hash) = (claim.job.clone(), claim.plan.plan_hash.clone());
+            status.add_run(Run { job, plan_hash, outcome: Outcome::Abandoned, repeats: None, time: now }, history);
             Step::Rest
         }
-        Turn::Wait(reason, then) if job.stamp.waiting_for.as_ref() == Some(&reason) => then,
-        Turn::Wait(reason, _) => {
-            Step::Edit(Edit::Stamp(Stamp { waiting_for: Some(reason), ..job.stamp.clone() }.into()))
+        Turn::Replace => {
+            if let Some(claim) = &mut status.claim {
+                claim.replaced_by = Some(job.name.clone());
+            }
+            Step::Rest
+        }
+        Turn::Wait(reason) => wait(unrecorded, reason, Step::Rest),
+        Turn::Poll(reason) => wait(unrecorded, reason, Step::Poll),
+        Turn::Paused if job.stamp.waiting_for.is_some() => {
+            let stamp = Stamp { waiting_for: None, reported_wait: None, released: false, ..job.stamp.clone() };
+            Step::Edit(Edit::Stamp(stamp.into()))
         }
         // Pinning comes before the claim, so that a plan is not consumed by a Job that cannot start.
-        Turn::Go if held && job.stamp.is_pinned() && !facts.pinned => {
-            return Ok(case.write(status)?.unwrap_or(Step::Pin));
-        }
-        Turn::Go if needs_claim => {
+        Turn::Claim if job.stamp.is_held() && job.stamp.is_pinned() && !facts.pinned => match facts.pin_error {
+            Some(_) => wait(unrecorded, Wait::Pin, Step::Poll),
+            None => Step::Pin,
+        },
+        Turn::Claim if needs_claim => {
             status.grant(job, record.spec.rerun);
             Step::Rest
         }
-        Turn::Go if held => Step::Edit(release(&job.stamp)),
-        Turn::Go => Step::Rest,
+        Turn::Claim if job.stamp.is_held() => Step::Edit(release(&job.stamp)),
+        Turn::Claim | Turn::Paused => Step::Rest,
     };
-    Ok(case.write(status)?.unwrap_or(then))
+    Ok(unrecorded.write(status)?.unwrap_or(then))
 }
 
-enum Turn<'a> {
-    Go,
-    /// For what, and whether to rest or to poll meanwhile.
-    Wait(Wait, Step),
-    Skip(Outcome),
-    /// The claimant went without leaving an outcome: someone removed its finalizer.
-    CloseAbandonedClaim(&'a Claim),
-}
-
-/// Whether the Job may take the claim. A claim never moves while a pod of its Job can still run.
-fn turn(case: UnrecordedJob<'_>) -> Result<Turn<'_>, Need> {
-    let UnrecordedJob { job, record, facts, .. } = case;
-    let claim = record.status.claim.as_ref();
-    let behind = |claim: &Claim| Wait::Job(claim.job.job_name.clone());
-    if let Some(claim) = claim.filter(|claim| claim.outcome.is_none()) {
-        return Ok(match facts.standing(&claim.job)? {
-            Standing::Open => Turn::Wait(behind(claim), Step::Rest),
-            Standing::Stopping | Standing::Closed => Turn::CloseAbandonedClaim(claim),
-        });
+/// Reports a new reason to wait, fails a Job that has waited too long, or else gives `meanwhile`.
+fn wait(unrecorded: UnrecordedJob<'_>, reason: Wait, meanwhile: Step) -> Step {
+    let UnrecordedJob { job, facts, now, .. } = unrecorded;
+    let reported = job.stamp.reported_wait.as_ref();
+    if job.stamp.waiting_for.as_ref() == Some(&reason) && reported.is_some_and(|(wait, _)| *wait == reason) {
+        return match job.hold_deadline() {
+            Some(deadline) if deadline <= now => Step::Edit(held_too_long(job, &reason)),
+            _ => meanwhile,
+        };
     }
-    // A superseded Job is recorded before it is deleted, and until then it may replace a pod.
-    let can_still_run = |claim: &Claim| -> Result<bool, Need> {
-        let stopping = claim.outcome == Some(Outcome::Superseded) && facts.standing(&claim.job)? != Standing::Closed;
-        Ok(stopping || facts.pods(&claim.pod_selector)?.running > 0)
+    let lacks_source = |wait: &Wait| matches!(wait, Wait::Source(_));
+    let since = match reported {
+        // A source that goes missing has the Job's whole deadline to come back.
+        Some((earlier, since)) if lacks_source(earlier) || !lacks_source(&reason) => *since,
+        _ => now,
     };
-    Ok(match (runs::permit(job.stamp.policy.runs, &job.stamp.plan, record), claim) {
-        (Permit::Repeat(outcome), _) => Turn::Skip(outcome.unwrap_or(Outcome::Abandoned)),
-        (Permit::Await(what), _) => Turn::Wait(what, Step::Rest),
-        (Permit::Run, Some(claim)) if can_still_run(claim)? => Turn::Wait(behind(claim), Step::Poll),
-        (Permit::Run, _) => Turn::Go,
-    })
+    let stamp = Stamp { waiting_for: Some(reason.clone()), reported_wait: Some((reason, since)), ..job.stamp.clone() };
+    Step::Edit(Edit::Wait(stamp.into(), facts.pin_error.clone()))
+}
+
+fn held_too_long(job: &Job, reason: &Wait) -> Edit {
+    let timeout = job.stamp.policy.hold.duration();
+    let by_own_deadline = matches!(reason, Wait::Source(_))
+        && job.active_deadline.is_some_and(|own| timeout.is_none_or(|timeout| own <= timeout));
+    let limit = if by_own_deadline { "its activeDeadlineSeconds" } else { "the guard's hold.timeout" };
+    let what = json::one_line(&reason.to_string(), 300);
+    Edit::FailAs(Failure::HeldTooLong, format!("The Job waited for {what} past {limit}. Its plan has not run"))
 }
 
 fn release(stamp: &Stamp) -> Edit {
-    let released = Stamp { waiting_for: None, released: true, ..stamp.clone() };
+    let released = Stamp { waiting_for: None, reported_wait: None, released: true, ..stamp.clone() };
     match stamp.suspended_by {
         Some(Suspender::Fencepost) => Edit::Resume(Stamp { suspended_by: None, ..released }.into()),
         _ => Edit::Stamp(released.into()),

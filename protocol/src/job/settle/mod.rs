@@ -1,11 +1,16 @@
 //! The controller's decisions about Jobs and records.
 
 mod edit;
+mod event;
 mod hold;
 mod next;
+mod queue;
 mod step;
 pub(super) mod upkeep;
 
 pub use edit::Edit;
+pub use event::JobEvent;
 pub use next::next;
+#[cfg(test)]
+pub(super) use next::next_with_history;
 pub use step::{Propagation, Step};

@@ -13,15 +13,21 @@ use super::{
 use crate::{
     guard::{SourceId, SourceKind},
     job::{
-        Drift, Edit, Facts, Job, Need, Presence, Progress, Stamp,
+        Drift, Edit, Facts, Failure, Job, Need, Presence, Progress, Stamp,
         outcome::Outcome,
-        plan::drift,
-        record::spec::Run,
-        spec::{AlsoWhen, SupersededAction},
+        plan::{Version, drift},
+        record::{HISTORY, spec::Run},
+        spec::{AlsoWhen, Repeat, SupersededAction},
     },
 };
 
+/// Names the next step for a Job. The caller takes it, and asks again until the answer is to rest or to poll.
 pub fn next(job: &Job, facts: &Facts, now: Timestamp) -> Result<Step, Need> {
+    next_with_history(job, facts, now, HISTORY)
+}
+
+/// The model checker passes a short `history`, so that it sees one overflow.
+pub(crate) fn next_with_history(job: &Job, facts: &Facts, now: Timestamp, history: usize) -> Result<Step, Need> {
     if job.presence == Presence::Live && !job.lost_labels.is_empty() {
         return Ok(Step::Edit(Edit::Label(job.lost_labels.clone())));
     }
@@ -33,18 +39,18 @@ pub fn next(job: &Job, facts: &Facts, now: Timestamp) -> Result<Step, Need> {
         let ownerless = job.owner.is_some() && job.presence != Presence::Live && job.progress.finished_at().is_none();
         return if facts.homeless || ownerless { clean_up(job, None, facts) } else { Ok(Step::CreateRecord) };
     };
-    let case = UnrecordedJob { job, record, facts, now };
+    let unrecorded = UnrecordedJob { job, record, facts, now, history };
     if let Some(run) = record.status.run_of(&job.uid) {
         return Ok(acknowledge(job, run));
     }
     match ending(job, facts)? {
-        Some(outcome) => case.conclude(outcome, None),
-        None if job.never_started() => hold::next(case),
-        None => supervise(case),
+        Some(outcome) => unrecorded.conclude(outcome, None),
+        None if job.never_started() => hold::next(unrecorded),
+        None => supervise(unrecorded),
     }
 }
 
-/// How the Job ended, if that is final.
+/// Says how the Job ended, if that is final.
 fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
     let leaving = job.presence != Presence::Live;
     let withheld = job.stamp.superseded.is_some() && job.stamp.withholds();
@@ -63,10 +69,13 @@ fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
     })
 }
 
-/// A Job that has started and not ended.
-fn supervise(case: UnrecordedJob<'_>) -> Result<Step, Need> {
-    let UnrecordedJob { job, record, facts, .. } = case;
+/// Names the step for a Job that has started and not ended.
+fn supervise(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
+    let UnrecordedJob { job, record, facts, .. } = unrecorded;
     let undecided = job.stamp.verdict.is_none() && !job.progress.shows_success() && !job.progress.shows_failure();
+    if undecided && let Some(failure) = reason_to_stop(unrecorded)? {
+        return Ok(Step::Edit(failure));
+    }
     let mut waits = false;
     if undecided && job.stamp.superseded.is_none() {
         if let Some(changed) = changed_sources(job, facts)? {
@@ -91,13 +100,33 @@ fn supervise(case: UnrecordedJob<'_>) -> Result<Step, Need> {
 
     let mut status = record.status.clone();
     if status.latest.as_ref().is_none_or(|latest| latest.job_uid != job.uid) {
-        status = case.draft()?;
+        status = unrecorded.next_status()?;
     }
     // The record was deleted under the Job. Its pods still run, so the next Job must still wait.
     if job.stamp.policy.runs.needs_claim() && status.claim.is_none() {
         status.grant(job, record.spec.rerun);
     }
-    Ok(case.write(status)?.unwrap_or(if waits { Step::Poll } else { Step::Rest }))
+    Ok(unrecorded.write(status)?.unwrap_or(if waits { Step::Poll } else { Step::Rest }))
+}
+
+/// Finds a reason, other than its config, to fail a Job that has started.
+fn reason_to_stop(unrecorded: UnrecordedJob<'_>) -> Result<Option<Edit>, Need> {
+    let UnrecordedJob { job, record, facts, .. } = unrecorded;
+    let edit = if let Some(newer) = record.status.claim_of(job).and_then(|claim| claim.replaced_by.as_ref()) {
+        Edit::replaced_by(newer)
+    } else if let Some(objection) = job.resume_objection().filter(|_| job.suspended && job.is_queued()) {
+        // Version v1 counts a flavor's node labels, which are gone until Kueue admits the Job again.
+        if job.stamp.policy.runs.repeat != Repeat::Never && job.stamp.plan.version() == Some(Version::V1) {
+            return Ok(None);
+        }
+        Edit::FailAs(Failure::NotResumable, format!("Its queue has suspended the Job, and {objection}"))
+    } else {
+        return Ok(None);
+    };
+    // If its pods have succeeded already, the Job controller is about to say so.
+    let pods = facts.pods(&job.pod_selector)?;
+    let is_done = pods.running == 0 && pods.succeeded >= job.completions.unwrap_or(1);
+    Ok((!is_done).then_some(edit))
 }
 
 /// The record has the Job's outcome, and the Job does not yet.
@@ -112,7 +141,7 @@ fn acknowledge(job: &Job, run: &Run) -> Step {
     }
 }
 
-/// All that can be recorded has been. `outcome` is `None` if there was nowhere to record it.
+/// Names the step for a Job of which all that can be recorded has been. `outcome` is `None` if there was nowhere to record it.
 fn clean_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
     let open = !job.progress.shows_success() && !job.progress.shows_failure() && !job.never_started();
     Ok(match job.presence {
@@ -147,7 +176,7 @@ fn deletes(job: &Job) -> bool {
 }
 
 fn changed_sources(job: &Job, facts: &Facts) -> Result<Option<Vec<SourceId>>, Need> {
-    Ok(match job.stamp.plan.drift(&facts.config_unless_still(&job.stamp.plan.sources)?.sources) {
+    Ok(match job.stamp.plan.drift(&facts.cached_config(&job.stamp.plan.sources)?.sources) {
         Drift::Changed(ids) => Some(ids),
         _ => None,
     })

@@ -2,20 +2,22 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::job::{Facts, Need, plan::Plan, record::spec::JobRecordStatus};
+use crate::job::{Facts, Need, record::spec::JobRecordStatus};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// What to do about a record, apart from what its Jobs cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Upkeep {
+    /// Replace the record's status.
     Write(Box<JobRecordStatus>),
+    /// Delete the record.
     Expire,
-    /// Nothing, until something changes or this time comes.
+    /// Do nothing until something changes, or this time comes.
     Rest(Option<Timestamp>),
 }
 
-/// `unused_since` is the record's creation time, or `None` while it has a Job.
+/// Says what a record needs. `unused_since` is the record's creation time, or `None` while it has a Job.
 pub fn upkeep(
     status: &JobRecordStatus,
     unused_since: Option<Timestamp>,
@@ -31,7 +33,7 @@ pub fn upkeep(
     }
     let mut next = status.clone();
     if status.latest.is_some() {
-        next.plan = Plan::new(&status.plan.workload_hash, &facts.config_unless_still(&status.plan.sources)?.sources);
+        next.plan = status.plan.on(&facts.cached_config(&status.plan.sources)?.sources);
         next.derive(now);
     }
     Ok(if next == *status { Upkeep::Rest(expiry) } else { Upkeep::Write(next.into()) })

@@ -1,0 +1,73 @@
+//! How the webhook keeps a Job from starting, and lets it go.
+//!
+//! A held Job has `parallelism: 0`. Deploy tools then take it for unfinished, whereas Flux takes a suspended Job for a
+//! healthy one. Only the webhook edits the fields involved, so none of them changes its owner in `managedFields`.
+
+use serde_json::Value;
+
+use crate::{
+    job::{Job, Suspender, kueue, stamp::PIN_LABEL, state::has_finalizer},
+    json, names,
+};
+
+/// Holds a Job, or keeps it held. `in_queue` says that the stored Job has Kueue's label.
+pub(super) fn apply(job: &mut Job, in_queue: bool) {
+    if in_queue {
+        // Without its label Kueue would forget the Job, but keep the quota. At `parallelism: 0` it gives that back.
+        job.stamp.queue_name = None;
+    } else if let Some(name) = job.queue_label.take() {
+        job.stamp.queue_name = Some(name);
+    }
+    if job.stamp.parallelism.is_none() && (job.holds_by_suspend || job.stamp.suspended_by == Some(Suspender::Fencepost))
+    {
+        if !job.suspended || job.stamp.suspended_by.is_none() {
+            let theirs = job.is_queued() || job.suspended;
+            job.stamp.suspended_by = Some(if theirs { Suspender::Creator } else { Suspender::Fencepost });
+        }
+        job.suspended = true;
+    } else {
+        (job.stamp.parallelism, job.parallelism) = (Some(job.own_parallelism()), 0);
+        job.stamp.suspended_by = job.suspended.then_some(Suspender::Creator);
+    }
+}
+
+/// Gives the Job back what [`apply`] took. A queued Job goes to Kueue suspended, so that Kueue sizes it anew.
+pub(super) fn lift(job: &mut Job) {
+    (job.parallelism, job.stamp.parallelism) = (job.own_parallelism(), None);
+    job.queue_label = job.queue_label.take().or(job.stamp.queue_name.take());
+    job.suspended |= job.is_queued();
+    job.stamp.suspended_by = job.suspended.then_some(Suspender::Creator);
+}
+
+/// Does the same for a Job that has ended without starting.
+///
+/// Its queue label stays off. Kueue lets that label change only on a suspended Job, and Flux would take a suspended Job
+/// for healthy even if it has failed.
+pub(super) fn lift_after_end(job: &mut Job) {
+    (job.parallelism, job.stamp.parallelism) = (job.own_parallelism(), None);
+    if job.stamp.suspended_by == Some(Suspender::Fencepost) {
+        (job.suspended, job.stamp.suspended_by) = (false, None);
+    }
+}
+
+/// Writes the stamp and the finalizer of `job` into `object`.
+pub(super) fn write_metadata(job: &Job, object: &mut Value) {
+    json_patch::merge(object, &job.stamp.patch());
+    set_finalizer(object, job.finalizer);
+}
+
+/// Writes the fields of a hold into `object`.
+pub(super) fn write_spec(job: &Job, object: &mut Value) {
+    json::put(object, &["spec", "suspend"], Some(job.suspended.into()));
+    json::put(object, &["spec", "parallelism"], Some(job.parallelism.into()));
+    json::put(object, &["metadata", "labels", kueue::QUEUE_LABEL], job.queue_label.clone().map(Value::from));
+    json::put(object, &PIN_LABEL, job.stamp.is_pinned().then(|| "true".into()));
+}
+
+pub(super) fn set_finalizer(object: &mut Value, wanted: bool) {
+    if has_finalizer(&object["metadata"]) != wanted {
+        let others = json::items(&object["metadata"]["finalizers"]).iter().filter(|it| *it != names::FINALIZER);
+        let finalizers = others.cloned().chain(wanted.then(|| names::FINALIZER.into())).collect();
+        json::put(object, &["metadata", "finalizers"], Some(finalizers));
+    }
+}

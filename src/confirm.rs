@@ -1,0 +1,58 @@
+//! Asks the admin before `approve` or `adopt` writes anything.
+
+use std::io::{IsTerminal, stdin};
+
+use anyhow::Result;
+use clap::Args;
+
+#[derive(Args)]
+pub(crate) struct Confirmation {
+    /// Go on only if this is the plan. A script is then not asked
+    #[arg(long, value_name = "HASH")]
+    plan: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Show the plan, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(crate) struct Answer {
+    /// Why nothing may be written, if that is so.
+    pub(crate) refusal: Option<String>,
+    /// Whether the command exits with 0, as it does after a dry run.
+    pub(crate) fine: bool,
+}
+
+impl Confirmation {
+    /// Objects if `--plan` names another plan than `plan`.
+    pub(crate) fn other_plan(&self, plan: &str) -> Option<String> {
+        self.plan.as_ref().filter(|expected| *expected != plan).map(|expected| format!("the plan is not {expected}"))
+    }
+
+    /// Asks `question`, unless there is an objection already or a flag has answered it.
+    pub(crate) fn ask(&self, question: &str, objection: Option<String>) -> Result<Answer> {
+        let (refusal, fine) = match objection {
+            Some(objection) => (Some(objection), false),
+            None if self.dry_run => (Some("this is a dry run".to_owned()), true),
+            None if self.yes || self.is_confirmed(question)? => (None, true),
+            None => (Some("you declined".to_owned()), false),
+        };
+        Ok(Answer { refusal, fine })
+    }
+
+    fn is_confirmed(&self, question: &str) -> Result<bool> {
+        let is_script = !stdin().is_terminal();
+        if is_script && self.plan.is_some() {
+            return Ok(true);
+        }
+        if !is_script {
+            eprint!("{question} [y/N] ");
+        }
+        let mut answer = String::new();
+        // A script that gives no input at all has always meant yes.
+        let is_silent = stdin().read_line(&mut answer)? == 0;
+        Ok((is_script && is_silent) || matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+}
