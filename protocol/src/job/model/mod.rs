@@ -1,198 +1,161 @@
-//! A stateright model around the real state machines: [`settle::next`], [`record::upkeep`] and [`admit`].
+//! A stateright model around the real state machines: [`super::settle`], [`super::record::upkeep`] and [`super::admit`].
 //!
-//! The model supplies only their surroundings: the API server, the Job controller, pods and users ([`world`]), and
-//! controllers. One controller is prompt, and takes each step on what is stored. The others are slow. They read the Job
-//! and the record at different times, decide later, write later still, and may crash anywhere between.
+//! The model supplies only their surroundings: [`kubernetes`], [`users`] and each [`controller`]. One controller is
+//! prompt, and takes each step on what is stored. The others are slow. They read the Job and the record at different
+//! times, decide later, write later still, and may crash anywhere between. The [`observer`] finds broken promises.
 
+mod checker;
+mod controller;
+mod events;
 mod intern;
+mod kubernetes;
+mod observer;
+mod scenario;
+mod users;
 mod world;
 
-use intern::Interned;
-use stateright::{Checker, HasDiscoveries, Model, Property};
-use world::{Event, JOBS, Safeguard, Scenario, World, Write};
+use checker::{
+    COUNTED_ONCE, IN_ORDER, NO_OVERLAP, NO_REPEAT, NOT_CONSUMED, NOTHING_HANGS, PERMITTED, REPLACES, UP_TO_DATE,
+    WITHHELD,
+};
+use scenario::{
+    Safeguard, Scenario,
+    Variant::{self, FirstPinFails, FirstSuspended, FirstV1, KeyLoss, Plain},
+};
+use stateright::{Checker, HasDiscoveries, Model};
+use world::World;
 
-use super::{Job, Record};
+use super::{Failure, Wait, outcome::Outcome};
 
-/// Something that a slow controller read, and whether it is still what is stored.
-type Read<T> = Option<(T, bool)>;
+const ONCE: &str = "{runs: {repeat: UntilSuccess}, superseded: {action: Fail}}";
+const NEVER: &str = "{runs: {repeat: Never}}";
+const MANUAL: &str = "{runs: {repeat: Never, approval: Manual}, superseded: {action: Fail}}";
+const DELETE: &str = "{superseded: {action: Delete}}";
+const STOP: &str = "{superseded: {action: Delete, alsoWhen: [Running, Finished]}}";
+const TIMEOUT: &str = "{runs: {repeat: Never, approval: Manual}, hold: {timeout: 30m}}";
+const REPLACE: &str = "{runs: {whenBusy: Replace}}";
+const REPLACE_ONCE: &str = "{runs: {repeat: Never, whenBusy: Replace}}";
+const PINNED: &str = "{runs: {repeat: Never}, config: {delivery: Pinned}}";
+const SECRET: &str = "{runs: {repeat: Never}, config: {kinds: [ConfigMap, Secret]}}";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct Slow {
-    job: Read<(usize, Interned<Job>)>,
-    record: Read<Option<Interned<Record>>>,
-    decided: Option<Write>,
-}
+/// The most Jobs, config edits, other acts of users, and reconciles of slow controllers.
+type Limits = [u8; 4];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct State {
-    world: World,
-    slow: [Slow; 2],
-    /// How many more pieces of slow work may begin.
-    delays: u8,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Action {
-    World(Event),
-    ReadJob(usize, usize),
-    ReadRecord(usize),
-    Decide(usize),
-    /// What the record loop would write.
-    DecideUpkeep(usize),
-    Commit(usize),
-    Crash(usize),
-}
-
-impl Model for Scenario {
-    type Action = Action;
-    type State = State;
-
-    fn init_states(&self) -> Vec<State> {
-        vec![State { world: World::new(self), slow: Default::default(), delays: self.delays }]
-    }
-
-    fn actions(&self, state: &State, actions: &mut Vec<Action>) {
-        actions.extend(state.world.users_may(self).chain(World::system_may()).map(Action::World));
-        // Idle controllers are alike, so only the first of them begins anything.
-        let first_idle = state.slow.iter().position(|slow| *slow == Slow::default()).filter(|_| state.delays > 0);
-        for (who, slow) in
-            state.slow.iter().enumerate().filter(|(who, slow)| **slow != Slow::default() || first_idle == Some(*who))
-        {
-            actions.extend((*slow != Slow::default()).then_some(Action::Crash(who)));
-            match (slow.decided, slow.job, slow.record) {
-                (Some(_), ..) => actions.push(Action::Commit(who)),
-                (None, Some(_), Some(_)) => actions.push(Action::Decide(who)),
-                (None, Some(_), None) => actions.push(Action::ReadRecord(who)),
-                (None, None, record) => {
-                    actions.extend((0..JOBS).map(|slot| Action::ReadJob(who, slot)));
-                    actions.push(if record.is_some() { Action::DecideUpkeep(who) } else { Action::ReadRecord(who) });
-                }
-            }
-        }
-    }
-
-    fn next_state(&self, before: &State, action: Action) -> Option<State> {
-        let mut state = *before;
-        if let Action::ReadJob(who, _) | Action::ReadRecord(who) = action {
-            state.delays -= u8::from(state.slow[who] == Slow::default());
-        }
-        match action {
-            Action::World(event) => state.world = state.world.after(self, event)?,
-            Action::ReadJob(who, slot) => state.slow[who].job = Some(((slot, state.world.job(slot)?), true)),
-            Action::ReadRecord(who) => state.slow[who].record = Some((state.world.record, true)),
-            Action::Decide(who) => {
-                let ((slot, job), _) = state.slow[who].job?;
-                state.slow[who].decided = Some(state.world.decide(self, slot, job, state.slow[who].record?.0)?);
-            }
-            Action::DecideUpkeep(who) => {
-                state.slow[who].decided = Some(state.world.upkeep(self, state.slow[who].record?.0?)?);
-            }
-            Action::Commit(who) => {
-                let Slow { job, record, decided } = std::mem::take(&mut state.slow[who]);
-                state.world = state.world.commit(self, decided?, job.is_some_and(|(_, fresh)| fresh), record?.1)?;
-            }
-            Action::Crash(who) => state.slow[who] = Slow::default(),
-        }
-        // Each write raises a resourceVersion.
-        for slow in &mut state.slow {
-            slow.job.iter_mut().for_each(|((slot, job), fresh)| *fresh &= state.world.job(*slot) == Some(*job));
-            slow.record.iter_mut().for_each(|(record, fresh)| *fresh &= state.world.record == *record);
-        }
-        Some(state)
-    }
-
-    fn properties(&self) -> Vec<Property<Self>> {
-        vec![
-            Property::always(CLAIMED, |_, state: &State| !state.world.broken.unclaimed_start),
-            Property::always(NO_REPEAT, |_, state: &State| !state.world.broken.repeat),
-            Property::always(NO_OVERLAP, |_, state: &State| !state.world.broken.overlap),
-            Property::always(WITHHELD, |_, state: &State| !state.world.broken.superseded_success),
-            // These are about where the system ends up from each state, if users leave it alone.
-            Property::always(COUNTED_ONCE, |model, state: &State| {
-                state.world.quiet(model).is_some_and(World::counted_each_once)
-            }),
-            Property::always(UP_TO_DATE, |model, state: &State| {
-                state.world.quiet(model).is_some_and(World::up_to_date_is_right)
-            }),
-            Property::always(FINALIZED, |model, state: &State| {
-                state.world.quiet(model).is_some_and(World::nothing_hangs)
-            }),
-            Property::sometimes("a Job completes and counts", |_, state: &State| {
-                state.world.record.is_some_and(|it| it.status.completed.is_some())
-            }),
-        ]
-    }
-}
-
-const CLAIMED: &str = "no start without a matching claim and approval";
-const NO_REPEAT: &str = "no plan twice in a row unless permitted";
-const NO_OVERLAP: &str = "a task runs one Job at a time";
-const WITHHELD: &str = "no success for a superseded Job";
-const COUNTED_ONCE: &str = "every outcome is counted once";
-const UP_TO_DATE: &str = "UpToDate is right once things are quiet";
-const FINALIZED: &str = "every finalizer is dropped in the end";
-
-const ONCE: &str = "{runs: {repeat: UntilSuccess}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
-const NEVER: &str = "{runs: {repeat: Never}, task: {by: Labels, labels: [task]}}";
-const MANUAL: &str =
-    "{runs: {repeat: Never, approval: Manual}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
-const DELETE: &str = "{task: {by: Labels, labels: [task]}, superseded: {action: Delete}}";
-const STOP: &str = "{task: {by: Labels, labels: [task]}, superseded: {action: Delete, alsoWhen: [Running, Finished]}}";
-
-/// `budget` is the most Jobs, config edits, other acts of users, and pieces of slow work.
-fn check(guard: &'static str, budget: [u8; 4]) -> usize {
-    let checker = Scenario::new(guard, budget, None).checker().spawn_dfs().join();
+/// Explores a scenario, in which some world must be as `reaches` says.
+fn check(guard: &str, variant: Variant, limits: Limits, reaches: fn(&World) -> bool) {
+    let checker = Scenario::new(guard, variant, limits, None, reaches).checker().spawn_dfs().join();
+    println!("{:>9} states for {limits:?} of {guard}, {variant:?}", checker.unique_state_count());
     checker.assert_properties();
-    println!("{:>9} states for {budget:?} of {guard}", checker.unique_state_count());
-    checker.unique_state_count()
+}
+
+fn a_job_completes(world: &World) -> bool {
+    world.record.is_some_and(|record| record.status.completed.is_some())
+}
+
+fn a_job_is_skipped(world: &World) -> bool {
+    world.jobs().any(|job| job.stamp.outcome == Some(Outcome::Skipped))
+}
+
+fn a_job_is_replaced(world: &World) -> bool {
+    world.jobs().any(|job| job.failed_for(Failure::Replaced))
+}
+
+fn a_job_times_out(world: &World) -> bool {
+    world.jobs().any(|job| job.failed_for(Failure::HeldTooLong))
+}
+
+fn a_job_waits_for_a_rerun(world: &World) -> bool {
+    world.jobs().any(|job| job.stamp.waiting_for == Some(Wait::Rerun))
+}
+
+fn the_second_job_passes_the_first(world: &World) -> bool {
+    world.slots[1].seen.started && world.job(0).is_some_and(|first| first.never_started())
+}
+
+fn a_v2_job_starts_on_a_v1_approval(world: &World) -> bool {
+    world.slots[1].seen.started && world.seen.approval.is_some_and(|(_, by_v1)| by_v1)
 }
 
 #[test]
-fn no_promise_is_broken_in_small_worlds() {
-    for (guard, budget) in [
-        (ONCE, [2, 2, 0, 0]),
-        (ONCE, [2, 1, 0, 1]),
-        (MANUAL, [2, 1, 2, 0]),
-        (NEVER, [2, 0, 0, 1]),
-        (DELETE, [1, 2, 1, 1]),
-        (STOP, [1, 2, 1, 1]),
-    ] {
-        check(guard, budget);
-    }
+fn no_promise_is_broken_by_config_edits_and_slow_controllers() {
+    check(ONCE, Plain, [2, 2, 0, 0], a_job_is_skipped);
+    check(ONCE, Plain, [1, 1, 0, 1], a_job_completes);
+    check(MANUAL, Plain, [2, 1, 2, 0], a_job_completes);
+    check(NEVER, Plain, [2, 0, 0, 1], a_job_is_skipped);
+    check(DELETE, Plain, [1, 2, 1, 1], a_job_completes);
+    check(STOP, Plain, [1, 2, 1, 1], a_job_completes);
+}
+
+#[test]
+fn jobs_start_in_order_and_one_that_cannot_start_blocks_no_other() {
+    check(NEVER, Plain, [3, 0, 0, 0], a_job_is_skipped);
+    check(NEVER, FirstSuspended, [2, 0, 1, 0], the_second_job_passes_the_first);
+    check(DELETE, FirstSuspended, [1, 2, 1, 0], a_job_completes);
+    check(PINNED, FirstPinFails, [2, 0, 1, 0], the_second_job_passes_the_first);
+    check(PINNED, FirstPinFails, [2, 0, 0, 1], the_second_job_passes_the_first);
+}
+
+#[test]
+fn no_promise_is_broken_by_a_timeout_or_a_replacement() {
+    check(TIMEOUT, Plain, [2, 0, 2, 0], a_job_times_out);
+    check(TIMEOUT, Plain, [1, 0, 2, 1], a_job_times_out);
+    check(REPLACE, Plain, [2, 0, 1, 0], a_job_is_replaced);
+    check(REPLACE_ONCE, Plain, [2, 1, 0, 0], a_job_is_replaced);
+}
+
+#[test]
+fn a_new_hash_version_or_key_runs_nothing_again() {
+    check(NEVER, FirstV1, [2, 1, 0, 0], a_job_is_skipped);
+    check(NEVER, FirstV1, [2, 0, 0, 1], a_job_is_skipped);
+    check(MANUAL, FirstV1, [2, 0, 2, 0], a_v2_job_starts_on_a_v1_approval);
+    check(SECRET, KeyLoss, [2, 0, 1, 0], a_job_waits_for_a_rerun);
 }
 
 #[test]
 #[ignore = "takes minutes unless optimized: run `make test-model`"]
 fn no_promise_is_broken_in_large_worlds() {
-    let worlds = [
-        (ONCE, [1, 2, 1, 1]),
-        (NEVER, [3, 1, 0, 0]),
-        (NEVER, [3, 0, 0, 1]),
-        (NEVER, [2, 0, 0, 2]),
-        (MANUAL, [2, 0, 2, 1]),
-        (DELETE, [1, 2, 0, 2]),
-        (ONCE, [2, 2, 1, 0]),
-        (ONCE, [2, 2, 0, 1]),
-    ];
-    println!("{:>9} states in all", worlds.into_iter().map(|(guard, budget)| check(guard, budget)).sum::<usize>());
+    check(ONCE, Plain, [1, 2, 1, 1], a_job_completes);
+    check(NEVER, Plain, [3, 1, 0, 0], a_job_is_skipped);
+    check(NEVER, Plain, [3, 0, 0, 1], a_job_is_skipped);
+    check(NEVER, Plain, [2, 0, 0, 2], a_job_is_skipped);
+    check(MANUAL, Plain, [2, 0, 2, 1], a_job_completes);
+    check(DELETE, Plain, [1, 2, 0, 2], a_job_completes);
+    check(ONCE, Plain, [2, 1, 0, 1], a_job_is_skipped);
+    check(ONCE, Plain, [2, 2, 1, 0], a_job_is_skipped);
+    check(ONCE, Plain, [2, 2, 0, 1], a_job_is_skipped);
+    check(NEVER, FirstSuspended, [2, 1, 1, 0], the_second_job_passes_the_first);
+    check(PINNED, FirstPinFails, [2, 1, 1, 0], the_second_job_passes_the_first);
+    check(REPLACE, Plain, [2, 0, 0, 1], a_job_is_replaced);
+    check(REPLACE_ONCE, Plain, [2, 2, 0, 0], a_job_is_replaced);
+    check(NEVER, FirstV1, [2, 1, 1, 0], a_job_is_skipped);
+    check(SECRET, KeyLoss, [2, 1, 1, 0], a_job_waits_for_a_rerun);
 }
 
 #[test]
 fn without_any_one_safeguard_a_promise_is_broken() {
-    for (safeguard, guard, budget, promise) in [
-        (Safeguard::RecordPrecondition, NEVER, [2, 0, 0, 1], NO_REPEAT),
-        (Safeguard::JobPrecondition, DELETE, [1, 2, 0, 1], WITHHELD),
-        (Safeguard::Hold, MANUAL, [1, 0, 1, 0], CLAIMED),
-        (Safeguard::Verdict, DELETE, [1, 1, 0, 0], WITHHELD),
-        (Safeguard::Mark, DELETE, [1, 2, 0, 0], WITHHELD),
-        (Safeguard::Finalizer, DELETE, [1, 0, 1, 0], COUNTED_ONCE),
-        (Safeguard::PodCheck, ONCE, [2, 0, 1, 0], NO_OVERLAP),
-        (Safeguard::HistoryCheck, DELETE, [3, 0, 0, 0], COUNTED_ONCE),
-        (Safeguard::GiveBack, NEVER, [2, 2, 0, 0], NO_REPEAT),
-        (Safeguard::FreePods, STOP, [1, 1, 0, 0], FINALIZED),
-        (Safeguard::Upkeep, DELETE, [1, 1, 0, 0], UP_TO_DATE),
+    for (safeguard, guard, variant, limits, promise) in [
+        (Safeguard::RecordPrecondition, NEVER, Plain, [2, 0, 0, 1], NO_REPEAT),
+        (Safeguard::JobPrecondition, DELETE, Plain, [1, 2, 0, 1], WITHHELD),
+        (Safeguard::Hold, MANUAL, Plain, [1, 0, 1, 0], PERMITTED),
+        (Safeguard::Hold, MANUAL, FirstV1, [1, 0, 1, 0], PERMITTED),
+        (Safeguard::Verdict, DELETE, Plain, [1, 1, 0, 0], WITHHELD),
+        (Safeguard::Mark, DELETE, Plain, [1, 2, 0, 0], WITHHELD),
+        (Safeguard::FinalizerWhileHeld, NEVER, Plain, [1, 0, 1, 0], NOT_CONSUMED),
+        (Safeguard::FinalizerAtEnd, DELETE, Plain, [1, 0, 1, 0], COUNTED_ONCE),
+        (Safeguard::PodCheck, ONCE, Plain, [2, 0, 1, 0], NO_OVERLAP),
+        (Safeguard::HistoryCheck, DELETE, Plain, [3, 0, 0, 0], COUNTED_ONCE),
+        (Safeguard::GiveBack, NEVER, Plain, [2, 2, 0, 0], NO_REPEAT),
+        (Safeguard::FreePods, STOP, Plain, [1, 1, 0, 0], NOTHING_HANGS),
+        (Safeguard::Upkeep, DELETE, Plain, [1, 1, 0, 0], UP_TO_DATE),
+        (Safeguard::Queue, NEVER, Plain, [2, 0, 0, 0], IN_ORDER),
+        (Safeguard::Timer, TIMEOUT, Plain, [1, 0, 1, 0], NOTHING_HANGS),
+        (Safeguard::ReplacedBy, REPLACE, Plain, [2, 0, 0, 0], REPLACES),
+        (Safeguard::V1Hash, MANUAL, FirstV1, [2, 0, 2, 0], NOTHING_HANGS),
+        (Safeguard::PinFirst, PINNED, FirstPinFails, [1, 0, 0, 0], NOT_CONSUMED),
+        (Safeguard::ReportPinFailure, PINNED, FirstPinFails, [2, 0, 0, 0], NOTHING_HANGS),
+        (Safeguard::KeyId, SECRET, KeyLoss, [2, 0, 1, 0], NO_REPEAT),
     ] {
-        let checker = Scenario::new(guard, budget, Some(safeguard))
+        let checker = Scenario::new(guard, variant, limits, Some(safeguard), a_job_completes)
             .checker()
             .finish_when(HasDiscoveries::AnyOf([promise].into()))
             .spawn_bfs()

@@ -1,0 +1,173 @@
+//! A controller: it answers what the real state machines ask, and makes the writes that they name.
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    intern::Interned,
+    scenario::{Safeguard, Scenario, View, Writer, index_of, second},
+    world::{Pod, World, Write},
+};
+use crate::job::{
+    Edit, Facts, Failure, Job, Need, Pods, Presence, Progress, Record, Standing, Wait,
+    outcome::Outcome,
+    record::{self, Upkeep, spec::JobRecordStatus},
+    settle::{self, Step},
+};
+
+const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+/// How many outcomes the record keeps. Three Jobs overflow it.
+const HISTORY: usize = 2;
+
+impl World {
+    /// Decides on a write from these copies of a Job and the record. All else is read live.
+    pub(super) fn decide(
+        &self,
+        scenario: &Scenario,
+        index: usize,
+        job: Interned<Job>,
+        record: Option<Interned<Record>>,
+    ) -> Option<Write> {
+        let is_in_queue = |other: &Interned<Job>| job.never_started() && other.never_started() && other.uid != job.uid;
+        let view = View {
+            job,
+            record,
+            config: self.config,
+            key: self.key,
+            late: self.late && scenario.has(Safeguard::Timer),
+            pin_fails: self.pin_fails && index == 0,
+            pods: self.slots.map(|slot| if scenario.has(Safeguard::PodCheck) { slot.pod } else { Pod::None }),
+            standings: self.slots.map(|slot| Standing::of(slot.job.as_deref())),
+            unstarted: self
+                .slots
+                .map(|slot| slot.job.filter(|other| scenario.has(Safeguard::Queue) && is_in_queue(other))),
+        };
+        Some((index, scenario.caches.decisions.get(view, |view| next_write(scenario, view))?))
+    }
+
+    /// Decides on the write that the record needs apart from its Jobs.
+    pub(super) fn decide_upkeep(&self, scenario: &Scenario, record: Interned<Record>) -> Option<Write> {
+        let step = scenario.caches.upkeeps.get((record, self.config, self.key), |_| {
+            let facts = Facts { config: Some(scenario.reading(self.config, self.key)), ..Facts::default() };
+            match record::upkeep(&record.status, None, &facts, NOW).unwrap() {
+                Upkeep::Write(status) if scenario.has(Safeguard::Upkeep) => {
+                    Some(scenario.caches.steps.intern(Step::WriteRecord(status)))
+                }
+                _ => None,
+            }
+        });
+        Some((0, step?))
+    }
+
+    /// Sends a write. The API server takes it only if the copy of what it writes is fresh.
+    pub(super) fn commit(
+        mut self,
+        scenario: &Scenario,
+        (index, step): Write,
+        job_is_fresh: bool,
+        record_is_fresh: bool,
+    ) -> Option<Self> {
+        let job = self.job(index).filter(|_| job_is_fresh || !scenario.has(Safeguard::JobPrecondition));
+        let record = self.record.filter(|_| record_is_fresh || !scenario.has(Safeguard::RecordPrecondition));
+        match &*step {
+            Step::CreateRecord => self.record = self.record.or(Some(scenario.caches.records.intern(Record::default()))),
+            Step::WriteRecord(status) => self.write_record(scenario, &*record?, status),
+            Step::Delete(propagation) => job.and_then(|_| self.delete(scenario, index, *propagation))?,
+            Step::Edit(edit) => {
+                let writer = if edit.is_status() { Writer::Status } else { Writer::Controller };
+                self.update(scenario, index, edited(scenario, (*job?).clone(), edit), writer)?;
+            }
+            Step::Rest | Step::Poll | Step::Pin => unreachable!("`next_write` gives only writes"),
+        }
+        Some(self)
+    }
+
+    fn write_record(&mut self, scenario: &Scenario, stored: &Record, status: &JobRecordStatus) {
+        if let Some(run) = status.history.last().filter(|run| !stored.status.history.contains(run)) {
+            self.slots[index_of(&run.job.job_uid)].seen.times_recorded += 1;
+        }
+        let mut status = status.clone();
+        if !scenario.has(Safeguard::GiveBack) {
+            status.previous_claim = None;
+        }
+        if let Some(claim) = status.claim.as_mut().filter(|_| !scenario.has(Safeguard::ReplacedBy)) {
+            claim.replaced_by = None;
+        }
+        self.record = Some(scenario.caches.records.intern(Record { spec: stored.spec.clone(), status }));
+    }
+}
+
+fn next_write(scenario: &Scenario, view: &View) -> Option<Interned<Step>> {
+    let (job, mut facts) = (view.job, Facts::default());
+    let now = if view.late { second(3600) } else { NOW };
+    let has_claim = view.record.is_some_and(|record| record.status.claim_of(&job).is_some());
+    facts.pinned = !scenario.has(Safeguard::PinFirst) && !has_claim;
+    loop {
+        match settle::next_with_history(&job, &facts, now, HISTORY) {
+            Ok(Step::Rest | Step::Poll) => return None,
+            Ok(Step::Pin) if view.pin_fails => facts.pin_error = Some("exceeded quota".to_owned()),
+            Ok(Step::Pin) => facts.pinned = true,
+            Ok(step) => return Some(scenario.caches.steps.intern(step)),
+            Err(Need::Record(_)) => facts.record = Some(view.record.as_deref().cloned()),
+            Err(Need::Config(_) | Need::ConfigUnlessStill(_)) => {
+                facts.config = Some(scenario.reading(view.config, view.key));
+            }
+            Err(Need::Pods(selector)) => {
+                let [running, succeeded, failed] = [Pod::Running, Pod::Succeeded, Pod::Failed]
+                    .map(|pod| usize::from(view.pods[index_of(&selector)] == pod));
+                facts.pods = Some(Pods { running, succeeded, failed });
+            }
+            Err(Need::UnstartedJobs(_)) => {
+                facts.unstarted_jobs =
+                    Some(view.unstarted.iter().flatten().map(|job| Arc::new((**job).clone())).collect());
+            }
+            Err(Need::Standing(asked)) => {
+                let standing = if scenario.has(Safeguard::HistoryCheck) {
+                    view.standings[index_of(&asked.job_uid)]
+                } else if asked.job_uid == job.uid {
+                    Standing::Open
+                } else {
+                    Standing::Closed
+                };
+                facts.standings.insert(asked.job_uid, standing);
+            }
+            Err(Need::PendingReleases) => unreachable!("no Job is a Helm hook"),
+        }
+    }
+}
+
+/// Does to a Job what [`Edit::patch`] does to its JSON.
+fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
+    match edit {
+        Edit::Stamp(stamp) if stamp.superseded.is_some() && !scenario.has(Safeguard::Mark) => {}
+        Edit::Wait(stamp, _) if stamp.waiting_for == Some(Wait::Pin) && !scenario.has(Safeguard::ReportPinFailure) => {}
+        Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {}
+        Edit::Stamp(stamp) | Edit::Wait(stamp, _) => job.stamp = (**stamp).clone(),
+        Edit::Resume(stamp) => (job.stamp, job.suspended) = ((**stamp).clone(), false),
+        Edit::Acknowledge(outcome) => job.stamp.outcome = Some(*outcome),
+        Edit::Skip(repeated) => {
+            let counts = repeated.is_some_and(Outcome::counts);
+            end_without_pods(&mut job, if counts { Progress::Complete(NOW) } else { Progress::Failed(NOW) });
+            job.stamp.verdict = Some(Outcome::Skipped);
+        }
+        Edit::Fail => fail(&mut job, Failure::ConfigSuperseded),
+        Edit::FailAs(reason, _) => fail(&mut job, *reason),
+        Edit::DropFinalizer => job.finalizer = false,
+        Edit::Label(_) => unreachable!("the Jobs have labels of their own"),
+    }
+    job
+}
+
+fn fail(job: &mut Job, reason: Failure) {
+    job.failure = Some((reason, String::new()));
+    if job.never_started() {
+        end_without_pods(job, Progress::Failed(NOW));
+    } else {
+        job.progress = Progress::FailureTarget;
+    }
+}
+
+fn end_without_pods(job: &mut Job, progress: Progress) {
+    (job.progress, job.stamp.waiting_for, job.stamp.reported_wait) = (progress, None, None);
+}

@@ -1,0 +1,255 @@
+//! What stays the same throughout one check: the guard, the budget, and the objects that users create.
+
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+    jiff::Timestamp,
+};
+use serde_json::Value;
+
+use super::{
+    intern::{Interned, Memo},
+    world::{Budget, Config, JOBS, Key, Pod, World},
+};
+use crate::{
+    guard::SourceKind,
+    job::{
+        Content, Facts, Guard, HashKey, Job, Need, Reading, Record, Stamp, Standing, Suspender, Wanted, admit,
+        plan::{Plan, Version, Workload},
+        settle::Step,
+        spec::Policy,
+        testing::{compile, yaml},
+    },
+};
+
+/// Something that the design relies on. The model takes it out of the surroundings, never out of the code under test.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Safeguard {
+    /// A write to the record fails if the record has changed since it was read.
+    RecordPrecondition,
+    /// The same holds for a write to a Job.
+    JobPrecondition,
+    /// The webhook keeps a Job held through a user's update.
+    Hold,
+    /// The webhook judges a success.
+    Verdict,
+    /// The controller marks a running Job whose config has changed.
+    Mark,
+    /// A Job that needs a claim has the finalizer until it is released.
+    FinalizerWhileHeld,
+    /// A Job gets the finalizer with its first success or failure.
+    FinalizerAtEnd,
+    /// A claim waits for the pods of the one before.
+    PodCheck,
+    /// A full history is checked against the Jobs.
+    HistoryCheck,
+    /// The record keeps the claim before an unused one.
+    GiveBack,
+    /// The controller fails a superseded Job that is being deleted, so that its pods can go.
+    FreePods,
+    /// The record follows the config between Jobs.
+    Upkeep,
+    /// The controller looks at the task's other held Jobs.
+    Queue,
+    /// The controller looks at a held Job again when its timeout has passed.
+    Timer,
+    /// The claim says that a newer Job replaces its own.
+    ReplacedBy,
+    /// A `v2` plan carries its `v1` hash.
+    V1Hash,
+    /// A Job is pinned before it takes the claim.
+    PinFirst,
+    /// A Job's stamp says that its pin has failed, so that the others can pass it.
+    ReportPinFailure,
+    /// A Secret's digest says which key made it.
+    KeyId,
+}
+
+/// How a scenario differs from the one in which all Jobs are alike and read one ConfigMap.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Variant {
+    Plain,
+    /// Its creator suspends the first Job.
+    FirstSuspended,
+    /// The first release has stamped the first Job, which is therefore held by `suspend`.
+    FirstV1,
+    /// The first Job's ConfigMap cannot be copied until an admin repairs that.
+    FirstPinFails,
+    /// The Jobs read a Secret too, and the key that hashes it may be deleted.
+    KeyLoss,
+}
+
+/// All that a controller's decision can depend on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct View {
+    pub(super) job: Interned<Job>,
+    pub(super) record: Option<Interned<Record>>,
+    pub(super) config: Config,
+    pub(super) key: Key,
+    pub(super) late: bool,
+    pub(super) pin_fails: bool,
+    pub(super) pods: [Pod; JOBS],
+    pub(super) standings: [Standing; JOBS],
+    pub(super) unstarted: [Option<Interned<Job>>; JOBS],
+}
+
+/// An update of a Job, and all that the webhook's answer can depend on apart from the stored Job.
+pub(super) type Review = (Interned<Job>, Writer, Option<Interned<Record>>, Config, Key);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Writer {
+    User,
+    Controller,
+    /// Anyone writes through `jobs/status`.
+    Status,
+}
+
+/// There are many worlds but few distinct objects and decisions, so each is computed once.
+#[derive(Default)]
+pub(super) struct Caches {
+    pub(super) jobs: Memo<Job, Interned<Job>>,
+    pub(super) records: Memo<Record, Interned<Record>>,
+    pub(super) steps: Memo<Step, Interned<Step>>,
+    pub(super) created: Memo<(usize, Config, Key), Interned<Job>>,
+    pub(super) reviews: Memo<(Interned<Job>, Review), Option<Interned<Job>>>,
+    pub(super) decisions: Memo<View, Option<Interned<Step>>>,
+    pub(super) upkeeps: Memo<(Interned<Record>, Config, Key), Option<Interned<Step>>>,
+    pub(super) endings: Memo<World, Option<World>>,
+}
+
+pub(super) struct Scenario {
+    guard: Guard,
+    pub(super) variant: Variant,
+    pub(super) budget: Budget,
+    /// How many times a slow controller may begin to work.
+    pub(super) slow_reconciles: u8,
+    without: Option<Safeguard>,
+    /// Some world must be like this, or the scenario does not test what it is meant to.
+    pub(super) reaches: fn(&World) -> bool,
+    /// What a read of the sources finds, by [`Config`] and then by [`Key`].
+    readings: [[Reading; 3]; 2],
+    pub(super) caches: Caches,
+}
+
+impl Scenario {
+    pub(super) fn new(
+        guard: &str,
+        variant: Variant,
+        [jobs, config_edits, other_acts, slow]: [u8; 4],
+        without: Option<Safeguard>,
+        reaches: fn(&World) -> bool,
+    ) -> Self {
+        let mut spec = yaml(guard);
+        spec["task"] = yaml("{by: Labels, labels: [task]}");
+        let guard = compile("model", &spec.to_string()).unwrap();
+        let Err(admit::Stop::Need(Need::Config(wanted))) =
+            admit::create(&guard, &manifest(0, variant), &Facts::default(), second(0))
+        else {
+            panic!("the webhook must read a new Job's config")
+        };
+        Self {
+            guard,
+            variant,
+            budget: Budget { jobs, config_edits, other_acts },
+            slow_reconciles: slow,
+            without,
+            reaches,
+            readings: ["a", "b"].map(|value| [Some(1), None, Some(2)].map(|key| read(&wanted, value, key))),
+            caches: Caches::default(),
+        }
+    }
+
+    pub(super) fn first_world(&self) -> World {
+        World { budget: self.budget, pin_fails: self.variant == Variant::FirstPinFails, ..World::default() }
+    }
+
+    pub(super) fn policy(&self) -> &Policy {
+        &self.guard.spec.policy
+    }
+
+    pub(super) fn has(&self, safeguard: Safeguard) -> bool {
+        self.without != Some(safeguard)
+    }
+
+    pub(super) fn reading(&self, config: Config, key: Key) -> Reading {
+        let mut reading = self.readings[config as usize][key as usize].clone();
+        if !self.has(Safeguard::KeyId) {
+            for source in &mut reading.sources {
+                source.key_id = None;
+            }
+        }
+        reading
+    }
+
+    /// Finds what a plan was made from.
+    pub(super) fn origin(&self, plan: &Plan) -> (Config, Key) {
+        let is_origin = |(config, key): &(Config, Key)| {
+            let sources = &self.readings[*config as usize][*key as usize].sources;
+            sources.iter().map(|source| &source.digest).eq(plan.sources.iter().map(|source| &source.digest))
+        };
+        let keys = [Key::Original, Key::Lost, Key::New];
+        [Config::A, Config::B].into_iter().flat_map(|config| keys.map(|key| (config, key))).find(is_origin).unwrap()
+    }
+
+    /// Gives a new Job as the webhook admits it.
+    pub(super) fn create(&self, index: usize, config: Config, key: Key) -> Interned<Job> {
+        self.caches.created.get((index, config, key), |_| {
+            let facts = Facts { config: Some(self.reading(config, key)), record: Some(None), ..Facts::default() };
+            let admitted = admit::create(&self.guard, &manifest(index, self.variant), &facts, second(index)).unwrap();
+            let mut job = Job::read(&admitted.object).unwrap();
+            if self.variant == Variant::FirstV1 && index == 0 {
+                job = stamped_by_first_release(job.stamp, admitted.object);
+            }
+            if !self.has(Safeguard::V1Hash) {
+                job.workload.hash_v1.clear();
+                job.stamp.plan.workload_hash_v1.clear();
+            }
+            job.finalizer &= self.has(Safeguard::FinalizerWhileHeld);
+            self.caches.jobs.intern(job)
+        })
+    }
+}
+
+fn manifest(index: usize, variant: Variant) -> Value {
+    let secret = if variant == Variant::KeyLoss { ", {secretRef: {name: app}}" } else { "" };
+    let pod = format!("{{restartPolicy: Never, containers: [{{envFrom: [{{configMapRef: {{name: app}}}}{secret}]}}]}}");
+    let spec = format!("{{backoffLimit: 0, selector: {{matchLabels: {{job: '{index}'}}}}, template: {{spec: {pod}}}}}");
+    let mut job =
+        yaml(&format!("{{metadata: {{name: job-{index}, uid: '{index}', labels: {{task: it}}}}, spec: {spec}}}"));
+    job["spec"]["suspend"] = (variant == Variant::FirstSuspended && index == 0).into();
+    job
+}
+
+/// Reads the sources, with `value` in the ConfigMap and with a key that repeats the byte `key`.
+fn read(wanted: &[Wanted], value: &str, key: Option<u8>) -> Reading {
+    let secret = |field: &str, byte| {
+        let data = Some([(field.to_owned(), ByteString(vec![byte; HashKey::LENGTH]))].into());
+        Secret { data, ..Secret::default() }
+    };
+    let map = ConfigMap { data: Some([("key".to_owned(), value.to_owned())].into()), ..ConfigMap::default() };
+    let content = |wanted: &Wanted| match wanted.id.kind {
+        SourceKind::ConfigMap => Content::from(map.clone()),
+        SourceKind::Secret => Content::from(secret("token", 0)),
+    };
+    let key = key.and_then(|byte| HashKey::from_secret(&secret(HashKey::FIELD, byte)));
+    Reading::new("ns", key.as_ref(), wanted.iter().map(|wanted| (wanted, Some(content(wanted)))))
+}
+
+/// Gives a held Job a `v1` plan, and holds it by `suspend`.
+fn stamped_by_first_release(stamp: Stamp, mut object: Value) -> Job {
+    let workload = Workload::of(Version::V1, &object["metadata"], &object["spec"], &stamp.policy.plan, None);
+    let plan = workload.on(&stamp.plan.sources);
+    json_patch::merge(&mut object, &yaml("spec: {suspend: true, parallelism: 1}"));
+    let stamp = Stamp { plan, parallelism: None, suspended_by: Some(Suspender::Fencepost), ..stamp };
+    json_patch::merge(&mut object, &stamp.patch());
+    Job::read(&object).unwrap()
+}
+
+pub(super) fn second(count: usize) -> Timestamp {
+    Timestamp::from_second(count.try_into().unwrap()).unwrap()
+}
+
+/// Reads the index of a Job from the end of its UID or its pod selector.
+pub(super) fn index_of(text: &str) -> usize {
+    text[text.len() - 1..].parse().unwrap()
+}
