@@ -5,22 +5,27 @@ use serde_json::{Value, json};
 
 use super::{
     check::{Evidence, Promise},
-    history::Version,
+    history::{History, Version},
     tasks::{Asked, SECRET},
     writers::{Answer, Rule},
 };
 
-pub const PROMISES: [Promise; 16] = [
+pub const PROMISES: [Promise; 21] = [
     Promise::AnswersAreTrue,
     Promise::HealthyWritesAreStoredAsSent,
     Promise::NoWrongRefusal,
     Promise::HealthyWritesOutliveTheWebhook,
     Promise::ExcusedWritesPass,
     Promise::AnnotationsAreStripped,
+    Promise::SupersededJobsShowNoSuccess,
     Promise::NoWrongSupersession,
     Promise::RecordTellsTheTruth,
+    Promise::JobsStartInOrder,
     Promise::NoWrongSkip,
     Promise::NoWrongDenial,
+    Promise::NoJobIsSuspended,
+    Promise::HeldJobsHaveNoStartTime,
+    Promise::RunningJobsHaveNoFinalizer,
     Promise::NoSuspendedFalse,
     Promise::NoWrongDeletion,
     Promise::NoReplacementOverlaps,
@@ -46,6 +51,8 @@ pub fn forge(evidence: &mut Evidence) {
     evidence.requests.iter_mut().for_each(|request| request.kind = Asked::Refused);
     evidence.logs.extend(["\npanicked at ", SECRET]);
 
+    add_older_jobs(&mut evidence.history, "jobs/strict");
+
     let mut edit = |prefix: &str, patch: Value| {
         let objects = evidence.history.0.iter_mut().filter(|(key, _)| key.starts_with(prefix));
         for Version { object, .. } in objects.flat_map(|(_, versions)| versions).filter(|it| !it.object.is_null()) {
@@ -59,5 +66,20 @@ pub fn forge(evidence: &mut Evidence) {
     edit("jobs/observed", json!({"metadata": {"finalizers": ["fencepost.dev/record"]}}));
     edit("jobs/eager", json!({"metadata": {"annotations": {"fencepost.dev/outcome": "Failed"}}}));
     edit("pods/", json!({"status": {"phase": "Pending"}}));
-    edit("jobs/", json!({"spec": {"suspend": true}}));
+    edit("jobs/hook", json!({"metadata": {"annotations": {"fencepost.dev/superseded": "configmaps/app"}}}));
+    edit("jobs/hook", json!({"status": {"succeeded": 3}}));
+    edit("jobs/report", json!({"metadata": {"finalizers": ["fencepost.dev/record"]}}));
+    edit("jobs/strict", json!({"status": {"startTime": "2000-01-01T00:00:00Z"}}));
+    edit("jobs/upgraded", json!({"spec": {"suspend": true}}));
+    edit("fencepost.dev/jobrecords/upgraded", json!({"status": {"completed": {"planHash": "v1-another"}}}));
+}
+
+/// Gives each Job under `prefix` an older one, which stays held to the end.
+fn add_older_jobs(history: &mut History, prefix: &str) {
+    let firsts: Vec<_> = history.lives(prefix).map(|life| life[0].clone()).collect();
+    for (index, mut held) in firsts.into_iter().enumerate() {
+        let older = json!({"uid": "older", "annotations": {"fencepost.dev/stamped-at": "2000-01-01T00:00:00Z"}});
+        json_patch::merge(&mut held.object["metadata"], &older);
+        history.0.insert(format!("{prefix}/older-{index}"), vec![held, Version { at: u64::MAX, object: Value::Null }]);
+    }
 }

@@ -5,13 +5,15 @@ use std::{ops::RangeInclusive, sync::Mutex, thread::Scope, time::Duration};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::run::Run;
+use super::{check::hashes, run::Run};
 use crate::harness::{Cluster, Object, Space, merged, until, yaml};
 
 /// Every value of a Secret starts with this.
 pub const SECRET: &str = "hunter2hunter2h";
 /// What a user writes into a stamp.
 pub const FORGED: &str = "forged";
+/// The name and the UID of a Job that the first release ran.
+pub const V1_JOB: &str = "before-the-upgrade";
 
 /// A namespace whose Jobs have one policy. Its name starts with the lane's.
 #[derive(Debug)]
@@ -23,6 +25,8 @@ pub struct Lane {
     pub on_repeat: &'static str,
     pub secrets: bool,
     pub manual_and_pinned: bool,
+    /// Whether its tasks ran under the first release. Nobody edits its config or permits a rerun, so they never run again.
+    ran_under_v1: bool,
 }
 
 const PLAIN: Lane = Lane {
@@ -33,8 +37,9 @@ const PLAIN: Lane = Lane {
     on_repeat: "Skip",
     secrets: false,
     manual_and_pinned: false,
+    ran_under_v1: false,
 };
-static LANES: [Lane; 8] = [
+static LANES: [Lane; 9] = [
     PLAIN,
     Lane { name: "hook", superseded: "Fail", secrets: true, ..PLAIN },
     Lane { name: "eager", superseded: "Delete", ..PLAIN },
@@ -42,6 +47,7 @@ static LANES: [Lane; 8] = [
     Lane { name: "firmware", superseded: "Fail", repeat: "Never", manual_and_pinned: true, ..PLAIN },
     Lane { name: "once", repeat: "Never", ..PLAIN },
     Lane { name: "strict", repeat: "Never", on_repeat: "Deny", ..PLAIN },
+    Lane { name: "upgraded", repeat: "Never", ran_under_v1: true, ..PLAIN },
     Lane { name: "observed", mode: "Warn", superseded: "Delete", repeat: "UntilSuccess", ..PLAIN },
 ];
 
@@ -90,6 +96,11 @@ impl<'a> Tasks<'a> {
             let space = cluster.space(lane.name);
             space.config("app", "mode: a");
             space.create("secrets", "app", &json!({"stringData": {"token": SECRET}}));
+            if lane.ran_under_v1 {
+                for task in ["x", "y"] {
+                    record_v1_run(cluster, &space, task);
+                }
+            }
             let guard = guarded.then(|| space.submit("JobGuard", &lane.guard()));
             (lane, space, guard)
         };
@@ -114,6 +125,9 @@ impl<'a> Tasks<'a> {
         }
         run.load(scope, "config editor", 150..900, move |random| {
             let ((lane, space, _), value) = (any(random), random.choice(["a", "b", "c"]).unwrap());
+            if lane.ran_under_v1 {
+                return;
+            }
             let (resource, patch) = if lane.secrets && random.bool() {
                 ("secrets", json!({"stringData": {"token": format!("{SECRET}{value}")}}))
             } else {
@@ -141,7 +155,9 @@ impl<'a> Tasks<'a> {
             }
         });
         run.serve(scope, "admin", 300..900, move |random| {
-            for (lane, space, _) in self.spaces.iter().filter(|(lane, ..)| lane.repeat != "Always") {
+            for (lane, space, _) in
+                self.spaces.iter().filter(|(lane, ..)| lane.repeat != "Always" && !lane.ran_under_v1)
+            {
                 let Some(record) = random.choice(run.list(&space.url("jobrecords"))) else { continue };
                 let rerun = record["spec"]["rerun"].as_u64().unwrap() + u64::from(random.u8(..6) == 0);
                 let approved = lane.manual_and_pinned.then_some(&record["status"]["planHash"]);
@@ -172,6 +188,31 @@ impl<'a> Tasks<'a> {
             left.0.is_empty()
         });
     }
+}
+
+/// Writes, as the controller's user, the record that the first release left of a Job that succeeded.
+fn record_v1_run(cluster: &Cluster, space: &Space<'_>, task: &str) {
+    let job = space.api.post(&format!("{}?dryRun=All", space.url("jobs")), &Space::job_manifest(V1_JOB, "{}")).ok();
+    let map = space.object("configmaps", "app").get();
+    let (config, workload) = (hashes::config(&map, None), hashes::workload_v1(&job));
+    let plan = json!({
+        "planHash": hashes::plan(&config, &workload), "configHash": config, "workloadHash": workload,
+        "sources": [{"kind": "ConfigMap", "name": "app", "digest": hashes::config_map(&map)}],
+    });
+    let time = "2026-01-01T00:00:00Z";
+    let latest = json!({"jobName": V1_JOB, "jobUID": V1_JOB, "stampedAt": time});
+    let run = merged(merged(plan.clone(), &latest), &json!({"outcome": "Succeeded"}));
+    let status = json!({
+        "latest": latest,
+        "consumedPlanHash": plan["planHash"],
+        "claim": merged(run.clone(), &json!({"revision": 1, "rerun": 0, "podSelector": format!("job-name={V1_JOB}")})),
+        "completed": merged(run, &json!({"time": time})),
+        "conditions": [{"type": "UpToDate", "status": "True", "reason": "Completed", "message": "", "lastTransitionTime": time}],
+    });
+    let record =
+        json!({"apiVersion": "fencepost.dev/v1alpha1", "kind": "JobRecord", "metadata": {"name": task}, "spec": {}});
+    cluster.admin.post(&space.url("jobrecords"), &record).ok();
+    cluster.admin.merge(&space.object("jobrecords", task).status_url, &json!({"status": merged(plan, &status)})).ok();
 }
 
 /// Two tasks with three names each, so that Jobs race for a claim and names are used again.
@@ -210,9 +251,9 @@ fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) -> Option
 }
 
 fn meddle(run: &Run, space: &Space<'_>, random: &mut Rng) -> Option<Request> {
-    let (name, since) = (any_job(random).1, run.at_least());
+    let ((task, name), since) = (any_job(random), run.at_least());
     let job = space.object("jobs", &name);
-    let key = random.choice(["plan-hash", "record", "verdict", "superseded", "waiting-for"]).unwrap();
+    let key = random.choice(["plan-hash", "record", "verdict", "superseded", "waiting-for", "parallelism"]).unwrap();
     let forgery = json!({"metadata": {"annotations": {format!("fencepost.dev/{key}"): FORGED}}});
     match random.u8(..8) {
         0 => {
@@ -224,7 +265,10 @@ fn meddle(run: &Run, space: &Space<'_>, random: &mut Rng) -> Option<Request> {
         1 => run.call("PATCH", &job.url, &json!({"metadata": {"labels": {"fencepost.dev/config-hash": null}}})),
         2 | 3 => run.call("PATCH", &job.url, &forgery),
         4 => run.call("PATCH", &job.status_url, &forgery),
-        _ => run.call("PATCH", &job.url, &json!({"spec": {"suspend": false}})),
+        5 => run.call("PATCH", &job.url, &json!({"spec": {"suspend": false}})),
+        // One pod is what the author of an x asked for, so this may also be the manifest applied again.
+        6 if task == 'x' => run.call("PATCH", &job.url, &json!({"spec": {"parallelism": 1}})),
+        _ => run.call("PATCH", &job.url, &json!({"spec": {"parallelism": 3}})),
     };
     None
 }

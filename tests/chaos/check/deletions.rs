@@ -1,22 +1,17 @@
 //! The promises about the Jobs that Fencepost deletes.
 
-use serde_json::Value;
-
 use super::{
     Findings, Promise,
-    jobs::{Job, stamp},
+    jobs::{Job, has_finished, stamp},
     runs::ended,
 };
-use crate::{
-    chaos::{
-        history::at,
-        tasks::{Asked, Request},
-    },
-    harness::condition,
+use crate::chaos::{
+    history::at,
+    tasks::{Asked, Request},
 };
 
 pub fn check(job: &Job<'_>, requests: &[Request], findings: &mut Findings) {
-    let deleted = job.first(|job| !job["metadata"]["deletionTimestamp"].is_null()).map_or(job.gone, |it| it.at);
+    let deleted = job.deleted();
     let before = at(job.versions, deleted - 1);
     let by_a_user = requests.iter().any(|request| {
         let overlaps = *request.window.start() < job.gone && deleted <= *request.window.end();
@@ -34,8 +29,4 @@ pub fn check(job: &Job<'_>, requests: &[Request], findings: &mut Findings) {
     // A replacement can have its name as soon as it is gone.
     let stopped = job.pods.iter().all(|pod| ended(pod) < job.gone);
     findings.check(Promise::NoReplacementOverlaps, stopped, || job.to_string());
-}
-
-fn has_finished(job: &Value) -> bool {
-    ["Complete", "Failed"].iter().any(|kind| condition(job, kind)["status"] == "True")
 }

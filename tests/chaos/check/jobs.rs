@@ -8,11 +8,11 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Evidence, Findings, Promise, deletions, hashes, runs};
+use super::{Evidence, Findings, Promise, deletions, hashes, holds, runs};
 use crate::{
     chaos::{
         history::{History, Version, at},
-        tasks::{Asked, FORGED, Lane},
+        tasks::{Asked, FORGED, Lane, V1_JOB},
     },
     harness::{JobHandle, condition, items},
 };
@@ -21,8 +21,25 @@ pub fn stamp<'a>(job: &'a Value, key: &str) -> &'a Value {
     JobHandle::stamp(job, key)
 }
 
-fn finalized(job: &Value) -> bool {
+pub fn has_finalizer(job: &Value) -> bool {
     items(&job["metadata"]["finalizers"]).contains(&"fencepost.dev/record".into())
+}
+
+pub fn is_deleted(job: &Value) -> bool {
+    !job["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn has_finished(job: &Value) -> bool {
+    ["Complete", "Failed"].iter().any(|kind| condition(job, kind)["status"] == "True")
+}
+
+fn shows_failure(job: &Value) -> bool {
+    ["FailureTarget", "Failed"].iter().any(|kind| condition(job, kind)["status"] == "True")
+}
+
+/// Whether the Job shows a success or a failure, though it may not have finished yet.
+pub fn has_ended(job: &Value) -> bool {
+    JobHandle::shows_success(job) || shows_failure(job)
 }
 
 pub fn failed_as_superseded(job: &Value) -> bool {
@@ -75,7 +92,9 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
         for job in jobs {
             job.check_stamp(findings);
             job.check_verdict(findings);
+            job.check_withheld(findings);
             job.check_outcome(findings);
+            holds::check(job, findings);
         }
         check_record(jobs, findings);
         if jobs[0].lane.repeat != "Always" {
@@ -89,6 +108,22 @@ impl Job<'_> {
         self.versions.iter().find(|version| holds(&version.object))
     }
 
+    /// The first version that lets the Job controller make pods. A Job that finishes unstarted has none.
+    pub fn start(&self) -> Option<&Version> {
+        self.first(|job| job["spec"]["parallelism"] != 0 && job["spec"]["suspend"] != true && !has_finished(job))
+    }
+
+    /// The revision at which its deletion began.
+    pub fn deleted(&self) -> u64 {
+        self.first(is_deleted).map_or(self.gone, |version| version.at)
+    }
+
+    /// The completion that an earlier release has left in its task's record, if there is one.
+    pub fn v1_completion(&self) -> Option<&Value> {
+        let mut completions = self.record.iter().map(|record| &record.object["status"]["completed"]);
+        completions.find(|completed| completed["jobUID"] == V1_JOB)
+    }
+
     /// The config that it ran on: what its stamp says, or without one what was live when it was created.
     pub fn config(&self) -> String {
         let stamped = JobHandle::config_hash(&self.versions.last().unwrap().object).as_str().map(str::to_owned);
@@ -96,12 +131,16 @@ impl Job<'_> {
     }
 
     pub fn plan(&self) -> String {
-        hashes::plan(&self.config(), text(stamp(&self.versions[0].object, "workload-hash")))
+        hashes::plan(&self.config(), &hashes::workload_v2(&self.versions[0].object))
+    }
+
+    pub fn plan_v1(&self) -> String {
+        hashes::plan(&self.config(), &hashes::workload_v1(&self.versions[0].object))
     }
 
     /// Whether it showed success before anyone deleted it.
     pub fn succeeded_in_time(&self) -> bool {
-        self.success().is_some_and(|version| version.object["metadata"]["deletionTimestamp"].is_null())
+        self.success().is_some_and(|version| !is_deleted(&version.object))
     }
 
     /// The first version that shows success, unless the Job was skipped.
@@ -138,21 +177,27 @@ impl Job<'_> {
 
     /// Outside Enforce an outage blocks nothing, so neither a stamp nor an outcome is promised.
     fn check_observed(&self, findings: &mut Findings) {
-        let touched = self.first(|job| job["spec"]["suspend"] == true || finalized(job) || failed_as_superseded(job));
+        let is_held = |job: &Value| job["spec"]["suspend"] == true || job["spec"]["parallelism"] == 0;
+        let touched = self.first(|job| is_held(job) || has_finalizer(job) || failed_as_superseded(job));
         findings.check(Promise::WarnOnlyObserves, touched.is_none() && self.entries().len() <= 1, || self.to_string());
     }
 
     fn check_stamp(&self, findings: &mut Findings) {
         for (window, job) in self.stampings() {
             let config = text(JobHandle::config_hash(job));
-            let plan = hashes::plan(config, text(stamp(job, "workload-hash")));
+            let plan = hashes::plan(config, &hashes::workload_v2(job));
             let right = self.live(&window).contains(config) && *stamp(job, "plan-hash") == plan;
             findings.check(Promise::StampedWithLiveConfig, right, || format!("within {window:?}: {self}"));
+        }
+        for Version { at, object } in self.versions {
+            let right = *stamp(object, "workload-hash") == hashes::workload_v2(object)
+                && *stamp(object, "workload-hash-v1") == hashes::workload_v1(object);
+            findings.check(Promise::StampHasBothWorkloadHashes, right, || format!("at {at}: {object}"));
         }
         for pair in self.versions.windows(2) {
             let (old, new) = (&pair[0].object, &pair[1].object);
             let stays = |key| stamp(old, key).is_null() || stamp(old, key) == stamp(new, key);
-            let started = old["spec"]["suspend"] != true;
+            let started = self.start().is_some_and(|start| start.at <= pair[0].at);
             let kept = ["record", "superseded", "verdict", "outcome"].into_iter().all(stays)
                 && (!started || (stays("plan-hash") && JobHandle::config_hash(old) == JobHandle::config_hash(new)))
                 && !new["metadata"]["annotations"].as_object().unwrap().values().any(|value| value == FORGED);
@@ -188,26 +233,45 @@ impl Job<'_> {
         }
     }
 
+    /// A Job of several pods may count some of them, but never all, and no more once it is failing.
+    fn check_withheld(&self, findings: &mut Findings) {
+        if self.lane.superseded == "Report" {
+            return;
+        }
+        let succeeded = |job: &Value| job["status"]["succeeded"].as_u64().unwrap_or(0);
+        for pair in self.versions.windows(2) {
+            let (old, new) = (&pair[0].object, &pair[1].object);
+            if !stamp(new, "superseded").is_null() || failed_as_superseded(new) {
+                let rises = shows_failure(new) && succeeded(new) > succeeded(old);
+                let withheld = !JobHandle::shows_success(new) && !rises;
+                findings.check(Promise::SupersededJobsShowNoSuccess, withheld, || format!("at {}: {self}", pair[1].at));
+            }
+        }
+    }
+
     fn check_outcome(&self, findings: &mut Findings) {
-        let dropped = self.first(|job| !finalized(job)).map_or(self.gone, |version| version.at);
         let (entries, told) = (self.entries(), self.first(|job| !stamp(job, "outcome").is_null()));
-        // A delete by name that has read one Job can remove its successor instead, whatever finalizers that has.
+        // A delete that has read a Job without a finalizer removes what has that name by then, whatever finalizers it has.
         let last = &self.versions.last().unwrap().object;
-        if finalized(last) && last["metadata"]["deletionTimestamp"].is_null() {
+        if has_finalizer(last) && !is_deleted(last) {
             return findings.check(Promise::RecordedOnceAndFirst, entries.len() <= 1, || self.to_string());
         }
-        let ([(recorded, entry)], Some(told)) = (&entries[..], told) else {
-            return findings.check(Promise::RecordedOnceAndFirst, false, || self.to_string());
+        // A running Job has no finalizer, so one that is deleted may go before a controller has seen that.
+        let deleted_while_running = self.start().is_some() && !has_ended(at(self.versions, self.deleted() - 1));
+        let in_order = match (&entries[..], told) {
+            ([(recorded, _)], Some(told)) => *recorded < told.at,
+            ([] | [_], None) => deleted_while_running && !stamp(last, "record").is_null(),
+            _ => false,
         };
-        findings.check(Promise::RecordedOnceAndFirst, *recorded < told.at && told.at < dropped, || self.to_string());
+        findings.check(Promise::RecordedOnceAndFirst, in_order, || self.to_string());
+        let [(recorded, entry)] = &entries[..] else { return };
 
         let job = at(self.versions, *recorded);
-        let deleted = !job["metadata"]["deletionTimestamp"].is_null();
-        let failing = ["FailureTarget", "Failed"].iter().any(|kind| condition(job, kind)["status"] == "True");
+        let deleted = self.deleted() < *recorded;
         let true_of_the_job = match text(&entry["outcome"]) {
             "Succeeded" => self.succeeded_in_time() && stamp(job, "verdict") == "Succeeded",
             "Superseded" => stamp(job, "verdict") == "Superseded" || !stamp(job, "superseded").is_null(),
-            "Failed" => failing,
+            "Failed" => shows_failure(job),
             "Skipped" => self.pods.is_empty(),
             "Abandoned" => deleted && !self.succeeded_in_time() && stamp(last, "verdict") != "Succeeded",
             _ => false,
@@ -215,14 +279,17 @@ impl Job<'_> {
         // A Job that has never started can be stamped again while its outcome is being recorded.
         let names = |job: &Value| entry["planHash"] == *stamp(job, "plan-hash");
         let its_plan = names(job) || (self.pods.is_empty() && self.first(names).is_some());
-        let agrees = *stamp(&told.object, "outcome") == entry["outcome"] && its_plan;
+        let agrees = told.is_none_or(|told| *stamp(&told.object, "outcome") == entry["outcome"]) && its_plan;
         findings.check(Promise::RecordTellsTheTruth, true_of_the_job && agrees, || self.to_string());
     }
 }
 
 fn check_record(jobs: &[Job<'_>], findings: &mut Findings) {
     let succeeded = |job: &&Job<'_>| job.entries().iter().any(|(_, entry)| entry["outcome"] == "Succeeded");
-    let completions: BTreeMap<_, _> = jobs.iter().filter(succeeded).map(|job| (job.uid, job.plan())).collect();
+    let mut completions: BTreeMap<_, _> = jobs.iter().filter(succeeded).map(|job| (job.uid, job.plan())).collect();
+    if let Some(completed) = jobs[0].v1_completion() {
+        completions.insert(V1_JOB, text(&completed["planHash"]).to_owned());
+    }
     let written = || jobs[0].record.iter().filter(|version| !version.object["status"].is_null());
     for version in written() {
         let (status, case) = (&version.object["status"], || format!("{version:?}"));
@@ -232,7 +299,9 @@ fn check_record(jobs: &[Job<'_>], findings: &mut Findings) {
             findings.check(Promise::RecordTellsTheTruth, real, case);
         }
         let says = condition(&version.object, "UpToDate")["status"] == "True";
-        findings.check(Promise::UpToDateIsRight, says == (completed["planHash"] == status["planHash"]), case);
+        let by_v1 = hashes::plan(text(&status["configHash"]), text(&status["workloadHashV1"]));
+        let is = completed["planHash"] == status["planHash"] || completed["planHash"] == by_v1;
+        findings.check(Promise::UpToDateIsRight, says == is, case);
     }
     let last = written().next_back().map_or(&Value::Null, |version| &version.object["status"]);
     let now = jobs[0].live(&(u64::MAX..=u64::MAX)).pop_first().unwrap();
@@ -249,14 +318,17 @@ pub fn text(value: &Value) -> &str {
 impl fmt::Display for Job<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pods: Vec<_> = self.pods.iter().map(|pod| pod[0].at..=pod.last().unwrap().at).collect();
-        write!(f, "Job {} in {}, pods {pods:?}, recorded {:?}", self.uid, self.namespace, self.entries())?;
+        write!(f, "Job {} in {}, pods {pods:?}, gone at {}", self.uid, self.namespace, self.gone)?;
+        write!(f, ", recorded {:?}", self.entries())?;
         for Version { at, object } in self.versions {
             let marks =
                 ["plan-hash", "waiting-for", "superseded", "verdict", "outcome"].map(|key| text(stamp(object, key)));
             let conditions: Vec<_> =
                 items(&object["status"]["conditions"]).iter().map(|it| text(&it["type"])).collect();
-            let (suspended, deleted) = (&object["spec"]["suspend"], text(&object["metadata"]["deletionTimestamp"]));
-            write!(f, "\n      {at}: {marks:?} suspend {suspended} {conditions:?} {deleted}")?;
+            let (parallelism, succeeded) = (&object["spec"]["parallelism"], &object["status"]["succeeded"]);
+            let (finalizer, deleted) = (has_finalizer(object), text(&object["metadata"]["deletionTimestamp"]));
+            write!(f, "\n      {at}: {marks:?} parallelism {parallelism} succeeded {succeeded} {conditions:?}")?;
+            write!(f, " finalizer {finalizer} {deleted}")?;
         }
         Ok(())
     }

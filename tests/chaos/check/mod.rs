@@ -1,7 +1,8 @@
 //! Checks the promises against what was stored and answered. It is written from the docs, and calls none of Fencepost.
 
 mod deletions;
-mod hashes;
+pub mod hashes;
+mod holds;
 mod jobs;
 mod runs;
 mod status;
@@ -58,8 +59,10 @@ promises!(
     ExcusedWritesPass,
     AnnotationsAreStripped,
     StampedWithLiveConfig,
+    StampHasBothWorkloadHashes,
     StampIsKept,
     SuccessOnlyOnStampedConfig,
+    SupersededJobsShowNoSuccess,
     NoWrongSupersession,
     RecordedOnceAndFirst,
     RecordTellsTheTruth,
@@ -67,10 +70,16 @@ promises!(
     ClaimBeforeStart,
     OneJobAtATime,
     NoPlanTwiceUnasked,
+    NoV1PlanRunsAgain,
+    JobsStartInOrder,
     NoWrongSkip,
     NoWrongDenial,
     OnlyApprovedPlansStart,
     PinnedPodsReadTheStamp,
+    NoJobIsSuspended,
+    HeldJobsHaveNoStartTime,
+    RunningJobsHaveNoFinalizer,
+    FinalizerKeepsHeldAndEndedJobs,
     NoSuspendedFalse,
     NoWrongDeletion,
     NoReplacementOverlaps,
