@@ -5,7 +5,7 @@ KIND_IMAGE ?= kindest/node:v1.34.0
 E2E = cargo test --locked --workspace --test e2e --
 WITH_TOOLS = tools=$$(tests/tools) && PATH=$$tools:$$PATH
 
-GO_CLIENT = tests/clients/controller-runtime
+GO_CLIENTS = ./controller-runtime ./deploy-tools
 KOPF_CLIENT = tests/clients/kopf
 VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
@@ -34,19 +34,22 @@ fuzz:
 test-all: test chaos test-clients test-installed test-packaged
 
 test-clients: $(VENV)/installed
-	go build -C $(GO_CLIENT) $(GO_FLAGS) -o "$(CURDIR)/target/clients/controller-runtime"
+	for client in $(GO_CLIENTS); do \
+		go build -C tests/clients $(GO_FLAGS) -o "$(CURDIR)/target/clients/$$client" $$client || exit; \
+	done
 	cargo build --locked --workspace --example kube-rs-operator
 	$(E2E) --ignored --test-threads=4 clients::
 
 test-node:
 	cargo test --locked --workspace --test e2e --no-run
-	$(WITH_TOOLS) tests/node-cluster $(E2E) --ignored --test-threads=4 node::
+	$(WITH_TOOLS) tests/node-cluster sh -c \
+		'$(E2E) --ignored --test-threads=4 node:: && $(E2E) --ignored --test-threads=4 how_tos::'
 
 # The node's tests, and all the others too, with Fencepost running as pods.
 test-installed: image
 	cargo test --locked --workspace --test e2e --no-run
 	$(WITH_TOOLS) tests/node-cluster sh -c \
-		'ctr -a "$$LAB/containerd.sock" -n k8s.io images import target/image.tar && tests/installed node::'
+		'ctr -a "$$LAB/containerd.sock" -n k8s.io images import target/image.tar && tests/installed node:: how_tos::'
 
 test-packaged:
 	tests/packaged
@@ -88,8 +91,8 @@ lint-api:
 	scripts/public-api
 
 lint-clients: $(VENV)/installed
-	unformatted=$$(gofmt -d $(GO_CLIENT)) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }
-	go vet -C $(GO_CLIENT) $(GO_FLAGS)
+	unformatted=$$(gofmt -d tests/clients) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }
+	go vet -C tests/clients $(GO_FLAGS) $(GO_CLIENTS)
 	$(VENV)/bin/ruff check $(KOPF_CLIENT)
 	$(VENV)/bin/ruff format --check $(KOPF_CLIENT)
 	$(VENV)/bin/mypy --strict --cache-dir target/clients/mypy $(KOPF_CLIENT)

@@ -15,7 +15,7 @@ jobs:
       # scripts/public-api builds the first release.
       with: {fetch-depth: 0}
     - uses: actions/setup-go@v5
-      with: {go-version-file: tests/clients/controller-runtime/go.mod, cache: false}
+      with: {go-version-file: tests/clients/go.work, cache: false}
     - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
 
   kind:

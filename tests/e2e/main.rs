@@ -10,6 +10,7 @@ mod clients;
 mod commands;
 mod failures;
 mod harness;
+mod how_tos;
 mod install;
 mod jobs;
 mod node;

@@ -1,7 +1,9 @@
-//! The operators in tests/clients, against a real API server.
+//! The programs in tests/clients, against a real API server.
 //!
-//! Each checks a Widget by fetching its `spec.url`. The test serves that URL, so a check lasts until the test answers.
+//! Each operator checks a Widget by fetching its `spec.url`. The test serves that URL, so a check lasts until the
+//! test answers.
 
+mod deploy_tools;
 mod fence;
 mod kopf;
 mod leader;

@@ -34,12 +34,16 @@ fn uninstalling_frees_writes_and_jobs_and_leaves_no_configuration() {
     space.config("app", "mode: a");
     let (it, held) = (space.widget("it", "phase: Done"), space.job("held", "{}"));
     it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+    held.held_for("approval");
     held.up_to_date("False");
 
     output(&mut space.cluster.command(&["cleanup"]));
     run("helm", &["uninstall", "fencepost", NAMESPACE, "--wait"]);
     until("the write lands", || it.patch("status: {phase: New}").is_ok());
-    assert_eq!(JobHandle::stamp(&held.held_for("approval"), "outcome"), &serde_json::Value::Null);
+    // The Job stays held, although nothing keeps the Job controller from giving it a startTime now.
+    let left = held.get();
+    assert_eq!(JobHandle::stamp(&left, "waiting-for"), "approval");
+    assert_eq!((left["spec"]["parallelism"].as_u64(), held.pods().len()), (Some(0), 0));
     held.record.get();
 
     until("the pods are gone", || space.api.list("/api/v1/namespaces/fencepost-system/pods").is_empty());

@@ -2,11 +2,49 @@
 
 mod deploys;
 mod firmware;
+mod helm;
 mod superseded;
+
+use std::{collections::BTreeSet, fs, path::PathBuf, sync::Mutex};
 
 use serde_json::{Value, json};
 
-use crate::harness::{JobHandle, Space, eventually, merged, until};
+use crate::harness::{
+    Cluster, JobHandle, Space, eventually, merged,
+    programs::{output, tool},
+    until, yaml,
+};
+
+/// Makes the node's one image known by a second name too.
+pub fn tag(image: &str) {
+    // To give a name twice, ctr would first take it away, while another test may be using it.
+    static TAGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut tagged = TAGGED.lock().unwrap();
+    if !tagged.insert(image.to_owned()) {
+        return;
+    }
+    let socket = format!("{}/containerd.sock", std::env::var("LAB").expect("run this inside tests/node-cluster"));
+    output(tool("ctr").args([
+        "-a",
+        &socket,
+        "-n",
+        "k8s.io",
+        "images",
+        "tag",
+        "--force",
+        "localhost/busybox:lab",
+        image,
+    ]));
+}
+
+/// Writes a kubeconfig for the tests' user. The cluster's own user may count as the controller.
+pub fn tester_kubeconfig(cluster: &Cluster) -> PathBuf {
+    let mut config = yaml(&fs::read_to_string(&cluster.kubeconfig).unwrap());
+    json_patch::merge(&mut config["users"][0]["user"], &json!({"as": "tester", "as-groups": ["system:masters"]}));
+    let path = cluster.scratch("kubeconfig");
+    fs::write(&path, config.to_string()).unwrap();
+    path
+}
 
 /// A Job that mounts the key `mode` of the ConfigMap `app`, prints it, and waits for [`let_finish`].
 fn manifest(name: &str, patch: &str) -> Value {
@@ -23,10 +61,7 @@ fn manifest(name: &str, patch: &str) -> Value {
             "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "gate", "mountPath": "/gate"}],
         }],
     });
-    merged(
-        merged(Space::job_manifest(name, "{}"), &json!({"spec": {"template": {"spec": pod}}})),
-        &crate::harness::yaml(patch),
-    )
+    merged(merged(Space::job_manifest(name, "{}"), &json!({"spec": {"template": {"spec": pod}}})), &yaml(patch))
 }
 
 fn start(space: &Space<'_>, name: &str, patch: &str) -> JobHandle {
@@ -51,5 +86,5 @@ fn let_finish(pod: &Value) {
         "/var/lib/kubelet/pods/{}/volumes/kubernetes.io~empty-dir/gate/open",
         pod["metadata"]["uid"].as_str().unwrap()
     );
-    until("the gate opens", || std::fs::write(&gate, "").is_ok());
+    until("the gate opens", || fs::write(&gate, "").is_ok());
 }
