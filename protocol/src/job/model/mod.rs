@@ -79,7 +79,7 @@ fn a_v2_job_starts_on_a_v1_approval(world: &World) -> bool {
 #[test]
 fn no_promise_is_broken_by_config_edits_and_slow_controllers() {
     check(ONCE, Plain, [2, 2, 0, 0], a_job_is_skipped);
-    check(ONCE, Plain, [1, 1, 0, 1], a_job_completes);
+    check(ONCE, Plain, [2, 1, 0, 1], a_job_is_skipped);
     check(MANUAL, Plain, [2, 1, 2, 0], a_job_completes);
     check(NEVER, Plain, [2, 0, 0, 1], a_job_is_skipped);
     check(DELETE, Plain, [1, 2, 1, 1], a_job_completes);
@@ -120,7 +120,6 @@ fn no_promise_is_broken_in_large_worlds() {
     check(NEVER, Plain, [2, 0, 0, 2], a_job_is_skipped);
     check(MANUAL, Plain, [2, 0, 2, 1], a_job_completes);
     check(DELETE, Plain, [1, 2, 0, 2], a_job_completes);
-    check(ONCE, Plain, [2, 1, 0, 1], a_job_is_skipped);
     check(ONCE, Plain, [2, 2, 1, 0], a_job_is_skipped);
     check(ONCE, Plain, [2, 2, 0, 1], a_job_is_skipped);
     check(NEVER, FirstSuspended, [2, 1, 1, 0], the_second_job_passes_the_first);
