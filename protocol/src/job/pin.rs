@@ -62,3 +62,41 @@ fn name(job: &Job, source: &Source) -> String {
     let digest = digest::digest("pin", [&job.uid, &source.id.name, source.digest.as_deref().unwrap_or_default()]);
     names::with_digest(&format!("{}-{}", job.name, source.id.name), &digest)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::{content, job, yaml};
+
+    const PINNED: &str = "config: {delivery: Pinned}";
+
+    #[test]
+    fn a_copy_is_made_and_trusted_only_with_the_stamped_content() {
+        let job = job(PINNED, "a", "{}");
+        let source = sources(&job).next().unwrap();
+        assert!(copy(&job, source, content("b")).is_none());
+        let made = copy(&job, source, content("a")).unwrap();
+        assert!(verify(source, made.clone()));
+        assert!(!verify(source, ConfigMap { immutable: None, ..made.clone() }));
+        assert!(!verify(source, ConfigMap { data: None, ..made }));
+    }
+
+    #[test]
+    fn a_reference_is_redirected_only_if_the_copy_has_all_that_it_reads() {
+        let key =
+            |name: &str, key: &str| format!("env: [{{valueFrom: {{configMapKeyRef: {{name: {name}, key: {key}}}}}}}]");
+        let pod = |container: &str| format!("spec: {{containers: [{{{container}}}]}}");
+        for (guard, container, is_redirected) in [
+            (PINNED, key("app", "mode"), true),
+            (PINNED, key("app", "other"), false),
+            (PINNED, key("other", "mode"), false),
+            (PINNED, "envFrom: [{configMapRef: {name: app}}]".to_owned(), false),
+            ("{}", key("app", "mode"), false),
+        ] {
+            let job = job(guard, "a", &format!("spec: {{template: {{{}}}}}", pod(&key("app", "mode"))));
+            let mut pod = yaml(&pod(&container));
+            redirect(&job, &mut pod);
+            assert_eq!(pod.to_string().contains(&name(&job, &job.stamp.plan.sources[0])), is_redirected, "{container}");
+        }
+    }
+}

@@ -1,10 +1,11 @@
 //! Lets unit tests state guards and Jobs in a line of YAML.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
 use serde_json::{Value, json};
 
 use super::{
-    Guard,
+    Content, Facts, Guard, Job, Need, Pods, Reading, Record, Wanted,
+    admit::{self, Admitted, Stop},
     outcome::Outcome,
     record::spec::{JobRef, Run},
     spec::JobGuard,
@@ -28,4 +29,89 @@ pub(crate) fn day(day: i64) -> Timestamp {
 pub(crate) fn run(name: &str, outcome: Outcome, ended: i64) -> Run {
     let job = JobRef { job_name: name.into(), job_uid: name.into(), stamped_at: day(0) };
     Run { job, plan_hash: name.into(), outcome, repeats: None, time: day(ended) }
+}
+
+pub(crate) fn patched(object: &Value, patch: &str) -> Value {
+    let mut object = object.clone();
+    json_patch::merge(&mut object, &yaml(patch));
+    object
+}
+
+/// Writes the spec of a guard with these fields in `runs`.
+pub(crate) fn runs(fields: &str) -> String {
+    format!("{{runs: {{{fields}}}, task: {{by: Labels, labels: [task]}}}}")
+}
+
+/// Makes a Job of the task `it`, as its author sends it. It reads the ConfigMap `app`.
+pub(crate) fn sent(name: &str, patch: &str) -> Value {
+    let container = json!({"name": "main", "image": "app:1", "envFrom": [{"configMapRef": {"name": "app"}}]});
+    let job = json!({
+        "metadata": {"name": name, "uid": name, "labels": {"task": "it"}},
+        "spec": {
+            "parallelism": 1,
+            "completions": 1,
+            "backoffLimit": 0,
+            "suspend": false,
+            "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
+        },
+    });
+    patched(&job, patch)
+}
+
+/// Makes a ConfigMap whose one key has this value.
+pub(crate) fn content(value: &str) -> Content {
+    ConfigMap { data: Some([("mode".to_owned(), value.to_owned())].into()), ..ConfigMap::default() }.into()
+}
+
+/// Reads sources that each have this value, or are all missing.
+pub(crate) fn reading(wanted: &[Wanted], value: Option<&str>) -> Reading {
+    Reading::new("shop", None, wanted.iter().map(|wanted| (wanted, value.map(content))))
+}
+
+/// Gives the facts of a task with this record, in a namespace with no pod, no other Job and no Helm release.
+pub(crate) fn facts(record: &Record) -> Facts {
+    Facts {
+        record: Some(Some(record.clone())),
+        pods: Some(Pods { running: 0, succeeded: 0, failed: 0 }),
+        pending_releases: Some(Vec::new()),
+        unstarted_jobs: Some(Vec::new()),
+        ..Facts::default()
+    }
+}
+
+/// Creates a Job on `day(0)`, while its sources have the value `config`.
+pub(crate) fn create(guard: &str, sent: &Value, record: &Record, config: Option<&str>) -> Result<Admitted, Stop> {
+    let (guard, mut facts) = (compile("guard", guard).unwrap(), facts(record));
+    match admit::create(&guard, sent, &facts, day(0)) {
+        Err(Stop::Need(Need::Config(wanted))) => {
+            facts.config = Some(reading(&wanted, config));
+            admit::create(&guard, sent, &facts, day(0))
+        }
+        other => other,
+    }
+}
+
+/// Gives a task's first Job as it is stored, on the config `a`.
+pub(crate) fn stored(guard: &str, name: &str, patch: &str) -> Value {
+    create(guard, &sent(name, patch), &Record::default(), Some("a")).unwrap().object
+}
+
+/// Reads the same Job. All are created at the same time, so their names give their order.
+pub(crate) fn job(guard: &str, name: &str, patch: &str) -> Job {
+    Job::read(&stored(guard, name, patch)).unwrap()
+}
+
+/// Makes the record of a task in which each of these Jobs has had the claim, and has ended so unless it is `None`.
+pub(crate) fn record_after(jobs: &[(&Job, Option<Outcome>)]) -> Record {
+    let mut record = Record::default();
+    for (job, outcome) in jobs {
+        record.status.set_latest(job, &job.stamp.plan.sources.clone().into());
+        record.status.grant(job, 0);
+        if let Some(outcome) = *outcome {
+            let plan_hash = job.stamp.plan.plan_hash.clone();
+            record.status.add_run(Run { job: job.reference(), plan_hash, outcome, repeats: None, time: day(0) }, 10);
+        }
+    }
+    record.status.derive(day(0));
+    record
 }

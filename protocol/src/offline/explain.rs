@@ -89,6 +89,9 @@ impl Explanation {
             self.fine = false;
             if self.next.is_empty() {
                 self.next.push(NEW_JOB.to_owned());
+                // A record does not know its guard's policy.
+                let rerun = "Under repeat: Never or approval: Manual, use `fencepost rerun` first, since this plan has started.";
+                self.next.extend((record.is_spent() && status.claim.is_some()).then(|| rerun.to_owned()));
             }
         }
         self
@@ -103,6 +106,7 @@ fn ended(
     command: impl Fn(&str) -> String,
 ) -> (String, Option<String>) {
     let new_job = Some(NEW_JOB.to_owned());
+    let retry = Some(retry(job, &command));
     match (outcome, &job.failure, changed) {
         (Outcome::Superseded, _, changed) => {
             let changed = changed.as_deref().unwrap_or("its config");
@@ -120,17 +124,28 @@ fn ended(
         ),
         (Outcome::Failed, Some((reason, message)), _) => (
             format!("was failed by Fencepost, with the reason {reason}. {message}"),
-            new_job.filter(|_| *reason != Failure::Replaced),
+            match reason {
+                Failure::Replaced => None,
+                Failure::NotResumable => retry,
+                Failure::ConfigSuperseded | Failure::HeldTooLong | Failure::TaskNameClash => new_job,
+            },
         ),
-        (Outcome::Failed, None, _) => {
-            ("failed".to_owned(), Some("Read its pods' logs, then create a new Job.".to_owned()))
-        }
-        (Outcome::Abandoned, ..) => ("was deleted before it finished".to_owned(), new_job),
+        (Outcome::Failed, None, _) => ("failed".to_owned(), retry.map(|retry| format!("Read its pods' logs. {retry}"))),
+        (Outcome::Abandoned, ..) => ("was deleted before it finished".to_owned(), retry),
         (Outcome::Unverified, ..) => {
             ("completed, but a source or the hash key was lost, so its config could not be verified".to_owned(), None)
         }
         (Outcome::Succeeded, _, Some(changed)) => (format!("succeeded, but {changed} changed since"), new_job),
         (Outcome::Succeeded, _, None) => ("succeeded on the config that it was stamped with".to_owned(), None),
+    }
+}
+
+/// Says how to run a plan again that has started and not succeeded.
+fn retry(job: &Job, command: impl Fn(&str) -> String) -> String {
+    if job.stamp.policy.runs.single_attempt() {
+        format!("A plan that has started runs again only if you use {} before you create a new Job.", command("rerun"))
+    } else {
+        NEW_JOB.to_owned()
     }
 }
 
@@ -152,7 +167,7 @@ fn not_ended(job: &Job, changed: Option<String>, command: impl Fn(&str) -> Strin
         return ("has ended, and is not recorded yet".to_owned(), Some(next));
     }
     if let Some(objection) = job.resume_objection().filter(|_| job.suspended && !job.never_started()) {
-        return (format!("is suspended and cannot be resumed, because {objection}"), Some(NEW_JOB.to_owned()));
+        return (format!("is suspended and cannot be resumed, because {objection}"), Some(retry(job, command)));
     }
     let state = match (job.suspended, job.own_parallelism()) {
         (true, _) => "may run, but is suspended by its creator or its queue",
@@ -222,5 +237,27 @@ impl Record {
             changes.extend(fields);
         }
         changes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::{job, runs};
+
+    #[test]
+    fn a_new_job_is_advised_only_if_it_would_run() {
+        for (policy, outcome, failure, needs_rerun) in [
+            ("repeat: Never", Outcome::Failed, None, true),
+            ("repeat: Never", Outcome::Failed, Some(Failure::NotResumable), true),
+            ("approval: Manual", Outcome::Abandoned, None, true),
+            ("repeat: Never", Outcome::Failed, Some(Failure::HeldTooLong), false),
+            ("repeat: UntilSuccess", Outcome::Failed, None, false),
+        ] {
+            let mut job = job(&runs(policy), "a", "{}");
+            (job.stamp.outcome, job.failure) = (Some(outcome), failure.map(|reason| (reason, String::new())));
+            let next = Explanation::of_job(&job, None, "shop").next.concat();
+            assert_eq!(next.contains("`fencepost rerun it -n shop`"), needs_rerun, "{policy} {failure:?}: {next}");
+        }
     }
 }

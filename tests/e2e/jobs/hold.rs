@@ -139,6 +139,27 @@ fn a_job_that_kueue_may_admit_in_part_is_held_by_suspend_because_kueue_refuses_i
         job.approve().when("is in its queue", |job| job["metadata"]["labels"][QUEUE] == "batch")["spec"]["suspend"],
         true
     );
+    // The node labels of a flavor need no second approval.
+    job.patch("spec: {suspend: false, template: {spec: {nodeSelector: {flavor: spot}}}}").ok();
+    job.running(2);
+}
+
+#[test]
+fn kueue_may_admit_a_one_shot_job_in_part_if_completions_limits_its_pods() {
+    let space = with_runs("in-part", "{repeat: Never}");
+    let queued = |name: &str, completions: &str| {
+        let labels = format!("{{task: {name}, {QUEUE}: batch}}");
+        let metadata = format!("{{labels: {labels}, annotations: {{kueue.x-k8s.io/job-min-parallelism: '1'}}}}");
+        let job = space.job(name, &format!("{{metadata: {metadata}, spec: {{parallelism: 2, {completions}}}}}"));
+        job.when("is in its queue", |job| job["metadata"]["labels"][QUEUE] == "batch");
+        job
+    };
+    queued("open", "").patch("spec: {parallelism: 3}").refused("Forbidden", "leave parallelism");
+    let job = queued("fixed", "completions: 2");
+    job.patch("spec: {parallelism: 0}").refused("Forbidden", "leave parallelism");
+    job.patch("spec: {suspend: false, parallelism: 1}").ok();
+    job.running(1);
+    job.patch("spec: {parallelism: 2}").refused("Forbidden", "leave parallelism");
 }
 
 #[test]

@@ -30,13 +30,19 @@ pub(super) fn check_edit(job: &Job, new: &Job, stored: &Value, sent: &Value) -> 
     let (runs, changes) = (job.stamp.policy.runs, |field: &str| stored[field] != sent[field]);
     if runs.single_attempt() && changes("backoffLimit") {
         Err("a retry would run this Job twice: leave backoffLimit at 0")
-    } else if runs.single_attempt() && job.own_parallelism() != new.own_parallelism() {
+    } else if runs.single_attempt() && job.own_parallelism() != new.own_parallelism() && !is_sized_by_queue(job, new) {
         Err("more pods could run than were permitted: leave parallelism as it is")
     } else if runs.needs_claim() && changes("completions") && !job.never_started() {
         Err("with other completions this Job would be another plan than it has claimed: create a new Job")
     } else {
         Ok(())
     }
+}
+
+/// Kueue lowers the parallelism of a Job that it admits in part, and puts it back when it evicts the Job. That changes how
+/// many pods run at once, while `completions` says how many run in all.
+fn is_sized_by_queue(job: &Job, new: &Job) -> bool {
+    job.queue_label.is_some() && job.suspended && job.completions.is_some() && new.own_parallelism() > 0
 }
 
 #[cfg(test)]

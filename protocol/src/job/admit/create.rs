@@ -219,3 +219,88 @@ pub fn check_hold(job: &Value) -> Result<(), Refusal> {
         "this Job must be held, but another mutating webhook {undone}: exempt it from that webhook."
     )))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{
+        Record, Wait,
+        outcome::Outcome,
+        testing::{create, job, patched, record_after, runs, sent, stored},
+    };
+
+    #[test]
+    fn a_job_is_held_only_under_enforce_and_for_its_first_reason() {
+        let (manual, never) = (runs("approval: Manual"), runs("repeat: Never"));
+        for (guard, config, wait) in [
+            ("{}", Some("a"), None),
+            ("{}", None, Some(Wait::from("configmaps/app"))),
+            ("mode: Warn", None, None),
+            (&manual, None, Some(Wait::from("configmaps/app"))),
+            (&manual, Some("a"), Some(Wait::Approval)),
+            (&never, Some("a"), Some(Wait::Claim)),
+            ("config: {delivery: Pinned}", Some("a"), Some(Wait::Pin)),
+        ] {
+            let object =
+                create(guard, &sent("a", "spec: {parallelism: 3}"), &Record::default(), config).unwrap().object;
+            let job = Job::read(&object).unwrap();
+            let expected = if wait.is_some() { (0, Some(3)) } else { (3, None) };
+            assert_eq!((job.parallelism, job.stamp.parallelism), expected, "{guard}");
+            assert_eq!((job.stamp.waiting_for, job.suspended), (wait, false), "{guard}");
+        }
+    }
+
+    #[test]
+    fn a_held_job_stays_out_of_its_queue() {
+        let label = "labels: {kueue.x-k8s.io/queue-name: batch}";
+        let in_part = "annotations: {kueue.x-k8s.io/job-min-parallelism: '1'}";
+        for (metadata, parallelism, suspended) in
+            [(label.to_owned(), 0, false), (format!("{label}, {in_part}"), 1, true)]
+        {
+            let job = job(&runs("repeat: Never"), "a", &format!("metadata: {{{metadata}}}"));
+            assert_eq!((job.queue_label, job.stamp.queue_name.as_deref()), (None, Some("batch")));
+            assert_eq!((job.parallelism, job.suspended), (parallelism, suspended), "{metadata}");
+        }
+    }
+
+    #[test]
+    fn stamping_a_held_job_again_changes_nothing() {
+        let guard = runs("approval: Manual");
+        let once = stored(&guard, "a", "{metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {parallelism: 2}}");
+        assert_eq!(create(&guard, &once, &Record::default(), Some("a")).unwrap().object, once);
+    }
+
+    #[test]
+    fn a_job_that_cannot_keep_its_guards_promise_is_refused_with_the_cause() {
+        let (never, deny) = (runs("repeat: Never"), runs("repeat: Never, onRepeat: Deny"));
+        let schema = "{runs: {repeat: Never}, task: {by: Name}, plan: {only: [/metadata/labels/schema]}}";
+        let stripped = patched(&stored(&never, "a", "{}"), "metadata: {annotations: null}");
+        let record = record_after(&[(&job(&never, "a", "{}"), Some(Outcome::Succeeded))]);
+        for (guard, object, cause) in [
+            (never.as_str(), sent("b", "spec: {backoffLimit: 6}"), "set backoffLimit: 0"),
+            (&never, sent("b", "spec: {parallelism: 0}"), "could never start"),
+            ("{}", stripped, "could never start"),
+            (&never, sent("b", "metadata: {labels: null}"), "lacks the label task"),
+            (schema, sent("b", "{}"), "no value at /metadata/labels/schema"),
+            (&deny, sent("b", "{}"), "has already run"),
+        ] {
+            let Err(Stop::Refuse(refusal)) = create(guard, &object, &record, Some("a")) else { panic!("{cause}") };
+            assert!(refusal.message.contains(cause), "{}", refusal.message);
+        }
+    }
+
+    #[test]
+    fn a_hold_that_another_webhook_undoes_is_noticed() {
+        let at_zero = stored(&runs("repeat: Never"), "a", "{}");
+        let suspended =
+            stored(&runs("repeat: Never"), "a", "metadata: {annotations: {kueue.x-k8s.io/job-min-parallelism: '1'}}");
+        for (object, patch, holds) in [
+            (&at_zero, "spec: {suspend: true}", true),
+            (&at_zero, "spec: {parallelism: 1}", false),
+            (&suspended, "spec: {parallelism: 2}", true),
+            (&suspended, "spec: {suspend: false}", false),
+        ] {
+            assert_eq!(check_hold(&patched(object, patch)).is_ok(), holds, "{patch}");
+        }
+    }
+}

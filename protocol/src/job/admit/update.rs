@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     guard::Mode,
-    job::{Facts, Job, Need, Presence, Stamp, Suspender, Wait, kueue, outcome::Outcome, stamp},
+    job::{Facts, Job, Need, Presence, Stamp, Suspender, Wait, kueue, outcome::Outcome, plan::Version, stamp},
     json,
 };
 
@@ -55,7 +55,8 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     let sent_stamp = new.stamp.clone();
     let Decision { mut job, warning } =
         if on_status { decide_status(&old, new, facts)? } else { decide_spec(&old, new, by_controller, facts)? };
-    if old.queue_label.is_none() && job.queue_label.is_some() && !job.holds_by_suspend && old.never_started() {
+    let enters_queue = old.queue_label.is_none() && job.queue_label.is_some() && old.never_started();
+    if enters_queue && job.stamp.plan.version() != Some(Version::V1) {
         job.stamp.node_selector_keys = Some(kueue::node_selector_keys(spec));
     }
     if job.stamp == sent_stamp {
@@ -226,4 +227,154 @@ fn judge_ending(old: &Job, new: &mut Job, facts: &Facts) -> Result<Option<String
     }
     new.stamp.verdict = Some(verdict);
     Ok((verdict != Outcome::Succeeded).then(|| format!("this success counts as {verdict}, because {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::job::{
+        Record,
+        plan::Plan,
+        testing::{facts, patched, reading, record_after, runs, stored},
+    };
+
+    const RELEASE: &str = "metadata: {annotations: {fencepost.dev/waiting-for: null, fencepost.dev/released: 'true'}}";
+    const SUCCESS: &str = "status: {succeeded: 1, conditions: [{type: SuccessCriteriaMet, status: 'True'}]}";
+    const QUEUED: &str = "metadata: {labels: {kueue.x-k8s.io/queue-name: batch}}";
+    const ADMISSION: &str = "spec: {suspend: false, template: {spec: {nodeSelector: {flavor: spot}}}}";
+
+    /// Sends a patch while the Job's sources have the value `config`. Only a release comes from the controller.
+    fn write(stored: &Value, patch: &str, record: &Record, config: &str) -> Result<Value, Stop> {
+        let config = Job::read(stored).map(|job| reading(&job.wanted, Some(config)));
+        let (sent, on_status) = (&patched(stored, patch), patch.starts_with("status"));
+        let write = Update { stored, sent, on_status, by_controller: patch == RELEASE };
+        update(write, &Facts { config, ..facts(record) }).map(|admitted| admitted.object)
+    }
+
+    fn claimed(stored: &Value) -> Record {
+        record_after(&[(&Job::read(stored).unwrap(), None)])
+    }
+
+    fn can_start(object: &Value) -> bool {
+        object["spec"]["parallelism"] != 0 && object["spec"]["suspend"] != true
+    }
+
+    #[test]
+    fn only_the_controller_releases_a_job_and_only_on_its_claim() {
+        let held = stored(&runs("repeat: UntilSuccess"), "a", "spec: {parallelism: 2}");
+        let other = stored(&runs("repeat: UntilSuccess"), "b", "{}");
+        let forged = format!("{{{RELEASE}, spec: {{parallelism: 2}}}}");
+        for (patch, record, parallelism) in [
+            (RELEASE, claimed(&held), 2),
+            (RELEASE, claimed(&other), 0),
+            (RELEASE, Record::default(), 0),
+            (&forged, claimed(&held), 0),
+            ("spec: {parallelism: 5}", claimed(&held), 0),
+        ] {
+            let job = Job::read(&write(&held, patch, &record, "a").unwrap()).unwrap();
+            assert_eq!((job.parallelism, job.finalizer), (parallelism, parallelism == 0), "{patch}");
+        }
+        let raised = write(&held, "spec: {parallelism: 5}", &claimed(&held), "a").unwrap();
+        assert_eq!(write(&raised, RELEASE, &claimed(&held), "a").unwrap()["spec"]["parallelism"], 5);
+    }
+
+    #[test]
+    fn kueue_starts_a_released_job_in_any_flavor_unless_its_config_has_changed() {
+        let held = stored(&runs("repeat: Never"), "a", QUEUED);
+        let record = claimed(&held);
+        let queued = write(&held, RELEASE, &record, "a").unwrap();
+        assert_eq!((&queued["metadata"]["labels"][kueue::QUEUE_LABEL], can_start(&queued)), (&json!("batch"), false));
+        assert!(can_start(&write(&queued, ADMISSION, &record, "a").unwrap()));
+        let again = Job::read(&write(&queued, ADMISSION, &record, "b").unwrap()).unwrap();
+        assert_eq!((again.parallelism, again.stamp.revision, again.stamp.waiting_for), (0, 2, Some(Wait::Claim)));
+    }
+
+    #[test]
+    fn a_v1_run_is_not_repeated_in_its_flavor() {
+        let held = stored(&runs("repeat: Never"), "b", QUEUED);
+        let job = Job::read(&held).unwrap();
+        let mut earlier = Job::read(&patched(&stored(&runs("repeat: Never"), "a", "{}"), ADMISSION)).unwrap();
+        earlier.stamp.plan = Plan::new(&earlier.workload.hash_v1, "", &job.stamp.plan.sources);
+        let record = record_after(&[(&earlier, Some(Outcome::Succeeded)), (&job, None)]);
+        let queued = write(&held, RELEASE, &record, "a").unwrap();
+        assert!(!can_start(&write(&queued, ADMISSION, &record, "a").unwrap()));
+        assert!(can_start(&write(&queued, &ADMISSION.replace("spot", "other"), &record, "a").unwrap()));
+    }
+
+    #[test]
+    fn a_started_job_is_resumed_only_as_the_plan_that_it_claimed_and_never_under_never() {
+        let moved = "spec: {suspend: false, template: {spec: {nodeSelector: {zone: b}}}}";
+        for (policy, patch, resumes) in [
+            ("repeat: UntilSuccess", "spec: {suspend: false}", true),
+            ("repeat: UntilSuccess", moved, false),
+            ("repeat: Never", "spec: {suspend: false}", false),
+        ] {
+            let held = stored(&runs(policy), "a", "{}");
+            let started = write(&held, RELEASE, &claimed(&held), "a").unwrap();
+            let suspended = write(&started, "spec: {suspend: true}", &claimed(&held), "a").unwrap();
+            assert_eq!(
+                can_start(&write(&suspended, patch, &claimed(&held), "a").unwrap()),
+                resumes,
+                "{policy} {patch}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_success_is_judged_on_the_live_config() {
+        let deleted = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}";
+        let never = runs("repeat: Never");
+        for (guard, state, config, verdict) in [
+            ("{}", "{}", "a", Ok(Outcome::Succeeded)),
+            ("{}", "{}", "b", Ok(Outcome::Superseded)),
+            ("{}", deleted, "a", Ok(Outcome::Abandoned)),
+            ("superseded: {action: Fail}", "{}", "b", Err("withheld")),
+            (&never, "{}", "a", Err("is held")),
+        ] {
+            match (write(&patched(&stored(guard, "a", "{}"), state), SUCCESS, &Record::default(), config), verdict) {
+                (Ok(object), Ok(verdict)) => {
+                    let job = Job::read(&object).unwrap();
+                    assert_eq!((job.stamp.verdict, job.finalizer), (Some(verdict), state != deleted));
+                }
+                (Err(Stop::Refuse(refusal)), Err(cause)) => assert!(refusal.message.contains(cause)),
+                (answer, _) => panic!("{guard} on {config}: {answer:?}"),
+            }
+        }
+    }
+
+    #[test]
+    fn a_status_shows_no_progress_that_a_deploy_tool_would_misread() {
+        let held = stored(&runs("repeat: Never"), "a", "{}");
+        let released = write(&held, RELEASE, &claimed(&held), "a").unwrap();
+        let start = "status: {startTime: '2026-01-01T00:00:00Z'}";
+        let resumed = "status: {conditions: [{type: Suspended, status: 'False'}]}";
+        let failing = |reason: &str| {
+            format!("status: {{succeeded: 1, conditions: [{{type: FailureTarget, status: 'True', reason: {reason}}}]}}")
+        };
+        for (object, patch, pointer, is_shown) in [
+            (&held, start, "/status/startTime", false),
+            (&released, start, "/status/startTime", true),
+            (&released, resumed, "/status/conditions/0", false),
+            (&released, &failing("Replaced"), "/status/succeeded", false),
+            (&released, &failing("DeadlineExceeded"), "/status/succeeded", true),
+        ] {
+            let object = write(object, patch, &claimed(&held), "a").unwrap();
+            assert_eq!(object.pointer(pointer).is_some(), is_shown, "{patch}");
+        }
+    }
+
+    #[test]
+    fn an_unreadable_stamp_keeps_its_hold_and_otherwise_follows_its_failure_policy() {
+        let unreadable =
+            |guard: &str| patched(&stored(guard, "a", "{}"), "metadata: {annotations: {fencepost.dev/policy: '?'}}");
+        let held = unreadable(&runs("repeat: Never"));
+        for patch in [RELEASE, "spec: {parallelism: 1}"] {
+            assert!(!can_start(&write(&held, patch, &Record::default(), "a").unwrap()), "{patch}");
+        }
+        for (guard, is_admitted) in [("failurePolicy: Fail", false), ("failurePolicy: Ignore", true)] {
+            assert_eq!(write(&unreadable(guard), SUCCESS, &Record::default(), "a").is_ok(), is_admitted, "{guard}");
+        }
+    }
 }

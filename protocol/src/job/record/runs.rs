@@ -86,3 +86,132 @@ fn may_be_same(last: &Plan, plan: &Plan) -> bool {
         None => true,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        Outcome::{Abandoned, Failed, Succeeded, Superseded, Unverified},
+        Permit::{Await, Repeat as Barred, Run},
+        *,
+    };
+    use crate::job::testing::{job, record_after, runs};
+
+    const OTHER: &str = "spec: {template: {spec: {serviceAccountName: other}}}";
+    /// Only hash v2 sees this field.
+    const SANDBOXED: &str = "spec: {template: {spec: {runtimeClassName: sandbox}}}";
+
+    fn as_v1(mut job: Job) -> Job {
+        job.stamp.plan = Plan::new(&job.stamp.plan.workload_hash_v1, "", &job.stamp.plan.sources);
+        job
+    }
+
+    #[test]
+    fn the_policy_and_the_last_outcome_decide_a_repeat() {
+        for (policy, outcome, expected) in [
+            ("whenBusy: Replace", Some(Succeeded), Run),
+            ("repeat: UntilSuccess", Some(Succeeded), Barred(Some(Succeeded))),
+            ("repeat: UntilSuccess", Some(Unverified), Barred(Some(Unverified))),
+            ("repeat: UntilSuccess", Some(Failed), Run),
+            ("repeat: UntilSuccess", Some(Superseded), Run),
+            ("repeat: UntilSuccess", None, Run),
+            ("repeat: Never", Some(Abandoned), Barred(Some(Abandoned))),
+            ("repeat: Never", None, Barred(None)),
+            ("approval: Manual", Some(Failed), Await(Wait::Approval)),
+        ] {
+            let first = job(&runs(policy), "a", "{}");
+            let mut record = record_after(&[(&first, outcome)]);
+            record.spec.approved_plan_hash = Some(first.stamp.plan.plan_hash.clone());
+            let again = job(&runs(policy), "b", "{}");
+            assert_eq!(record.permit(&again), expected, "{policy} after {outcome:?}");
+            assert!(record.is_spent());
+
+            record.spec.rerun = record.next_rerun();
+            assert_eq!((record.permit(&again), record.is_spent()), (Run, false), "{policy} with a rerun");
+        }
+    }
+
+    #[test]
+    fn a_rerun_is_used_up_even_if_it_is_lowered() {
+        let first = job(&runs("repeat: Never"), "a", "{}");
+        let mut record = record_after(&[]);
+        record.status.grant(&first, 5);
+        record.spec.rerun = 3;
+        assert_eq!((record.permit(&first), record.next_rerun()), (Barred(None), 6));
+    }
+
+    #[test]
+    fn a_doubtful_repeat_runs_only_if_the_guard_says_so_or_helm_installs_afresh() {
+        let latest = "spec: {template: {spec: {containers: [{name: main, image: 'app:latest'}]}}}";
+        let install = "metadata: {annotations: {helm.sh/hook: pre-install}}";
+        let upgrade = "metadata: {annotations: {helm.sh/hook: pre-upgrade}}";
+        let either = "metadata: {annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}";
+        for (policy, patch, is_run) in [
+            ("repeat: UntilSuccess", latest, false),
+            ("repeat: UntilSuccess, whenUnsure: Run", latest, true),
+            ("repeat: UntilSuccess, whenUnsure: Run", "{}", false),
+            ("repeat: UntilSuccess, whenUnsure: Run", upgrade, false),
+            ("repeat: UntilSuccess, whenUnsure: Run", either, true),
+            ("repeat: UntilSuccess", either, false),
+            ("repeat: UntilSuccess", install, true),
+            ("repeat: Never", install, false),
+        ] {
+            let record = record_after(&[(&job(&runs(policy), "a", patch), Some(Succeeded))]);
+            assert_eq!(record.permit(&job(&runs(policy), "b", patch)) == Run, is_run, "{policy}, {patch}");
+        }
+    }
+
+    #[test]
+    fn an_earlier_plan_counts_only_under_remember_all() {
+        for (policy, outcome, expected) in [
+            ("repeat: Never", Succeeded, Run),
+            ("repeat: Never, remember: All", Failed, Barred(Some(Failed))),
+            ("repeat: UntilSuccess, remember: All", Succeeded, Barred(Some(Succeeded))),
+            ("repeat: UntilSuccess, remember: All", Failed, Run),
+        ] {
+            let [a, b, c] = [("a", "{}"), ("b", OTHER), ("c", "{}")].map(|(name, it)| job(&runs(policy), name, it));
+            assert_eq!(record_after(&[(&a, Some(outcome)), (&b, Some(Succeeded))]).permit(&c), expected, "{policy}");
+        }
+    }
+
+    #[test]
+    fn a_new_hash_version_makes_no_plan_look_new() {
+        let never = runs("repeat: Never");
+        let record = record_after(&[(&as_v1(job(&never, "a", "{}")), Some(Succeeded))]);
+        assert_eq!(record.permit(&job(&never, "b", "{}")), Barred(Some(Succeeded)));
+        assert_eq!(record.permit(&job(&never, "b", SANDBOXED)), Barred(Some(Succeeded)));
+        assert_eq!(record.permit(&job(&never, "b", OTHER)), Run);
+        let only = "{runs: {repeat: Never}, task: {by: Name}, plan: {only: [/metadata/labels/task]}}";
+        assert_eq!(record.permit(&job(only, "b", "{}")), Await(Wait::Rerun));
+    }
+
+    #[test]
+    fn neither_does_a_new_hash_key() {
+        for (policy, expected) in [
+            ("repeat: Never", Await(Wait::Rerun)),
+            ("repeat: Never, approval: Manual", Await(Wait::Approval)),
+            ("repeat: UntilSuccess, whenUnsure: Run", Run),
+        ] {
+            let [before, after] = ["a", "b"].map(|key| {
+                let mut job = job(&runs(policy), key, "{}");
+                let mut sources = job.stamp.plan.sources.clone();
+                (sources[0].key_id, sources[0].digest) = (Some(key.to_owned()), Some(key.to_owned()));
+                job.stamp.plan = job.stamp.plan.on(&sources);
+                job
+            });
+            assert_eq!(record_after(&[(&before, Some(Succeeded))]).permit(&after), expected, "{policy}");
+        }
+    }
+
+    #[test]
+    fn a_v1_approval_covers_one_v2_plan() {
+        let manual = runs("approval: Manual");
+        let (plain, sandboxed) = (job(&manual, "a", "{}"), job(&manual, "b", SANDBOXED));
+        let approved = |mut record: Record| {
+            record.spec.approved_plan_hash = Some(as_v1(plain.clone()).stamp.plan.plan_hash);
+            record
+        };
+        assert_eq!(approved(record_after(&[])).permit(&plain), Run);
+        assert_eq!(approved(record_after(&[])).permit(&job(&manual, "b", OTHER)), Await(Wait::Approval));
+        assert_eq!(approved(record_after(&[(&plain, Some(Succeeded))])).permit(&sandboxed), Await(Wait::Approval));
+    }
+}

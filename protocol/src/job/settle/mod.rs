@@ -6,6 +6,8 @@ mod hold;
 mod next;
 mod queue;
 mod step;
+#[cfg(test)]
+mod tests;
 pub(super) mod upkeep;
 
 pub use edit::Edit;
