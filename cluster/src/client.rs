@@ -1,8 +1,8 @@
 //! Builds a client that accepts the API servers that kubectl accepts.
 //!
 //! Go trusts a server whose own certificate is in the kubeconfig, even if that certificate is marked as a CA, which is
-//! what `openssl req -x509` makes. rustls does not, and kube offers no way to change just the verifier. So for such a
-//! server, and only for that, the client is assembled here.
+//! what `openssl req -x509` makes. rustls does not, and kube offers no way to change just the verifier. So if the
+//! kubeconfig's certificates name the server, and only then, the client is assembled here.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,12 +13,12 @@ use kube::{
     client::{ClientBuilder, ConfigExt},
 };
 use rustls::{
-    DigitallySignedStruct, SignatureScheme,
+    DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
+        WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
@@ -51,8 +51,12 @@ pub fn client(mut config: Config) -> kube::Result<Client> {
     }
 
     let mut tls = config.rustls_client_config()?;
-    let algorithms = tls.crypto_provider().signature_verification_algorithms;
-    tls.dangerous().set_certificate_verifier(Arc::new(PinnedCertificates { certs: roots, algorithms }));
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(roots.iter().cloned());
+    let standard = WebPkiServerVerifier::builder_with_provider(store.into(), tls.crypto_provider().clone())
+        .build()
+        .map_err(|error| kube::Error::Service(error.into()))?;
+    tls.dangerous().set_certificate_verifier(Arc::new(PinnedCertificates { certs: roots, standard }));
     let mut tcp = legacy::connect::HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -72,26 +76,28 @@ pub fn client(mut config: Config) -> kube::Result<Client> {
     Ok(Client::new(service, config.default_namespace))
 }
 
-/// Accepts a server that has one of these very certificates, and proves that it holds its key.
+/// Accepts a server that has one of these very certificates, or one that they have signed.
+///
+/// A certificate that names the server may still be its CA: kubeadm's has the name `kubernetes`.
 #[derive(Debug)]
 struct PinnedCertificates {
     certs: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
+    standard: Arc<WebPkiServerVerifier>,
 }
 
 impl ServerCertVerifier for PinnedCertificates {
     fn verify_server_cert(
         &self,
         cert: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp_response: &[u8],
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.certs.contains(cert) {
             Ok(ServerCertVerified::assertion())
         } else {
-            Err(rustls::CertificateError::UnknownIssuer.into())
+            self.standard.verify_server_cert(cert, intermediates, name, ocsp_response, now)
         }
     }
 
@@ -101,7 +107,7 @@ impl ServerCertVerifier for PinnedCertificates {
         cert: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, cert, signature, &self.algorithms)
+        self.standard.verify_tls12_signature(message, cert, signature)
     }
 
     fn verify_tls13_signature(
@@ -110,10 +116,10 @@ impl ServerCertVerifier for PinnedCertificates {
         cert: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, cert, signature, &self.algorithms)
+        self.standard.verify_tls13_signature(message, cert, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

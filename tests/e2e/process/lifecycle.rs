@@ -64,6 +64,17 @@ fn an_api_server_that_signs_its_own_certificate_is_trusted_only_if_the_kubeconfi
 }
 
 #[test]
+fn a_ca_that_has_the_name_of_the_api_server_is_still_a_ca() {
+    let cluster = Cluster::start(Options::default());
+    let mut config: Value = serde_json::from_slice(&fs::read(&cluster.kubeconfig).unwrap()).unwrap();
+    config["clusters"][0]["cluster"]["tls-server-name"] = json!("kubernetes");
+    let kubeconfig = cluster.scratch("kubeconfig");
+    fs::write(&kubeconfig, config.to_string()).unwrap();
+    let mut command = cluster.command(&["audit", "widgets", "--duration=1s"]);
+    crate::commands::run(command.env("KUBECONFIG", kubeconfig)).says(0, &["0 findings"]);
+}
+
+#[test]
 fn the_webhook_and_the_controller_work_as_two_processes_and_drain_on_sigterm() {
     let cluster = Cluster::start(Options::default());
     let [webhook, controller] = cluster.install_by_url();
