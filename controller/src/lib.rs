@@ -88,6 +88,11 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     let secrets = authority.secret().into_iter().chain([names::KEY_SECRET]);
     let secrets =
         secrets.flat_map(|name| Permission::each(WATCH, "", "secrets").map(move |it| it.within(namespace).named(name)));
+    let written: &[&str] = match authority {
+        Authority::Own { .. } => &[names::KEY_SECRET, names::TLS_SECRET],
+        Authority::Secret(_) | Authority::File(_) => &[names::KEY_SECRET],
+    };
+    let updates = written.iter().map(|name| Permission::new("update", "", "secrets").within(namespace).named(name));
     let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
     let guards = guards.iter().flat_map(|resource| {
         let status = Permission::new("patch", names::GROUP, &format!("{resource}/status"));
@@ -97,6 +102,7 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
         .chain(cluster_wide.into_iter().flat_map(|(verbs, group, resource)| Permission::each(verbs, group, resource)))
         .chain(configurations)
         .chain(secrets)
+        .chain(updates)
         .chain([Permission::new("create", "", "secrets").within(namespace)])
         .collect()
 }

@@ -209,7 +209,9 @@ async fn certificates(cluster: &Cluster) -> Findings {
 /// Checks the replicas and the RBAC of both Deployments. A missing one is no finding, because `run --local` has none.
 async fn pods(cluster: &Cluster) -> Findings {
     let namespace = &cluster.namespace;
-    let authority = Authority::Secret(names::TLS_SECRET.to_owned());
+    // The chart grants the rights of a controller that issues the certificate. They depend on no host or lifetime.
+    let lifetimes = fencepost_certs::Lifetimes { ca: std::time::Duration::MAX, leaf: std::time::Duration::MAX };
+    let authority = Authority::Own { host: String::new(), lifetimes };
     let mut findings = Vec::new();
     for (name, permissions) in [
         ("fencepost-webhook", Webhook::permissions(namespace, Some(names::TLS_SECRET))),

@@ -6,17 +6,15 @@ use axum::body::{Body, HttpBody};
 use futures::StreamExt;
 use tokio::{
     sync::SemaphorePermit,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until},
 };
 
-use crate::{error::ReviewError, limits::Limits};
+use crate::{deadline, error::ReviewError, limits::Limits};
 
 /// This fits two objects of 3 MiB in which the API server has escaped every byte as `\u003c`.
 const MAX_REVIEW_BYTES: usize = 40 << 20;
 /// This much of each review is always read, so a small one never waits. The rest is charged to the receive budget.
 const UNCHARGED_BYTES: usize = 64 << 10;
-/// The API server waits no longer than this for the answer.
-const RECEIVE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a review that waits for the budget says so. A sender may turn slow at any time during the wait.
 const NOTIFY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -29,8 +27,8 @@ pub(crate) struct Received<'a> {
 
 /// Reads the whole body, and waits for the receive budget if the body is large.
 pub(crate) async fn receive(limits: &Limits, body: Body) -> Result<Received<'_>, ReviewError> {
-    let late = || format!("the review did not arrive, or found no room, within {} s", RECEIVE_TIMEOUT.as_secs());
-    timeout(RECEIVE_TIMEOUT, read(limits, body)).await.unwrap_or_else(|_| Err(ReviewError::Unavailable(late())))
+    let late = || format!("the review did not arrive, or found no room, within {} s", deadline::SECONDS);
+    deadline::limit(read(limits, body)).await.unwrap_or_else(|_| Err(ReviewError::Unavailable(late())))
 }
 
 async fn read(limits: &Limits, body: Body) -> Result<Received<'_>, ReviewError> {

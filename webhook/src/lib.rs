@@ -4,6 +4,7 @@
 //! still fail.
 
 mod body;
+mod deadline;
 mod error;
 mod evidence;
 mod guards;
@@ -81,6 +82,7 @@ impl Webhook {
             ])
             .chain(configurations)
             .chain(secret)
+            .chain([Permission::new("get", "", "secrets").within(namespace).named(names::KEY_SECRET)])
             .collect()
     }
 

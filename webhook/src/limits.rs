@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, Semaphore};
 
-use crate::error::ReviewError;
-
-/// The API server waits ten seconds for an answer. Giving up sooner lets the answer say why.
-const READ_TIMEOUT: Duration = Duration::from_secs(8);
+use crate::{deadline, error::ReviewError};
 
 /// How large each limit is.
 #[derive(Clone, Copy)]
@@ -60,7 +57,7 @@ impl Limits {
         }
     }
 
-    /// Runs a review's live reads, with a timeout. It fails at once if too many reviews are already reading.
+    /// Runs a review's live reads, until its deadline. It fails at once if too many reviews are already reading.
     pub(crate) async fn read_live<T>(
         &self,
         reads: impl Future<Output = Result<T, ReviewError>>,
@@ -71,11 +68,11 @@ impl Limits {
         };
         let late = || {
             ReviewError::Unavailable(format!(
-                "the API server did not answer a read within {} s",
-                READ_TIMEOUT.as_secs()
+                "the API server did not answer a read within {} s of the review's start",
+                deadline::SECONDS
             ))
         };
-        tokio::time::timeout(READ_TIMEOUT, Box::pin(reads)).await.unwrap_or_else(|_| Err(late()))
+        deadline::limit(Box::pin(reads)).await.unwrap_or_else(|_| Err(late()))
     }
 }
 

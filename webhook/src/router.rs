@@ -17,7 +17,7 @@ use fencepost_protocol::{
 use tracing::{Instrument, Span};
 
 use crate::{
-    Webhook, body,
+    Webhook, body, deadline,
     error::ReviewError,
     handlers::{jobs, own, status},
     metrics::route_label,
@@ -65,7 +65,7 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
         });
         weight::within_parse_budget(&webhook.limits, &body.bytes, judge).await
     };
-    let answered = answered.await;
+    let answered = deadline::start(answered).await;
     let (answer, code, body) = match answered {
         Ok((answer, body)) => (answer, StatusCode::OK, body),
         Err(error) => {

@@ -2,18 +2,14 @@
 //!
 //! A review's weight is an upper estimate of its size in bytes once parsed.
 
-use std::time::Duration;
+use tokio::{runtime::Handle, task::block_in_place};
 
-use tokio::{runtime::Handle, task::block_in_place, time::timeout};
-
-use crate::{error::ReviewError, limits::Limits};
+use crate::{deadline, error::ReviewError, limits::Limits};
 
 /// A review up to this weight is judged at once. Nearly all are.
 const UNCHARGED_WEIGHT: usize = 1 << 20;
 /// No two objects that can be stored weigh this much, because the API server sends etcd at most 2 MiB.
 const MAX_WEIGHT: usize = 640 << 20;
-/// The API server waits ten seconds. Giving up sooner lets the answer say why.
-const MAX_WAIT: Duration = Duration::from_secs(8);
 
 /// Runs `judge` once the parse budget has room for `review` in its parsed form.
 pub(crate) async fn within_parse_budget<T>(
@@ -28,9 +24,9 @@ pub(crate) async fn within_parse_budget<T>(
     if weight > MAX_WEIGHT {
         return Err(ReviewError::TooLarge("the review has more values than the API server can store".to_owned()));
     }
-    let busy = |_| ReviewError::Unavailable(format!("other large reviews left no room for {} s", MAX_WAIT.as_secs()));
+    let busy = |_| ReviewError::Unavailable(format!("other large reviews left no room within {} s", deadline::SECONDS));
     let share = limits.parse_budget.acquire_many(weight.min(limits.sizes.parse_bytes).try_into().unwrap_or(u32::MAX));
-    let _share = timeout(MAX_WAIT, share).await.map_err(busy)?;
+    let _share = deadline::limit(share).await.map_err(busy)?;
     // Judging a heavy review can take seconds, which would stall the other reviews on this worker thread.
     block_in_place(|| Handle::current().block_on(judge))
 }

@@ -11,6 +11,7 @@ mod limits;
 mod lost_writes;
 mod network;
 mod outage;
+mod permissions;
 mod prefilter;
 mod secrets;
 mod stored;

@@ -60,6 +60,27 @@ fn a_live_read_that_fails_or_hangs_follows_the_failure_policy_and_says_why() {
 }
 
 #[test]
+fn the_waits_of_one_review_share_a_deadline_so_the_writer_learns_the_cause() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 0);
+    let space = cluster.space("deadline");
+    let it = space.widget("it", "a: 1");
+
+    // The webhook must first read the guard, which takes half of the API server's 10 s. Its next read hangs.
+    proxy.stall_watches();
+    space.status_guard("{failurePolicy: Fail, rules: [{name: fresh, fence: {}}]}");
+    proxy.spoil(|_, target| {
+        if target.contains("/statusguards/") {
+            return Some(Mishap::Delayed(std::time::Duration::from_millis(2500)));
+        }
+        target.contains("/configmaps/").then_some(Mishap::Unanswered)
+    });
+    it.patch("{metadata: {annotations: {fencepost.dev/read-from: configmaps/app@1}}, status: {a: 2}}")
+        .refused("InternalError", "did not answer a read within 8 s");
+}
+
+#[test]
 fn a_list_of_several_pages_loses_no_job_and_a_hanging_call_is_given_up() {
     const JOBS: usize = 210;
     let cluster = Cluster::start(Options::default());
