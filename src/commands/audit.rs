@@ -1,12 +1,18 @@
 //! `fencepost audit`
 
-use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use fencepost_cluster::{Doing, Resolved};
 use fencepost_protocol::{
     api::{Problem, StatusGuard},
+    names,
     registration::ServedVersion,
     status::{AuditFinding, Auditor, Guard, Suggestion, Symptom},
 };
@@ -56,6 +62,7 @@ impl Audit {
         };
         let mut events = std::pin::pin!(watcher(api, watcher::Config::default()).default_backoff().take_until(end));
         let (mut changes, mut lists, mut counts) = (0_u64, 0_u64, BTreeMap::<(Symptom, String), u64>::new());
+        let mut unguarded = BTreeSet::new();
         while let Some(event) = events.next().await {
             let object = match event {
                 Ok(Event::InitApply(object)) => object,
@@ -69,6 +76,11 @@ impl Audit {
                     continue;
                 }
             };
+            if let Some(namespace) = &object.metadata.namespace
+                && names::unguarded_namespaces(&cluster.namespace).contains(&namespace.as_str())
+            {
+                unguarded.insert(namespace.clone());
+            }
             for found in auditor.see(json!(object), Timestamp::now()) {
                 let AuditFinding { finding, object, manager, detail } = &found;
                 *counts.entry((*finding, manager.clone())).or_default() += 1;
@@ -86,14 +98,18 @@ impl Audit {
             "{found} findings in {changes} changes to {target}; the watch had {gaps} gaps, across which nothing is judged"
         );
         let lines = (unjudged.iter().map(|why| Line(Tone::Doubt, "not judged", why.clone())))
+            .chain(unguarded.iter().map(|namespace| {
+                Line(Tone::Doubt, "note", format!("{namespace} is audited, but no guard can enforce a rule there"))
+            }))
             .chain([Line(if found == 0 { Tone::Good } else { Tone::Bad }, "summary", total)])
             .chain(counts.iter().map(|((finding, manager), count)| {
                 Line(Tone::Plain, "", format!("{} by {manager}: {count}", label(*finding)))
             }));
-        output.emit(
-            &json!({"summary": {"changes": changes, "gaps": gaps, "findings": findings, "notJudged": unjudged}}),
-            lines,
-        )?;
+        let summary = json!({
+            "changes": changes, "gaps": gaps, "findings": findings, "notJudged": unjudged,
+            "unguardedNamespaces": unguarded,
+        });
+        output.emit(&json!({"summary": summary}), lines)?;
         Ok(output::exit(found == 0))
     }
 

@@ -127,7 +127,8 @@ impl Auditor {
             detail,
         };
 
-        let guards = self.guards.iter().filter(|guard| guard.selects(old, None) || guard.selects(new, None));
+        let guards =
+            self.guards.iter().filter(|guard| guard.selectors_match(old, None) || guard.selectors_match(new, None));
         let verdicts: Vec<_> = guards.map(|guard| guard.judge(write, None, &Facts::default())).collect();
         let repaired_to_no_op = verdicts
             .iter()

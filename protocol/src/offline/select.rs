@@ -16,13 +16,18 @@ impl Guard {
     /// Whether the guard's selectors match the object. Without `namespace_labels`, a namespace selector that needs them
     /// is taken to match.
     pub fn selects(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
+        object["metadata"]["namespace"] != "kube-system" && self.selectors_match(object, namespace_labels)
+    }
+
+    /// Like [`Self::selects`], but also true in `kube-system`, where the API server calls no guard.
+    pub(super) fn selectors_match(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
         let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
         let in_namespace = |name| match namespace_labels {
             Some(labels) => self.namespaces().contains(name, labels),
             None => self.namespaces().needs_labels() || self.namespaces().contains(name, &BTreeMap::new()),
         };
         selector::compile("", self.spec.object_selector.as_ref()).is_ok_and(|selector| selector.matches(&labels))
-            && object["metadata"]["namespace"].as_str().is_none_or(|name| name != "kube-system" && in_namespace(name))
+            && object["metadata"]["namespace"].as_str().is_none_or(in_namespace)
     }
 
     /// The same guard under Enforce, to show what it would do.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::run;
 use crate::{
-    harness::{Cluster, Mishap, Object, Options, Process, Proxy, eventually, until, yaml},
+    harness::{Cluster, Mishap, Object, Options, Process, Proxy, Space, eventually, until, yaml},
     status::LATCH,
 };
 
@@ -100,4 +100,21 @@ fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
     audit.signal("INT");
     assert_eq!(eventually("it ends", || audit.exited()).code(), Some(0), "{}", audit.log());
     assert!(audit.log().contains("0 findings") && !audit.log().contains("had 0 gaps"), "{}", audit.log());
+}
+
+#[test]
+fn audit_judges_in_kube_system_and_says_that_no_guard_can_enforce_there() {
+    let cluster = Cluster::start(Options::default());
+    let space = Space::existing(&cluster, "kube-system");
+    let (guard, it) = (cluster.scratch("guard.json"), space.widget("it", "phase: Done"));
+    std::fs::write(&guard, space.draft("StatusGuard", "latch", &yaml(LATCH)).to_string()).unwrap();
+    let mut command = cluster.command(&["audit", "widgets", "-n", "kube-system", "-f"]);
+    let mut audit = Process::start(command.arg(guard), &cluster.scratch("audit.log"));
+    until("it watches", || audit.log().contains("Watching 1"));
+
+    it.patch("status: {phase: New}").ok();
+    until("it has seen the stale write", || audit.log().contains("kube-system/it by "));
+    audit.signal("INT");
+    assert_eq!(eventually("it ends", || audit.exited()).code(), Some(1));
+    assert!(audit.log().contains("kube-system is audited, but no guard can enforce"), "{}", audit.log());
 }
