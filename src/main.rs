@@ -1,5 +1,7 @@
 //! The `fencepost` command.
 
+mod advertise;
+mod client_ca;
 mod commands;
 mod confirm;
 mod connection;

@@ -6,11 +6,12 @@ use anyhow::{Result, anyhow, bail};
 use fencepost_certs::{Origin, Serving};
 use fencepost_cluster::Cluster;
 use fencepost_webhook::{Server, tls_config};
+use futures::{StreamExt, stream};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::health;
+use crate::{client_ca::ClientCa, health};
 
 /// One replica of the webhook, ready to start.
 pub(crate) struct Replica {
@@ -20,7 +21,7 @@ pub(crate) struct Replica {
     pub(crate) origin: Origin,
     /// The name by which the API server calls the webhook.
     pub(crate) host: String,
-    pub(crate) client_ca: Option<Vec<u8>>,
+    pub(crate) client_ca: Option<ClientCa>,
     pub(crate) listener: TcpListener,
     /// How long to go on serving after the signal to stop.
     pub(crate) shutdown_delay: Duration,
@@ -36,8 +37,15 @@ impl Replica {
     ) -> Result<()> {
         let Self { cluster, controller, origin, host, client_ca, listener, shutdown_delay } = self;
         let serving = Arc::new(Serving::default());
-        let tls = tls_config(serving.clone(), client_ca.as_deref())
+        let tls = tls_config(serving.clone(), client_ca.as_ref().and_then(|file| file.pem.as_deref()))
             .map_err(|why| anyhow!("cannot use --client-ca-file: {why}"))?;
+        let tls_updates = match client_ca {
+            Some(file) => {
+                let serving = serving.clone();
+                file.changes(move |pem| tls_config(serving.clone(), Some(pem)))
+            }
+            None => stream::empty().boxed(),
+        };
         let webhook = fencepost_webhook::Webhook::new(cluster.clone(), controller, serving.clone(), &mut registry);
         let probed = webhook.clone();
         let health = health::router(registry, stop.clone(), move || probed.readiness());
@@ -48,7 +56,8 @@ impl Replica {
             if stop.run_until_cancelled(serving.loaded()).await.is_some() {
                 tracing::info!(address = %listener.local_addr()?, "serving reviews");
                 let router = webhook.router().merge(health);
-                tokio::spawn(Server { listener, tls: Some(tls), router, linger: shutdown_delay }.serve(stop)).await?;
+                let server = Server { listener, tls: Some(tls), router, linger: shutdown_delay };
+                tokio::spawn(server.serve_with_tls_updates(stop, tls_updates)).await?;
             }
             tracing::info!("drained");
             Ok(())

@@ -1,6 +1,11 @@
 //! `fencepost run --local`
 
-use std::{collections::BTreeSet, fmt::Debug, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fmt::Debug,
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -29,6 +34,7 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
+    advertise::Host,
     connection::{self, Connection},
     flags::Rotation,
     health,
@@ -43,12 +49,16 @@ use crate::{
 /// kubeconfig's user counts as the controller. The registration outlives the process: `fencepost cleanup` removes it.
 #[derive(Args)]
 pub(crate) struct Run {
-    /// Required: says that the API server can reach this machine's loopback address
+    /// Required: says that the API server can reach this machine, at its loopback address or at --advertise
     #[arg(long, required = true)]
     local: bool,
-    /// Where to serve reviews, over TLS. Port 0 takes a free one
-    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
-    listen: SocketAddr,
+    /// The DNS name or IP address at which the API server reaches this machine, as in host.docker.internal
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<Host>,
+    /// Where to serve reviews, over TLS. Port 0 takes a free one [default: 127.0.0.1:0, or the address in --advertise,
+    /// or 0.0.0.0:0 if that is a name other than localhost]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
     /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
     #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
     health_listen: SocketAddr,
@@ -60,11 +70,17 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
-        let listener = health::listen(self.listen, "--listen").await?;
+        let (address, flag) = match (self.listen, &self.advertise) {
+            (Some(address), _) => (address, "--listen"),
+            (None, Some(host)) => (host.default_listen(), "--advertise; if that is forwarded here, give --listen too"),
+            (None, None) => ((Ipv4Addr::LOCALHOST, 0).into(), "--listen"),
+        };
+        let listener = health::listen(address, flag).await?;
         let health_listener = health::listen(self.health_listen, "--health-listen").await?;
         let (cluster, user) = connection.open().await?;
         let (address, namespace) = (listener.local_addr()?, &cluster.namespace);
-        let host = address.ip().to_string();
+        let advertised = self.advertise.unwrap_or(Host::Address(address.ip()));
+        let host = advertised.to_string();
         let authority = self.rotation.authority(host.clone());
         let permissions =
             [fencepost_controller::permissions(namespace, &authority), Webhook::permissions(namespace, None)];
@@ -74,9 +90,12 @@ impl Run {
         create_missing(&cluster, &named::<MutatingWebhookConfiguration>(names::CONFIGURATION)).await?;
         create_missing(&cluster, &named::<ValidatingWebhookConfiguration>(names::CONFIGURATION)).await?;
         self.logging.start()?;
+        if !address.ip().is_loopback() {
+            tracing::warn!(%address, "whoever can reach this address can send reviews and read the metrics");
+        }
         let stop = shutdown::on_signal()?;
         let install = Install { namespace: namespace.clone(), controller: user.clone() };
-        let endpoint = Endpoint::Url(format!("https://{address}"));
+        let endpoint = Endpoint::Url(advertised.url(address.port()));
         let mut registrar = Registrar::new(
             cluster.clone(),
             Settings { install, endpoint, authority, ca_overlap: self.rotation.ca_overlap },

@@ -8,6 +8,7 @@ use fencepost_certs::Origin;
 use fencepost_protocol::names;
 
 use crate::{
+    client_ca::ClientCa,
     connection::{self, Connection},
     flags::{WebhookAddress, duration},
     health,
@@ -39,7 +40,7 @@ pub(crate) struct Webhook {
     /// The key of --tls-cert-file
     #[arg(long, requires = "tls_cert_file", value_name = "FILE")]
     tls_key_file: Option<PathBuf>,
-    /// Admit only clients with a certificate from this CA
+    /// Admit only clients with a certificate from this CA. The file is reloaded when it changes
     #[arg(long, value_name = "FILE")]
     client_ca_file: Option<PathBuf>,
     /// How long to go on serving after SIGTERM, while the Service stops sending requests
@@ -54,7 +55,7 @@ impl Webhook {
         let read = |path: &PathBuf, flag| {
             std::fs::read(path).with_context(|| format!("cannot read {} ({flag})", path.display()))
         };
-        let client_ca = self.client_ca_file.as_ref().map(|path| read(path, "--client-ca-file")).transpose()?;
+        let client_ca = self.client_ca_file.map(ClientCa::read).transpose()?;
         let (origin, secret) = match self.tls_cert_file.zip(self.tls_key_file) {
             Some((cert, key)) => {
                 read(&cert, "--tls-cert-file").and(read(&key, "--tls-key-file"))?;

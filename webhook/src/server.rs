@@ -14,6 +14,10 @@ use axum::{
     http::{HeaderValue, Method, Request, Version, header::CONNECTION},
 };
 use fencepost_certs::Serving;
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use hyper::{body::Incoming, service::Service};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -85,8 +89,16 @@ impl Server {
     /// Serves until `stop` is cancelled and the shutdown delay has passed. Returns once the last request has its
     /// answer.
     pub async fn serve(self, stop: CancellationToken) {
+        self.serve_with_tls_updates(stop, stream::empty().boxed()).await;
+    }
+
+    /// Like [`Self::serve`], but each of `updates` replaces the TLS configuration for the connections that follow.
+    ///
+    /// The cache of TLS sessions is part of a configuration. So a client that a new one would refuse cannot get in by
+    /// resuming a session.
+    pub async fn serve_with_tls_updates(self, stop: CancellationToken, mut updates: BoxStream<'static, ServerConfig>) {
         let shared = Arc::new(Shared {
-            acceptor: self.tls.map(|tls| Arc::new(tls).into()),
+            tls: Mutex::new(self.tls.map(Arc::new)),
             service: TowerToHyperService::new(self.router),
             stop,
             close: CancellationToken::new(),
@@ -109,8 +121,13 @@ impl Server {
                 }
             }
         };
+        let update_tls = async {
+            while let Some(tls) = updates.next().await {
+                *shared.tls.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(tls));
+            }
+        };
         tokio::select! {
-            () = accept => {}
+            _ = futures::future::join(accept, update_tls) => {}
             () = async { shared.stop.cancelled().await; sleep(self.linger).await } => {}
         }
         drop(self.listener);
@@ -121,7 +138,7 @@ impl Server {
 }
 
 struct Shared {
-    acceptor: Option<TlsAcceptor>,
+    tls: Mutex<Option<Arc<ServerConfig>>>,
     service: TowerToHyperService<Router>,
     /// Is cancelled when the shutdown delay begins.
     stop: CancellationToken,
@@ -170,7 +187,8 @@ impl Shared {
 
     async fn handshake(self: &Arc<Self>, socket: TcpStream, connection: &Arc<Connection>) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
-        let Some(acceptor) = &self.acceptor else { return self.serve_http(Either::Left(socket), connection).await };
+        let acceptor = self.tls.lock().unwrap_or_else(PoisonError::into_inner).clone().map(TlsAcceptor::from);
+        let Some(acceptor) = acceptor else { return self.serve_http(Either::Left(socket), connection).await };
         match self.close.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket))).await {
             Some(tls) => self.serve_http(Either::Right(tls??), connection).await,
             None => Ok(()),

@@ -53,13 +53,13 @@ fn own_files_are_served_only_once_they_are_trusted_and_are_reloaded() {
 }
 
 #[test]
-fn with_a_client_ca_only_its_clients_get_an_answer() {
+fn with_a_client_ca_only_its_clients_get_an_answer_and_a_new_one_needs_no_restart() {
     let cluster = Cluster::start(Options::default());
     let [mut webhook, controller] = cluster.install_by_url();
     let (ca, file) = (new_ca("clients"), cluster.scratch("clients.crt"));
     fs::write(&file, ca.pem()).unwrap();
     webhook.push(format!("--client-ca-file={}", file.display()));
-    let _processes = [controller, webhook.clone()].map(|arguments| cluster.spawn_all(&arguments).ready());
+    let [_controller, replica] = [controller, webhook.clone()].map(|arguments| cluster.spawn_all(&arguments).ready());
     let entry = || cluster.entries("validating").remove(0);
     until("the new address is registered", || entry()["clientConfig"]["url"].as_str().unwrap().contains(&webhook[3]));
 
@@ -71,4 +71,24 @@ fn with_a_client_ca_only_its_clients_get_an_answer() {
         .is_some()
     };
     assert_eq!([Some(issue(&ca)), Some(issue(&new_ca("other"))), None].map(answered), [true, false, false]);
+
+    // A mounted Secret changes in one step, as a rename does.
+    let replace = |text: &str| {
+        let draft = cluster.scratch("draft.crt");
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, &file).unwrap();
+    };
+    let next = new_ca("next");
+    let admitted = || [Some(issue(&ca)), Some(issue(&next)), None].map(answered);
+    let complaints = || replica.process.log().matches("the new client CA is unusable").count();
+    replace("no certificate");
+    until("it has logged the broken file", || complaints() == 1);
+    assert_eq!(admitted(), [true, false, false]);
+    fs::remove_file(&file).unwrap();
+    until("it has logged the missing file", || complaints() == 2);
+    assert_eq!(admitted(), [true, false, false]);
+
+    replace(&next.pem());
+    until("the new CA is in force", || answered(Some(issue(&next))));
+    assert_eq!((admitted(), complaints()), ([false, true, false], 2));
 }

@@ -1,5 +1,6 @@
 //! Fencepost as a process: starting, serving and stopping. These tests have control planes of their own.
 
+mod advertise;
 mod certificates;
 mod cleanup;
 mod crashes;
