@@ -4,6 +4,7 @@ KIND_IMAGE ?= kindest/node:v1.34.0
 
 E2E = cargo test --locked --workspace --test e2e --
 WITH_TOOLS = tools=$$(tests/tools) && PATH=$$tools:$$PATH
+WITH_PROMETHEUS = prometheus=$$(tests/prometheus) && PATH=$$prometheus:$$PATH
 
 GO_CLIENTS = ./controller-runtime ./deploy-tools
 KOPF_CLIENT = tests/clients/kopf
@@ -11,7 +12,7 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-clients test-model test-node test-installed test-packaged kind-test
+.PHONY: demo test test-all test-chart test-clients test-model test-monitoring test-node test-installed test-packaged kind-test
 .PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients lint-api
 
 demo:
@@ -31,7 +32,14 @@ chaos:
 fuzz:
 	scripts/fuzz $(SECONDS)
 
-test-all: test chaos test-clients test-installed test-packaged
+test-all: test test-chart test-monitoring chaos test-clients test-installed test-packaged
+
+test-chart:
+	$(WITH_TOOLS) $(E2E) --ignored install::values::
+
+test-monitoring:
+	$(WITH_PROMETHEUS) promtool test rules tests/cases/alerts.yaml
+	$(WITH_PROMETHEUS) $(E2E) --ignored monitoring::
 
 test-clients: $(VENV)/installed
 	for client in $(GO_CLIENTS); do \
@@ -82,7 +90,7 @@ lint: lint-workspace lint-clients lint-api
 lint-workspace:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
-	shellcheck .ci/run scripts/* tests/installed tests/node-cluster tests/packaged tests/tools
+	shellcheck .ci/run scripts/* tests/installed tests/node-cluster tests/packaged tests/prometheus tests/tools
 	$(WITH_TOOLS) actionlint
 	$(WITH_TOOLS) cargo deny --locked check bans licenses sources
 	$(WITH_TOOLS) scripts/manifests --check

@@ -24,9 +24,15 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        kubernetes: [v1.31.9, v1.34.0]
+        # A node image is built for one release of kind.
+        include:
+        - {kubernetes: v1.31.9, kind: v0.30.0}
+        - {kubernetes: v1.34.0, kind: v0.30.0}
+        - {kubernetes: v1.35.8, kind: v0.33.0}
+        - {kubernetes: v1.36.4, kind: v0.33.0}
+        - {kubernetes: v1.37.0, kind: v0.33.0}
     steps:
     - uses: actions/checkout@v4
     - uses: helm/kind-action@v1
-      with: {install_only: true, version: v0.30.0}
+      with: {install_only: true, version: "${{ matrix.kind }}"}
     - run: make kind-test KIND_IMAGE=kindest/node:${{ matrix.kubernetes }}

@@ -15,6 +15,13 @@ tolerations: []
 
 webhook:
   replicas: 2
+  # Where it serves reviews. This is one of the two ports that GKE's default firewall lets the control plane reach.
+  port: 10250
+  # Where it serves its probes and metrics.
+  healthPort: 8080
+  # Use the node's network, for a control plane that cannot reach pods. Both ports must then be free on the nodes, so
+  # change `port`: the kubelet has 10250.
+  hostNetwork: false
   # A Secret whose ca.crt signed the API server's client certificate. If set, no other client gets in.
   clientCASecret: ""
   resources:
@@ -27,6 +34,11 @@ controller:
   resources:
     requests: {cpu: 20m, memory: 48Mi}
     limits: {memory: 512Mi}
+
+# HTTPS_PROXY and NO_PROXY, for both Deployments. Fencepost calls only the API server.
+proxy:
+  httpsProxy: ""
+  noProxy: ""
 
 rbac:
   # Read all Secrets: for `config.kinds: [Secret]`, for `read-from: secrets/…`, and to tell Helm's installs from its upgrades.

@@ -13,6 +13,7 @@ mod harness;
 mod how_tos;
 mod install;
 mod jobs;
+mod monitoring;
 mod node;
 mod process;
 mod status;

@@ -20,8 +20,9 @@ groups:
     annotations:
       summary: The webhook cannot judge some writes. Its log says why.
   - alert: FencepostControllerFailing
-    expr: sum by (loop) (rate(fencepost_controller_failures_total[5m])) > 0
-    for: 15m
+    # The range is longer than the controller's longest pause between two attempts.
+    expr: sum by (loop) (rate(fencepost_controller_failures_total[10m])) > 0
+    for: 20m
     labels: {severity: warning}
     annotations:
       summary: The controller's {{ $labels.loop }} loop keeps failing. Its log says why.
@@ -32,11 +33,12 @@ groups:
     annotations:
       summary: "{{ $labels.kind }} {{ $labels.guard }} is not Ready. Its condition says why."
   - alert: FencepostWriterKeepsBeingRefused
-    expr: sum by (guard, rule) (rate(fencepost_violations_total{action="Deny", mode="Enforce"}[5m])) > 0
-    for: 30m
+    # An operator built on controller-runtime backs off to one attempt in 1,000 seconds.
+    expr: sum by (guard, rule) (rate(fencepost_violations_total{action="Deny", mode="Enforce"}[20m])) > 0
+    for: 1h
     labels: {severity: warning}
     annotations:
-      summary: Rule {{ $labels.rule }} of {{ $labels.guard }} has refused writes for half an hour. An operator may be stuck.
+      summary: Rule {{ $labels.rule }} of {{ $labels.guard }} has refused writes for an hour. An operator may be stuck.
   - alert: FencepostJobsHeld
     expr: max by (guard, waiting_for) (fencepost_held_jobs{waiting_for!="approval"}) > 0
     for: 1h

@@ -16,6 +16,10 @@ app.kubernetes.io/name: fencepost
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
+{{/* The webhook's ports. `helm upgrade --reuse-values` from a chart without these values gives them no default. */}}
+{{- define "fencepost.port" }}{{ .Values.webhook.port | default 10250 }}{{ end }}
+{{- define "fencepost.healthPort" }}{{ .Values.webhook.healthPort | default 8080 }}{{ end }}
+
 {{/* Binds the role of this name and kind to the service accounts of some components. */}}
 {{- define "fencepost.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -42,6 +46,10 @@ metadata:
 spec:
   serviceAccountName: fencepost-{{ .component }}
   enableServiceLinks: false
+  {{- if .hostNetwork }}
+  hostNetwork: true
+  dnsPolicy: ClusterFirstWithHostNet
+  {{- end }}
   securityContext:
     runAsNonRoot: true
     seccompProfile: {type: RuntimeDefault}
@@ -70,6 +78,12 @@ spec:
         fieldRef: {fieldPath: metadata.namespace}
     - name: FENCEPOST_LOG
       value: {{ quote $values.logLevel }}
+    {{- range $name, $value := dict "HTTPS_PROXY" ($values.proxy).httpsProxy "NO_PROXY" ($values.proxy).noProxy }}
+    {{- with $value }}
+    - name: {{ $name }}
+      value: {{ quote . }}
+    {{- end }}
+    {{- end }}
     securityContext:
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}
@@ -84,5 +98,5 @@ spec:
       periodSeconds: 2
       timeoutSeconds: 5
     ports:
-    - {name: health, containerPort: 8080}
+    - {name: health, containerPort: {{ .healthPort }}}
 {{- end }}

@@ -8,7 +8,7 @@ spec:
     matchLabels:
       {{- include "fencepost.selector" "controller" | nindent 6 }}
   template:
-    {{- include "fencepost.pod" (dict "root" . "component" "controller") | nindent 4 }}
+    {{- include "fencepost.pod" (dict "root" . "component" "controller" "healthPort" 8080) | nindent 4 }}
         args:
         - controller
         - --ca-overlap={{ .Values.certificates.caOverlap }}

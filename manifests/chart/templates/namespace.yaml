@@ -5,5 +5,5 @@ metadata:
   name: {{ quote .Release.Namespace }}
   labels:
     app.kubernetes.io/name: fencepost
-    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/enforce: {{ if .Values.webhook.hostNetwork }}privileged{{ else }}restricted{{ end }}
 {{- end }}

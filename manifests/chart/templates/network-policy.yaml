@@ -8,8 +8,11 @@ spec:
     matchLabels: {app.kubernetes.io/name: fencepost}
   policyTypes: [Ingress]
   ingress:
-  - ports: [{port: 8080, protocol: TCP}]
-  - ports: [{port: 10250, protocol: TCP}]
+  {{- /* The default ports stay open: the controller has 8080, and old pods have 10250 while the port changes. */}}
+  {{- $port := include "fencepost.port" . }}
+  {{- $healthPort := include "fencepost.healthPort" . }}
+  - ports: [{port: 8080, protocol: TCP}{{ if ne $healthPort "8080" }}, {port: {{ $healthPort }}, protocol: TCP}{{ end }}]
+  - ports: [{port: 10250, protocol: TCP}{{ if ne $port "10250" }}, {port: {{ $port }}, protocol: TCP}{{ end }}]
     {{- with .Values.networkPolicy.apiServerCIDRs }}
     from:
     {{- range . }}

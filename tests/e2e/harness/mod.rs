@@ -21,7 +21,7 @@ pub use api::{Api, History, Reply, block_on};
 pub use cluster::{Cluster, Fencepost};
 pub use direct::{Direct, Protocol};
 pub use job::JobHandle;
-pub use plane::Options;
+pub use plane::{Options, free_port};
 pub use process::Process;
 pub use proxy::{Mishap, Proxy};
 use serde_json::Value;

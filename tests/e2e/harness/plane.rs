@@ -1,6 +1,6 @@
 //! Real etcd, kube-apiserver and kube-controller-manager, on free loopback ports. There is no kubelet.
 
-use std::{collections::HashMap, fs, net::TcpListener, path::PathBuf, process::Command, sync::Mutex};
+use std::{collections::HashMap, env, fs, net::TcpListener, path::PathBuf, process::Command, sync::Mutex};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -77,6 +77,8 @@ impl Plane {
         );
 
         let when = |wanted: bool, flag: &str| if wanted { flag.to_owned() } else { String::new() };
+        let gates = env::var("FENCEPOST_TEST_FEATURE_GATES").unwrap_or_default();
+        let gates = when(!gates.is_empty(), &format!("feature-gates={gates}"));
         let etcd = vec![
             format!("data-dir={}", path("etcd")),
             format!("listen-client-urls={etcd_url}"),
@@ -107,6 +109,7 @@ impl Plane {
             when(options.audit, &format!("audit-log-path={}", path("audit.log"))),
             when(options.history, "etcd-compaction-interval=0"),
             when(options.history, "storage-media-type=application/json"),
+            gates.clone(),
         ];
         let manager = vec![
             format!("kubeconfig={kubeconfig}"),
@@ -116,6 +119,7 @@ impl Plane {
             format!("service-account-private-key-file={key}"),
             "kube-api-qps=500".into(),
             "kube-api-burst=1000".into(),
+            gates,
         ];
         let flags = [("etcd", etcd), ("kube-apiserver", api_server), ("kube-controller-manager", manager)].into();
         Self { processes: Mutex::default(), flags, kubeconfig: kubeconfig.into(), etcd_url, folder }

@@ -2,6 +2,7 @@
 
 mod helm;
 mod kustomize;
+mod values;
 
 use crate::harness::{
     Cluster,
