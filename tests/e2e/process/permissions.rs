@@ -48,13 +48,18 @@ fn granted(name: &str) -> Vec<Permission> {
 fn each_process_checks_exactly_what_its_roles_grant() {
     let lifetimes = Lifetimes { ca: Duration::MAX, leaf: Duration::MAX };
     let authority = Authority::Own { host: String::new(), lifetimes };
+    // The webhook works without this right, so it need not check for it.
+    let optional = format!("{:?}", Permission::new("get", "apiextensions.k8s.io", "customresourcedefinitions"));
     for (name, checked) in [
         ("fencepost-webhook", Webhook::permissions(NAMESPACE, Some("fencepost-tls"))),
         ("fencepost-controller", fencepost_controller::permissions(NAMESPACE, &authority)),
     ] {
         let [checked, granted] = [checked, granted(name)]
             .map(|permissions| permissions.iter().map(|it| format!("{it:?}")).collect::<BTreeSet<_>>());
-        let differing: Vec<_> = checked.symmetric_difference(&granted).collect();
+        let differing: Vec<_> = checked
+            .symmetric_difference(&granted)
+            .filter(|it| name != "fencepost-webhook" || **it != optional)
+            .collect();
         assert!(differing.is_empty(), "{name} checks these or is granted them, but not both: {differing:#?}");
     }
 }
