@@ -51,6 +51,7 @@ pub(crate) mod stamp {
     pub(crate) const VERDICT: &str = "fencepost.dev/verdict";
     pub(crate) const OUTCOME: &str = "fencepost.dev/outcome";
     pub(crate) const WORKLOAD_HASH_V1: &str = "fencepost.dev/workload-hash-v1";
+    pub(crate) const RESTORED_RUN: &str = "fencepost.dev/restored-run";
     pub(crate) const TASK: &str = "fencepost.dev/task";
     pub(crate) const TASK_BY: &str = "fencepost.dev/task-by";
     pub(crate) const HELM_ACTION: &str = "fencepost.dev/helm-action";
@@ -60,7 +61,7 @@ pub(crate) mod stamp {
     pub(crate) const REPORTED_WAIT: &str = "fencepost.dev/reported-wait";
     pub(crate) const WAITING_SINCE: &str = "fencepost.dev/waiting-since";
 
-    pub(crate) const ALL: [&str; 25] = [
+    pub(crate) const ALL: [&str; 26] = [
         PLAN_HASH,
         WORKLOAD_HASH,
         GUARD,
@@ -78,6 +79,7 @@ pub(crate) mod stamp {
         VERDICT,
         OUTCOME,
         WORKLOAD_HASH_V1,
+        RESTORED_RUN,
         TASK,
         TASK_BY,
         HELM_ACTION,

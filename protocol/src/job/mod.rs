@@ -19,6 +19,7 @@ mod prefilter;
 mod progress;
 pub mod record;
 mod register;
+mod restore;
 pub mod settle;
 pub(crate) mod spec;
 mod stamp;

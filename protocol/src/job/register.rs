@@ -132,6 +132,11 @@ fn record_entries(install: &Install) -> Vec<Entry> {
         spec("adopt"),
         spec("rerun")
     );
+    // The API server asks its authorizer itself, so a restore works while the webhook is down.
+    let may_restore = format!(
+        r#"authorizer.group({}).resource("jobrecords").namespace(request.namespace).name(request.name).check("restore").allowed()"#,
+        cel::quote(names::GROUP)
+    );
     let by_controller = cel::writer_among(std::slice::from_ref(&install.controller), &[]);
     vec![
         Entry::new(Mutating, "new-records", Route::CreateRecord, Fail)
@@ -139,7 +144,7 @@ fn record_entries(install: &Install) -> Vec<Entry> {
             .only_if("prefilter", brings_spec),
         Entry::new(Validating, "record-status", Route::RecordStatus, Fail)
             .on(names::GROUP, &[names::VERSION], &["jobrecords/status"], &["UPDATE"])
-            .only_if("not-the-controller", cel::not(&by_controller)),
+            .only_if("not-the-controller", cel::not(&cel::any([by_controller, may_restore]))),
     ]
 }
 

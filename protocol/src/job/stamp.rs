@@ -12,6 +12,7 @@ use super::{
     kueue::QUEUE_LABEL,
     outcome::Outcome,
     plan::{Plan, Workload},
+    restore::RestoredRun,
     spec::{AlsoWhen, Approval, Delivery, Policy, SupersededAction},
 };
 use crate::{
@@ -65,6 +66,8 @@ pub struct Stamp {
     /// Whether the guard says `task: {by: Owner}`, and so asks for a CronJob's ticks to be compared.
     pub(crate) task_by_owner: bool,
     pub(crate) helm_action: Option<HelmAction>,
+    /// Under `Never`, the run that the Job's stamp told of when the Job was created, as from a backup.
+    pub(crate) restored_run: Option<RestoredRun>,
     /// The last wait that the controller has published an Event about, and the time from which a timeout counts.
     pub(crate) reported_wait: Option<(Wait, Timestamp)>,
 }
@@ -107,6 +110,7 @@ impl Stamp {
             parallelism: optional(text(key::PARALLELISM), |text| text.parse().ok()).ok()?,
             queue_name: owned(key::QUEUE_NAME),
             node_selector_keys: optional(text(key::NODE_SELECTOR_KEYS), |text| serde_json::from_str(text).ok()).ok()?,
+            restored_run: optional(text(key::RESTORED_RUN), |text| serde_json::from_str(text).ok()).ok()?,
             task: owned(key::TASK),
             task_by_owner: text(key::TASK_BY) == Some("Owner"),
             helm_action: optional(text(key::HELM_ACTION), word).ok()?,
@@ -147,6 +151,7 @@ impl Stamp {
             (key::PARALLELISM, json!(self.parallelism.map(|count| count.to_string()))),
             (key::QUEUE_NAME, json!(self.queue_name)),
             (key::NODE_SELECTOR_KEYS, json!(self.node_selector_keys.as_ref().map(|keys| json!(keys).to_string()))),
+            (key::RESTORED_RUN, json!(self.restored_run.as_ref().map(|run| json!(run).to_string()))),
             (key::TASK, json!(self.task)),
             (key::TASK_BY, json!(self.task_by_owner.then_some("Owner"))),
             (key::HELM_ACTION, json!(self.helm_action)),

@@ -16,7 +16,7 @@ use super::{
     kueue,
     labels::{self, NAME_LABELS, UID_LABELS},
     plan::{Version, Workload, sources},
-    spec::Repeat,
+    spec::{Repeat, WhenUnsure},
 };
 use crate::{
     guard::{SourceId, SourceKind},
@@ -221,7 +221,10 @@ impl Job {
     /// Says why the Job may be more than a repeat even if its plan has run, and what to do about that.
     pub fn doubt(&self) -> Option<String> {
         let doubts: Vec<_> = self.doubts.iter().take(5).map(Doubt::to_string).collect();
-        let fix = if self.stamp.policy.runs.repeat == Repeat::UntilSuccess {
+        let runs = self.stamp.policy.runs;
+        let fix = if runs.when_unsure == Some(WhenUnsure::Run) {
+            "Such a Job runs, since the JobGuard has runs.whenUnsure: Run"
+        } else if runs.repeat == Repeat::UntilSuccess {
             "To run such Jobs, set runs.whenUnsure: Run in the JobGuard"
         } else {
             "Only repeat: UntilSuccess with runs.whenUnsure: Run runs such Jobs unasked"

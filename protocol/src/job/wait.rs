@@ -19,6 +19,8 @@ pub enum Wait {
     Pin,
     /// The Job of this name has the claim, or is next in line before this one.
     Job(String),
+    /// The Job comes from a backup and has run before, and its record has yet to be restored.
+    Record,
 }
 
 impl Wait {
@@ -32,6 +34,7 @@ impl Wait {
             Self::Claim => "claim",
             Self::Pin => "pin",
             Self::Job(_) => "jobs",
+            Self::Record => "record",
         }
     }
 
@@ -62,6 +65,10 @@ impl Wait {
                     "A task runs one Job at a time, oldest first. Wait for {self} and its pods to end, or delete them."
                 )
             }
+            Self::Record => "It came with the stamp of a Job that has run, as from a backup. Restore its JobRecord with the \
+                status. If there is none to restore, use `fencepost adopt` on the Job. To run it again, create it without \
+                its fencepost.dev annotations."
+                .to_owned(),
             Self::Source(source) => format!("Create {source}, with the keys that the Job names."),
         }
     }
@@ -69,7 +76,7 @@ impl Wait {
 
 impl From<&str> for Wait {
     fn from(text: &str) -> Self {
-        let words = [Self::HashKey, Self::Approval, Self::Rerun, Self::Claim, Self::Pin];
+        let words = [Self::HashKey, Self::Approval, Self::Rerun, Self::Claim, Self::Pin, Self::Record];
         let job = text.strip_prefix("jobs/").map(|name| Self::Job(name.to_owned()));
         job.or(words.into_iter().find(|word| word.kind() == text)).unwrap_or_else(|| Self::Source(text.to_owned()))
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::guarded;
+use super::{guarded, user_who_may};
 use crate::harness::{JobHandle, Space, merged, yaml};
 
 fn stamp(job: &Value) -> Value {
@@ -65,7 +65,8 @@ fn only_the_controller_writes_a_records_status_and_a_new_record_approves_nothing
     let space = guarded("record-rights", "{}");
     let job = space.job("it", "{}");
     job.up_to_date("False");
-    job.record.refuses("Forbidden", "only Fencepost's controller", |it| it.patch("status: {consumedPlanHash: v1-a}"));
+    let record = job.record.by(&user_who_may(&space, "[get, patch]"));
+    record.refuses("Forbidden", "the verb restore", |it| it.patch("status: {consumedPlanHash: v1-a}"));
     let record =
         yaml("{apiVersion: fencepost.dev/v1alpha1, kind: JobRecord, spec: {approvedPlanHash: v1-a, rerun: 3}}");
     assert_eq!(space.create("jobrecords", "restored", &record).get()["spec"], json!({"rerun": 0}));
@@ -119,4 +120,19 @@ fn applying_a_stamped_or_held_job_again_changes_nothing() {
         job.record.write(&json!({"spec": {"approvedPlanHash": job.up_to_date("False")["status"]["planHash"]}})).ok();
         unchanged(&job.succeed().settles_as("Succeeded"));
     }
+}
+
+#[test]
+fn a_stamp_that_does_not_fit_refuses_a_job_only_under_enforce() {
+    let key =
+        |index: usize| json!({"configMapKeyRef": {"name": "app", "key": format!("{index:070}"), "optional": true}});
+    let env: Value = (0..4000).map(|index| json!({"name": format!("V{index}"), "valueFrom": key(index)})).collect();
+    let job = json!({"spec": {"suspend": true, "template": {"spec": {"containers": [{"name": "a", "image": "a", "env": env}]}}}});
+
+    let audited = guarded("long-audit", "mode: Audit").job("it", &job.to_string()).created;
+    assert_eq!(stamp(&audited), stamp(&Value::Null));
+    let space = guarded("long-enforce", "{}");
+    space.try_job("it", &job.to_string()).refused("Forbidden", "in fencepost.dev/extra-sources");
+    let advised = merged(job, &yaml("metadata: {annotations: {fencepost.dev/extra-sources: configmaps/app}}"));
+    assert!(JobHandle::config_hash(&space.job("it", &advised.to_string()).created).is_string());
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     answer::{Admitted, Stop, message, refuse},
-    attempts, hold,
+    attempts, hold, restored, size,
 };
 use crate::{
     Reason, Refusal,
@@ -58,11 +58,7 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
 
     let all = match sources::of_job(metadata, &spec["template"]["spec"], &policy) {
         Ok(all) => all,
-        Err(why) if mode == Mode::Enforce => return Err(cannot_guard(guard, &why)),
-        Err(why) => {
-            let warnings = vec![message(&guard.name, &format!("this Job is not stamped, because {why}"))];
-            return Ok(Admitted { object, warnings, mode: Some(mode) });
-        }
+        Err(why) => return cannot_stamp(guard, sent, &why),
     };
     let (wanted, unhashed): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|wanted| policy.config.kinds.contains(&wanted.id.kind));
@@ -76,6 +72,9 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
         ));
     }
     let mut job = stamped(guard, &object, &wanted, facts, now)?;
+    if policy.runs.repeat == Repeat::Never {
+        job.stamp.restored_run = restored::earlier_run(sent, &job.stamp.record);
+    }
     let mut warnings = warnings(&job, spec, &unhashed);
     warnings.extend(check_record(&job, facts)?);
 
@@ -94,11 +93,23 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
     }
     hold::write_metadata(&job, &mut object);
     hold::write_spec(&job, &mut object);
+    if let Err(why) = size::check(&job.stamp, &object["metadata"]) {
+        return cannot_stamp(guard, sent, &why);
+    }
     Ok(Admitted {
         object,
         warnings: warnings.iter().map(|text| message(&guard.name, text)).collect(),
         mode: Some(mode),
     })
+}
+
+/// Only `Enforce` may refuse a Job. Under the other modes it runs unstamped.
+fn cannot_stamp(guard: &Guard, sent: &Value, why: &str) -> Result<Admitted, Stop> {
+    if guard.spec.mode == Mode::Enforce {
+        return Err(cannot_guard(guard, why));
+    }
+    let warnings = vec![message(&guard.name, &format!("this Job is not stamped, because {why}"))];
+    Ok(Admitted { object: unstamped(sent), warnings, mode: Some(guard.spec.mode) })
 }
 
 fn cannot_guard(guard: &Guard, why: &str) -> Stop {
@@ -151,6 +162,7 @@ fn stamped(guard: &Guard, object: &Value, wanted: &[Wanted], facts: &Facts, now:
         task: task::ambiguous_labels(metadata, task),
         task_by_owner: task.is_some_and(|task| task.by == TaskBy::Owner),
         helm_action,
+        restored_run: None,
         reported_wait: None,
     };
     stamp.waiting_for = stamp.first_wait(reading);

@@ -4,6 +4,8 @@ mod answer;
 mod attempts;
 mod create;
 mod hold;
+mod restored;
+mod size;
 mod status;
 mod unreadable;
 mod update;

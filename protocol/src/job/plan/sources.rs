@@ -67,7 +67,10 @@ impl Wanted {
         let ignored = self.ignored_keys.union(&other.ignored_keys);
         self.ignored_keys =
             ignored.filter(|it| is_ignored_by(self, it) && is_ignored_by(&other, it)).cloned().collect();
-        self.keys = self.keys.take().zip(other.keys).map(|(ours, theirs)| &ours | &theirs);
+        match (&mut self.keys, other.keys) {
+            (Some(ours), Some(theirs)) => ours.extend(theirs),
+            (ours, _) => *ours = None,
+        }
         if let Some(theirs) = other.required {
             self.required.get_or_insert_default().extend(theirs);
         }

@@ -13,12 +13,13 @@ pub fn unapproved(sent: &Value) -> Value {
     cleared
 }
 
-/// Refuses a write to a record's status by anyone but the controller.
+/// Refuses a write to a record's status by anyone but the controller. The pre-filter lets through those who may `restore`.
 pub fn check_status_writer(writer: &str, controller: &str) -> Result<(), Refusal> {
     if writer == controller {
         return Ok(());
     }
     Err(Refusal::forbidden(
-        "only Fencepost's controller writes a JobRecord's status. To permit another run, raise spec.rerun.",
+        "only Fencepost's controller writes a JobRecord's status, or whoever has the verb restore on jobrecords. \
+         To permit another run, raise spec.rerun.",
     ))
 }

@@ -48,8 +48,16 @@ impl Record {
         *approved == plan.plan_hash || (plan.has_hash(approved) && !used_by_another)
     }
 
+    /// Whether the Job comes from a backup, and the record knows nothing yet of what its task has run.
+    pub(crate) fn is_awaited_by(&self, job: &Job) -> bool {
+        job.stamp.restored_run.is_some() && self.status.last_run().is_none() && !self.permits_rerun()
+    }
+
     pub(crate) fn permit(&self, job: &Job) -> Permit {
         let (runs, plan) = (job.stamp.policy.runs, &job.stamp.plan);
+        if self.is_awaited_by(job) {
+            return Permit::Await(Wait::Record);
+        }
         let manual = runs.approval == Approval::Manual;
         let runs_if_unsure = runs.when_unsure == Some(WhenUnsure::Run);
         let is_barred = |outcome: Option<Outcome>| match runs.repeat {
@@ -71,6 +79,13 @@ impl Record {
                 }
             } else if earlier.is_some() && is_barred(earlier) {
                 return Permit::Repeat(earlier);
+            } else if let Some(run) = &job.stamp.restored_run {
+                // The task has moved on since, or the config has. Nobody has asked for this Job to run on it.
+                return if plan.has_hash(&run.plan_hash) {
+                    Permit::Repeat(run.outcome)
+                } else {
+                    Permit::Await(Wait::Rerun)
+                };
             } else if is_barred(outcome) && !manual && !runs_if_unsure && may_be_same(last, plan) {
                 return Permit::Await(Wait::Rerun);
             }

@@ -67,7 +67,7 @@ pub struct Adoption {
     pub time: Timestamp,
 }
 
-/// What has run and what would run now. Only the controller can write it.
+/// What has run and what would run now. Only the controller can write it, or whoever has the verb restore on jobrecords.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobRecordStatus {

@@ -1,5 +1,7 @@
 //! The controller's state machine for a Job that has never started: keep its stamp fresh, claim, and only then release.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{
     Edit,
     queue::{self, Turn},
@@ -7,7 +9,7 @@ use super::{
 };
 use crate::{
     guard::Mode,
-    job::{Failure, Job, Need, Stamp, Suspender, Wait, outcome::Outcome, record::spec::Run},
+    job::{Facts, Failure, Job, Need, Stamp, Suspender, Wait, outcome::Outcome, record::spec::Run},
     json,
 };
 
@@ -54,15 +56,15 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
             }
             Step::Rest
         }
-        Turn::Wait(reason) => wait(unrecorded, reason, Step::Rest),
-        Turn::Poll(reason) => wait(unrecorded, reason, Step::Poll),
+        Turn::Wait(reason) => wait(job, facts, now, reason, Step::Rest),
+        Turn::Poll(reason) => wait(job, facts, now, reason, Step::Poll),
         Turn::Paused if job.stamp.waiting_for.is_some() => {
             let stamp = Stamp { waiting_for: None, reported_wait: None, released: false, ..job.stamp.clone() };
             Step::Edit(Edit::Stamp(stamp.into()))
         }
         // Pinning comes before the claim, so that a plan is not consumed by a Job that cannot start.
         Turn::Claim if job.stamp.is_held() && job.stamp.is_pinned() && !facts.pinned => match facts.pin_error {
-            Some(_) => wait(unrecorded, Wait::Pin, Step::Poll),
+            Some(_) => wait(job, facts, now, Wait::Pin, Step::Poll),
             None => Step::Pin,
         },
         Turn::Claim if needs_claim => {
@@ -76,8 +78,7 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
 }
 
 /// Reports a new reason to wait, fails a Job that has waited too long, or else gives `meanwhile`.
-fn wait(unrecorded: UnrecordedJob<'_>, reason: Wait, meanwhile: Step) -> Step {
-    let UnrecordedJob { job, facts, now, .. } = unrecorded;
+pub(super) fn wait(job: &Job, facts: &Facts, now: Timestamp, reason: Wait, meanwhile: Step) -> Step {
     let reported = job.stamp.reported_wait.as_ref();
     if job.stamp.waiting_for.as_ref() == Some(&reason) && reported.is_some_and(|(wait, _)| *wait == reason) {
         return match job.hold_deadline() {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     guard::{SourceId, SourceKind},
     job::{
-        Drift, Edit, Facts, Failure, Job, Need, Presence, Progress, Stamp,
+        Drift, Edit, Facts, Failure, Job, Need, Presence, Progress, Record, Stamp, Wait,
         outcome::Outcome,
         plan::{Version, drift},
         record::{HISTORY, spec::Run},
@@ -34,7 +34,13 @@ pub(crate) fn next_with_history(job: &Job, facts: &Facts, now: Timestamp, histor
     if let Some(outcome) = job.stamp.outcome {
         return clean_up(job, Some(outcome), facts);
     }
-    let Some(record) = facts.record(&job.stamp.record)? else {
+    let record = facts.record(&job.stamp.record)?;
+    // Creating or writing the record now would make its restore fail, and it may know of later runs than this Job does.
+    if job.presence == Presence::Live && job.never_started() && record.unwrap_or(&Record::default()).is_awaited_by(job)
+    {
+        return Ok(hold::wait(job, facts, now, Wait::Record, Step::Rest));
+    }
+    let Some(record) = record else {
         // An owner takes its record along. If the Job had finished, though, the record may just never have been made.
         let ownerless = job.owner.is_some() && job.presence != Presence::Live && job.progress.finished_at().is_none();
         return if facts.homeless || ownerless { clean_up(job, None, facts) } else { Ok(Step::CreateRecord) };

@@ -97,7 +97,8 @@ fn is_in_line(other: &Job, unrecorded: UnrecordedJob<'_>) -> bool {
 /// Whether another Job will be started or skipped without anyone's help, once it is its turn.
 fn is_ready(other: &Job, unrecorded: UnrecordedJob<'_>, live: &Reading) -> bool {
     let is_blocked = matches!(other.stamp.waiting_for, Some(Wait::Source(_) | Wait::HashKey | Wait::Pin))
-        || matches!(unrecorded.record.permit(other), Permit::Await(_));
+        // A Job that waits for its record keeps its place, since the Jobs after it may repeat its plan.
+        || matches!(unrecorded.record.permit(other), Permit::Await(wait) if wait != Wait::Record);
     !other.is_paused() && (!is_blocked || is_stale(other, live))
 }
 

@@ -1,0 +1,29 @@
+//! Whether a stamp fits on its Job.
+
+use serde_json::Value;
+
+use crate::{job::Stamp, names};
+
+/// The API server refuses an object whose annotations, keys included, have more bytes.
+const MAX_ANNOTATIONS: usize = 256 * 1024;
+/// The controller must still be able to add why the Job waits, what superseded it and how it ended.
+const ROOM_FOR_LATER: usize = 4 * 1024;
+/// A missing source gets a digest in the stamp once it exists.
+const ROOM_FOR_A_DIGEST: usize = 64;
+
+/// `metadata` is that of the Job with `stamp` on it.
+pub(super) fn check(stamp: &Stamp, metadata: &Value) -> Result<(), String> {
+    let annotations = metadata["annotations"].as_object().into_iter().flatten();
+    let used: usize = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
+    let missing = stamp.plan.sources.iter().filter(|source| source.digest.is_none()).count();
+    let needed = used + ROOM_FOR_LATER + missing * ROOM_FOR_A_DIGEST;
+    if needed <= MAX_ANNOTATIONS {
+        return Ok(());
+    }
+    Err(format!(
+        "its annotations would need {needed} bytes with the stamp, and Kubernetes allows {MAX_ANNOTATIONS}. The stamp \
+         lists each key that the Job names, unless the Job reads the whole source: list such a source in {}, or \
+         shorten the Job's own annotations",
+        names::EXTRA_SOURCES
+    ))
+}
