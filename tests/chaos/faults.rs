@@ -8,13 +8,14 @@ use std::{
 };
 
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     run::Run,
     stack::{CONTROLLERS, Stack, WEBHOOK},
+    tasks::LANES,
 };
-use crate::harness::{Cluster, Mishap, eventually};
+use crate::harness::{Cluster, Mishap, eventually, items, merged, until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -34,15 +35,19 @@ pub enum Fault {
     DelayCalls,
     HangCalls,
     LoseReplies,
+    ExhaustQuota,
+    WithdrawRight,
+    UpgradeCrd,
 }
 
 use Fault::{
-    Answer429, Answer500, DelayCalls, DrainWebhook, ExpireWatches, HangCalls, KillApiServer, KillController, KillEtcd,
-    KillJobController, KillWebhook, LoseReplies, PauseController, PauseWebhook, ReplaceCa, StallWatches,
+    Answer429, Answer500, DelayCalls, DrainWebhook, ExhaustQuota, ExpireWatches, HangCalls, KillApiServer,
+    KillController, KillEtcd, KillJobController, KillWebhook, LoseReplies, PauseController, PauseWebhook, ReplaceCa,
+    StallWatches, UpgradeCrd, WithdrawRight,
 };
 
-const DECKS: [[Fault; 8]; 2] = [
-    [
+const DECKS: [&[Fault]; 2] = [
+    &[
         KillWebhook,
         DrainWebhook,
         PauseWebhook,
@@ -51,10 +56,13 @@ const DECKS: [[Fault; 8]; 2] = [
         KillApiServer,
         KillEtcd,
         KillJobController,
+        ExhaustQuota,
+        UpgradeCrd,
     ],
-    [StallWatches, ExpireWatches, Answer429, Answer500, DelayCalls, HangCalls, LoseReplies, ReplaceCa],
+    &[StallWatches, ExpireWatches, Answer429, Answer500, DelayCalls, HangCalls, LoseReplies, ReplaceCa, WithdrawRight],
 ];
 const TLS_SECRET: &str = "/api/v1/namespaces/fencepost-system/secrets/fencepost-tls";
+const WIDGET_CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com";
 
 pub struct Faults<'a> {
     cluster: &'a Cluster,
@@ -67,7 +75,7 @@ impl<'a> Faults<'a> {
         Self { cluster, stack, done: Mutex::default() }
     }
 
-    /// Deals from both shuffled decks, so that every 16 faults hold each kind once.
+    /// Deals from both shuffled decks, so that the first 20 faults hold each kind.
     pub fn inject<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
         let mut hands = [Vec::new(), Vec::new()];
         run.load(scope, "faults", 500..2000, move |random| {
@@ -134,10 +142,53 @@ impl<'a> Faults<'a> {
             DelayCalls => spoil(30, Mishap::Delayed(lasts / 2)),
             HangCalls => spoil(5, Mishap::Unanswered),
             LoseReplies => spoil(50, Mishap::ReplyLost),
+            ExhaustQuota => exhaust_quota(run, lasts * 2),
+            // Fencepost is an admin here, so the proxy gives the answer that RBAC would.
+            WithdrawRight => {
+                proxy.spoil(|_, target| target.contains("/secrets/app").then_some(Mishap::Refused(403)));
+                sleep(lasts * 2);
+                proxy.heal();
+            }
+            UpgradeCrd => upgrade_crd(run),
         }
     }
 
     pub fn log(&self) -> BTreeMap<Fault, usize> {
         self.done.lock().unwrap().clone()
     }
+}
+
+/// For a while, lets no JobRecord and no pinned ConfigMap be created in any namespace that has Jobs.
+fn exhaust_quota(run: &Run, lasts: Duration) {
+    let none = json!({"count/configmaps": "0", "count/jobrecords.fencepost.dev": "0"});
+    let quota = json!({"metadata": {"name": "none"}, "spec": {"hard": none}});
+    let namespaces = eventually("the namespaces are listed", || run.get("/api/v1/namespaces"));
+    let names = items(&namespaces["items"]).iter().filter_map(|namespace| namespace["metadata"]["name"].as_str());
+    let collections: Vec<_> = names
+        .filter(|name| LANES.iter().any(|lane| name.starts_with(lane.name)))
+        .map(|name| format!("/api/v1/namespaces/{name}/resourcequotas"))
+        .collect();
+    for url in &collections {
+        // Admission goes by the status, which the quota controller may not have written yet.
+        until("the quota is in force", || {
+            run.call("POST", url, &quota);
+            run.call("PATCH", &format!("{url}/none/status"), &json!({"status": {"hard": none, "used": none}})).is_some()
+        });
+    }
+    sleep(lasts);
+    for url in &collections {
+        until("the quota is gone", || run.call("DELETE", url, &Value::Null).is_some());
+    }
+}
+
+/// Serves a new version of the guarded CRD beside its first, so that each StatusGuard is registered again.
+fn upgrade_crd(run: &Run) {
+    eventually("the CRD is upgraded", || {
+        let mut crd = run.get(WIDGET_CRD)?;
+        let name = format!("v1beta{}", crd["metadata"]["generation"]);
+        let versions = crd["spec"]["versions"].as_array_mut()?;
+        versions.truncate(1);
+        versions.push(merged(versions[0].clone(), &json!({"name": name, "storage": false})));
+        run.call("PUT", WIDGET_CRD, &crd)
+    });
 }

@@ -39,7 +39,7 @@ const PLAIN: Lane = Lane {
     manual_and_pinned: false,
     ran_under_v1: false,
 };
-static LANES: [Lane; 9] = [
+pub static LANES: [Lane; 9] = [
     PLAIN,
     Lane { name: "hook", superseded: "Fail", secrets: true, ..PLAIN },
     Lane { name: "eager", superseded: "Delete", ..PLAIN },
