@@ -679,7 +679,9 @@ spec:
                 type: integer
             type: object
           status:
-            description: What has run and what would run now. Only the controller can write it.
+            description: >-
+              What has run and what would run now. Only the controller can write it, or
+              whoever has the verb restore on jobrecords.
             nullable: true
             properties:
               adoptedAt:

@@ -125,12 +125,12 @@ fn applying_a_stamped_or_held_job_again_changes_nothing() {
 #[test]
 fn a_stamp_that_does_not_fit_refuses_a_job_only_under_enforce() {
     let key =
-        |index: usize| json!({"configMapKeyRef": {"name": "app", "key": format!("{index:070}"), "optional": true}});
-    let env: Value = (0..4000).map(|index| json!({"name": format!("V{index}"), "valueFrom": key(index)})).collect();
+        |index: usize| json!({"configMapKeyRef": {"name": "app", "key": format!("{index:0250}"), "optional": true}});
+    let env: Value = (0..1100).map(|index| json!({"name": format!("V{index}"), "valueFrom": key(index)})).collect();
     let job = json!({"spec": {"suspend": true, "template": {"spec": {"containers": [{"name": "a", "image": "a", "env": env}]}}}});
 
-    let audited = guarded("long-audit", "mode: Audit").job("it", &job.to_string()).created;
-    assert_eq!(stamp(&audited), stamp(&Value::Null));
+    let warned = guarded("long-warn", "mode: Warn").try_job("it", &job.to_string()).warned("this Job is not stamped");
+    assert_eq!(stamp(&warned), stamp(&Value::Null));
     let space = guarded("long-enforce", "{}");
     space.try_job("it", &job.to_string()).refused("Forbidden", "in fencepost.dev/extra-sources");
     let advised = merged(job, &yaml("metadata: {annotations: {fencepost.dev/extra-sources: configmaps/app}}"));

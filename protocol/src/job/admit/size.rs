@@ -27,3 +27,23 @@ pub(super) fn check(stamp: &Stamp, metadata: &Value) -> Result<(), String> {
         names::EXTRA_SOURCES
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::job::{
+        Record,
+        testing::{create, sent},
+    };
+
+    #[test]
+    fn under_audit_a_job_with_four_thousand_keys_is_left_as_it_is() {
+        let key = |index: usize| json!({"configMapKeyRef": {"name": "app", "key": format!("{index:070}")}});
+        let env: Value = (0..4000).map(|index| json!({"name": format!("V{index}"), "valueFrom": key(index)})).collect();
+        let mut job = sent("a", "{}");
+        job["spec"]["template"]["spec"]["containers"] = json!([{"name": "main", "env": env}]);
+        assert!(create("mode: Audit", &job, &Record::default(), Some("a")).unwrap().object == job);
+    }
+}
