@@ -1,18 +1,16 @@
 //! What the API server serves of a resource: its versions, their subresources and their schemas.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, marker::PhantomData};
 
 use fencepost_protocol::{
     api::Target,
+    depth,
     path::Schema,
     registration::{Served, ServedVersion},
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GetParams},
-    core::Request,
-    error::DiscoveryError,
+    api::GetParams,
+    core::{Request, Status},
 };
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -38,23 +36,15 @@ impl Discovery {
 
     /// Returns the versions of `target` that the API server serves. There are none if the resource does not exist.
     pub async fn served(&mut self, target: &Target) -> Result<Served> {
-        let name = target.to_string();
-        let crds = Api::<DynamicObject>::all_with(
-            self.cluster.client.clone(),
-            &ApiResource::erase::<CustomResourceDefinition>(&()),
-        );
-        if target.group.contains('.') {
-            match crds.get(&name).await.doing(format_args!("read the CRD {name}")) {
-                Ok(crd) => return Ok(Served::of_crd(&crd.data)),
-                Err(error) if error.has_code(404) => {}
-                Err(error) => return Err(error),
-            }
+        if let Some(served) = self.by_crd(target).await? {
+            return Ok(served);
         }
+        let name = target.to_string();
         if let Some(served) = self.built_in.get(&name) {
             return Ok(served.clone());
         }
         let served = match self.discover(target).await {
-            // An aggregated API that is down takes no writes, and must not hold up the guards of other resources.
+            // An aggregated API that is down takes no writes.
             Err(error)
                 if [401, 403, 502, 503].into_iter().any(|code| error.has_code(code)) && target.group.contains('.') =>
             {
@@ -68,28 +58,66 @@ impl Discovery {
         Ok(served)
     }
 
-    /// Looks a resource up by discovery and OpenAPI, which every user may read.
-    pub(crate) async fn discover(&self, target: &Target) -> Result<Served> {
-        let group = match kube::discovery::group(&self.cluster.client, &target.group).await {
-            Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_) | DiscoveryError::EmptyApiGroup(_))) => {
-                return Ok(Served::default());
-            }
-            // The group was removed between the list of groups and the read of its versions.
-            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(Served::default()),
-            group => group.doing(format_args!("discover {target}"))?,
-        };
-        let mut served = Served::default();
-        for version in group.versions() {
-            let mut resources = group.versioned_resources(version).into_iter();
-            let Some((resource, capabilities)) = resources.find(|(it, _)| it.plural == target.resource) else {
-                continue;
-            };
-            let status_subresource = capabilities.subresources.iter().any(|(it, _)| it.plural == "status");
-            let document = self.open_api(&target.group, version).await?;
-            let schema = document.map(|document| document.schema_of(&resource.kind, version)).unwrap_or_default();
-            served.versions.push(ServedVersion { name: version.to_owned(), status_subresource, schema });
+    /// Reads the CRD of `target`, if it has one.
+    pub async fn by_crd(&self, target: &Target) -> Result<Option<Served>> {
+        if !target.group.contains('.') {
+            return Ok(None);
         }
-        Ok(served)
+        let name = target.to_string();
+        let read = async {
+            let crds = Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
+            let request = crds.get(&name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
+            // Each level of a schema is two levels of JSON, so a CRD can be deeper than kube parses.
+            let text = self.cluster.client.request_text(request).await?;
+            depth::parse(&text, PhantomData::<Value>).map_err(kube::Error::SerdeError)
+        };
+        match read.await.doing(format_args!("read the CRD {name}")) {
+            Err(error) if error.has_code(404) => Ok(None),
+            crd => Ok(Some(Served::of_crd(&crd?))),
+        }
+    }
+
+    /// Looks a resource up by discovery and OpenAPI, which every user may read. Nothing is cached.
+    ///
+    /// It fails with 503 if the resource may be in a version of an aggregated API that is down.
+    pub async fn discover(&self, target: &Target) -> Result<Served> {
+        // The API server answers aggregated discovery from memory, and marks each version that it cannot reach.
+        let client = &self.cluster.client;
+        let groups = if target.group.is_empty() {
+            client.list_core_api_versions_aggregated().await
+        } else {
+            client.list_api_groups_aggregated().await
+        };
+        let group = groups.doing(format_args!("discover {target}"))?.items.into_iter().find(|group| {
+            group.metadata.as_ref().and_then(|metadata| metadata.name.as_deref()).unwrap_or_default() == target.group
+        });
+        let unavailable = |version: &str| {
+            let message = format!("the APIService {version}.{} is not available", target.group);
+            let status = Status::failure(&message, "ServiceUnavailable").with_code(503);
+            Err(kube::Error::Api(status.boxed())).doing(format_args!("discover {target}"))
+        };
+        let (mut served, mut stale) = (Served::default(), None);
+        for version in group.into_iter().flat_map(|group| group.versions) {
+            let name = version.version.unwrap_or_default();
+            let resource = version.resources.into_iter().find(|it| it.resource.as_ref() == Some(&target.resource));
+            if version.freshness.as_deref() == Some("Stale") {
+                if resource.is_some() || target.versions.contains(&name) {
+                    return unavailable(&name);
+                }
+                stale = Some(name);
+            } else if let Some(resource) = resource {
+                let status_subresource =
+                    resource.subresources.iter().any(|it| it.subresource.as_deref() == Some("status"));
+                let kind = resource.response_kind.and_then(|kind| kind.kind).unwrap_or_default();
+                let document = self.open_api(&target.group, &name).await?;
+                let schema = document.map(|document| document.schema_of(&kind, &name)).unwrap_or_default();
+                served.versions.push(ServedVersion { name, status_subresource, schema });
+            }
+        }
+        match stale {
+            Some(version) if served.versions.is_empty() => unavailable(&version),
+            _ => Ok(served),
+        }
     }
 
     /// Reads the OpenAPI document of one group version. An aggregated API may publish none.

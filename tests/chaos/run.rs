@@ -48,7 +48,7 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
         });
         tasks.await_all_gone();
         for guard in writers.guards().chain(tasks.guards()) {
-            assert_eq!(cluster.readiness(&guard.url)["status"], "True");
+            until("the guard is Ready", || cluster.readiness(&guard.url)["status"] == "True");
         }
     });
     stack.await_quiet();

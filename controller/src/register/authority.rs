@@ -104,6 +104,11 @@ impl CaRotation {
         Ok((bundle, valid_for))
     }
 
+    /// Returns the size of the current CA in bytes, or zero before there is one.
+    pub(super) fn size(&self) -> usize {
+        self.current.as_ref().map_or(0, |(ca, _)| ca.len())
+    }
+
     /// Returns when the current CA expires, in seconds since 1970, or zero before there is one.
     pub(super) fn expiry(&self) -> i64 {
         let expiry =

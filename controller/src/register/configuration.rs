@@ -11,7 +11,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::Settings;
-use crate::patch_params;
+use crate::{FIELD_MANAGER, patch_params};
 
 /// The resource of each phase's webhook configuration.
 pub(crate) const CONFIGURATIONS: [(Phase, &str); 2] =
@@ -19,7 +19,7 @@ pub(crate) const CONFIGURATIONS: [(Phase, &str); 2] =
 
 /// A webhook configuration as it was read. Its entries stay JSON, so that they compare exactly with rendered ones.
 pub(super) struct Configuration {
-    phase: Phase,
+    pub(super) phase: Phase,
     resource: &'static str,
     stored: Stored,
 }
@@ -35,6 +35,8 @@ struct Stored {
 #[serde(rename_all = "camelCase")]
 struct Metadata {
     resource_version: String,
+    #[serde(default)]
+    managed_fields: Vec<Value>,
 }
 
 /// A failed write of a configuration.
@@ -56,6 +58,36 @@ impl Configuration {
 
     pub(super) fn entries(&self) -> &[Value] {
         &self.stored.webhooks
+    }
+
+    /// Returns the stored entries that Fencepost can have written.
+    pub(super) fn parsed(&self) -> impl Iterator<Item = Entry> {
+        self.stored.webhooks.iter().filter_map(|entry| Entry::parse(self.phase, entry))
+    }
+
+    /// Returns `managedFields` in which the controller owns the entries, if the stored ones are not so.
+    ///
+    /// The API server tracks no update of an object that has lost its `managedFields`, and at the next server-side apply
+    /// gives all of its fields to `before-first-apply`. kubectl takes those fields over, and then removes the entries,
+    /// because the manifests have none.
+    fn reclaimed_fields(&self) -> Option<Vec<Value>> {
+        const WEBHOOKS: &str = "f:webhooks";
+        let mut managers = self.stored.metadata.managed_fields.clone();
+        for manager in managers.iter_mut().filter(|manager| manager["manager"] == "before-first-apply") {
+            if let Some(fields) = manager["fieldsV1"].as_object_mut() {
+                fields.remove(WEBHOOKS);
+            }
+        }
+        if managers.iter().all(|manager| manager["manager"] != FIELD_MANAGER) {
+            managers.push(json!({
+                "manager": FIELD_MANAGER,
+                "operation": "Update",
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "fieldsType": "FieldsV1",
+                "fieldsV1": {WEBHOOKS: {}},
+            }));
+        }
+        (managers != self.stored.metadata.managed_fields).then_some(managers)
     }
 
     /// Returns the published CA bundle. Every entry carries the same one.
@@ -80,12 +112,16 @@ impl Configuration {
         let entries = Entry::of_phase(entries, self.phase);
         let webhooks: Vec<_> =
             entries.iter().map(|entry| entry.render(&settings.install, &settings.endpoint, bundle)).collect();
-        if webhooks == self.stored.webhooks {
+        let managed_fields = self.reclaimed_fields();
+        if webhooks == self.stored.webhooks && managed_fields.is_none() {
             return Ok(());
         }
-        let patch = Patch::Merge(
-            json!({"metadata": {"resourceVersion": self.stored.metadata.resource_version}, "webhooks": webhooks}),
-        );
+        let mut patch =
+            json!({"metadata": {"resourceVersion": self.stored.metadata.resource_version}, "webhooks": webhooks});
+        if let Some(managed_fields) = managed_fields {
+            patch["metadata"]["managedFields"] = managed_fields.into();
+        }
+        let patch = Patch::Merge(patch);
         let written = cluster
             .send::<IgnoredAny>(requests(self.resource).patch(names::CONFIGURATION, &patch_params(), &patch))
             .await;

@@ -1,12 +1,14 @@
 //! Reads the guards, works out each one's entries, and reports back in its status.
 
-use std::collections::{HashMap, hash_map};
+use std::collections::HashMap;
 
-use fencepost_cluster::{Cluster, Discovery, Doing, Result, access::Permission};
+use fencepost_cluster::{Cluster, Doing, Result, access::Permission};
 use fencepost_protocol::{
-    api::GuardStatus,
+    api::{GuardStatus, Truth},
     kinds::GUARD_KINDS,
-    registration::{Cause, CompiledGuard, Entry, GuardRef, Install, NotReady, OptIn, Registration, Served},
+    registration::{
+        Budget, Cause, CompiledGuard, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room,
+    },
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{
@@ -16,6 +18,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::json;
 
+use super::lookups::{Answer, Lookups};
 use crate::patch_params;
 
 /// A guard of any kind, and what this pass has made of it.
@@ -30,40 +33,79 @@ pub(super) struct Candidate {
     pub(super) outgoing: Vec<Entry>,
     /// A guard that lacks a right is still registered, because otherwise what it selects would go unguarded.
     missing_permission: Option<NotReady>,
+    /// Whether the API server failed to say which rights Fencepost has.
+    pub(super) permissions_unknown: bool,
+    /// Its entries in the configurations, as they were read.
+    stored: Vec<Entry>,
+    /// Whether `stored` stays although it has no registration.
+    keeps_stored: bool,
+    /// Whether the first look-up of a target has not ended, so that there is nothing to report yet.
+    pending: bool,
 }
 
-pub(super) async fn read(cluster: &Cluster, discovery: &mut Discovery, install: &Install) -> Result<Vec<Candidate>> {
+/// Reads every guard. `stored` has the entries of both configurations.
+pub(super) async fn read(
+    cluster: &Cluster,
+    lookups: &mut Lookups,
+    install: &Install,
+    stored: &[Entry],
+) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::new();
-    let mut served = HashMap::<String, Served>::new();
+    lookups.begin_pass();
     for kind in GUARD_KINDS {
         let resource = kind.resource();
         for guard in list(cluster, &resource).await? {
-            let (mut targets, mut missing) = (Vec::new(), None);
-            let registration = match kind.compile_stored(&json!(guard)) {
-                Err(problems) => Err(problems.into()),
-                Ok(compiled) => {
-                    for target in compiled.targets() {
-                        if let hash_map::Entry::Vacant(slot) = served.entry(target.to_string()) {
-                            slot.insert(discovery.served(target).await?);
-                        }
-                        targets.push(target.to_string());
-                    }
-                    missing = missing_permission(cluster, &*compiled).await?;
-                    compiled.entries(&GuardRef::of(&guard), &served, install)
-                }
-            };
-            candidates.push(Candidate {
+            let (reference, compiled) = (GuardRef::of(&guard), kind.compile_stored(&json!(guard)));
+            let mut candidate = Candidate {
                 resource: resource.clone(),
                 status: GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(),
                 metadata: guard.metadata,
-                targets,
-                registration,
+                targets: Vec::new(),
+                registration: Ok(Registration::default()),
                 outgoing: Vec::new(),
-                missing_permission: missing,
-            });
+                missing_permission: None,
+                permissions_unknown: false,
+                stored: Entry::of_guard(stored, &reference),
+                keeps_stored: false,
+                pending: false,
+            };
+            match compiled {
+                Err(problems) => candidate.registration = Err(problems.into()),
+                Ok(compiled) => {
+                    candidate.check_permissions(cluster, &*compiled).await;
+                    candidate.build_entries(&*compiled, &reference, lookups, install).await;
+                }
+            }
+            candidates.push(candidate);
         }
     }
+    lookups.end_pass();
     Ok(candidates)
+}
+
+/// Takes the new entries from each guard that the configurations have no room for.
+pub(super) fn fit(guards: &mut [Candidate], fixed: &[Entry], budget: &Budget<'_>) {
+    let mut by_age: Vec<_> = guards.iter_mut().filter(|guard| guard.entries().next().is_some()).collect();
+    by_age.sort_by_key(|guard| guard.metadata.creation_timestamp.clone());
+    let demands: Vec<_> = by_age
+        .iter()
+        .map(|guard| Demand {
+            wanted: guard.entries().collect(),
+            stored: guard.stored.iter().collect(),
+            was_ready: guard.was_ready(),
+        })
+        .collect();
+    let rooms = budget.allot(fixed, &demands);
+    for (guard, room) in by_age.into_iter().zip(rooms) {
+        if room == Room::None {
+            guard.stored.clear();
+        }
+        if room != Room::Wanted {
+            let why = "The webhook configurations have no room for this guard's entries. Delete guards that you do not \
+                       need, merge those that have the same target, or make this one smaller.";
+            guard.keep_stored(Cause::ConfigurationFull, why);
+        }
+    }
 }
 
 /// A kind whose CRD is not installed yet has no guards.
@@ -92,8 +134,81 @@ impl Candidate {
         self.metadata.name.clone().unwrap_or_default()
     }
 
+    async fn check_permissions(&mut self, cluster: &Cluster, guard: &dyn CompiledGuard) {
+        self.missing_permission = missing_permission(cluster, guard).await.unwrap_or_else(|error| {
+            self.permissions_unknown = true;
+            Some(NotReady { cause: Cause::LookupFailed, message: format!("Fencepost {error}. The guard is in force.") })
+        });
+    }
+
+    async fn build_entries(
+        &mut self,
+        guard: &dyn CompiledGuard,
+        reference: &GuardRef,
+        lookups: &mut Lookups,
+        install: &Install,
+    ) {
+        self.targets = guard.targets().iter().map(ToString::to_string).collect();
+        let mut served = HashMap::new();
+        for target in guard.targets() {
+            let why = match lookups.get(target).await {
+                Answer::Served(found) => {
+                    served.insert(target.to_string(), found);
+                    continue;
+                }
+                Answer::Failed(error) => format!("Fencepost {error}. It keeps trying."),
+                Answer::Pending => {
+                    // A guard that has lost its entries may not go on saying that it is Ready.
+                    self.pending = !(self.was_ready() && self.stored.is_empty());
+                    format!("Fencepost is still looking up {target}.")
+                }
+            };
+            return self.keep_stored(Cause::LookupFailed, &why);
+        }
+        self.registration = guard.entries(reference, &served, install);
+    }
+
+    fn was_ready(&self) -> bool {
+        self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == Truth::True)
+    }
+
+    /// Makes the guard not Ready, and leaves it the entries that it has.
+    fn keep_stored(&mut self, cause: Cause, why: &str) {
+        let effect = if self.stored.is_empty() {
+            "The guard is not in force."
+        } else {
+            "The guard's earlier entries stay in force, and they may miss what an edit has added."
+        };
+        self.registration = Err(NotReady { cause, message: format!("{why} {effect}") });
+        self.outgoing.clear();
+        self.keeps_stored = true;
+        self.pending &= cause == Cause::LookupFailed;
+    }
+
+    /// Makes the guard not Ready, and takes all of its entries.
+    pub(super) fn unregister(&mut self, fault: NotReady) {
+        self.registration = Err(fault);
+        self.outgoing.clear();
+        (self.keeps_stored, self.pending) = (false, false);
+    }
+
+    /// Notes that the configuration of `phase` stays as it was read. The guard is Ready only if that has its entries.
+    pub(super) fn not_written(&mut self, phase: Phase, error: &str) {
+        let Ok(registration) = &self.registration else { return };
+        if registration.entries.iter().any(|entry| entry.phase == phase && !self.stored.contains(entry)) {
+            let message = format!("The guard's entries are not in the webhook configurations: {error}");
+            self.unregister(NotReady { cause: Cause::WriteFailed, message });
+        }
+    }
+
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.registration.iter().flat_map(|registration| registration.entries.iter().chain(&self.outgoing))
+        let registered =
+            self.registration.iter().flat_map(|registration| registration.entries.iter().chain(&self.outgoing));
+        registered.chain(self.stored.iter().filter(|_| self.keeps_stored))
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        if self.pending { self.was_ready() } else { self.fault().is_none() }
     }
 
     pub(super) fn fault(&self) -> Option<&NotReady> {
@@ -104,7 +219,7 @@ impl Candidate {
         let unfiltered =
             self.registration.as_ref().map(|registration| registration.unfiltered_rules.clone()).unwrap_or_default();
         let status = self.status.next(self.metadata.generation, self.fault(), unfiltered, Timestamp::now());
-        if status == self.status || !self.outgoing.is_empty() {
+        if status == self.status || self.pending || !self.outgoing.is_empty() {
             return Ok(());
         }
         let mut patch = json!({"metadata": {"resourceVersion": self.metadata.resource_version}, "status": status});

@@ -3,6 +3,7 @@
 mod authority;
 mod configuration;
 mod guards;
+mod lookups;
 mod overlap;
 
 use std::{
@@ -12,13 +13,14 @@ use std::{
 };
 
 pub use authority::Authority;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 pub(crate) use configuration::CONFIGURATIONS;
 use configuration::Configuration;
-use fencepost_cluster::{Cluster, Discovery, named, watch};
+use fencepost_cluster::{Cluster, named, watch};
 use fencepost_protocol::{
     kinds::GUARD_KINDS,
     names,
-    registration::{Cause, Endpoint, Entry, Install, NotReady},
+    registration::{Budget, Cause, Endpoint, Entry, Install, NotReady, Phase},
 };
 use futures::{FutureExt, StreamExt, future::ready, stream, stream::BoxStream};
 use k8s_openapi::{
@@ -36,16 +38,21 @@ use kube::{
 };
 use tracing::Instrument;
 
-use crate::{
-    RETRY,
-    metrics::{GuardLabels, Loop, Metrics},
-};
+use crate::metrics::{GuardLabels, Loop, Metrics};
 
 /// Changes that come together are registered together.
 const DEBOUNCE: Duration = Duration::from_millis(50);
 /// How often a guard is tried again that waits for something unwatched: an aggregated API, or a permission.
 const RECHECK: Duration = Duration::from_secs(15);
 const FOREVER: Duration = Duration::from_hours(24);
+/// How long discovery takes to follow a CRD's deletion.
+const DISCOVERY_LAG: Duration = Duration::from_secs(2);
+/// The pauses after failures in a row. Jitter can double one.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times()
+    .with_jitter();
 
 /// Why a pass of registration failed.
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +66,20 @@ pub enum Error {
     /// The CA of another issuer is missing or unreadable.
     #[error("{0}")]
     Authority(String),
+}
+
+impl Error {
+    /// Returns the failed call if it lost a race to another writer.
+    ///
+    /// A 404 is not such a case: it means that a configuration is missing, and only an admin can restore it.
+    fn conflict(&self) -> Option<&fencepost_cluster::Error> {
+        match self {
+            Self::Cluster(error) | Self::Certs(fencepost_certs::Error::Cluster(error)) if error.has_code(409) => {
+                Some(error)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// What the controller writes into every webhook entry.
@@ -78,7 +99,9 @@ pub struct Settings {
 pub struct Registrar {
     cluster: Cluster,
     settings: Settings,
-    discovery: Discovery,
+    lookups: lookups::Lookups,
+    /// The pauses that are left in this row of failed passes.
+    pauses: ExponentialBackoff,
     ca_rotation: authority::CaRotation,
     overlap: overlap::EntryOverlap,
     /// The names of the CRDs that guards are for.
@@ -97,11 +120,12 @@ enum Change {
 impl Registrar {
     /// Makes a registrar. It reads and writes nothing before its first pass.
     pub fn new(cluster: Cluster, settings: Settings) -> Self {
-        let discovery = Discovery::new(cluster.clone());
+        let lookups = lookups::Lookups::new(cluster.clone());
         Self {
             cluster,
             settings,
-            discovery,
+            lookups,
+            pauses: BACKOFF.build(),
             ca_rotation: authority::CaRotation::default(),
             overlap: overlap::EntryOverlap::default(),
             targets: HashSet::new(),
@@ -123,51 +147,123 @@ impl Registrar {
                 read => configurations.push(read?),
             }
         }
-        fencepost_certs::ensure_hash_key(&self.cluster).await?;
-        let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
-        let (bundle, bundle_valid_for) = self.ca_rotation.bundle(&self.cluster, &self.settings, &published).await?;
-        let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
+        let bundle = self.bundle(&configurations).await;
+        let stored: Vec<_> = configurations.iter().flat_map(Configuration::parsed).collect();
+        let mut guards = guards::read(&self.cluster, &mut self.lookups, &self.settings.install, &stored).await?;
         self.targets = guards.iter().flat_map(|guard| guard.targets.clone()).collect();
-        self.overlap.keep_outgoing(&mut guards, &configurations);
-
-        let fixed = Entry::fixed(&self.settings.install);
-        for configuration in &configurations {
-            // One entry that the API server rejects must not keep out all the others.
-            loop {
-                let entries: Vec<_> = fixed.iter().chain(guards.iter().flat_map(guards::Candidate::entries)).collect();
-                let Err(rejection) = configuration.write(&self.cluster, &self.settings, &bundle, &entries).await else {
-                    break;
-                };
-                let rejected = guards
-                    .iter_mut()
-                    .find(|guard| guard.entries().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
-                let Some(rejected) = rejected else { return Err(rejection.error.into()) };
-                rejected.registration = Err(NotReady::rejected(&rejection.error.to_string()));
+        let (bundle, bundle_valid_for) = match bundle {
+            Ok(bundle) => bundle,
+            Err(error) => {
+                let unwritten = CONFIGURATIONS.map(|(phase, _)| (phase, error.to_string()));
+                return Err(self.report_unwritten(&mut guards, &unwritten, error).await);
             }
+        };
+        self.overlap.keep_outgoing(&mut guards, &configurations);
+        let Settings { install, endpoint, .. } = &self.settings;
+        let fixed = Entry::fixed(install);
+        let budget = Budget { install, endpoint, bundle: bundle.len(), ca: self.ca_rotation.size() };
+        guards::fit(&mut guards, &fixed, &budget);
+
+        let (mut unwritten, mut failure) = (Vec::new(), None);
+        for configuration in &configurations {
+            match self.write(configuration, &bundle, &fixed, &mut guards).await {
+                Ok(()) => {}
+                // What this pass has read is out of date, so it may write nothing more.
+                Err(error) if error.has_code(409) => return Err(error.into()),
+                Err(error) => {
+                    unwritten.push((configuration.phase, error.to_string()));
+                    failure = Some(error);
+                }
+            }
+        }
+        if let Some(error) = failure {
+            return Err(self.report_unwritten(&mut guards, &unwritten, error.into()).await);
         }
         let overlap = self.overlap.start_timers(&guards);
         self.report(&guards).await?;
+
         let waits = guards.iter().filter_map(guards::Candidate::fault).any(|fault| fault.cause.may_pass_unseen());
-        Ok(bundle_valid_for.min(overlap.unwrap_or(if waits { RECHECK } else { FOREVER })))
+        let valid_for = overlap.unwrap_or(if waits { RECHECK } else { FOREVER });
+        let valid_for = valid_for.min(bundle_valid_for).min(self.lookups.valid_for());
+        if self.lookups.missed_a_crd() || guards.iter().any(|guard| guard.permissions_unknown) {
+            return Ok(valid_for.min(self.next_pause()));
+        }
+        self.pauses = BACKOFF.build();
+        Ok(valid_for)
+    }
+
+    /// Makes sure that the Secrets exist. Returns the CA bundle to publish, and how soon to work it out again.
+    async fn bundle(&mut self, configurations: &[Configuration]) -> Result<(Vec<u8>, Duration), Error> {
+        fencepost_certs::ensure_hash_key(&self.cluster).await?;
+        let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
+        self.ca_rotation.bundle(&self.cluster, &self.settings, &published).await
+    }
+
+    /// Writes one configuration. A guard whose entry the API server rejects is left out, so that it keeps out no other.
+    async fn write(
+        &self,
+        configuration: &Configuration,
+        bundle: &[u8],
+        fixed: &[Entry],
+        guards: &mut [guards::Candidate],
+    ) -> fencepost_cluster::Result<()> {
+        loop {
+            let entries: Vec<_> = fixed.iter().chain(guards.iter().flat_map(guards::Candidate::entries)).collect();
+            let Err(rejection) = configuration.write(&self.cluster, &self.settings, bundle, &entries).await else {
+                return Ok(());
+            };
+            let rejected = guards
+                .iter_mut()
+                .find(|guard| guard.entries().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
+            let Some(rejected) = rejected else { return Err(rejection.error) };
+            rejected.unregister(NotReady::rejected(&rejection.error.to_string()));
+        }
+    }
+
+    /// Tells each guard whose entries are missing from a configuration why it was not written, and hands `error` back.
+    async fn report_unwritten(
+        &mut self,
+        guards: &mut [guards::Candidate],
+        unwritten: &[(Phase, String)],
+        error: Error,
+    ) -> Error {
+        if error.conflict().is_some() {
+            return error;
+        }
+        for guard in &mut *guards {
+            for (phase, why) in unwritten {
+                guard.not_written(*phase, why);
+            }
+        }
+        if let Err(error) = self.report(guards).await {
+            tracing::warn!(%error, "a guard's status is out of date");
+        }
+        error
     }
 
     /// Tells every guard that a configuration is gone. Only an admin may bring it back.
     async fn report_missing_configuration(&mut self, resource: &str) -> Result<(), Error> {
-        let mut guards = guards::read(&self.cluster, &mut self.discovery, &self.settings.install).await?;
+        let mut guards = guards::read(&self.cluster, &mut self.lookups, &self.settings.install, &[]).await?;
         for guard in &mut guards {
             let message = format!("{resource}/{} is missing. Apply Fencepost's manifests again.", names::CONFIGURATION);
-            guard.registration = Err(NotReady { cause: Cause::ConfigurationMissing, message });
+            guard.unregister(NotReady { cause: Cause::ConfigurationMissing, message });
         }
         self.report(&guards).await
     }
 
+    /// Writes the status of every guard, even if that of one cannot be written.
     async fn report(&mut self, guards: &[guards::Candidate]) -> Result<(), Error> {
         self.readiness =
-            guards.iter().map(|guard| (guard.resource.kind.clone(), guard.name(), guard.fault().is_none())).collect();
+            guards.iter().map(|guard| (guard.resource.kind.clone(), guard.name(), guard.is_ready())).collect();
+        let mut result = Ok(());
         for guard in guards {
-            guard.report(&self.cluster).await?;
+            result = result.and(guard.report(&self.cluster).await);
         }
-        Ok(())
+        Ok(result?)
+    }
+
+    fn next_pause(&mut self) -> Duration {
+        self.pauses.next().unwrap_or(RECHECK)
     }
 
     pub(crate) async fn run(mut self, metrics: &Metrics) {
@@ -188,13 +284,13 @@ impl Registrar {
                     }
                 }
             };
-            tokio::time::timeout(if again { wait.min(RETRY * 2) } else { wait }, relevant).await.ok();
+            tokio::time::timeout(if again { wait.min(DISCOVERY_LAG) } else { wait }, relevant).await.ok();
             tokio::time::sleep(DEBOUNCE).await;
             while let Some(Some(change)) = inputs.next().now_or_never() {
                 crd_changed |= matches!(change, Change::Crd(name) if self.targets.contains(&name));
             }
             if again || crd_changed {
-                self.discovery.forget();
+                self.lookups.refresh();
             }
             wait = self.reconcile(metrics).instrument(tracing::info_span!("reconcile_registration")).await;
             metrics.ca_expiry.set(self.ca_rotation.expiry());
@@ -210,20 +306,17 @@ impl Registrar {
 
     /// Runs one pass, and returns how long to wait for the next if nothing changes.
     async fn reconcile(&mut self, metrics: &Metrics) -> Duration {
-        match self.pass().await {
+        let error = match self.pass().await {
             Ok(valid_for) => return valid_for,
-            // A 404 is a failure here: it means that a configuration is missing, and only an admin can restore it.
-            Err(Error::Cluster(error) | Error::Certs(fencepost_certs::Error::Cluster(error)))
-                if error.has_code(409) =>
-            {
-                metrics.count_if_lost(Loop::Guards, &error);
-            }
-            Err(error) => {
-                tracing::warn!(%error, "registration failed");
-                metrics.count_failure(Loop::Guards);
-            }
+            Err(error) => error,
+        };
+        if let Some(conflict) = error.conflict() {
+            metrics.count_if_lost(Loop::Guards, conflict);
+        } else {
+            tracing::warn!(%error, "registration failed");
+            metrics.count_failure(Loop::Guards);
         }
-        RETRY
+        self.next_pause()
     }
 
     fn watch_inputs(&self) -> stream::SelectAll<BoxStream<'static, Change>> {
@@ -246,7 +339,12 @@ impl Registrar {
                 Config::default(),
             ));
         }
+        let lookups = stream::unfold(self.lookups.ended.clone(), |ended| async move {
+            ended.notified().await;
+            Some((Change::Any, ended))
+        });
         all.extend([
+            lookups.boxed(),
             changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             crds.boxed(),
@@ -256,6 +354,8 @@ impl Registrar {
 }
 
 /// Reports each change to an object, except one that leaves its generation as it was, such as a status write.
+///
+/// The loss of `managedFields` leaves the generation alone too, and is reported because a pass must repair it.
 fn changes<K>(api: Api<PartialObjectMeta<K>>, config: Config) -> BoxStream<'static, Change>
 where
     K: Resource + Clone + Debug + Send + 'static,
@@ -265,6 +365,7 @@ where
         ready(match event {
             Event::Apply(object) => {
                 object.metadata.generation.is_none_or(|now| generations.insert(object.uid(), now) != Some(now))
+                    || object.metadata.managed_fields.is_none()
             }
             Event::Delete(object) => {
                 generations.remove(&object.uid());

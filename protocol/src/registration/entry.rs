@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{GuardRoute, Phase, Route};
+use super::{GuardRef, GuardRoute, Phase, Route};
 use crate::{
     cel,
     guard::{FailurePolicy, selector},
@@ -33,7 +33,7 @@ pub enum Endpoint {
 }
 
 /// One item of `webhooks` in a webhook configuration, without the address and the CA.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     /// Which of the two configurations it belongs in.
     pub phase: Phase,
@@ -95,12 +95,34 @@ impl Entry {
         Self { reinvoked: true, ..self }
     }
 
+    /// Reads an entry back from the configuration of `phase`. It gives `None` for one that Fencepost did not write.
+    pub fn parse(phase: Phase, stored: &Value) -> Option<Self> {
+        Some(Self {
+            phase,
+            name: stored["name"].as_str()?.to_owned(),
+            route: route_of(stored)?,
+            failure_policy: Deserialize::deserialize(&stored["failurePolicy"]).ok()?,
+            rules: json::items(&stored["rules"]).to_vec(),
+            namespaces: Deserialize::deserialize(&stored["namespaceSelector"]).ok()?,
+            objects: Deserialize::deserialize(&stored["objectSelector"]).ok()?,
+            conditions: json::items(&stored["matchConditions"]).to_vec(),
+            reinvoked: stored["reinvocationPolicy"] == "IfNeeded",
+        })
+    }
+
+    /// Picks those of `entries` that were made from any generation of `guard`.
+    pub fn of_guard(entries: &[Self], guard: &GuardRef) -> Vec<Self> {
+        let calls_it = |entry: &Self| matches!(&entry.route, Route::Guard(route) if route.guard.uid == guard.uid);
+        // The URL of the entry that strips annotations names no guard, and guards of two kinds may share a name.
+        let [status, strip] = ["status", "strip"].map(|suffix| format!("{}.{suffix}.{}", guard.name, names::GROUP));
+        let may_strip = entries.iter().any(|entry| entry.name == status && calls_it(entry));
+        entries.iter().filter(|entry| calls_it(entry) || (may_strip && entry.name == strip)).cloned().collect()
+    }
+
     /// Renames the `stored` entry so that it can stay beside this one, if it is in the other phase and was made from an
     /// earlier generation of the same guard.
     fn outgoing(&self, stored: &Value) -> Option<Self> {
-        let client = &stored["clientConfig"];
-        let url_path = || client["url"].as_str()?.splitn(4, '/').nth(3).map(|path| format!("/{path}"));
-        let route = Route::parse(&client["service"]["path"].as_str().map(str::to_owned).or_else(url_path)?)?;
+        let route = route_of(stored)?;
         let (Route::Guard(GuardRoute { guard: new, .. }), Route::Guard(GuardRoute { guard: old, phase, .. })) =
             (&self.route, &route)
         else {
@@ -157,6 +179,12 @@ impl Entry {
         }
         entry
     }
+}
+
+fn route_of(stored: &Value) -> Option<Route> {
+    let client = &stored["clientConfig"];
+    let url_path = || client["url"].as_str()?.splitn(4, '/').nth(3).map(|path| format!("/{path}"));
+    Route::parse(&client["service"]["path"].as_str().map(str::to_owned).or_else(url_path)?)
 }
 
 /// Drops empty lists and maps, as the API server does.

@@ -34,6 +34,12 @@ pub enum Cause {
     ConfigurationMissing,
     /// The API server refuses one of the guard's entries.
     Rejected,
+    /// The controller cannot find out what the API server serves of the target, or which rights it has.
+    LookupFailed,
+    /// The guard's entries would make a webhook configuration too large to store.
+    ConfigurationFull,
+    /// The guard's entries are not in the webhook configurations, and the controller cannot write them.
+    WriteFailed,
 }
 
 impl Cause {

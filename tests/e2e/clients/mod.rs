@@ -6,6 +6,7 @@
 mod deploy_tools;
 mod fence;
 mod kopf;
+mod kubectl;
 mod leader;
 
 use std::{

@@ -14,6 +14,7 @@ mod network;
 mod outage;
 mod permissions;
 mod prefilter;
+mod registration;
 mod secrets;
 mod stored;
 mod transport;
