@@ -16,6 +16,7 @@ mod patch;
 mod reply;
 mod review;
 mod router;
+mod schemas;
 mod server;
 mod weight;
 
@@ -34,6 +35,7 @@ pub struct Webhook {
     controller: String,
     serving: Arc<Serving>,
     guards: guards::Guards,
+    schemas: schemas::Schemas,
     evidence: evidence::Evidence,
     limits: limits::Limits,
     metrics: metrics::Metrics,
@@ -46,6 +48,7 @@ impl Webhook {
     pub fn new(cluster: Cluster, controller: String, serving: Arc<Serving>, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
             guards: guards::Guards::new(&cluster),
+            schemas: schemas::Schemas::new(&cluster),
             evidence: evidence::Evidence::new(),
             limits: limits::Limits::new(limits::Sizes::default()),
             metrics: metrics::Metrics::new(registry, serving.clone()),

@@ -44,6 +44,7 @@ pub(crate) fn route_label(route: Option<&Route>) -> &'static str {
         Some(Route::UpdateJob) => "job_update",
         Some(Route::PinPod) => "pod",
         Some(Route::CheckGuard) => "guard",
+        Some(Route::CheckCrd) => "crd",
         Some(Route::CreateRecord | Route::RecordStatus) => "record",
         Some(Route::Status { .. }) | None => "unknown",
     }

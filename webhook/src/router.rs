@@ -42,7 +42,8 @@ impl Webhook {
             Route::CheckHold => jobs::check_hold(request),
             Route::UpdateJob => jobs::update(self, request).await,
             Route::PinPod => self.limits.read_live(jobs::pin(self, request)).await,
-            Route::CheckGuard => own::check_guard(request),
+            Route::CheckGuard => own::check_guard(self, request).await,
+            Route::CheckCrd => status::check_crd(self, request),
             Route::CreateRecord => own::clear_spec(request),
             Route::RecordStatus => Ok(own::keep_status(self, request)),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fencepost_cluster::{Cluster, Doing, Result, access::Permission};
+use fencepost_cluster::{Cluster, Doing, Result, access::Permission, events::Notice};
 use fencepost_protocol::{
     api::{GuardStatus, Truth},
     kinds::GUARD_KINDS,
@@ -10,7 +10,7 @@ use fencepost_protocol::{
         Budget, Cause, CompiledGuard, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room,
     },
 };
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch},
@@ -31,8 +31,8 @@ pub(super) struct Candidate {
     pub(super) registration: std::result::Result<Registration, NotReady>,
     /// Entries of its earlier generations. It is not reported as registered until they are gone.
     pub(super) outgoing: Vec<Entry>,
-    /// A guard that lacks a right is still registered, because otherwise what it selects would go unguarded.
-    missing_permission: Option<NotReady>,
+    /// A guard that lacks a right or has a rule off is still registered, or what it selects would go unguarded.
+    partial_fault: Option<NotReady>,
     /// Whether the API server failed to say which rights Fencepost has.
     pub(super) permissions_unknown: bool,
     /// Its entries in the configurations, as they were read.
@@ -63,7 +63,7 @@ pub(super) async fn read(
                 targets: Vec::new(),
                 registration: Ok(Registration::default()),
                 outgoing: Vec::new(),
-                missing_permission: None,
+                partial_fault: None,
                 permissions_unknown: false,
                 stored: Entry::of_guard(stored, &reference),
                 keeps_stored: false,
@@ -135,7 +135,7 @@ impl Candidate {
     }
 
     async fn check_permissions(&mut self, cluster: &Cluster, guard: &dyn CompiledGuard) {
-        self.missing_permission = missing_permission(cluster, guard).await.unwrap_or_else(|error| {
+        self.partial_fault = missing_permission(cluster, guard).await.unwrap_or_else(|error| {
             self.permissions_unknown = true;
             Some(NotReady { cause: Cause::LookupFailed, message: format!("Fencepost {error}. The guard is in force.") })
         });
@@ -166,6 +166,9 @@ impl Candidate {
             return self.keep_stored(Cause::LookupFailed, &why);
         }
         self.registration = guard.entries(reference, &served, install);
+        if let Some(fault) = guard.partial_fault(&served) {
+            self.partial_fault = Some(fault);
+        }
     }
 
     fn was_ready(&self) -> bool {
@@ -212,7 +215,7 @@ impl Candidate {
     }
 
     pub(super) fn fault(&self) -> Option<&NotReady> {
-        self.registration.as_ref().err().or(self.missing_permission.as_ref())
+        self.registration.as_ref().err().or(self.partial_fault.as_ref())
     }
 
     pub(super) async fn report(&self, cluster: &Cluster) -> Result<()> {
@@ -228,6 +231,9 @@ impl Candidate {
         }
         let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &self.resource);
         let written = api.patch_status(&self.name(), &patch_params(), &Patch::Merge(patch)).await;
+        if written.is_ok() {
+            self.announce_rules_off(cluster, &status).await;
+        }
         match written.doing(format_args!("write the status of {} {}", self.resource.kind, self.name())) {
             Err(error) if !error.has_code(404) => return Err(error),
             _ => tracing::info!(
@@ -239,5 +245,23 @@ impl Candidate {
             ),
         }
         Ok(())
+    }
+
+    /// Publishes an Event if the status that was just written is the first to say that these rules are off.
+    async fn announce_rules_off(&self, cluster: &Cluster, written: &GuardStatus) {
+        let Some(fault) = self.fault().filter(|fault| fault.cause == Cause::PathNotInSchema) else { return };
+        let message = |status: &GuardStatus| status.conditions.first().map(|ready| ready.message.clone());
+        if message(written) == message(&self.status) {
+            return;
+        }
+        let about = ObjectReference {
+            api_version: Some(self.resource.api_version.clone()),
+            kind: Some(self.resource.kind.clone()),
+            name: self.metadata.name.clone(),
+            uid: self.metadata.uid.clone(),
+            ..ObjectReference::default()
+        };
+        let message = message(written).unwrap_or_else(|| fault.message.clone());
+        cluster.publish(Notice { about, warning: true, reason: "RuleOff".to_owned(), message }).await;
     }
 }

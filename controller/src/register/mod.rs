@@ -160,7 +160,8 @@ impl Registrar {
         };
         self.overlap.keep_outgoing(&mut guards, &configurations);
         let Settings { install, endpoint, .. } = &self.settings;
-        let fixed = Entry::fixed(install);
+        let mut fixed = Entry::fixed(install);
+        fixed.extend(Entry::for_crds(&self.targets));
         let budget = Budget { install, endpoint, bundle: bundle.len(), ca: self.ca_rotation.size() };
         guards::fit(&mut guards, &fixed, &budget);
 

@@ -12,7 +12,7 @@ use crate::names;
 pub(crate) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// The namespaces that a guard selects.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Namespaces {
     selector: Selector,
     by_name: bool,

@@ -13,6 +13,8 @@ use crate::{
 
 /// How long the API server waits for an answer.
 const TIMEOUT_SECONDS: u8 = 10;
+/// How long it waits for an answer that can only be a warning.
+const WARNING_TIMEOUT_SECONDS: u8 = 2;
 
 /// What entries need to know about this installation.
 #[derive(Clone, Debug)]
@@ -169,7 +171,7 @@ impl Entry {
             "objectSelector": self.objects,
             "rules": self.rules,
             "sideEffects": "NoneOnDryRun",
-            "timeoutSeconds": TIMEOUT_SECONDS,
+            "timeoutSeconds": if self.route == Route::CheckCrd { WARNING_TIMEOUT_SECONDS } else { TIMEOUT_SECONDS },
         });
         if !self.conditions.is_empty() {
             entry["matchConditions"] = self.conditions.clone().into();

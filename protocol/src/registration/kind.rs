@@ -47,6 +47,11 @@ pub trait CompiledGuard: Any + Debug + Send + Sync {
         Vec::new()
     }
 
+    /// Says why some of it is not in force, although it may have entries. `served` is as for [`Self::entries`].
+    fn partial_fault(&self, _served: &HashMap<String, Served>) -> Option<NotReady> {
+        None
+    }
+
     /// Its share of the webhook configurations. `served` has each of [`Self::targets`], under its display name.
     fn entries(
         &self,

@@ -48,6 +48,8 @@ pub enum Route {
     RecordStatus,
     /// Judge a write by one guard, of any kind.
     Guard(GuardRoute),
+    /// Warn of the rules that a CRD turns off.
+    CheckCrd,
 }
 
 /// The path of a guard's own entry: `/RESOURCE/NAME/UID/GENERATION`, and then `/DETAIL/PHASE` if it has a detail.
@@ -115,13 +117,14 @@ impl GuardRef {
     }
 }
 
-const FIXED: [(Route, &str); 8] = [
+const FIXED: [(Route, &str); 9] = [
     (Route::Strip, "/annotations/strip"),
     (Route::StampJob(None), "/jobs/create"),
     (Route::CheckHold, "/jobs/hold"),
     (Route::UpdateJob, "/jobs/update"),
     (Route::PinPod, "/pods/pin"),
     (Route::CheckGuard, "/guards/check"),
+    (Route::CheckCrd, "/crds/check"),
     (Route::CreateRecord, "/records/create"),
     (Route::RecordStatus, "/records/status"),
 ];

@@ -1,6 +1,6 @@
 //! Checks a StatusGuard, and compiles it into the form that judges writes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
 
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, selector},
     names,
-    path::{Path, Schema, overlaps},
+    path::{Path, overlaps},
     registration::Phase,
 };
 
@@ -30,10 +30,10 @@ pub struct Guard {
 }
 
 /// A rule that is known to be valid, with its defaults filled in.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub(crate) name: String,
-    pub(crate) check: Box<dyn Check>,
+    pub(crate) check: Arc<dyn Check>,
     pub(crate) when: Vec<Predicate>,
     pub(crate) unless: Vec<Predicate>,
     pub(crate) action: Action,
@@ -112,15 +112,16 @@ impl Guard {
         in_phase().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
     }
 
-    /// Finds the paths that no object of this schema can hold.
-    pub fn check_paths(&self, schema: &Schema) -> Vec<Problem> {
-        let rules = self.rules.iter().enumerate();
-        let paths = rules.flat_map(|(index, rule)| rule.reads().map(move |path| (index, path)));
-        let problems = paths.filter_map(|(index, path)| {
-            let why = schema.check(path).err()?;
-            Some(Problem::new(format!("spec.rules[{index}]"), format!("{path} cannot exist, because {why}")))
-        });
-        problems.collect()
+    /// Copies the guard, with only the rules at whose index `keep` holds.
+    pub(super) fn with_rules(&self, keep: impl Fn(usize) -> bool) -> Self {
+        let kept = self.rules.iter().enumerate().filter(|(index, _)| keep(*index));
+        Self {
+            name: self.name.clone(),
+            spec: self.spec.clone(),
+            rules: kept.map(|(_, rule)| rule.clone()).collect(),
+            namespaces: self.namespaces.clone(),
+            fields: self.fields.clone(),
+        }
     }
 }
 
@@ -160,7 +161,7 @@ impl Rule {
             when: predicates("when", &spec.when)?,
             unless: predicates("unless", &spec.unless)?,
             phase: if mutating { Phase::Mutating } else { Phase::Validating },
-            check,
+            check: check.into(),
             action,
         })
     }

@@ -2,6 +2,7 @@
 
 mod expression;
 mod facts;
+mod fit;
 mod guard;
 mod judge;
 pub(crate) mod managed_fields;
@@ -19,6 +20,7 @@ mod verdict;
 mod write;
 
 pub use facts::{Facts, LeaseRef, Need};
+pub use fit::RulesOff;
 pub use guard::Guard;
 pub(crate) use guard::Rule;
 pub use read_from::{Read, ReadKind, Seen};

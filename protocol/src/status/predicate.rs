@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A compiled item of `when` or `unless`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Predicate {
     Writer { users: Vec<String>, groups: Vec<String> },
     Value { path: Path, test: Test, side: Side },
@@ -121,7 +121,7 @@ impl MatchingEntries {
 }
 
 /// An operator with its values.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Test {
     pub(crate) operator: Operator,
     pub(crate) values: Vec<String>,

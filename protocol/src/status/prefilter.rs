@@ -12,7 +12,7 @@ use super::{
 use crate::{cel, path::Path};
 
 /// CEL parses at most 100,000 characters, and all guards share one webhook configuration.
-const MAX_LENGTH: usize = 16_000;
+pub(super) const MAX_LENGTH: usize = 16_000;
 
 /// One phase's pre-filter.
 pub(crate) struct Prefilter {

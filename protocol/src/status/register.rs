@@ -1,6 +1,6 @@
 //! A StatusGuard's entries. Which writes they take follows from its paths, and from how its target stores status.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::StatusGuard};
 use crate::{
@@ -8,8 +8,8 @@ use crate::{
     guard::{FailurePolicy, Namespaces, Problem, Target},
     names,
     registration::{
-        Cause, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration, Route,
-        Served, ServedVersion, Shape,
+        CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration, Route, Served,
+        ServedVersion, Shape,
     },
 };
 
@@ -32,6 +32,10 @@ impl CompiledGuard for Guard {
         vec![&self.spec.target]
     }
 
+    fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
+        self.fit(served.get(&self.spec.target.to_string())?).ok()?.fault(self)
+    }
+
     fn entries(
         &self,
         reference: &GuardRef,
@@ -44,55 +48,45 @@ impl CompiledGuard for Guard {
     }
 }
 
-impl Served {
-    /// The versions in which the guard's writes are judged. The API server converts the others.
-    pub fn versions_for(&self, guard: &Guard) -> Result<Vec<&ServedVersion>, NotReady> {
-        let target = &guard.spec.target;
-        let not_served = |message| Err(NotReady { cause: Cause::TargetNotServed, message });
-        if self.versions.is_empty() {
-            return not_served(format!(
-                "The API server does not serve {target}. Check the spelling, or install its CRD."
-            ));
+impl Entry {
+    /// The entry that warns whoever applies the CRD of one of `targets`. There is none if no target can have a CRD.
+    pub fn for_crds<'a>(targets: impl IntoIterator<Item = &'a String>) -> Option<Self> {
+        // A CRD's group has a dot in it.
+        let crds: BTreeSet<_> = targets.into_iter().filter(|name| name.matches('.').count() >= 2).cloned().collect();
+        if crds.is_empty() {
+            return None;
         }
-        if let Some(missing) =
-            target.versions.iter().find(|name| self.versions.iter().all(|version| version.name != **name))
-        {
-            let served: Vec<_> = self.versions.iter().map(|version| version.name.as_str()).collect();
-            return not_served(format!(
-                "The API server does not serve {target} in version {missing}, only in {}.",
-                served.join(", ")
-            ));
+        let mut terms = vec![cel::changed(&["metadata", "generation"])];
+        let is_guarded = format!("request.name in {}", cel::list(&Vec::from_iter(crds)));
+        // With too many names for one expression, the webhook is asked about every CRD.
+        if is_guarded.len() <= prefilter::MAX_LENGTH {
+            terms.push(is_guarded);
         }
-        let named = self
-            .versions
-            .iter()
-            .filter(|version| target.versions.is_empty() || target.versions.contains(&version.name));
-        let (fit, unfit): (Vec<_>, Vec<_>) = named
-            .map(|version| (version, guard.check_paths(&version.schema)))
-            .partition(|(_, problems)| problems.is_empty());
-        match unfit.into_iter().min_by_key(|(_, problems)| problems.len()) {
-            Some((version, problems)) if fit.is_empty() || !target.versions.is_empty() => {
-                let message = format!("In {target} {}: {}", version.name, Problem::join(&problems));
-                Err(NotReady { cause: Cause::PathNotInSchema, message })
-            }
-            _ => Ok(fit.into_iter().map(|(version, _)| version).collect()),
-        }
+        let entry = Self::new(Phase::Validating, "crds", Route::CheckCrd, FailurePolicy::Ignore)
+            .on("apiextensions.k8s.io", &["v1"], &["customresourcedefinitions"], &["CREATE", "UPDATE"])
+            .only_if("prefilter", cel::all(terms));
+        Some(entry)
     }
 }
 
 impl Registration {
     /// Builds a StatusGuard's entries: one for each phase that has rules, and one that strips the request annotations
-    /// if a rule reads them.
+    /// if a rule reads them. The rules that are off are left out, and it fails if that is all of them.
     pub fn of_status_guard(
         guard: &Guard,
         reference: &GuardRef,
         served: &Served,
         install: &Install,
     ) -> Result<Self, NotReady> {
-        let target = ServedTarget { guard, install, served, versions: served.versions_for(guard)? };
+        let fit = guard.fit(served)?;
+        let in_force = guard.without(fit.off);
+        if let Some(fault) = fit.fault(guard).filter(|_| in_force.rules.is_empty()) {
+            return Err(fault);
+        }
+        let target = ServedTarget { guard, install, served, versions: fit.versions };
         let mut registration = Self::default();
         for phase in [Phase::Mutating, Phase::Validating] {
-            let rules: Vec<_> = guard.rules.iter().filter(|rule| rule.phase == phase).collect();
+            let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
             if rules.is_empty() {
                 continue;
             }
@@ -103,7 +97,7 @@ impl Registration {
             let route = Route::Guard(GuardRoute::new::<StatusGuard>(
                 reference.clone(),
                 phase,
-                Some(served.shape().to_string()),
+                Some(fit.off.detail(&served.shape())),
             ));
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
             let not_exempt = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
@@ -223,7 +217,7 @@ mod tests {
     use crate::{
         json::{items, text},
         path::Schema,
-        registration::Endpoint,
+        registration::{Cause, Endpoint},
         status::testing::{compile, guard},
     };
 

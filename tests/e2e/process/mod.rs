@@ -10,7 +10,7 @@ mod forgery;
 mod lifecycle;
 mod limits;
 mod lost_writes;
-mod network;
+pub mod network;
 mod outage;
 mod permissions;
 mod prefilter;

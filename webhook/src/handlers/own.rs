@@ -1,6 +1,14 @@
 //! Writes to Fencepost's own kinds.
 
-use fencepost_protocol::{Reason, Refusal, api::Problem, job::record, kinds};
+use fencepost_protocol::{
+    Reason, Refusal,
+    api::{Problem, StatusGuard},
+    job::record,
+    kinds,
+    status::Guard,
+};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     Webhook,
@@ -9,13 +17,49 @@ use crate::{
     review::{Part, Request},
 };
 
-pub(crate) fn check_guard(request: &Request<'_>) -> Result<Reply, ReviewError> {
+pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let kind = kinds::by_resource(&request.resource.name)
         .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
-    Ok(match kind.compile_stored(&request.sent(Part::All)?) {
-        Ok(guard) => Reply { warnings: guard.warnings(), ..Reply::default() },
-        Err(problems) => Refusal { reason: Reason::Invalid, message: Problem::join(&problems) }.into(),
-    })
+    let sent = request.sent(Part::All)?;
+    let mut warnings = match kind.compile_stored(&sent) {
+        Ok(guard) => guard.warnings(),
+        Err(problems) => return Ok(invalid(&problems)),
+    };
+    // A new guard turns nothing off, and may come before its CRD or the CRD's upgrade.
+    if request.kind.name == "StatusGuard"
+        && let Some(stored) = request.stored(Part::All)?
+    {
+        match check_edit(webhook, &stored, &sent).await {
+            Ok(more) => warnings.extend(more),
+            Err(problems) => return Ok(invalid(&problems)),
+        }
+    }
+    Ok(Reply { warnings, ..Reply::default() })
+}
+
+/// Refuses an edit of a StatusGuard that would turn a rule off, and otherwise returns its warnings.
+async fn check_edit(webhook: &Webhook, stored: &Value, sent: &Value) -> Result<Vec<String>, Vec<Problem>> {
+    let compile = |object: &Value| Guard::compile(&StatusGuard::deserialize(object).ok()?).ok();
+    // A stored guard that is invalid has no rule in force.
+    let (Some(old), Some(new)) = (compile(stored), compile(sent)) else { return Ok(Vec::new()) };
+    if !new.may_fit_differently(&old) {
+        return Ok(Vec::new());
+    }
+    let target = &new.spec().target;
+    match webhook.schemas.current(target).await {
+        Ok(served) => new.check_edit(&old, &served),
+        Err(error) => {
+            // The cause may quote the API server, and a warning is a header.
+            let cause = error.to_string().replace(char::is_control, " ");
+            Ok(vec![format!(
+                "the paths were not checked against {target}, so see the guard's Ready condition: {cause}"
+            )])
+        }
+    }
+}
+
+fn invalid(problems: &[Problem]) -> Reply {
+    Refusal { reason: Reason::Invalid, message: Problem::join(problems) }.into()
 }
 
 pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, ReviewError> {

@@ -1,11 +1,11 @@
-//! Writes to the targets of StatusGuards.
+//! Writes to the targets of StatusGuards, and to their CRDs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use fencepost_protocol::{
     api::StatusGuard,
-    registration::{GuardRoute, Shape},
-    status::{self, Answer, Facts, Guard, Need, Verdict, Write},
+    registration::{GuardRoute, Served},
+    status::{self, Answer, Facts, Guard, Need, RulesOff, Verdict, Write},
 };
 
 use crate::{
@@ -17,7 +17,8 @@ use crate::{
 };
 
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let (shape, phase) = (Shape::from(route.detail.as_deref().ok_or(ReviewError::UnknownRoute)?), route.phase);
+    let (shape, mut off) = route.detail.as_deref().and_then(RulesOff::parse_detail).ok_or(ReviewError::UnknownRoute)?;
+    let phase = route.phase;
     let guard = match webhook.guards.cached::<StatusGuard>(&route.guard) {
         Some(cached) => Some(cached),
         None => webhook.limits.read_live(webhook.guards.read::<StatusGuard>(&route.guard.name)).await?,
@@ -28,6 +29,15 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     };
     let Some((version, guard)) = guard.filter(|(_, guard)| targets_it(guard)) else { return Ok(Reply::default()) };
     let current = version == route.guard;
+    // The entry counts the rules of its own generation, and an edit may have moved them. If the look-up fails, that
+    // count is still the best there is.
+    if !current
+        && !off.is_empty()
+        && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(&guard.spec().target)).await
+    {
+        off = guard.rules_off(&served).unwrap_or(off);
+    }
+    let guard = if off.is_empty() { guard } else { Arc::new(guard.without(off)) };
 
     let scope = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
     let status_fields = guard.status_fields(phase);
@@ -86,4 +96,15 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
 pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     Ok(Reply::amend(&sent, &status::strip(request.stored(Part::All)?.as_ref(), &sent)))
+}
+
+/// Warns of the rules that a CRD turns off. It never refuses.
+pub(crate) fn check_crd(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
+    let before = request.stored(Part::All)?.as_ref().map(Served::of_crd);
+    let after = Served::of_crd(&request.sent(Part::All)?);
+    let mut guards = webhook.guards.all::<StatusGuard>();
+    guards.retain(|guard| guard.spec().target.to_string() == request.name);
+    guards.sort_by(|a, b| a.name().cmp(b.name()));
+    let warnings = guards.iter().flat_map(|guard| guard.warnings_for_crd(before.as_ref(), &after)).collect();
+    Ok(Reply { warnings, ..Reply::default() })
 }
