@@ -39,14 +39,22 @@ impl Connection {
     pub(crate) async fn open(&self) -> Result<(Cluster, String)> {
         let mut config = self.config().await?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let url = config.cluster_url.clone();
-        let client =
-            fencepost_cluster::client(config).map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
+        // A proxy's URL may hold a password, so no message shows more of it than the host.
+        let url = match config.proxy_url.as_ref().and_then(|proxy| proxy.host()) {
+            Some(proxy) => format!("{} through the proxy {proxy}", config.cluster_url),
+            None => config.cluster_url.to_string(),
+        };
+        let client = fencepost_cluster::client(config).map_err(|error| match error {
+            kube::Error::ProxyProtocolUnsupported { .. } => {
+                anyhow!("cannot use the proxy: start HTTPS_PROXY or proxy-url with http://, https:// or socks5://")
+            }
+            other => anyhow!("cannot use the kubeconfig: {other}"),
+        })?;
         let cluster = Cluster { client, namespace: self.fencepost_namespace.clone() };
         let user = tokio::time::timeout(CONNECT_TIMEOUT, cluster.whoami()).await;
         let user =
             user.map_err(|_| anyhow!("cannot reach the API server: no answer within {} s", CONNECT_TIMEOUT.as_secs()));
-        let user = user.and_then(|user| Ok(user?)).with_context(|| url.to_string())?;
+        let user = user.and_then(|user| Ok(user?)).context(url)?;
         Ok((cluster, user))
     }
 
@@ -72,15 +80,33 @@ impl Connection {
         // The parser's own message quotes the file, which holds credentials.
         let unusable = |error: kube::config::KubeconfigError| match error {
             kube::config::KubeconfigError::Parse(_) => anyhow!("cannot use the kubeconfig: it is not valid YAML"),
+            kube::config::KubeconfigError::ParseNoProxy(why) => anyhow!("cannot use NO_PROXY: {why}"),
             other => anyhow!("cannot use the kubeconfig: {other}; set KUBECONFIG or --kubeconfig"),
         };
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         match kubeconfig {
             Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable),
             Err(error) if self.kubeconfig.is_some() || std::env::var_os("KUBECONFIG").is_some() => Err(unusable(error)),
-            Err(error) => Config::incluster().map_err(|_| unusable(error)),
+            Err(error) => {
+                let mut config = Config::incluster().map_err(|_| unusable(error))?;
+                // kube applies HTTPS_PROXY and NO_PROXY only to a kubeconfig. Go clients apply them in a pod too.
+                let same_server = kubeconfig_for(&config.cluster_url.to_string())?;
+                let proxied = Config::from_custom_kubeconfig(same_server, &KubeConfigOptions::default()).await;
+                config.proxy_url = proxied.map_err(unusable)?.proxy_url;
+                Ok(config)
+            }
         }
     }
+}
+
+/// Returns a kubeconfig that holds nothing but the server's URL.
+fn kubeconfig_for(server: &str) -> serde_json::Result<Kubeconfig> {
+    serde_json::from_value(serde_json::json!({
+        "current-context": "pod",
+        "contexts": [{"name": "pod", "context": {"cluster": "pod", "user": "pod"}}],
+        "clusters": [{"name": "pod", "cluster": {"server": server}}],
+        "users": [{"name": "pod", "user": {}}],
+    }))
 }
 
 /// Finds the resource that kubectl would take `name` for, and warns if others have that name too.

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod audit;
+mod connection;
 mod files;
 mod jobs;
 mod reference;
