@@ -25,6 +25,12 @@ impl Error {
     pub fn has_code(&self, code: u16) -> bool {
         self.status().is_some_and(|status| status.code == code)
     }
+
+    /// True if the same call would fail again until someone acts: it was refused, or its answer does not decode.
+    pub fn is_refusal(&self) -> bool {
+        matches!(*self.cause, kube::Error::SerdeError(_))
+            || self.status().is_some_and(|status| matches!(status.code, 400 | 403 | 404 | 405 | 413 | 422))
+    }
 }
 
 impl std::error::Error for Error {}

@@ -2,6 +2,7 @@
 //!
 //! Nothing depends on there being one controller. Every write has a precondition.
 
+mod backoff;
 mod index;
 mod jobs;
 mod metrics;
@@ -38,6 +39,9 @@ struct Context {
     index: index::Index,
     jobs: Store<stamped::StampedJob>,
     records: Store<JobRecord>,
+    failing_jobs: backoff::Backoffs<stamped::Stage>,
+    /// A new generation makes a record due, since an admin has edited it.
+    failing_records: backoff::Backoffs<Option<i64>>,
     metrics: metrics::Metrics,
 }
 
@@ -51,7 +55,8 @@ pub fn start(
     let (jobs, job_writer) = reflector::store();
     let (index, wakeups) = index::Index::new();
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
-    let context = Arc::new(Context { cluster, index, jobs, records, metrics });
+    let (failing_jobs, failing_records) = Default::default();
+    let context = Arc::new(Context { cluster, index, jobs, records, failing_jobs, failing_records, metrics });
     let probed = context.clone();
     let readiness = move || {
         let listed = async { probed.jobs.wait_until_ready().await.and(probed.records.wait_until_ready().await) };

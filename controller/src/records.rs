@@ -1,20 +1,22 @@
 //! The loop that reconciles JobRecords: it updates a record's plan when a source changes, and deletes expired records.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc, time::Instant};
 
-use fencepost_cluster::{Doing, Error, Result, watch};
+use fencepost_cluster::{Doing, Error, Result, events::Notice, watch};
 use fencepost_protocol::{
-    api::{JobRecord, JobRecordStatus},
+    api::{JobRecord, JobRecordSpec, JobRecordStatus},
     job::{
-        Facts, Record,
+        Explanation, Facts, Record,
         record::{self, Upkeep},
+        settle::JobEvent,
     },
 };
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready};
 use k8s_openapi::jiff::Timestamp;
 use kube::{
-    ResourceExt,
+    Resource, ResourceExt,
     api::{DeleteParams, Preconditions},
+    core::{DeserializeGuard, error_boundary::InvalidObject},
     runtime::{
         Controller, WatchStreamExt,
         controller::{self, Action},
@@ -25,7 +27,7 @@ use kube::{
 use tracing::Instrument;
 
 use crate::{
-    CONCURRENCY, Context, RETRY, changed,
+    CONCURRENCY, Context, changed,
     index::{Dependency, Dependent},
     metrics::Loop,
     post_params,
@@ -37,24 +39,58 @@ pub(crate) async fn run(
     wakeups: impl Stream<Item = ObjectRef<JobRecord>> + Send + 'static,
 ) {
     let (indexing, mut listed_at) = (context.clone(), 0);
-    let events = watch(context.cluster.all::<JobRecord>(), Config::default())
+    let (reports, unreadable) = mpsc::unbounded();
+    let events = watch(context.cluster.all::<DeserializeGuard<JobRecord>>(), Config::default())
+        .filter_map(move |event| ready(readable(event, &reports)))
         .map(|event| Ok(event.modify(|record| record.metadata.managed_fields = None)))
         .reflect(writer)
         .inspect_ok(move |event| update_index(&indexing, event, &mut listed_at));
-    Controller::for_stream(changed(events, context.records.clone()), context.records.clone())
+    let reconciling = Controller::for_stream(changed(events, context.records.clone()), context.records.clone())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
         .run(
             |record, context| {
                 let span =
                     tracing::info_span!("reconcile_record", namespace = record.namespace(), record = record.name_any());
-                reconcile(record, context).instrument(span)
+                async move { Ok(reconcile_if_due(&record, &context).await) }.instrument(span)
             },
-            error_policy,
-            context,
+            |_, never: &Infallible, _| match *never {},
+            context.clone(),
         )
-        .for_each(|_| async {})
-        .await;
+        .for_each(|_| async {});
+    futures::join!(reconciling, unreadable.for_each(|invalid| report_unreadable(&context, invalid)));
+}
+
+/// Keeps a record that this version cannot decode out of the cache, and sends it to `reports`.
+///
+/// Its Jobs then read it live and fail on that, so nothing overwrites it or lets it expire.
+fn readable(
+    event: Event<DeserializeGuard<JobRecord>>,
+    reports: &mpsc::UnboundedSender<InvalidObject>,
+) -> Option<Event<JobRecord>> {
+    if let Event::Apply(DeserializeGuard(Err(invalid))) | Event::InitApply(DeserializeGuard(Err(invalid))) = &event {
+        reports.unbounded_send(invalid.clone()).ok();
+    }
+    let evict = |invalid: InvalidObject| Event::Delete(without_content(invalid));
+    match event {
+        Event::Init => Some(Event::Init),
+        Event::InitDone => Some(Event::InitDone),
+        Event::InitApply(record) => record.0.ok().map(Event::InitApply),
+        Event::Apply(record) => Some(record.0.map_or_else(evict, Event::Apply)),
+        Event::Delete(record) => Some(record.0.map_or_else(evict, Event::Delete)),
+    }
+}
+
+fn without_content(invalid: InvalidObject) -> JobRecord {
+    JobRecord { metadata: invalid.metadata, spec: JobRecordSpec::default(), status: None }
+}
+
+async fn report_unreadable(context: &Context, invalid: InvalidObject) {
+    let name = invalid.metadata.name.clone().unwrap_or_default();
+    let Explanation { facts, next, .. } = Explanation::default().with_unreadable_record(&name, &invalid.error);
+    let (about, message) = (without_content(invalid).object_ref(&()), [facts, next].concat().join(" "));
+    tracing::warn!(namespace = about.namespace, record = name, "{message}");
+    context.cluster.publish(Notice { about, warning: true, reason: "UnreadableRecord".to_owned(), message }).await;
 }
 
 /// Keeps the index in step with one watch event. `listed_at` holds the time at which the latest list began.
@@ -83,9 +119,37 @@ fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64
     }
 }
 
-async fn reconcile(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Action> {
+/// Reconciles a record unless it is backing off. After a failure it publishes each new cause once, and sets the pause.
+async fn reconcile_if_due(record: &JobRecord, context: &Context) -> Action {
+    let (backoffs, uid, mut calls) = (&context.failing_records, record.uid().unwrap_or_default(), 0);
+    if let Some(left) = backoffs.pause_left(&uid, &record.metadata.generation, Instant::now()) {
+        return Action::requeue(left);
+    }
+    let error = match reconcile(record, context, &mut calls).await {
+        Ok(action) => {
+            backoffs.reset(&uid);
+            return action;
+        }
+        Err(error) => error,
+    };
+    tracing::warn!(namespace = record.namespace(), record = record.name_any(), %error);
+    context.metrics.count_failure(Loop::Records);
+    let (mut failures, setback) = backoffs.add(&uid, error.to_string(), error.is_refusal(), Instant::now());
+    let news = setback.event().filter(|event| failures.reported.as_ref() != Some(&event.message));
+    if let Some(JobEvent { warning, reason, message, .. }) = news {
+        failures.reported = Some(message.clone());
+        calls += 1;
+        context.cluster.publish(Notice { about: record.object_ref(&()), warning, reason, message }).await;
+    }
+    failures.state = Some(record.metadata.generation);
+    let pause = failures.pause(calls, Instant::now());
+    backoffs.postpone(uid, failures, pause, Instant::now());
+    Action::requeue(pause)
+}
+
+async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> Result<Action> {
     let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
-    let current = Record::from(&*record);
+    let current = Record::from(record);
     // Until the Jobs are listed, every record looks unused.
     context.jobs.wait_until_ready().await.ok();
     let in_use = context.index.has_subscribers(&Dependency::RecordExists(namespace.clone(), name));
@@ -95,22 +159,24 @@ async fn reconcile(record: Arc<JobRecord>, context: Arc<Context>) -> Result<Acti
         let now = Timestamp::now();
         let adoption = current.adopted(now).map(|status| Ok(Upkeep::Write(status.into())));
         match adoption.unwrap_or_else(|| record::upkeep(&current.status, unused_since, &facts, now)) {
-            Err(need) => context.fetch(&namespace, need, &mut facts).await?,
+            Err(need) => context.fetch(&namespace, need, &mut facts, calls).await?,
             Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
             Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
             Ok(Upkeep::Write(status)) => {
-                return match write_status(&context, &record, *status).await {
+                *calls += 1;
+                return match write_status(context, record, *status).await {
                     Ok(_) => Ok(Action::await_change()),
-                    Err(error) => await_change_if_lost(&context, error),
+                    Err(error) => await_change_if_lost(context, error),
                 };
             }
             Ok(Upkeep::Expire) => {
                 let preconditions =
                     Some(Preconditions { resource_version: record.resource_version(), uid: record.uid() });
                 let (api, name) = (context.cluster.api::<JobRecord>(&namespace), record.name_any());
+                *calls += 1;
                 let deleted = api.delete(&name, &DeleteParams { preconditions, ..DeleteParams::default() }).await;
                 if let Err(error) = deleted.doing("delete the record") {
-                    return await_change_if_lost(&context, error);
+                    return await_change_if_lost(context, error);
                 }
                 tracing::info!(namespace, record = name, "the record expired");
                 return Ok(Action::await_change());
@@ -138,11 +204,4 @@ fn await_change_if_lost(context: &Context, error: Error) -> Result<Action> {
         Some(_) => Ok(Action::await_change()),
         None => Err(error),
     }
-}
-
-#[expect(clippy::needless_pass_by_value, reason = "kube's signature")]
-fn error_policy(record: Arc<JobRecord>, error: &Error, context: Arc<Context>) -> Action {
-    tracing::warn!(namespace = record.namespace(), record = record.name_any(), %error);
-    context.metrics.count_failure(Loop::Records);
-    Action::requeue(RETRY)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fencepost_protocol::job::{Job, has_finalizer};
+use fencepost_protocol::job::{Job, Presence, has_finalizer};
 use k8s_openapi::api::batch::v1 as batch;
 use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
@@ -18,6 +18,22 @@ pub(crate) struct StampedJob {
     pub(crate) job: Option<Arc<Job>>,
     /// True if the Job is being deleted and still has Fencepost's finalizer.
     pub(crate) awaits_finalizer: bool,
+}
+
+/// The changes to a failing Job that end its pause. Each happens only once, so they cannot defeat the back-off.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stage {
+    is_deleted: bool,
+    is_finished: bool,
+}
+
+impl StampedJob {
+    pub(crate) fn stage(&self) -> Stage {
+        Stage {
+            is_deleted: self.job.as_ref().map_or(self.awaits_finalizer, |job| job.presence != Presence::Live),
+            is_finished: self.job.as_ref().is_some_and(|job| job.progress.finished_at().is_some()),
+        }
+    }
 }
 
 impl From<Value> for StampedJob {

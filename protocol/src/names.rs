@@ -50,6 +50,8 @@ pub(crate) mod stamp {
     pub(crate) const SUPERSEDED: &str = "fencepost.dev/superseded";
     pub(crate) const VERDICT: &str = "fencepost.dev/verdict";
     pub(crate) const OUTCOME: &str = "fencepost.dev/outcome";
+    /// The controller writes this one alone, so it is in [`crate::job::Job::error`] and not in the `Stamp`.
+    pub(crate) const ERROR: &str = "fencepost.dev/error";
     pub(crate) const WORKLOAD_HASH_V1: &str = "fencepost.dev/workload-hash-v1";
     pub(crate) const RESTORED_RUN: &str = "fencepost.dev/restored-run";
     pub(crate) const TASK: &str = "fencepost.dev/task";
@@ -61,7 +63,7 @@ pub(crate) mod stamp {
     pub(crate) const REPORTED_WAIT: &str = "fencepost.dev/reported-wait";
     pub(crate) const WAITING_SINCE: &str = "fencepost.dev/waiting-since";
 
-    pub(crate) const ALL: [&str; 26] = [
+    pub(crate) const ALL: [&str; 27] = [
         PLAN_HASH,
         WORKLOAD_HASH,
         GUARD,
@@ -78,6 +80,7 @@ pub(crate) mod stamp {
         SUPERSEDED,
         VERDICT,
         OUTCOME,
+        ERROR,
         WORKLOAD_HASH_V1,
         RESTORED_RUN,
         TASK,

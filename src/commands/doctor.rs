@@ -11,7 +11,8 @@ use fencepost_cluster::{Cluster, Doing};
 use fencepost_controller::Authority;
 use fencepost_protocol::{
     User,
-    api::{GuardStatus, JobGuard},
+    api::{GuardStatus, JobGuard, JobRecord},
+    job::Explanation,
     kinds::{GUARD_KINDS, all_crds},
     names,
     registration::Kind,
@@ -30,6 +31,7 @@ use k8s_openapi::{
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, PostParams},
+    core::DeserializeGuard,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -266,5 +268,14 @@ async fn jobs(cluster: &Cluster, stuck_after: Duration) -> Findings {
         report::Finding::of_job(&job, Timestamp::now(), stuck_after).as_ref().map(Finding::from)
     };
     let stamped = ListParams::default().labels(names::CONFIG_HASH);
-    list::filter_map(&cluster.all(), stamped, check).await.doing("list stamped Jobs")
+    let mut findings = list::filter_map(&cluster.all(), stamped, check).await.doing("list stamped Jobs")?;
+    let unreadable = |record: DeserializeGuard<JobRecord>| {
+        let name = format!("{}/{}", record.namespace()?, record.name_any());
+        let Explanation { facts, next, .. } =
+            Explanation::default().with_unreadable_record(&name, &record.0.err()?.error);
+        Some(finding(facts.concat(), &next.concat()))
+    };
+    findings
+        .extend(list::filter_map(&cluster.all(), ListParams::default(), unreadable).await.doing("list JobRecords")?);
+    Ok(findings)
 }

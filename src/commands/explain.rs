@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fencepost_cluster::{Cluster, Doing, Resolved, events::COMPONENT};
 use fencepost_protocol::{
+    api::JobRecord,
     job::{Explanation, Job, Record, Stamp},
     report::Subject,
 };
 use k8s_openapi::api::core::v1::Event;
-use kube::api::ListParams;
+use kube::{api::ListParams, core::DeserializeGuard};
 use serde_json::{Value, json};
 
 use crate::{
@@ -64,7 +65,12 @@ impl Explain {
 
 /// Explains a Job and the JobRecord `name`. If no Job is given, it explains the record's latest Job.
 async fn explain_task(cluster: &Cluster, namespace: &str, name: &str, mut job: Option<Job>) -> Result<Explanation> {
-    let record = cluster.record(namespace, name).await?.as_ref().map(Record::from).unwrap_or_default();
+    let stored = cluster.api::<DeserializeGuard<JobRecord>>(namespace).get_opt(name).await;
+    let stored = stored.doing(format_args!("read JobRecord {namespace}/{name}"))?;
+    let stored = stored
+        .map(|record| record.0.map(|it| Box::new(Record::from(&it))).map_err(|invalid| invalid.error))
+        .transpose();
+    let record = stored.clone().ok().flatten().unwrap_or_default();
     if let (None, Some(latest)) = (&job, &record.status.latest) {
         job = cluster.job(namespace, &latest.job_name, &latest.job_uid).await?;
     }
@@ -74,7 +80,10 @@ async fn explain_task(cluster: &Cluster, namespace: &str, name: &str, mut job: O
         let live = cluster.read_config(namespace, &job.stamped_sources()).await.ok();
         explanation = Explanation::of_job(job, live.as_ref().map(|live| live.sources.as_slice()), namespace);
     }
-    Ok(explanation.with_record(name, &record))
+    Ok(match stored {
+        Ok(_) => explanation.with_record(name, &record),
+        Err(error) => explanation.with_unreadable_record(name, &error),
+    })
 }
 
 /// Explains any other object, from the guards that select it and the Events about its violations.

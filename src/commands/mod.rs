@@ -53,7 +53,7 @@ impl Command {
             Self::Explain(command) => return command.run(connection, output).await,
             Self::Approve(command) => return command.run(connection, output).await,
             Self::Adopt(command) => return command.run(connection, output).await,
-            Self::Doctor(command) => return command.run(connection, output).await,
+            Self::Doctor(command) => return Box::pin(command.run(connection, output)).await,
             Self::Suggest(command) => command.run(connection, output).await?,
             Self::Rerun(command) => command.run(connection, output).await?,
             Self::Manifests(command) => command.run(connection, output)?,

@@ -1,12 +1,13 @@
-//! The loop that reconciles Jobs. This module decides when a Job is reconciled, and [`steps`] makes the writes.
+//! The loop that reconciles Jobs. This module wakes a Job, [`retry`] deals with failures, and [`steps`] makes the writes.
 
 mod pinning;
+mod retry;
 mod steps;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use backon::{ConstantBuilder, Retryable};
-use fencepost_cluster::{Error, watch};
+use backon::{ExponentialBuilder, Retryable};
+use fencepost_cluster::watch;
 use fencepost_protocol::{
     job::{Job, Presence},
     names,
@@ -15,22 +16,22 @@ use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready};
 use kube::{
     ResourceExt,
     runtime::{
-        Controller, WatchStreamExt,
-        controller::{self, Action},
+        Controller, WatchStreamExt, controller,
         reflector::{ObjectRef, store::Writer},
         watcher::{Config, Event},
     },
 };
+use tracing::{Instrument, Span};
 
 use crate::{
-    CONCURRENCY, Context, RETRY, changed,
+    CONCURRENCY, Context, changed,
     index::{Dependency, Dependent},
-    metrics::Loop,
     stamped::StampedJob,
 };
 
 /// The retries for recording a deleted Job. They are few, because each such Job takes up one of the concurrent slots.
-const DELETED_JOB_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(RETRY).with_max_times(4).with_jitter();
+const DELETED_JOB_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(4).with_jitter();
 
 pub(crate) async fn run(
     context: Arc<Context>,
@@ -59,8 +60,8 @@ pub(crate) async fn run(
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
         .run(
-            |job, context| async move { steps::reconcile(&context, (*job).clone()).await },
-            error_policy,
+            |job, context| async move { Ok(retry::reconcile(&context, (*job).clone()).instrument(span(&job)).await) },
+            |_, never: &Infallible, _| match *never {},
             context.clone(),
         )
         .for_each(|_| async {});
@@ -108,26 +109,10 @@ fn dependencies(namespace: &str, job: &Job) -> Vec<Dependency> {
 async fn record_deleted(context: &Context, mut stamped: StampedJob) {
     let Some(job) = stamped.job.as_mut().filter(|job| job.stamp.outcome.is_none()) else { return };
     Arc::make_mut(job).presence = Presence::Gone;
-    let attempt = || async {
-        match steps::reconcile(context, stamped.clone()).await {
-            Ok(action) if action == Action::await_change() => Ok(()),
-            Ok(_requeue) => Err(()),
-            Err(error) => {
-                report_failure(context, &stamped, &error);
-                Err(())
-            }
-        }
-    };
-    attempt.retry(DELETED_JOB_RETRIES).await.ok();
+    let attempt = || retry::record_gone(context, &stamped);
+    attempt.retry(DELETED_JOB_RETRIES).instrument(span(&stamped)).await.ok();
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "kube's signature")]
-fn error_policy(job: Arc<StampedJob>, error: &Error, context: Arc<Context>) -> Action {
-    report_failure(&context, &job, error);
-    Action::requeue(RETRY)
-}
-
-fn report_failure(context: &Context, job: &StampedJob, error: &Error) {
-    tracing::warn!(namespace = job.namespace(), job = job.name_any(), %error);
-    context.metrics.count_failure(Loop::Jobs);
+fn span(job: &StampedJob) -> Span {
+    tracing::info_span!("reconcile_job", namespace = job.namespace(), job = job.name_any(), uid = job.uid())
 }

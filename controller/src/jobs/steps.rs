@@ -1,13 +1,13 @@
 //! Takes the steps that [`settle::next`] names, each with the resourceVersion of what it writes.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use fencepost_cluster::{Doing, Error, Result, events::Notice};
 use fencepost_protocol::{
     api::{JobRecord, JobRecordSpec, JobRecordStatus},
     job::{
         Edit, Explanation, Facts, Job, Need, Owner, Presence, Record,
-        settle::{self, JobEvent, Propagation, Step},
+        settle::{self, JobEvent, Propagation, Setback, Step},
     },
 };
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
@@ -17,7 +17,6 @@ use kube::{
     runtime::{controller::Action, reflector::ObjectRef},
 };
 use serde_json::Value;
-use tracing::Instrument;
 
 use super::pinning;
 use crate::{
@@ -31,41 +30,66 @@ use crate::{
 /// After this many steps a Job is requeued, so that one which keeps losing races does not starve the others.
 const MAX_WRITES: usize = 16;
 
-/// Takes steps until the Job needs no further write, or has to wait.
-pub(super) async fn reconcile(context: &Context, stamped: StampedJob) -> Result<Action> {
-    let span = tracing::info_span!(
-        "reconcile_job",
-        namespace = stamped.namespace(),
-        job = stamped.name_any(),
-        uid = stamped.uid()
-    );
-    take_steps(context, stamped).instrument(span).await
-}
-
-async fn take_steps(context: &Context, stamped: StampedJob) -> Result<Action> {
-    context.records.wait_until_ready().await.ok();
-    let namespace = stamped.namespace().unwrap_or_default();
-    let cached =
-        stamped.job.as_ref().and_then(|job| context.records.get(&ObjectRef::new(&job.stamp.record).within(&namespace)));
-    let mut reconciler = Reconciler { context, namespace, stamped, record: cached, facts: Facts::default() };
-    for _ in 0..MAX_WRITES {
-        if let Some(action) = reconciler.step().await? {
-            return Ok(action);
-        }
-    }
-    Ok(Action::requeue(RETRY / 10))
-}
-
 /// The state of one reconcile. Each write replaces `stamped` or `record` with what the API server stored.
-struct Reconciler<'a> {
+pub(super) struct Reconciler<'a> {
     context: &'a Context,
     namespace: String,
-    stamped: StampedJob,
+    pub(super) stamped: StampedJob,
     record: Option<Arc<JobRecord>>,
-    facts: Facts,
+    /// True if the last read of the record failed, so that `record` proves nothing.
+    is_record_unknown: bool,
+    pub(super) facts: Facts,
+    /// The most calls to the API server that it has made so far.
+    pub(super) calls: usize,
+    /// True if its writes get nowhere, although none fails.
+    pub(super) is_stalled: bool,
+    /// True if a write to the Job has lost a race.
+    pub(super) has_lost_race: bool,
 }
 
-impl Reconciler<'_> {
+impl<'a> Reconciler<'a> {
+    pub(super) async fn new(context: &'a Context, stamped: StampedJob) -> Self {
+        context.records.wait_until_ready().await.ok();
+        let namespace = stamped.namespace().unwrap_or_default();
+        let record = stamped
+            .job
+            .as_ref()
+            .and_then(|job| context.records.get(&ObjectRef::new(&job.stamp.record).within(&namespace)));
+        Self {
+            context,
+            namespace,
+            stamped,
+            record,
+            is_record_unknown: false,
+            facts: Facts::default(),
+            calls: 0,
+            is_stalled: false,
+            has_lost_race: false,
+        }
+    }
+
+    /// Takes steps until the Job needs no further write, or has to wait.
+    pub(super) async fn take_steps(&mut self) -> Result<Action> {
+        for _ in 0..MAX_WRITES {
+            if let Some(action) = self.step().await? {
+                return Ok(action);
+            }
+        }
+        self.is_stalled = true;
+        Ok(Action::requeue(RETRY))
+    }
+
+    /// Says why the Job's ConfigMaps could not be pinned, if it still waits for that.
+    pub(super) fn pin_error(&self) -> Option<String> {
+        self.stamped.job.as_ref().filter(|job| job.never_started()).and(self.facts.pin_error.clone())
+    }
+
+    /// Gives facts that hold only the record as it was last seen, if it could be read.
+    pub(super) fn known_record(&self) -> Facts {
+        let record = (!self.is_record_unknown).then(|| self.record.as_deref().map(Record::from));
+        Facts { record, ..Facts::default() }
+    }
+
     /// Takes one step. Returns `None` if the next step should follow at once, and otherwise what to wait for.
     async fn step(&mut self) -> Result<Option<Action>> {
         let Some(job) = self.stamped.job.clone() else {
@@ -77,14 +101,16 @@ impl Reconciler<'_> {
                 Ok(Some(Action::await_change()))
             };
         };
-        let step = self.decide(&job).await?;
+        let step = self.decide(&job, |facts, now| settle::next(&job, facts, now)).await?;
         self.facts = Facts {
             pinned: self.facts.pinned,
             pin_error: self.facts.pin_error.take(),
             homeless: self.facts.homeless,
             ..Facts::default()
         };
+        let has_recovered = job.error.is_some() && job.presence != Presence::Gone && self.pin_error().is_none();
         match step {
+            Step::Rest | Step::Poll if has_recovered => return self.patch(Setback::patch(None), false).await,
             Step::Rest => return Ok(Some(until_deadline(&job).map_or_else(Action::await_change, Action::requeue))),
             Step::Poll => {
                 return Ok(Some(Action::requeue(
@@ -101,9 +127,13 @@ impl Reconciler<'_> {
     }
 
     /// Asks for the next step, and fetches each fact that the decision needs.
-    async fn decide(&mut self, job: &Job) -> Result<Step> {
+    pub(super) async fn decide(
+        &mut self,
+        job: &Job,
+        next: impl Fn(&Facts, Timestamp) -> std::result::Result<Step, Need>,
+    ) -> Result<Step> {
         loop {
-            match settle::next(job, &self.facts, Timestamp::now()) {
+            match next(&self.facts, Timestamp::now()) {
                 Ok(step) => return Ok(step),
                 Err(Need::Record(_)) => {
                     // The cache may lag. A live Job needs no read to find that out: creating the record then fails with 409.
@@ -118,7 +148,10 @@ impl Reconciler<'_> {
                     let jobs = subscribed.iter().filter_map(|job| self.context.jobs.get(job)?.job.clone());
                     self.facts.unstarted_jobs = Some(jobs.filter(|job| job.never_started()).collect());
                 }
-                Err(need) => match (self.context.fetch(&self.namespace, need.clone(), &mut self.facts).await, need) {
+                Err(need) => match (
+                    self.context.fetch(&self.namespace, need.clone(), &mut self.facts, &mut self.calls).await,
+                    need,
+                ) {
                     // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as
                     // unchanged, or its finalizer would block the deletion for ever.
                     (Err(error), Need::ConfigUnlessStill(stamped))
@@ -133,13 +166,17 @@ impl Reconciler<'_> {
     }
 
     async fn reread_record(&mut self, job: &Job) -> Result<()> {
-        self.record = self.context.cluster.record(&self.namespace, &job.stamp.record).await?.map(Arc::new);
+        self.calls += 1;
+        let read = self.context.cluster.record(&self.namespace, &job.stamp.record).await;
+        self.is_record_unknown = read.is_err();
+        self.record = read?.map(Arc::new);
         Ok(())
     }
 
     async fn create_record(&mut self, job: &Job) -> Result<()> {
         let mut record = JobRecord::new(&job.stamp.record, JobRecordSpec::default());
         record.owner_references_mut().extend(job.owner.as_ref().map(Owner::reference));
+        self.calls += 1;
         match self.context.cluster.api(&self.namespace).create(&post_params(), &record).await.doing("create the record")
         {
             Ok(created) => self.record = Some(Arc::new(created)),
@@ -154,7 +191,8 @@ impl Reconciler<'_> {
     }
 
     async fn write_record(&mut self, job: &Job, status: JobRecordStatus) -> Result<()> {
-        let Some(record) = mem::take(&mut self.record) else { return Ok(()) };
+        let Some(record) = self.record.clone() else { return Ok(()) };
+        self.calls += 1;
         let before = record.status.as_ref().and_then(|status| status.history.last());
         let new_run = status.history.last().filter(|run| Some(*run) != before).cloned();
         match records::write_status(self.context, &record, status).await {
@@ -162,6 +200,7 @@ impl Reconciler<'_> {
             Err(error) => {
                 return match self.count_if_lost(&error) {
                     Some(LostWrite::NotFound) => {
+                        self.record = None;
                         // The garbage collector has deleted the record, so its owner is gone.
                         self.facts.homeless = job.owner.is_some() && job.presence != Presence::Live;
                         Ok(())
@@ -188,13 +227,9 @@ impl Reconciler<'_> {
 
     /// Makes sure that each pinned ConfigMap exists and holds the stamped content, or notes why that cannot be.
     async fn pin(&mut self, job: &Job) {
-        match pinning::ensure_copies(&self.context.cluster, &self.namespace, job).await {
+        match pinning::ensure_copies(&self.context.cluster, &self.namespace, job, &mut self.calls).await {
             Ok(pinned) => self.facts.pinned = pinned,
-            Err(error) => {
-                tracing::warn!(namespace = self.namespace, job = job.name, error);
-                self.context.metrics.count_failure(Loop::Jobs);
-                self.facts.pin_error = Some(error);
-            }
+            Err(error) => self.facts.pin_error = Some(error),
         }
     }
 
@@ -209,7 +244,7 @@ impl Reconciler<'_> {
     }
 
     /// Patches the Job and, if the patch was stored, publishes its Events.
-    async fn edit(&mut self, job: &Job, edit: &Edit) -> Result<Option<Action>> {
+    pub(super) async fn edit(&mut self, job: &Job, edit: &Edit) -> Result<Option<Action>> {
         self.facts.pinned = false;
         let patch = edit.patch(job, Timestamp::now());
         let wait = match (self.patch(patch.clone(), edit.is_status()).await, Edit::fallback(patch)) {
@@ -217,29 +252,35 @@ impl Reconciler<'_> {
             (patched, _) => patched?,
         };
         if wait.is_none() {
-            for JobEvent { owner, warning, reason, message } in edit.events(job, &self.namespace) {
-                let about = owner.map_or_else(
-                    || self.stamped.object_ref(&()),
-                    |owner| ObjectReference {
-                        api_version: Some(owner.api_version),
-                        kind: Some(owner.kind),
-                        namespace: Some(self.namespace.clone()),
-                        name: Some(owner.name),
-                        uid: Some(owner.uid),
-                        ..ObjectReference::default()
-                    },
-                );
-                self.context.cluster.publish(Notice { about, warning, reason, message }).await;
+            for event in edit.events(job, &self.namespace) {
+                self.publish(event).await;
             }
         }
         Ok(wait)
     }
 
+    pub(super) async fn publish(&mut self, JobEvent { owner, warning, reason, message }: JobEvent) {
+        let about = owner.map_or_else(
+            || self.stamped.object_ref(&()),
+            |owner| ObjectReference {
+                api_version: Some(owner.api_version),
+                kind: Some(owner.kind),
+                namespace: Some(self.namespace.clone()),
+                name: Some(owner.name),
+                uid: Some(owner.uid),
+                ..ObjectReference::default()
+            },
+        );
+        self.calls += 1;
+        self.context.cluster.publish(Notice { about, warning, reason, message }).await;
+    }
+
     /// Patches the Job unless it has changed. Returns `None` if the patch was stored, and otherwise what to wait for.
-    async fn patch(&mut self, mut patch: Value, on_status: bool) -> Result<Option<Action>> {
+    pub(super) async fn patch(&mut self, mut patch: Value, on_status: bool) -> Result<Option<Action>> {
         let (api, name) = (self.context.cluster.api::<StampedJob>(&self.namespace), self.stamped.name_any());
         patch["metadata"]["resourceVersion"] = self.stamped.resource_version().into();
         let (params, patch) = (patch_params(), Patch::Strategic(patch));
+        self.calls += 1;
         let patched = if on_status {
             api.patch_status(&name, &params, &patch).await
         } else {
@@ -248,7 +289,10 @@ impl Reconciler<'_> {
         match patched.doing("update the Job") {
             // Nothing was stored: either dropping the last finalizer deleted the Job, or the webhook undid the patch
             // because it read a newer record.
-            Ok(same) if same.resource_version() == self.stamped.resource_version() => Ok(Some(Action::requeue(RETRY))),
+            Ok(same) if same.resource_version() == self.stamped.resource_version() => {
+                self.is_stalled = true;
+                Ok(Some(Action::requeue(RETRY)))
+            }
             Ok(patched) => {
                 self.stamped = patched;
                 Ok(None)
@@ -268,6 +312,7 @@ impl Reconciler<'_> {
             uid: self.stamped.uid(),
         });
         let api = self.context.cluster.api::<StampedJob>(&self.namespace);
+        self.calls += 1;
         match api.delete(&job.name, &params).await.doing("delete the Job") {
             Ok(_) => tracing::info!(namespace = self.namespace, job = job.name, "deleted a superseded Job"),
             Err(error) => return self.await_change_if_lost(error),
@@ -276,11 +321,10 @@ impl Reconciler<'_> {
     }
 
     /// A write that lost a race needs no retry: the watch delivers the newer Job, or its deletion.
-    fn await_change_if_lost(&self, error: Error) -> Result<Option<Action>> {
-        match self.count_if_lost(&error) {
-            Some(_) => Ok(Some(Action::await_change())),
-            None => Err(error),
-        }
+    fn await_change_if_lost(&mut self, error: Error) -> Result<Option<Action>> {
+        self.count_if_lost(&error).ok_or(error)?;
+        self.has_lost_race = true;
+        Ok(Some(Action::await_change()))
     }
 
     fn count_if_lost(&self, error: &Error) -> Option<LostWrite> {

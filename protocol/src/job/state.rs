@@ -41,6 +41,8 @@ pub struct Job {
     pub progress: Progress,
     /// Its `spec.suspend`.
     pub suspended: bool,
+    /// Why the controller keeps failing on it, in whole sentences.
+    pub error: Option<String>,
     /// Its `spec.parallelism`, which is 0 while it is held.
     pub(crate) parallelism: u32,
     pub(crate) has_start_time: bool,
@@ -115,6 +117,7 @@ impl Job {
             presence: if metadata["deletionTimestamp"].is_null() { Presence::Live } else { Presence::Deleting },
             progress: Progress::of(spec, status),
             suspended: spec["suspend"] == true,
+            error: metadata["annotations"][names::stamp::ERROR].as_str().map(|text| json::one_line(text, 4096)),
             parallelism: u32::deserialize(&spec["parallelism"]).unwrap_or(1),
             has_start_time: status["startTime"].is_string(),
             failure: failure(status),

@@ -9,9 +9,13 @@ use crate::{
         outcome::Outcome,
         plan::{Plan, Source, Version, drift, fields},
     },
+    json,
 };
 
 const NEW_JOB: &str = "Create a new Job, which will run on the live config.";
+/// The fix for the cause in a Job's `error` annotation.
+pub(super) const REMOVE_THE_CAUSE: &str =
+    "Remove that cause, such as a full quota or a missing right. The controller keeps trying by itself.";
 
 /// What `fencepost explain` prints.
 #[derive(Debug, Default, Serialize)]
@@ -51,6 +55,10 @@ impl Explanation {
             ),
             Some(Drift::None | Drift::Changed(_)) => None,
         });
+        if let Some(error) = &job.error {
+            facts.insert(1, error.clone());
+            return Self { fine: false, facts, next: vec![REMOVE_THE_CAUSE.to_owned()] };
+        }
         let is_plain_skip = stamp.outcome == Some(Outcome::Skipped) && job.failure.is_none() && job.doubts.is_empty();
         Self { fine: next.is_none() || is_plain_skip, facts, next: next.into_iter().collect() }
     }
@@ -62,6 +70,16 @@ impl Explanation {
         );
         let next = "Install the version that stamped it, or delete the Job and create it again.".to_owned();
         Self { fine: false, facts: vec![fact], next: vec![next] }
+    }
+
+    /// Adds that the record `name` does not decode, with the decoder's `error`.
+    #[must_use]
+    pub fn with_unreadable_record(mut self, name: &str, error: &str) -> Self {
+        let error = json::one_line(error, 300);
+        self.facts.push(format!("This version of Fencepost cannot read JobRecord {name}, so its Jobs wait: {error}."));
+        let next = "Install the version that wrote the record. If you delete it instead, its plans may run again.";
+        self.next = vec![next.to_owned()];
+        Self { fine: false, ..self }
     }
 
     /// Adds what the record says. Advice about a Job comes first, since it is more exact.

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::explain::Explanation;
+use super::explain::{Explanation, REMOVE_THE_CAUSE};
 use crate::{
     guard::{GuardStatus, Mode, Target, Truth},
     job::{Job, Presence, Stamp, Wait, has_finalizer},
@@ -53,6 +53,13 @@ pub enum Finding {
         /// What to do about it.
         fix: String,
     },
+    /// The controller keeps failing on the Job.
+    ReconcileFailed {
+        /// The Job's namespace and name.
+        job: String,
+        /// The cause, as the controller has put it on the Job.
+        error: String,
+    },
     /// The Job has been held for too long.
     JobStuck {
         /// The Job's namespace and name.
@@ -87,6 +94,9 @@ impl Finding {
             let fix = Explanation::of_unreadable_job(&name).next.concat();
             return Stamp::is_on(&value["metadata"]).then_some(Self::UnreadableStamp { job: name, fix });
         };
+        if let Some(error) = job.error {
+            return Some(Self::ReconcileFailed { job: name, error });
+        }
         let long_ago = |time: Timestamp| now.duration_since(time).unsigned_abs() >= stuck_after;
 
         let ended_at = object.metadata.deletion_timestamp.as_ref().map(|time| time.0).or(job.progress.finished_at());
@@ -110,6 +120,7 @@ impl Finding {
     pub fn fix(&self) -> &str {
         match self {
             Self::GuardNotRegistered { .. } | Self::FinalizerNotRemoved { .. } => CHECK_THE_CONTROLLER,
+            Self::ReconcileFailed { .. } => REMOVE_THE_CAUSE,
             Self::GuardNotReady { message: fix, .. }
             | Self::JobStuck { fix, .. }
             | Self::UnreadableStamp { fix, .. } => fix,
@@ -124,6 +135,7 @@ impl fmt::Display for Finding {
             Self::GuardNotReady { guard, reason, .. } => write!(f, "{guard} is not Ready: {reason}"),
             Self::FinalizerNotRemoved { job } => write!(f, "Job {job} has ended, and still has Fencepost's finalizer"),
             Self::UnreadableStamp { job, .. } => write!(f, "Job {job} has a stamp that this version cannot read"),
+            Self::ReconcileFailed { job, error } => write!(f, "the controller keeps failing on Job {job}. {error}"),
             Self::JobStuck { job, waiting_for, .. } => write!(f, "Job {job} is waiting for {waiting_for}"),
         }
     }

@@ -16,6 +16,7 @@ mod permissions;
 mod prefilter;
 mod registration;
 mod secrets;
+mod setbacks;
 mod stored;
 mod transport;
 mod upgrade;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     commands::run,
-    harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, Space, condition, eventually, race, until, yaml},
+    harness::{Cluster, Fencepost, JobHandle, Mishap, Options, Proxy, Space, condition, race, until, yaml},
 };
 
 /// The webhook and the controller, with the one at `proxied` behind `proxy`.
@@ -174,8 +174,7 @@ fn a_job_whose_plan_changes_while_it_is_being_skipped_fails_and_says_why() {
 
     assert_eq!(condition(&second.settles_as("Skipped"), "Failed")["reason"], "ConfigSuperseded");
     assert!(second.pods().is_empty());
-    let event = eventually("there is an Event", || space.events("second").pop());
-    assert!(event.contains("plan changed while it was being skipped"), "{event}");
+    space.await_event("second", "Warning", &["plan changed while it was being skipped"]);
     run(&mut cluster.command(&["explain", "job/second", "-n", &space.name]))
         .says(1, &["plan changed while it was being skipped", "Create a new Job"]);
     create("third").succeed().settles_as("Succeeded");

@@ -28,7 +28,7 @@ impl Edit {
             };
             let advice = error.as_ref().map_or_else(
                 || wait.advice(|verb| format!("`fencepost {verb} {} -n {namespace}`", stamp.record)),
-                |error| json::one_line(error, 600),
+                |error| format!("Fencepost {}", json::one_line(error, 600)),
             );
             let message = format!("The Job is held, waiting for {}. {advice}", json::one_line(&wait.to_string(), 300));
             let warning = !matches!(wait, Wait::Approval | Wait::Job(_));

@@ -96,7 +96,7 @@ pub(super) fn wait(job: &Job, facts: &Facts, now: Timestamp, reason: Wait, meanw
     Step::Edit(Edit::Wait(stamp.into(), facts.pin_error.clone()))
 }
 
-fn held_too_long(job: &Job, reason: &Wait) -> Edit {
+pub(super) fn held_too_long(job: &Job, reason: &Wait) -> Edit {
     let timeout = job.stamp.policy.hold.duration();
     let by_own_deadline = matches!(reason, Wait::Source(_))
         && job.active_deadline.is_some_and(|own| timeout.is_none_or(|timeout| own <= timeout));

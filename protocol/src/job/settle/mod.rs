@@ -5,6 +5,7 @@ mod event;
 mod hold;
 mod next;
 mod queue;
+mod setback;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -15,4 +16,5 @@ pub use event::JobEvent;
 pub use next::next;
 #[cfg(test)]
 pub(super) use next::next_with_history;
+pub use setback::Setback;
 pub use step::{Propagation, Step};

@@ -148,7 +148,7 @@ fn acknowledge(job: &Job, run: &Run) -> Step {
 }
 
 /// Names the step for a Job of which all that can be recorded has been. `outcome` is `None` if there was nowhere to record it.
-fn clean_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
+pub(super) fn clean_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Result<Step, Need> {
     let open = !job.progress.shows_success() && !job.progress.shows_failure() && !job.never_started();
     Ok(match job.presence {
         Presence::Gone => Step::Rest,

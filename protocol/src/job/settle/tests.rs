@@ -1,8 +1,8 @@
 //! One row for each kind of step. The model in `model/` checks how they combine.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use super::{Edit, Step, next};
+use super::{Edit, Setback, Step, next};
 use crate::job::{
     Facts, Job, Pods, Presence, Progress, Record, Standing, Wait,
     outcome::Outcome::{self, Failed, Skipped, Succeeded, Superseded},
@@ -194,6 +194,60 @@ fn an_outcome_goes_to_the_record_then_to_the_job_and_only_then_is_the_finalizer_
         assert_eq!(step(&it, facts.clone()), format!("Acknowledge({outcome})"));
         it.stamp.outcome = Some(outcome);
         assert_eq!(step(&it, facts), "DropFinalizer");
+    }
+}
+
+fn setback(refused_for: Option<u64>) -> Setback {
+    let refused_for = refused_for.map(Duration::from_secs);
+    Setback { cause: "cannot write".to_owned(), failing_for: Duration::from_hours(99), refused_for }
+}
+
+#[test]
+fn a_deleted_job_goes_unrecorded_only_after_a_lasting_refusal_and_if_no_promise_needs_it() {
+    let never = runs("repeat: Never");
+    let deleted = |job| Job { presence: Presence::Deleting, finalizer: true, ..job };
+    let ran = |guard| deleted(Job { progress: Progress::Complete(day(0)), ..started(guard, "{}") });
+    let (plain, one_shot, held) = (ran("{}"), ran(&never), deleted(job(&never, "a", "{}")));
+    let live = Job { presence: Presence::Live, ..plain.clone() };
+    let (unreadable, absent) = (None, Some(None));
+    let empty = Some(Some(Record::default()));
+    let with = |job, outcome| Some(Some(record_after(&[(job, outcome)])));
+    for (job, record, refused_for, goes, reason) in [
+        (&plain, &absent, Some(10), true, None),
+        (&plain, &unreadable, Some(10), true, None),
+        (&plain, &absent, Some(9), false, None),
+        (&plain, &absent, None, false, None),
+        (&live, &absent, Some(10), false, None),
+        (&one_shot, &absent, Some(10), false, Some("has run")),
+        (&one_shot, &with(&one_shot, None), Some(10), false, Some("has run")),
+        (&one_shot, &with(&one_shot, Some(Succeeded)), Some(10), true, None),
+        (&held, &absent, Some(10), true, None),
+        (&held, &empty, Some(10), true, None),
+        (&held, &with(&held, None), Some(10), false, Some("give back")),
+        (&held, &unreadable, Some(10), false, Some("give back")),
+    ] {
+        let (setback, facts) = (setback(refused_for), Facts { record: record.clone(), ..Facts::default() });
+        let expected = if goes { Step::Edit(Edit::DropFinalizer) } else { Step::Rest };
+        assert_eq!(setback.next(job, &facts, day(0)), Ok(expected), "{setback:?} {facts:?}");
+        let message = setback.event_about(job, &facts).unwrap().message;
+        assert!(reason.map_or(message == "Fencepost cannot write.", |it| message.contains(it)), "{message}");
+    }
+}
+
+#[test]
+fn a_hold_times_out_during_a_lasting_refusal() {
+    let unreported = job("{runs: {approval: Manual}, task: {by: Name}, hold: {timeout: 1h}}", "a", "{}");
+    let mut reported = unreported.clone();
+    reported.stamp.reported_wait = Some((Wait::Approval, day(0)));
+    for (job, refused_for, today, fails) in [
+        (&unreported, Some(3599), 1, false),
+        (&unreported, Some(3600), 1, true),
+        (&reported, Some(10), 0, false),
+        (&reported, Some(10), 1, true),
+        (&reported, None, 1, false),
+    ] {
+        let step = setback(refused_for).next(job, &Facts::default(), day(today)).unwrap();
+        assert_eq!(matches!(step, Step::Edit(Edit::FailAs(..))), fails, "{refused_for:?} on day {today}");
     }
 }
 
