@@ -15,6 +15,9 @@ use kube::api::PostParams;
 
 use crate::{Cluster, Doing, Result};
 
+/// Each call under way needs a connection, and a busy API server is slow to finish dozens of TLS handshakes at once.
+const CHECKS_AT_ONCE: usize = 4;
+
 /// One verb on one resource.
 #[derive(Clone, Debug)]
 pub struct Permission(ResourceAttributes);
@@ -67,7 +70,10 @@ impl Cluster {
 
     /// Returns those of `permissions` that this connection lacks.
     pub async fn lacking(&self, permissions: Vec<Permission>) -> Result<Vec<Permission>> {
-        let answers = try_join_all(permissions.iter().map(|permission| self.allows_self(permission))).await?;
+        let mut answers = Vec::new();
+        for some in permissions.chunks(CHECKS_AT_ONCE) {
+            answers.extend(try_join_all(some.iter().map(|permission| self.allows_self(permission))).await?);
+        }
         Ok(permissions
             .into_iter()
             .zip(answers)
