@@ -126,8 +126,9 @@ fn applying_a_stamped_or_held_job_again_changes_nothing() {
 fn a_stamp_that_does_not_fit_refuses_a_job_only_under_enforce() {
     let key =
         |index: usize| json!({"configMapKeyRef": {"name": "app", "key": format!("{index:0250}"), "optional": true}});
-    let env: Value = (0..1100).map(|index| json!({"name": format!("V{index}"), "valueFrom": key(index)})).collect();
+    let env: Value = (0..40).map(|index| json!({"name": format!("V{index}"), "valueFrom": key(index)})).collect();
     let job = json!({"spec": {"suspend": true, "template": {"spec": {"containers": [{"name": "a", "image": "a", "env": env}]}}}});
+    let job = merged(job, &json!({"metadata": {"annotations": {"note": "a".repeat(248 * 1024)}}}));
 
     let warned = guarded("long-warn", "mode: Warn").try_job("it", &job.to_string()).warned("this Job is not stamped");
     assert_eq!(stamp(&warned), stamp(&Value::Null));
