@@ -121,6 +121,11 @@ fn a_rule_that_an_edit_moves_to_the_other_phase_is_in_force_throughout() {
     let rules = |action| yaml(&format!("rules: [{{name: rises, monotonic: {{path: /status/n}}, action: {action}}}]"));
     let (guard, widget) = (space.guard("StatusGuard", &rules("Deny")), space.widget("it", "n: 2"));
     let fall = || widget.patch("status: {n: 1}");
+    let heal = || {
+        proxy.heal();
+        until("the edit is registered", || cluster.readiness(&guard.url)["status"] == "True");
+        space.in_force([&guard]);
+    };
 
     // The webhook has the edit, and neither configuration does.
     proxy.spoil(|method, _| (method == "PATCH").then_some(Mishap::Refused(500)));
@@ -128,8 +133,7 @@ fn a_rule_that_an_edit_moves_to_the_other_phase_is_in_force_throughout() {
     for _ in 0..50 {
         fall().refused("Conflict", "rises");
     }
-    proxy.heal();
-    space.in_force([&guard]);
+    heal();
     assert_eq!(fall().warned("dropped")["status"]["n"], 2);
 
     // Only the configuration that loses the rule has the edit.
@@ -139,8 +143,7 @@ fn a_rule_that_an_edit_moves_to_the_other_phase_is_in_force_throughout() {
     until("the mutating configuration is written", || cluster.entries("mutating") != before);
     cluster.await_configurations();
     fall().refused("Conflict", "rises");
-    proxy.heal();
-    space.in_force([&guard]);
+    heal();
     assert_eq!(cluster.entries("mutating").len(), before.len() - 1);
     fall().refused("Conflict", "rises");
 }
