@@ -158,9 +158,9 @@ impl<'a> Faults<'a> {
     }
 }
 
-/// For a while, lets no JobRecord and no pinned ConfigMap be created in any namespace that has Jobs.
+/// For a while, lets no pinned ConfigMap be created in any namespace that has Jobs.
 fn exhaust_quota(run: &Run, lasts: Duration) {
-    let none = json!({"count/configmaps": "0", "count/jobrecords.fencepost.dev": "0"});
+    let none = json!({"count/configmaps": "0"});
     let quota = json!({"metadata": {"name": "none"}, "spec": {"hard": none}});
     let namespaces = eventually("the namespaces are listed", || run.get("/api/v1/namespaces"));
     let names = items(&namespaces["items"]).iter().filter_map(|namespace| namespace["metadata"]["name"].as_str());
