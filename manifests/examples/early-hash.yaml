@@ -1,4 +1,5 @@
 # The hash of the rolled-out template stays while a rollout is in progress. The rest of each status write lands.
+# This needs no change to the operator.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:
@@ -10,7 +11,7 @@ spec:
   - name: hash-waits
     freeze: {path: /status/templateHash}
     when:
-    # Both sides, so that the write that starts a rollout and the one that ends it may set the hash.
-    - {path: /status/conditions/(type=RolloutInProgress)/status, operator: In, values: ["True"], of: Old}
+    # This reads the new status. So it covers the write that starts a rollout, which is where the hash advances too
+    # early, and lets the write that ends one set the hash.
     - {path: /status/conditions/(type=RolloutInProgress)/status, operator: In, values: ["True"]}
     action: Repair

@@ -1,5 +1,10 @@
-# An operator keeps each package's state as JSON in a Node annotation, with a flag for a reboot that is still owed.
-# Once the operator has set that flag, it survives a reset to the config stage, and goes when the reboot is done.
+# An operator keeps each package's state as JSON in a Node annotation. A config change resets that state, and a reboot
+# that was still owed is forgotten.
+#
+# This guard does nothing for an unmodified operator, because Fencepost cannot know that a reboot is owed. The operator
+# needs a flag of its own, here `interruptPending`: it sets the flag when a change needs a reboot, and reboots if the
+# flag is there. It must leave the flag out otherwise, since a `false` would be kept too. The guard then keeps the flag
+# through a reset to the config stage, and removes it when the reboot is done.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:

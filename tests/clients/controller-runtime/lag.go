@@ -1,30 +1,44 @@
 package main
 
 import (
+	"io"
+	"net/http"
 	"os"
+	"path"
 	"time"
-
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// lag lets a test make the cache fall behind, as a slow watch does. While the file $LAG.KIND exists, the cache takes
-// in no event of that kind.
-func lag(event any) (any, error) {
-	object, isObject := event.(runtime.Object)
+// lagWatches lets a test make the cache fall behind. While the file $LAG.RESOURCE exists, such as $LAG.secrets, the
+// watches of that resource deliver nothing.
+func lagWatches(next http.RoundTripper) http.RoundTripper {
+	return watchLagger{next}
+}
+
+type watchLagger struct{ next http.RoundTripper }
+
+func (w watchLagger) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := w.next.RoundTrip(request)
 	prefix, wanted := os.LookupEnv("LAG")
-	if !isObject || !wanted {
-		return event, nil
+	if err == nil && wanted && request.URL.Query().Has("watch") {
+		response.Body = laggingBody{ReadCloser: response.Body, file: prefix + "." + path.Base(request.URL.Path)}
 	}
-	kind, err := apiutil.GVKForObject(object, scheme.Scheme)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		if _, err := os.Stat(prefix + "." + kind.Kind); err != nil {
-			return event, nil
-		}
+	return response, err
+}
+
+type laggingBody struct {
+	io.ReadCloser
+	file string
+}
+
+func (b laggingBody) Read(buffer []byte) (int, error) {
+	count, err := b.ReadCloser.Read(buffer)
+	for exists(b.file) {
 		time.Sleep(10 * time.Millisecond)
 	}
+	return count, err
+}
+
+func exists(file string) bool {
+	_, err := os.Stat(file)
+	return err == nil
 }

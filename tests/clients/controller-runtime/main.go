@@ -37,8 +37,9 @@ func run(name, namespace, pod string) error {
 		return err
 	}
 	cluster.Wrap(printPatches)
+	cluster.Wrap(lagWatches)
 	options := manager.Options{
-		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}, DefaultTransform: lag},
+		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 		Metrics: metrics.Options{BindAddress: "0"},
 	}
 	if pod != "" {

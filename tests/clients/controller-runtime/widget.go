@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 )
 
 func newWidget() *unstructured.Unstructured {
@@ -42,3 +43,6 @@ func check(ctx context.Context, widget *unstructured.Unstructured) (string, erro
 	body, err := io.ReadAll(response.Body)
 	return string(body), err
 }
+
+// namesake reconciles the Widget that has the same name as the object of an event.
+var namesake = &handler.EnqueueRequestForObject{}

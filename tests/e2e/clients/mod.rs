@@ -4,6 +4,7 @@
 //! test answers.
 
 mod deploy_tools;
+mod examples;
 mod fence;
 mod kopf;
 mod kubectl;
@@ -154,11 +155,17 @@ fn overtake(space: &Space<'_>, client: Client) -> (Value, Operator) {
 #[test]
 fn the_docs_quote_the_real_operators() {
     let page = fs::read_to_string(repository("docs/operators.md")).unwrap();
+    // A link in a table is followed by no quote.
+    let page = page.lines().filter(|line| !line.starts_with('|')).collect::<Vec<_>>().join("\n");
     let quotes: Vec<_> = page.split("](../tests/clients/").skip(1).collect();
     assert!(!quotes.is_empty());
     for quote in quotes {
         let source = fs::read_to_string(repository("tests/clients").join(quote.split(')').next().unwrap())).unwrap();
-        for line in quote.split("```").nth(1).unwrap().lines().skip(1) {
+        let section = quote.split("\n## ").next().unwrap();
+        let blocks = section.split("```").skip(1).step_by(2);
+        let code: Vec<_> = blocks.filter(|block| !block.starts_with("yaml")).collect();
+        assert!(!code.is_empty(), "no code follows the link in {section:?}");
+        for line in code.iter().flat_map(|block| block.lines().skip(1)) {
             assert!(source.contains(line.trim()), "docs/operators.md misquotes {line:?}");
         }
     }

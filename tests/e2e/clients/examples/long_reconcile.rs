@@ -1,0 +1,76 @@
+//! A verdict is sent as the difference from a copy that has gone stale during a long check.
+
+use serde_json::{Value, json};
+
+use super::{BOTH, Fix, GUARD, LINES, NOTHING, Trial};
+use crate::{
+    clients::Endpoint,
+    failures::long_reconcile::{LOST_FAILURE, LOST_SUCCESS, Race, fenced_failure},
+    harness::{until, yaml},
+};
+
+/// Returns the status that is stored once the operator has had its last patch accepted.
+fn two_checks(fix: Fix, race: &Race, [first, second]: [&str; 2]) -> Value {
+    let (trial, endpoint) = (Trial::new("long-reconcile", fix), Endpoint::new());
+    let sink = trial.space.widget("sink", race.cached);
+    sink.write(&endpoint.spec()).ok();
+    let operator = trial.start();
+    let check = endpoint.check();
+    trial.lag("widgets");
+    check.answer(first);
+    assert_eq!(operator.sends(&yaml(race.first)), 200);
+    let before = sink.status();
+
+    trial.space.config("sink", "edited: 'true'");
+    endpoint.check().answer(second);
+    let code = operator.sends(&yaml(race.stale));
+    trial.catch_up("widgets");
+    if code != 200 {
+        assert_eq!((code, sink.status()), (409, before));
+        operator.logs(&[race.rule]);
+        until("a retry lands", || {
+            if let Some(check) = endpoint.waiting() {
+                check.answer(second);
+            }
+            operator.patches().contains(&(200, yaml(race.retry)))
+        });
+    }
+    sink.status()
+}
+
+#[test]
+#[ignore = "needs Go: run `make test-clients`"]
+fn the_guard_alone_keeps_a_success_from_being_stored_as_a_failure() {
+    let endings = [NOTHING, GUARD].map(|fix| two_checks(fix, &LOST_SUCCESS, ["bad sink", ""]));
+    assert_eq!(endings, [json!({"ok": false}), json!({"ok": true})]);
+}
+
+#[test]
+#[ignore = "needs Go: run `make test-clients`"]
+fn the_guard_alone_keeps_a_failure_from_being_stored_as_a_success() {
+    let endings = [NOTHING, GUARD].map(|fix| two_checks(fix, &LOST_FAILURE, ["", "bad source"]));
+    assert_eq!(endings, [json!({"ok": true, "reason": "bad source"}), json!({"ok": false, "reason": "bad source"})]);
+}
+
+#[test]
+#[ignore = "needs Go: run `make test-clients`"]
+fn a_verdict_on_an_old_spec_is_stopped_only_by_the_guard_and_two_lines_together() {
+    let codes = [LINES, GUARD, BOTH].map(|fix| {
+        let (trial, old, new) = (Trial::new("long-reconcile", fix), Endpoint::new(), Endpoint::new());
+        let sink = trial.space.create("widgets", "sink", &old.spec());
+        let (read, operator) = (sink.get(), trial.start());
+        let check = old.check();
+        sink.write(&new.spec()).ok();
+        check.answer("bad sink");
+        let code = operator.sends(&if fix.modified { fenced_failure(&read) } else { yaml(LOST_SUCCESS.first) });
+        if code != 200 {
+            operator.logs(&["fresh", "/metadata/generation"]);
+            assert_eq!(sink.status(), Value::Null);
+        }
+
+        new.check_after(&old).answer("");
+        sink.when("has passed", |sink| sink["status"] == json!({"ok": true}));
+        code
+    });
+    assert_eq!(codes, [200, 200, 409]);
+}

@@ -1,0 +1,63 @@
+//! A reboot that a node still owes is forgotten when a config change resets its state.
+
+use serde_json::{Value, json};
+
+use super::{both_ways, say, tell};
+use crate::harness::{Object, Reply, Space, yaml};
+
+const KEY: &str = "example.com/state_main";
+
+pub const FAILED: &str = "{config: a, stage: interrupt, state: erroring, interruptPending: true}";
+pub const RESET: &str = "{config: b, stage: config, state: in_progress}";
+pub const NO_REBOOT: &str = "{config: b, stage: config, state: complete}";
+pub const REBOOTING: &str = "{config: b, stage: interrupt, state: in_progress, interruptPending: true}";
+pub const REBOOTED: &str = "{config: b, stage: interrupt, state: complete, interruptPending: true}";
+
+/// A node whose operator keeps the state of its packages as JSON in an annotation.
+pub struct Node(pub Object);
+
+impl Node {
+    pub fn new(space: &Space<'_>) -> Self {
+        let node =
+            json!({"metadata": {"name": space.name, "labels": {"test": space.name}}, "spec": {"unschedulable": true}});
+        Self(space.create_global("/api/v1/nodes", &node))
+    }
+
+    pub fn entry(&self) -> Value {
+        let node = self.0.get();
+        let packages = node["metadata"]["annotations"][KEY].as_str().unwrap_or("{}");
+        serde_json::from_str::<Value>(packages).unwrap()["tuning"].take()
+    }
+
+    /// The patch that sets the package's entry.
+    pub fn patch(entry: &str) -> Value {
+        let mut packages = json!({"tuning": yaml(entry)});
+        packages.sort_all_objects();
+        json!({"metadata": {"annotations": {KEY: packages.to_string()}}})
+    }
+
+    fn set(&self, entry: &str) -> Reply {
+        self.0.api.call("PATCH", &self.0.url, "application/strategic-merge-patch+json", &Self::patch(entry))
+    }
+}
+
+#[test]
+fn an_owed_reboot_that_the_operator_has_flagged_is_kept_through_a_config_reset() {
+    let title = "Superseded Job: a node still owes a reboot (the operator needs a flag of its own, in four lines)";
+    let endings = both_ways("owed-reboot", title, |space| {
+        let node = Node::new(space);
+        node.set(FAILED).ok();
+        tell("the reboot has failed, and a change that needs none resets the state", &node.set(RESET));
+        let owed = node.entry()["interruptPending"] == true;
+        if owed {
+            node.set(REBOOTING).ok();
+            tell("the flag is still there, so the operator reboots the node", &node.set(REBOOTED));
+        } else {
+            tell("the flag is gone, so the operator finishes without a reboot", &node.set(NO_REBOOT));
+        }
+        say(format!("stored {}", node.entry()));
+        assert_eq!(node.entry()["interruptPending"], Value::Null);
+        owed
+    });
+    assert_eq!(endings, [false, true]);
+}
