@@ -45,7 +45,7 @@ test-clients: $(VENV)/installed
 	for client in $(GO_CLIENTS); do \
 		go build -C tests/clients $(GO_FLAGS) -o "$(CURDIR)/target/clients/$$client" $$client || exit; \
 	done
-	cargo build --locked --workspace --example kube-rs-operator
+	cargo build --locked --workspace --example kube-rs-operator --example kube-rs-claimant
 	$(E2E) --ignored --test-threads=4 clients::
 
 test-node:

@@ -19,6 +19,8 @@ pub const FINALIZER: &str = "fencepost.dev/record";
 pub const READ_FROM: &str = "fencepost.dev/read-from";
 /// Sent by an operator: this write must be the one that changes the claimed value.
 pub const CLAIM: &str = "fencepost.dev/claim";
+/// With the value of [`CLAIM`] after it, this is the field manager that marks a claim as granted.
+pub(crate) const RECEIPT_PREFIX: &str = "fencepost-claim/";
 /// Set by a Job's author: sources to leave out of the hash.
 pub const IGNORE: &str = "fencepost.dev/ignore";
 /// Set by a Job's author: sources to add to the hash.

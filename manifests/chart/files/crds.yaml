@@ -1485,7 +1485,8 @@ spec:
                     claim:
                       description: |-
                         Violated when the value changes to anything but the approved one, or when a write carries the annotation
-                        fencepost.dev/claim and does not change it. Needs mode Enforce and failurePolicy Fail.
+                        fencepost.dev/claim and changes neither it nor the attempt. Repair applies only to writes without that annotation.
+                        Needs mode Enforce and failurePolicy Fail.
                       nullable: true
                       properties:
                         approved:
@@ -1494,6 +1495,26 @@ spec:
                             stand for those of path, in order.
                           maxLength: 1024
                           type: string
+                        attempt:
+                          description: >-
+                            Two counters, of which a missing one is 0. Raising the approved one permits one
+                            more claim of the same value.
+                          nullable: true
+                          properties:
+                            approved:
+                              description: Where the approved attempt is, such as /spec/approvedAttempt.
+                              maxLength: 1024
+                              type: string
+                            path:
+                              description: |-
+                                Where the operator records the attempt that it has consumed, such as /status/consumedAttempt. It can only rise
+                                to the approved one. It has the wildcards of the claim's path.
+                              maxLength: 1024
+                              type: string
+                          required:
+                          - approved
+                          - path
+                          type: object
                         path:
                           description: >-
                             Where the operator records what it has consumed, such as

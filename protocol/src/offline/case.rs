@@ -101,7 +101,7 @@ impl Case {
         let after =
             |patch: &Value| Write::new(scope, user.clone(), Some(stored.clone()), patched(stored.clone(), patch));
         let write = after(&self.write);
-        let Verdict { answer, violations, unjudged } = guard.judge(&write, None, &Facts::default());
+        let Verdict { answer, violations, unjudged, .. } = guard.judge(&write, None, &Facts::default());
         if let Some(unjudged) = unjudged.first() {
             return CaseResult::NotJudged(format!("rule {:?} needs a live read", unjudged.rule));
         }

@@ -78,7 +78,8 @@ impl ObservedWrite<'_> {
             });
             (entry_changed, owns_change(&entry["fieldsV1"], &self.old, self.new), json::time(&entry["time"]))
         };
-        let entry = json::items(&self.new["metadata"]["managedFields"]).iter().max_by_key(likelihood);
+        let is_writer = |entry: &&Value| !json::text(&entry["manager"]).starts_with(crate::names::RECEIPT_PREFIX);
+        let entry = json::items(&self.new["metadata"]["managedFields"]).iter().filter(is_writer).max_by_key(likelihood);
         entry.and_then(|entry| entry["manager"].as_str()).unwrap_or("unknown").to_owned()
     }
 }
@@ -111,6 +112,16 @@ mod tests {
         };
         assert_eq!([push("a", 1), push("b", 2)], [None, None]);
         assert_eq!([push("a", 3), push("a", 4), push("b", 5)].map(Option::unwrap), ["1 to 3", "3 to 4", "2 to 5"]);
+    }
+
+    #[test]
+    fn a_claims_receipt_is_not_its_writer() {
+        let operator = json!({"manager": "operator", "fieldsV1": {"f:status": {}}});
+        let receipt = json!({"manager": "fencepost-claim/a", "fieldsV1": {}});
+        let mut stream = VersionStream::new(true);
+        stream.push(json!({"metadata": {"managedFields": [operator]}, "status": 1}));
+        let observed = stream.push(json!({"metadata": {"managedFields": [operator, receipt]}, "status": 2})).unwrap();
+        assert_eq!(observed.manager(), "operator");
     }
 
     #[test]

@@ -169,7 +169,7 @@ impl Rule {
     /// Every path that the rule or one of its predicates reads.
     pub(crate) fn reads(&self) -> impl Iterator<Item = &Path> {
         let predicates = self.when.iter().chain(&self.unless).filter_map(Predicate::path);
-        self.check.paths().iter().chain(self.check.compared_path()).chain(predicates)
+        self.check.paths().iter().chain(self.check.compared_paths()).chain(predicates)
     }
 
     /// True if a partly parsed write could pass the rule although the whole write violates it.

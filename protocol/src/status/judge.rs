@@ -30,7 +30,8 @@ impl Guard {
     /// Whether a write is sure to pass untouched, going by its [`Self::fields`] and [`Self::status_fields`] alone.
     pub fn passes_in_part(&self, write: &Write, phase: Phase) -> bool {
         // A `read-from` and the exemption for removing finalizers both depend on whether any other field changes.
-        let needs_all = write.client.read_from.is_some() || write.only_removes_finalizers();
+        // A claim that passes gets a receipt.
+        let needs_all = write.client.read_from.is_some() || write.client.claims || write.only_removes_finalizers();
         !needs_all && self.judge(write, Some(phase), &Facts::default()).violations.is_empty()
     }
 
@@ -66,10 +67,13 @@ impl Guard {
             verdict: Verdict::default(),
             drop: None,
         };
-        for rule in self.rules.iter().filter(included).filter(|rule| rule.action == Action::Repair) {
+        // A claimant must learn that it lost, so its claim is never repaired.
+        let repairs =
+            |rule: &&Rule| rule.action == Action::Repair && !(write.client.claims && rule.check.judges_claims());
+        for rule in self.rules.iter().filter(included).filter(repairs) {
             evaluation.repair(rule);
         }
-        for rule in self.rules.iter().filter(included).filter(|rule| rule.action != Action::Repair) {
+        for rule in self.rules.iter().filter(included).filter(|rule| !repairs(rule)) {
             evaluation.judge(rule);
         }
         // Deny beats Drop, and after a drop the validating phase would find nothing left to deny.
@@ -78,7 +82,9 @@ impl Guard {
                 evaluation.judge(rule);
             }
         }
-        evaluation.conclude(may_amend)
+        let granted = self.rules.iter().filter(included).any(|rule| evaluation.grants_claim(rule));
+        let verdict = evaluation.conclude(may_amend);
+        Verdict { grants_claim: granted && !matches!(verdict.answer, Answer::Deny(_)), ..verdict }
     }
 }
 
@@ -131,7 +137,11 @@ impl<'a> Evaluation<'a> {
         let undroppable = self.write.client.claims
             || self.write.old.is_none()
             || failures.iter().any(|failure| failure.reason.is_some());
-        let action = if rule.action == Action::Drop && undroppable { Action::Deny } else { rule.action };
+        let action = match rule.action {
+            Action::Drop if undroppable => Action::Deny,
+            Action::Repair => Action::Deny,
+            action => action,
+        };
         if action == Action::Drop {
             let status_changed = Change::new(self.write, &self.new).objects.member("status").differ();
             let extent = |failure: &Failure<'_>| {
@@ -140,6 +150,25 @@ impl<'a> Evaluation<'a> {
             self.drop = self.drop.max(failures.iter().map(extent).max());
         }
         self.report(rule, action, &failures);
+    }
+
+    /// Whether the write claims, and `rule` is an enforcing `claim` rule that applies to all of the claim and permits it.
+    fn grants_claim(&self, rule: &Rule) -> bool {
+        if !self.write.client.claims
+            || self.write.old.is_none()
+            || !rule.check.judges_claims()
+            || rule.action == Action::Warn
+        {
+            return false;
+        }
+        let change = Change::new(self.write, &self.new);
+        let (mut applicability, mut applies) = (Applicability::new(rule, change), true);
+        for path in rule.check.paths() {
+            path.walk_judged(change.objects, |found| {
+                applies &= !found.value.differ() || applicability.at(Some(path), found.entry);
+            });
+        }
+        applies && rule.check.findings(change, self.facts).is_empty()
     }
 
     /// The failures for which the rule applies. Predicates are only evaluated once there is a failure.

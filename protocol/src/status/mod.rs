@@ -11,6 +11,7 @@ mod prefilter;
 #[cfg(test)]
 mod properties;
 mod read_from;
+mod receipt;
 mod register;
 pub(crate) mod rules;
 pub(crate) mod spec;
@@ -24,6 +25,7 @@ pub use fit::RulesOff;
 pub use guard::Guard;
 pub(crate) use guard::Rule;
 pub use read_from::{Read, ReadKind, Seen};
+pub use receipt::add_receipt;
 pub use verdict::{Answer, Unjudged, Verdict};
 pub(crate) use write::REQUEST_ANNOTATIONS;
 pub use write::{Write, WriteScope, WriteScope as Door, strip};

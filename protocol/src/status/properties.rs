@@ -49,6 +49,7 @@ const REPAIRS: &[&str] = &[
     "freeze: {path: PATH, allow: [Add]}, action: Repair",
     "freeze: {path: PATH, allow: [Remove, Change]}, action: Repair",
     "require: {path: PATH, operator: DoesNotExist}, action: Repair",
+    "claim: {path: PATH, approved: /status/a}, action: Repair",
     "quiet: {paths: [PATH]}",
     "quiet: {paths: [PATH, OTHER]}",
 ];
@@ -63,6 +64,7 @@ const OTHERS: &[&str] = &[
     "require: {path: PATH, operator: Changed}",
     "require: {path: PATH, operator: In, values: [x]}",
     "claim: {path: PATH, approved: /status/a}",
+    "claim: {path: /status/k, approved: /status/a, attempt: {path: /status/b/a, approved: /status/b/b}}",
 ];
 
 fn any_guard() -> impl Strategy<Value = Guard> {

@@ -23,6 +23,9 @@ pub struct Verdict {
     pub violations: Vec<Violation>,
     /// The rules that need a live read. The verdict leaves them out, so fetch their needs and judge again.
     pub unjudged: Vec<Unjudged>,
+    /// Whether the write claims, a `claim` rule permitted that, and no rule refused the write. It then gets a
+    /// [receipt](super::add_receipt).
+    pub grants_claim: bool,
 }
 
 /// What to do with a write.

@@ -3,6 +3,7 @@
 //! Each operator checks a Widget by fetching its `spec.url`. The test serves that URL, so a check lasts until the
 //! test answers.
 
+mod claim;
 mod deploy_tools;
 mod examples;
 mod fence;
@@ -30,6 +31,7 @@ enum Client {
     /// With the name of its Python file.
     Kopf(&'static str),
     KubeRs,
+    KubeRsClaimant,
 }
 
 impl Client {
@@ -38,6 +40,9 @@ impl Client {
             Self::ControllerRuntime => repository("target/clients/controller-runtime"),
             Self::Kopf(_) => repository("target/clients/venv/bin/kopf"),
             Self::KubeRs => PathBuf::from(env!("CARGO_BIN_EXE_fencepost")).with_file_name("examples/kube-rs-operator"),
+            Self::KubeRsClaimant => {
+                PathBuf::from(env!("CARGO_BIN_EXE_fencepost")).with_file_name("examples/kube-rs-claimant")
+            }
         }));
         if let Self::Kopf(file) = self {
             command.args(["run", "--standalone", "--namespace", &space.name]);

@@ -1,39 +1,66 @@
 //! An approved one-shot action runs, the operator dies before it writes `consumedPlanHash`, and the action runs again.
+//!
+//! The writes are those of `acts_first.py` and `claims_first.py` in tests/clients/kopf, which `clients::claim` runs.
 
 use serde_json::{Value, json};
 
-use super::{both_ways, say};
-use crate::harness::{Object, Space, yaml};
+use super::{both_ways, say, tell};
+use crate::harness::{Object, Reply, Space, merged, yaml};
 
-#[derive(Clone, Copy, Debug)]
-enum Step {
+const PLAN: &str = "p1";
+
+/// How far a pass of the operator's timer gets before the operator is killed.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Reaches {
+    Plan,
     Claim,
-    Act,
+    Reset,
     Report,
 }
 
-const ACT_FIRST: [Step; 3] = [Step::Act, Step::Claim, Step::Report];
-const INTENT_FIRST: [Step; 3] = [Step::Claim, Step::Act, Step::Report];
+/// What kopf sends once the handler has returned: a merge patch of the status, with no precondition.
+fn report(machine: &Object, status: &Value) -> Reply {
+    let always = json!({"planHash": PLAN, "lastReconciled": "2026-01-01T00:00:00+00:00"});
+    machine.write(&json!({"status": merged(always, status)}))
+}
 
-/// One reconcile of the copy `seen`, which gets as far as `steps`. Returns how often it acted.
-fn reconcile(machine: &Object, seen: &Value, steps: &[Step]) -> usize {
-    let plan = &seen["spec"]["approvedPlanHash"];
-    let mut actions = 0;
-    for step in steps.iter().take_while(|_| seen["status"]["consumedPlanHash"] != *plan) {
-        match step {
-            Step::Claim => {
-                let claim = json!({"metadata": {"annotations": {"fencepost.dev/claim": "true"}}, "status": {"consumedPlanHash": plan}});
-                let reply = machine.write(&claim);
-                if !reply.is_ok() {
-                    reply.refused("Conflict", r#"rule "once""#);
-                    break;
-                }
-            }
-            Step::Act => actions += 1,
-            Step::Report => drop(machine.patch("status: {phase: Done}").ok()),
-        }
+/// One pass of `acts_first.py` over the copy `seen`. Returns how often it reset the machine.
+fn act_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
+    let consumed = &seen["status"]["consumedPlanHash"];
+    let resets = seen["spec"]["approvedPlanHash"] == PLAN && consumed != PLAN;
+    if reaches == Reaches::Report {
+        let status = if resets {
+            json!({"consumedPlanHash": PLAN, "result": "done"})
+        } else {
+            json!({"consumedPlanHash": consumed})
+        };
+        let reply = report(machine, &status);
+        assert!(tell("the report", &reply), "a refusal stops a kopf timer");
     }
-    actions
+    resets.into()
+}
+
+/// One pass of `claims_first.py` over the copy `seen`. Returns how often it reset the machine.
+fn claim_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
+    let (spec, status) = (&seen["spec"], &seen["status"]);
+    let [approved, consumed] = [&spec["approvedAttempt"], &status["consumedAttempt"]].map(|n| n.as_u64().unwrap_or(0));
+    let is_due = spec["approvedPlanHash"] == PLAN && (status["consumedPlanHash"] != PLAN || approved > consumed);
+    let granted = is_due && reaches >= Reaches::Claim && {
+        let token = fastrand::u64(..).to_string();
+        let claim = json!({
+            "metadata": {"annotations": {"fencepost.dev/claim": token}},
+            "status": {"consumedPlanHash": PLAN, "consumedAttempt": approved.max(consumed)},
+        });
+        let reply = machine.write(&claim);
+        if !reply.is_ok() {
+            reply.refused("Conflict", r#"rule "once""#);
+        }
+        reply.has_receipt(&token)
+    };
+    if reaches == Reaches::Report {
+        report(machine, &json!({"result": granted.then_some("done")})).ok();
+    }
+    (granted && reaches >= Reaches::Reset).into()
 }
 
 fn approved(space: &Space<'_>, name: &str) -> Object {
@@ -43,36 +70,52 @@ fn approved(space: &Space<'_>, name: &str) -> Object {
 #[test]
 fn an_operator_that_acts_first_repeats_the_action_whatever_guards_it() {
     let endings =
-        both_ways("replay", "Replay: the operator reboots a machine, and dies before it writes that down", |space| {
+        both_ways("replay", "Replay: the operator resets a machine, and dies before it writes that down", |space| {
             let machine = approved(space, "machine");
-            let reboots =
-                reconcile(&machine, &machine.get(), &ACT_FIRST[..1]) + reconcile(&machine, &machine.get(), &ACT_FIRST);
-            say(format!("{reboots} reboots for one approval; stored {}", machine.status()));
-            reboots
+            let resets = act_first(&machine, &machine.get(), Reaches::Reset)
+                + act_first(&machine, &machine.get(), Reaches::Report);
+            say(format!("{resets} resets for one approval"));
+            resets
         });
-    say("No guard can stop what happens before any write. The operator must write its intent first:");
+    say("No guard can stop what happens before any write. The operator must claim first.");
     assert_eq!(endings, [2, 2]);
+}
+
+#[test]
+fn an_operator_that_acts_first_still_reports_when_its_approval_is_withdrawn() {
+    let endings = both_ways("replay", "Replay: the approval is withdrawn during the reset", |space| {
+        let machine = approved(space, "machine");
+        let seen = machine.get();
+        machine.patch("spec: {approvedPlanHash: null}").ok();
+        let resets = act_first(&machine, &seen, Reaches::Report) + act_first(&machine, &machine.get(), Reaches::Report);
+        let status = machine.status();
+        say(format!("resets: {resets}; stored {status}"));
+        json!([resets, status["result"], status["consumedPlanHash"]])
+    });
+    assert_eq!(endings, [json!([1, "done", PLAN]), json!([1, "done", null])]);
 }
 
 #[test]
 fn an_operator_that_claims_first_never_acts_twice_wherever_it_is_killed() {
     let endings =
         both_ways("replay", "Replay: the operator claims first, is killed, and restarts on a stale cache", |space| {
-            [0, 1, 2, 3].map(|survives| {
-                let machine = approved(space, &format!("machine-{survives}"));
+            [Reaches::Plan, Reaches::Claim, Reaches::Reset, Reaches::Report].map(|reaches| {
+                let machine = approved(space, &format!("{reaches:?}").to_lowercase());
                 let cached = machine.get();
-                let first = reconcile(&machine, &cached, &INTENT_FIRST[..survives]);
-                let reboots = first
-                    + reconcile(&machine, &cached, &INTENT_FIRST)
-                    + reconcile(&machine, &machine.get(), &INTENT_FIRST);
+                let restart = |cached: &Value| {
+                    claim_first(&machine, cached, Reaches::Report)
+                        + claim_first(&machine, &machine.get(), Reaches::Report)
+                };
+                let resets = claim_first(&machine, &cached, reaches) + restart(&cached);
+                let cached = machine.patch("spec: {approvedAttempt: 1}").ok();
+                let more = claim_first(&machine, &cached, Reaches::Report) + restart(&cached);
                 say(format!(
-                    "killed after {:<20} reboots: {reboots}; stored {}",
-                    format!("{:?}", &INTENT_FIRST[..survives]),
-                    machine.status()
+                    "killed after {:<7} resets: {resets}, and {more} more once it is approved again",
+                    format!("{reaches:?}:")
                 ));
-                reboots
+                (resets, more)
             })
         });
-    // At most once: a claim whose operator dies before it acts is spent, and needs a new approval.
-    assert_eq!(endings, [[1, 1, 2, 2], [1, 0, 1, 1]]);
+    say("Without a guard there is no receipt, so it does not act. With one it acts at most once for each approval.");
+    assert_eq!(endings, [[(0, 0); 4], [(1, 1), (0, 1), (1, 1), (1, 1)]]);
 }

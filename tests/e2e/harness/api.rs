@@ -43,6 +43,12 @@ impl Reply {
         (200..300).contains(&self.code)
     }
 
+    /// Whether the answer holds the receipt for the claim that sent `token`.
+    pub fn has_receipt(&self, token: &str) -> bool {
+        let receipt = format!("fencepost-claim/{token}");
+        items(&self.body["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == receipt)
+    }
+
     pub fn message(&self) -> &str {
         self.body["message"].as_str().unwrap_or_default()
     }

@@ -92,6 +92,17 @@ fn test(random: &mut Rng, operators: &[&str]) -> Value {
     json!({"path": pick(random, &PATHS), "operator": operator, "values": values})
 }
 
+fn claim(random: &mut Rng, path: &str) -> Value {
+    let counted = |path, counter| json!({"path": path, "approved": "/spec/v", "attempt": {"path": counter, "approved": "/spec/o/v"}});
+    let claims = [
+        json!({"path": path, "approved": "/spec/v"}),
+        json!({"path": "/status/v", "approved": "/spec/v"}),
+        counted("/status/v", "/status/o/v"),
+        counted("/status/l/(k)/k", "/status/l/(k)/v"),
+    ];
+    json!({"claim": pick(random, &claims), "action": pick(random, &["Deny", "Repair"])})
+}
+
 fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
     const ONE_SIDED: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
     let (path, usual) = (pick(random, &PATHS), pick(random, &["Deny", "Deny", "Drop", "Warn"]));
@@ -107,7 +118,7 @@ fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
         6 => json!({"require": test(random, &[&ONE_SIDED[..], &["Changed", "Increased"]].concat()), "action": usual}),
         7 => json!({"require": test(random, &["DoesNotExist"]), "action": "Repair"}),
         8 => json!({"quiet": {"paths": [path, pick(random, &PATHS)]}}),
-        9 if enforces => json!({"claim": {"path": path, "approved": "/spec/v"}}),
+        9 if enforces => claim(random, path),
         _ => {
             json!({"freeze": {"path": path, "allow": pick(random, &[&[][..], &["Add"], &["Change"], &["Add", "Remove"]])}, "action": pick(random, &[usual, "Repair"])})
         }
@@ -128,7 +139,8 @@ fn answer(mut reply: Reply) -> (u16, Value, Vec<String>) {
     if !reply.is_ok() {
         reply.body["message"] = reply.message().replacen("webhook \"twin.", "webhook \"", 1).into();
     }
-    reply.body["metadata"]["managedFields"].take();
+    let has_receipt = reply.has_receipt("a");
+    reply.body["metadata"]["managedFields"] = has_receipt.into();
     (reply.code, reply.body, reply.warnings)
 }
 
@@ -152,6 +164,10 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
             }
             if random.u8(..4) == 0 {
                 sent["v"] = leaf(random);
+            }
+            if random.u8(..6) == 0 && sent["status"].is_object() {
+                // Chance alone seldom writes the approved value.
+                sent["status"]["v"] = pick(random, &[&stored, &sent])["spec"]["v"].clone();
             }
             let edits = json!([{"generation": 1}, {"annotations": {"a": "3"}}, {"annotations": null}, {"annotations": {"fencepost.dev/claim": "a"}}, {"annotations": {"fencepost.dev/read-from": "configmaps/a@1"}}, {}, {}, {}]);
             sent["metadata"] = merged(sent["metadata"].take(), &pick(random, items(&edits)));

@@ -4,6 +4,7 @@ mod actions;
 mod annotations;
 mod cases;
 mod checks;
+mod claims;
 mod fit;
 mod targets;
 mod workloads;

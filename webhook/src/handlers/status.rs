@@ -73,17 +73,22 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         })
     };
     // If a read fails, the rules that need none still have their say.
-    let (Verdict { answer, violations, .. }, failure) = match decide(decision, fetch).await {
+    let (Verdict { answer, violations, grants_claim, .. }, failure) = match decide(decision, fetch).await {
         Ok(verdict) => (verdict, None),
         Err(error) => (judge(&Facts::default()), Some(error)),
     };
 
     let mut reply = match answer {
+        Answer::Allow if grants_claim => {
+            let sent = request.sent(Part::All)?;
+            Reply::amend(&sent, &status::add_receipt(sent.clone()))
+        }
         Answer::Allow => Reply::default(),
         Answer::Deny(refusal) => refusal.into(),
         Answer::Amend(amended) => {
             let sent = request.sent(Part::All)?;
-            Reply::amend(&sent, &write.resend(&sent, amended))
+            let kept = write.resend(&sent, amended);
+            Reply::amend(&sent, &if grants_claim { status::add_receipt(kept) } else { kept })
         }
     };
     webhook.report(guard.clone(), request, write.object(), violations, &mut reply);

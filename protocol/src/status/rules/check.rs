@@ -33,9 +33,14 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
         false
     }
 
-    /// A path that the rule reads for comparison, and never judges or repairs.
-    fn compared_path(&self) -> Option<&Path> {
-        None
+    /// The paths that the rule reads for comparison, and never judges or repairs.
+    fn compared_paths(&self) -> &[Path] {
+        &[]
+    }
+
+    /// True if the rule decides whether a claiming write wins.
+    fn judges_claims(&self) -> bool {
+        false
     }
 
     /// The actions that the rule offers besides Warn, the default first.

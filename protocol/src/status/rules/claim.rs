@@ -4,23 +4,28 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::check::{Check, Compiled, Failure, Finding, each_entry, shown};
 use crate::{
     cel,
     guard::{Action, FailurePolicy, Problem},
-    json, names,
-    path::Path,
+    json::{self, Number},
+    names,
+    path::{Binding, Bindings, Path, Sides},
     status::{
         Facts,
-        expression::{Builder, sends_annotation, subtree_changed},
+        expression::{Builder, plain_keys, sends_annotation, subtree_changed},
         predicate::parse_path,
         write::Change,
     },
 };
 
+const DO_NOT_ACT: &str = "Read the object again, and do not act.";
+
 /// Violated when the value changes to anything but the approved one, or when a write carries the annotation
-/// fencepost.dev/claim and does not change it. Needs mode Enforce and failurePolicy Fail.
+/// fencepost.dev/claim and changes neither it nor the attempt. Repair applies only to writes without that annotation.
+/// Needs mode Enforce and failurePolicy Fail.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Claim {
     /// Where the operator records what it has consumed, such as /status/consumedPlanHash.
@@ -29,78 +34,215 @@ pub(crate) struct Claim {
     /// Where the approved value is, such as /spec/approvedPlanHash. Its wildcards stand for those of path, in order.
     #[schemars(length(max = 1024))]
     approved: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt: Option<Attempt>,
+}
+
+/// Two counters, of which a missing one is 0. Raising the approved one permits one more claim of the same value.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+struct Attempt {
+    /// Where the operator records the attempt that it has consumed, such as /status/consumedAttempt. It can only rise
+    /// to the approved one. It has the wildcards of the claim's path.
+    #[schemars(length(max = 1024))]
+    path: String,
+    /// Where the approved attempt is, such as /spec/approvedAttempt.
+    #[schemars(length(max = 1024))]
+    approved: String,
 }
 
 impl Claim {
     pub(super) fn compile(&self, failure_policy: FailurePolicy) -> Compiled {
-        let (path, approved) = (parse_path("path", &self.path)?, parse_path("approved", &self.approved)?);
+        let (path, approved) = parse_pair(&self.path, &self.approved)?;
         if failure_policy != FailurePolicy::Fail {
             return Err(Problem::new(
                 "",
                 "a claimant acts on its 200, so the guard needs mode: Enforce and failurePolicy: Fail",
             ));
         }
-        if approved.wildcards() > path.wildcards() {
-            return Err(Problem::new(
-                "approved",
-                "it must name one value for each claim: give it no more wildcards than path",
-            ));
+        let mut check = ClaimCheck { consumed: vec![path], approved: vec![approved] };
+        if let Some(attempt) = &self.attempt {
+            let (path, approved) =
+                parse_pair(&attempt.path, &attempt.approved).map_err(|problem| problem.within("attempt"))?;
+            if path.wildcards() != check.consumed[0].wildcards() {
+                return Err(Problem::new(
+                    "attempt.path",
+                    "it must name one counter for each claim: give it as many wildcards as the claim's path",
+                ));
+            }
+            if [&check.consumed[0], &check.approved[0], &approved].contains(&&path) {
+                return Err(Problem::new("attempt.path", "the rule already uses this path: give the counter its own"));
+            }
+            check.consumed.push(path);
+            check.approved.push(approved);
         }
-        Ok(Box::new(ClaimCheck { path, approved }))
+        Ok(Box::new(check))
     }
 }
 
+fn parse_pair(path: &str, approved: &str) -> Result<(Path, Path), Problem> {
+    let (path, approved) = (parse_path("path", path)?, parse_path("approved", approved)?);
+    if approved.wildcards() > path.wildcards() {
+        return Err(Problem::new(
+            "approved",
+            "it must name one value for each claim: give it no more wildcards than path",
+        ));
+    }
+    Ok((path, approved))
+}
+
+/// Each list holds the path of the value, and then that of the attempt if the rule has one.
 #[derive(Debug)]
 struct ClaimCheck {
-    path: Path,
-    approved: Path,
+    consumed: Vec<Path>,
+    approved: Vec<Path>,
+}
+
+/// The values that a write would leave at a path.
+struct Values<'a> {
+    path: &'a Path,
+    by_entry: BTreeMap<Bindings, Value>,
+}
+
+impl<'a> Values<'a> {
+    fn at(path: &'a Path, change: Change<'_>) -> Self {
+        let mut by_entry = BTreeMap::new();
+        path.walk(change.objects, |found| {
+            if let Some(value) = found.value.new {
+                by_entry.insert(found.entry.to_vec(), value.clone());
+            }
+        });
+        Self { path, by_entry }
+    }
+
+    /// The value for an entry of a path that has at least as many wildcards.
+    fn get(&self, entry: &[Binding]) -> Option<&Value> {
+        self.by_entry.get(&entry[..self.path.wildcards()])
+    }
+
+    fn approves(&self, entry: &[Binding], value: Option<&Value>) -> bool {
+        value.is_some() && json::same(self.get(entry), value)
+    }
+}
+
+/// Reads a counter. Go omits a zero, so a missing one is 0. Anything but a number is `None`, which is below all numbers.
+fn count(value: Option<&Value>) -> Option<Number> {
+    value.map_or(Some(Number::Integer(0)), Number::of)
+}
+
+fn count_changed(counter: Sides<'_>) -> bool {
+    count(counter.old) != count(counter.new)
+}
+
+impl ClaimCheck {
+    fn attempt(&self) -> Option<(&Path, &Path)> {
+        self.consumed.get(1).zip(self.approved.get(1))
+    }
+
+    /// Finds each counter that moves to anything but a higher, approved attempt of an approved value, and each that a
+    /// claim leaves behind.
+    fn attempt_findings(&self, change: Change<'_>, approvals: &Values<'_>) -> Vec<Finding<'_>> {
+        let Some((path, approved)) = self.attempt() else { return Vec::new() };
+        let (values, approved_attempts) = (Values::at(&self.consumed[0], change), Values::at(approved, change));
+        let mut findings = Vec::new();
+        path.walk(change.objects, |found| {
+            let (counter, approved_attempt) = (found.value, approved_attempts.get(found.entry));
+            // An entry may go once its approved attempt has. Before that, it could come back and win again.
+            if !count_changed(counter) || (found.entry_root.new.is_none() && approved_attempt.is_none()) {
+                return;
+            }
+            let why = if count(counter.new) < count(counter.old) || count(counter.new) != count(approved_attempt) {
+                format!("this may only rise, and only to the value at {approved}. {DO_NOT_ACT}")
+            } else if !approvals.approves(found.entry, values.get(found.entry)) {
+                format!("this may only rise while {} has the value at {}. {DO_NOT_ACT}", values.path, approvals.path)
+            } else {
+                return;
+            };
+            findings.push(Finding::Failure(Failure::at(path, found, why)));
+        });
+        // If a claim could take the value alone, a second claimant could take the attempt.
+        if change.write.client.claims && findings.is_empty() {
+            let attempts = Values::at(path, change);
+            return each_entry(&self.consumed[0], change, |found| {
+                let behind = count(attempts.get(found.entry)) < count(approved_attempts.get(found.entry));
+                (found.value.differ() && behind)
+                    .then(|| format!("a claim must also raise {path} to the value at {approved}. {DO_NOT_ACT}"))
+            });
+        }
+        findings
+    }
+
+    /// The failure of a claiming write that consumes nothing.
+    fn lost_race(&self, change: Change<'_>) -> Option<Failure<'_>> {
+        let (mut consumes, mut values) = (false, None);
+        self.consumed[0].walk_judged(change.objects, |found| {
+            consumes |= found.value.differ();
+            values = found.entry.is_empty().then(|| shown(found.value));
+        });
+        let mut why =
+            "this write claims, but does not change the value: another writer was first. Do not act.".to_owned();
+        if let Some((path, approved)) = self.attempt() {
+            path.walk_judged(change.objects, |found| consumes |= count(found.value.new) > count(found.value.old));
+            why = format!("{why} Raising {approved} permits one more claim.");
+        }
+        (!consumes).then(|| Failure { path: Some(&self.consumed[0]), values, ..Failure::about(String::new(), why) })
+    }
+
+    /// CEL for whether the value may change to something that is not approved.
+    fn may_change_unapproved(&self) -> String {
+        let (path, approved) = (&self.consumed[0], &self.approved[0]);
+        let changed = subtree_changed(path.tokens());
+        // The API server sets some of the metadata itself, so neither object need show what would be stored there.
+        let in_metadata = path.root() == "metadata" || approved.root() == "metadata";
+        let (Some(path), Some(approved), false) =
+            (plain_keys(path.tokens()), plain_keys(approved.tokens()), in_metadata)
+        else {
+            return changed;
+        };
+        // Which object has the approval that counts depends on the endpoint, so both must agree.
+        let new = cel::get("object", &path);
+        let differs = ["oldObject", "object"].map(|object| cel::differ(&new, &cel::get(object, &approved)));
+        cel::all([changed, cel::any([format!("{new} == null")].into_iter().chain(differs))])
+    }
 }
 
 impl Check for ClaimCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
-        let mut approvals = BTreeMap::new();
-        self.approved.walk(change.objects, |found| {
-            approvals.extend(found.value.new.map(|value| (found.entry.to_vec(), value.clone())));
+        let approvals = Values::at(&self.approved[0], change);
+        let mut findings = each_entry(&self.consumed[0], change, |found| {
+            (found.value.differ() && !approvals.approves(found.entry, found.value.new))
+                .then(|| format!("this may only change to the value at {}. {DO_NOT_ACT}", approvals.path))
         });
-        let mut findings = each_entry(&self.path, change, |found| {
-            let approved = approvals.get(&found.entry[..self.approved.wildcards()]);
-            (found.value.differ() && (approved.is_none() || !json::same(approved, found.value.new))).then(|| {
-                format!(
-                    "this may only change to the value at {}. Read the object again, and do not act.",
-                    self.approved
-                )
-            })
-        });
-        if change.write.client.claims {
-            let (mut changes_value, mut values) = (false, None);
-            self.path.walk_judged(change.objects, |found| {
-                changes_value |= found.value.differ();
-                values = found.entry.is_empty().then(|| shown(found.value));
-            });
-            if !changes_value {
-                let why = "this write claims, but does not change the value: another writer was first. Do not act.";
-                let failure =
-                    Failure { path: Some(&self.path), values, ..Failure::about(String::new(), why.to_owned()) };
-                findings.push(Finding::Failure(failure));
-            }
+        findings.extend(self.attempt_findings(change, &approvals));
+        if change.write.client.claims
+            && let Some(failure) = self.lost_race(change)
+        {
+            findings.push(Finding::Failure(failure));
         }
         findings
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
-        builder.mark_unfiltered(cel::any([sends_annotation(names::CLAIM), subtree_changed(self.path.tokens())]))
+        let mut terms = vec![sends_annotation(names::CLAIM), self.may_change_unapproved()];
+        if let Some((path, _)) = self.attempt() {
+            terms.push(subtree_changed(path.tokens()));
+        }
+        builder.mark_unfiltered(cel::any(terms))
     }
 
     fn paths(&self) -> &[Path] {
-        std::slice::from_ref(&self.path)
+        &self.consumed
     }
 
-    fn compared_path(&self) -> Option<&Path> {
-        Some(&self.approved)
+    fn compared_paths(&self) -> &[Path] {
+        &self.approved
+    }
+
+    fn judges_claims(&self) -> bool {
+        true
     }
 
     fn actions(&self) -> &'static [Action] {
-        &[Action::Deny]
+        &[Action::Deny, Action::Repair]
     }
 
     fn reads_client_metadata(&self) -> bool {
@@ -110,14 +252,31 @@ impl Check for ClaimCheck {
 
 #[cfg(test)]
 mod tests {
-    use crate::status::testing::violated;
+    use crate::status::{
+        Answer, Facts, Phase, Verdict, WriteScope,
+        testing::{compile, guard, violated, write},
+    };
+
+    const COUNTED: &str =
+        "claim: {path: /status/used, approved: /spec/ok, attempt: {path: /status/try, approved: /spec/try}}";
+
+    fn claiming(status: &str) -> String {
+        format!("{{metadata: {{annotations: {{fencepost.dev/claim: x}}}}, status: {status}}}")
+    }
+
+    fn judge(rule: &str, stored: &str, sent: &str) -> Verdict {
+        guard(rule).judge(&write(WriteScope::CustomStatus, stored, sent), None, &Facts::default())
+    }
 
     #[test]
     fn each_entry_consumes_its_own_approval_once() {
         let rule = "claim: {path: /status/used/*, approved: /spec/ok/*}";
         let claim = |used| {
-            let sent = format!("{{metadata: {{annotations: {{fencepost.dev/claim: x}}}}, status: {{used: {used}}}}}");
-            violated(rule, "{spec: {ok: {a: p, b: q}}, status: {used: {a: p}}}", &sent)
+            violated(
+                rule,
+                "{spec: {ok: {a: p, b: q}}, status: {used: {a: p}}}",
+                &claiming(&format!("{{used: {used}}}")),
+            )
         };
         assert_eq!(claim("{a: p, b: q}"), [""; 0]);
         assert_eq!(claim("{a: p, b: p}"), ["/status/used/b"]);
@@ -130,5 +289,105 @@ mod tests {
             violated("claim: {path: /status/used, approved: /spec/ok}", "status: {used: p}", "status: {}"),
             ["/status/used"]
         );
+    }
+
+    #[test]
+    fn a_claim_wins_only_if_it_consumes_all_that_is_approved_and_something_new() {
+        for (spec, stored, sent, wins) in [
+            ("{ok: p}", "{}", "{used: p}", true),
+            ("{ok: p}", "{}", "{used: p, try: 0}", true),
+            ("{ok: p}", "{used: p}", "{used: p, try: 0}", false),
+            ("{ok: p}", "{used: p, try: 0}", "{used: p}", false),
+            ("{ok: p}", "{used: p}", "{used: p, try: 1}", false),
+            ("{ok: p, try: 1}", "{used: p}", "{used: p, try: 1}", true),
+            ("{ok: p, try: '10'}", "{used: p, try: '9'}", "{used: p, try: '10'}", true),
+            ("{ok: p, try: 1}", "{used: p, try: 1}", "{used: p, try: 1}", false),
+            ("{ok: p, try: 1}", "{used: p, try: 1}", "{used: p, try: '1'}", false),
+            ("{ok: p, try: x}", "{used: p}", "{used: p, try: x}", false),
+            // A counter that is raised by two permits one claim.
+            ("{ok: p, try: 3}", "{used: p, try: 1}", "{used: p, try: 2}", false),
+            ("{ok: p, try: 3}", "{used: p, try: 1}", "{used: p, try: 3}", true),
+            // A new value and a new attempt are one approval.
+            ("{ok: q, try: 2}", "{used: p, try: 1}", "{used: q, try: 1}", false),
+            ("{ok: q, try: 2}", "{used: p, try: 1}", "{used: p, try: 2}", false),
+            ("{ok: q, try: 2}", "{used: p, try: 1}", "{used: q, try: 2}", true),
+            ("{try: 2}", "{used: p, try: 1}", "{used: p, try: 2}", false),
+            // A lowered approval permits no attempt, and hinders no new value.
+            ("{ok: p, try: 1}", "{used: p, try: 2}", "{used: p, try: 1}", false),
+            ("{ok: q}", "{used: p, try: 2}", "{used: q}", false),
+            ("{ok: q}", "{used: p, try: 2}", "{used: q, try: 2}", true),
+        ] {
+            for action in ["Deny", "Repair"] {
+                let stored = format!("{{spec: {spec}, status: {stored}}}");
+                let Verdict { answer, grants_claim, .. } =
+                    judge(&format!("{COUNTED}, action: {action}"), &stored, &claiming(sent));
+                let answered = if wins { answer == Answer::Allow } else { matches!(answer, Answer::Deny(_)) };
+                assert!(answered && grants_claim == wins, "{action}: {stored} to {sent}: {answer:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_write_that_does_not_claim_is_repaired_and_the_rest_of_it_lands() {
+        for (spec, sent, kept) in [
+            ("{}", "{used: q, try: 2, a: 1}", "{used: p, try: 2, a: 1}"),
+            ("{ok: p, try: 2}", "{a: 1}", "{used: p, try: 2, a: 1}"),
+            ("{ok: p, try: 1}", "{used: p, try: 1}", "{used: p, try: 2}"),
+            ("{ok: q, try: 3}", "{used: r, try: 3}", "{used: p, try: 2}"),
+            ("{ok: q, try: 3}", "{used: q}", "{used: q, try: 2}"),
+        ] {
+            let stored = format!("{{spec: {spec}, status: {{used: p, try: 2}}}}");
+            let verdict = judge(&format!("{COUNTED}, action: Repair"), &stored, &format!("status: {sent}"));
+            let kept = write(WriteScope::CustomStatus, &stored, &format!("status: {kept}")).new;
+            assert_eq!((verdict.answer, verdict.grants_claim), (Answer::Amend(kept), false), "{spec}: {sent}");
+        }
+    }
+
+    #[test]
+    fn an_entrys_counter_stays_for_as_long_as_its_attempt_is_approved() {
+        let rule = "claim: {path: /status/*/used, approved: /spec/*/ok, attempt: {path: /status/*/try, approved: /spec/*/try}}, action: Repair";
+        let stored = "{spec: {a: {ok: p, try: 1}}, status: {a: {used: p, try: 1}, b: {used: p, try: 1}}}";
+        let kept = write(WriteScope::CustomStatus, stored, "status: {a: {used: p, try: 1}}").new;
+        assert_eq!(judge(rule, stored, "status: {}").answer, Answer::Amend(kept));
+    }
+
+    #[test]
+    fn a_claim_is_granted_only_by_an_enforcing_rule_that_applies_to_all_of_it() {
+        let claim = "name: a, claim: {path: /status/*/used, approved: /spec/ok}";
+        let write = write(WriteScope::CustomStatus, "spec: {ok: p}", &claiming("{a: {used: p, on: 1}, b: {used: p}}"));
+        for (spec, phase, granted) in [
+            (format!("rules: [{{{claim}}}]"), Phase::Mutating, true),
+            (format!("rules: [{{{claim}}}]"), Phase::Validating, false),
+            (format!("rules: [{{{claim}, action: Warn}}]"), Phase::Mutating, false),
+            (format!("rules: [{{{claim}, when: [{{users: [operator]}}]}}]"), Phase::Mutating, true),
+            (format!("rules: [{{{claim}, unless: [{{users: [operator]}}]}}]"), Phase::Mutating, false),
+            (format!("rules: [{{{claim}, when: [{{path: /status/*/on, operator: Exists}}]}}]"), Phase::Mutating, false),
+            (format!("rules: [{{{claim}}}]\nexempt: {{users: [operator]}}"), Phase::Mutating, false),
+            (
+                format!("rules: [{{{claim}}}, {{name: b, freeze: {{path: /status/a}}, action: Drop}}]"),
+                Phase::Mutating,
+                false,
+            ),
+            ("rules: [{name: a, fence: {}}]".to_owned(), Phase::Mutating, false),
+        ] {
+            let verdict = compile(&spec).unwrap().judge(&write, Some(phase), &Facts::default());
+            assert_eq!(verdict.grants_claim, granted, "{spec} in {phase:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_attempt_is_told_its_field() {
+        for (attempt, expected) in [
+            ("{path: status.try, approved: /spec/try}", "claim.attempt.path: \"status.try\" is not a JSON Pointer"),
+            ("{path: /status/try, approved: /spec/*}", "claim.attempt.approved: it must name one value"),
+            ("{path: /status/*, approved: /spec/try}", "claim.attempt.path: it must name one counter"),
+            ("{path: /status/used, approved: /spec/try}", "claim.attempt.path: the rule already uses"),
+            ("{path: /spec/try, approved: /spec/try}", "claim.attempt.path: the rule already uses"),
+        ] {
+            let spec =
+                format!("rules: [{{name: a, claim: {{path: /status/used, approved: /spec/ok, attempt: {attempt}}}}}]");
+            let problems = compile(&spec).unwrap_err();
+            assert!(problems[0].to_string().contains(expected), "{attempt}: {problems:?}");
+        }
     }
 }
