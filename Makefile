@@ -24,6 +24,7 @@ demo:
 
 test:
 	cargo test --locked --workspace -- --test-threads=$(THREADS)
+	$(E2E) --ignored --test-threads=1 process::limits::
 
 chaos:
 	$(foreach name,SEED WRITES JOBS FAULTS,FENCEPOST_CHAOS_$(name)=$($(name))) \
@@ -85,7 +86,7 @@ bench:
 	$(WITH_TOOLS) DISABLE_HTTP2=1 cargo test --locked --release --workspace --test e2e -- \
 		--ignored --nocapture --quiet --test-threads=1 bench::$(ONLY)
 
-lint: lint-workspace lint-clients lint-api
+lint: lint-workspace lint-clients
 
 lint-workspace:
 	cargo fmt --all --check

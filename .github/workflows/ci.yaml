@@ -12,11 +12,18 @@ jobs:
     timeout-minutes: 45
     steps:
     - uses: actions/checkout@v4
-      # scripts/public-api builds the first release.
-      with: {fetch-depth: 0}
     - uses: actions/setup-go@v5
       with: {go-version-file: tests/clients/go.work, cache: false}
     - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
+
+  api:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+    - uses: actions/checkout@v4
+      # scripts/public-api builds the first release.
+      with: {fetch-depth: 0}
+    - run: make lint-api
 
   kind:
     runs-on: ubuntu-24.04

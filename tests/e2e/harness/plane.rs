@@ -131,7 +131,10 @@ impl Plane {
         processes.remove(program);
         let flags = self.flags[program].iter().filter(|flag| !flag.is_empty()).map(|flag| format!("--{flag}"));
         let log = self.folder.join(&format!("{program}.log"));
-        processes.insert(program, Process::start(Command::new(FOLDER.join(program)).args(flags), &log));
+        let mut command = Command::new(FOLDER.join(program));
+        // Collecting garbage less often saves processor time, until the program has grown to the limit.
+        command.args(flags).env("GOGC", "400").env("GOMEMLIMIT", "700MiB");
+        processes.insert(program, Process::start(&mut command, &log));
     }
 
     fn await_ready(&self) {

@@ -1,4 +1,7 @@
 //! The largest, deepest and slowest that can reach the webhook. Each answer must come within the harness's patience.
+//!
+//! A review has a deadline of eight seconds. The tests that must fit much work into it are run one at a time, because
+//! several control planes that start beside them can take up all of it.
 
 use std::{io::Read, net::TcpStream};
 
@@ -92,6 +95,7 @@ fn idle_connections_cannot_keep_the_api_server_out() {
 }
 
 #[test]
+#[ignore = "needs the machine to itself: run `make test`"]
 fn senders_that_stall_give_way_to_a_large_review() {
     let cluster = Cluster::start(Options::default());
     let fencepost = cluster.run_local();
@@ -107,6 +111,7 @@ fn senders_that_stall_give_way_to_a_large_review() {
 }
 
 #[test]
+#[ignore = "needs the machine to itself: run `make test`"]
 fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
     let cluster = Cluster::start(Options::default());
     let fencepost = cluster.run_local();
@@ -161,6 +166,7 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
 }
 
 #[test]
+#[ignore = "needs the machine to itself: run `make test`"]
 fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
     let cluster = Cluster::start(Options::default());
     let proxy = Proxy::start(&cluster);
