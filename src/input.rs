@@ -71,6 +71,7 @@ impl Document {
     pub(crate) fn status_guard(&self) -> Result<status::Guard> {
         api::decode::<StatusGuard>(&self.value)
             .and_then(|guard| status::Guard::compile(&guard))
+            .and_then(|guard| guard.check_can_fire(None).map(|()| guard))
             .map_err(|problems| self.error(&problems))
     }
 }

@@ -17,7 +17,8 @@ pub use crate::{
     },
     kinds::crds,
     status::{
-        predicate::{Operator, PredicateSpec, Side},
+        operator::{Operator, Side},
+        predicate::PredicateSpec,
         rules::RuleSpec,
         spec::{DenyAs, Exempt, StatusGuard, StatusGuardSpec},
     },

@@ -249,7 +249,11 @@ impl Candidate {
 
     /// Publishes an Event if the status that was just written is the first to say that these rules are off.
     async fn announce_rules_off(&self, cluster: &Cluster, written: &GuardStatus) {
-        let Some(fault) = self.fault().filter(|fault| fault.cause == Cause::PathNotInSchema) else { return };
+        let Some(fault) =
+            self.fault().filter(|fault| matches!(fault.cause, Cause::PathNotInSchema | Cause::RuleCannotFire))
+        else {
+            return;
+        };
         let message = |status: &GuardStatus| status.conditions.first().map(|ready| ready.message.clone());
         if message(written) == message(&self.status) {
             return;

@@ -1561,6 +1561,12 @@ spec:
                         metadata.generation.
                       nullable: true
                       properties:
+                        allowMissing:
+                          description: >-
+                            Whether the value, or its parent, may be removed. Any value may follow a
+                            missing one, up to metadata.generation.
+                          nullable: true
+                          type: boolean
                         level:
                           description: |-
                             NotOlder is the default. With Current, nothing in the value's parent may change either, unless the value is
@@ -1643,13 +1649,14 @@ spec:
                     require:
                       description: |-
                         Violated when the test does not hold of the new object. Deny and Drop let pass an entry that was already broken.
-                        Repair, which is for DoesNotExist, removes the value.
+                        Repair removes the value for DoesNotExist, and sets it for In with one value.
                       nullable: true
                       properties:
                         operator:
                           description: |-
                             In, NotIn, Exists and DoesNotExist work as in a label selector. Changed, Unchanged and Increased compare the new
-                            value with the stored one. Behind holds if the stored value is lower than metadata.generation.
+                            value with the stored one. Behind holds if the stored value is lower than metadata.generation. Equals, NotEquals,
+                            LessThan and GreaterThan compare the value with the one at valueFrom.
                           enum:
                           - In
                           - NotIn
@@ -1659,11 +1666,38 @@ spec:
                           - Unchanged
                           - Increased
                           - Behind
+                          - Equals
+                          - NotEquals
+                          - LessThan
+                          - GreaterThan
                           type: string
                         path:
                           description: The value, as a JSON Pointer such as /status/reason.
                           maxLength: 1024
                           type: string
+                        valueFrom:
+                          description: >-
+                            What Equals, NotEquals, LessThan and GreaterThan compare the value with. If
+                            either is missing, only NotEquals holds.
+                          nullable: true
+                          properties:
+                            of:
+                              description: "Which object the path is read in: the New one (the default) or the Old, stored one."
+                              enum:
+                              - New
+                              - Old
+                              - null
+                              nullable: true
+                              type: string
+                            path:
+                              description: >-
+                                The other value, as a JSON Pointer. Its wildcards stand for those of the tested
+                                path, in order.
+                              maxLength: 1024
+                              type: string
+                          required:
+                          - path
+                          type: object
                         values:
                           description: "For In and NotIn. Always strings: numbers and booleans compare by their JSON text."
                           items:
@@ -1681,6 +1715,12 @@ spec:
                         that is not listed. Absent is "".
                       nullable: true
                       properties:
+                        allowMissing:
+                          description: >-
+                            Whether the value, or its parent, may be removed. Any value may follow a
+                            missing one, unless exits says otherwise of "".
+                          nullable: true
+                          type: boolean
                         exits:
                           description: >-
                             The only ways out of some states. A state that is not listed may be left for
@@ -1732,7 +1772,7 @@ spec:
                             nullable: true
                             type: array
                           of:
-                            description: "Which object In, NotIn, Exists and DoesNotExist look at: the New one (the default) or the Old, stored one."
+                            description: "Which object the path is read in: the New one (the default) or the Old, stored one."
                             enum:
                             - New
                             - Old
@@ -1742,7 +1782,8 @@ spec:
                           operator:
                             description: |-
                               In, NotIn, Exists and DoesNotExist work as in a label selector. Changed, Unchanged and Increased compare the new
-                              value with the stored one. Behind holds if the stored value is lower than metadata.generation.
+                              value with the stored one. Behind holds if the stored value is lower than metadata.generation. Equals, NotEquals,
+                              LessThan and GreaterThan compare the value with the one at valueFrom.
                             enum:
                             - In
                             - NotIn
@@ -1752,6 +1793,10 @@ spec:
                             - Unchanged
                             - Increased
                             - Behind
+                            - Equals
+                            - NotEquals
+                            - LessThan
+                            - GreaterThan
                             - null
                             nullable: true
                             type: string
@@ -1770,6 +1815,29 @@ spec:
                             maxItems: 64
                             nullable: true
                             type: array
+                          valueFrom:
+                            description: >-
+                              What Equals, NotEquals, LessThan and GreaterThan compare the value with. If
+                              either is missing, only NotEquals holds.
+                            nullable: true
+                            properties:
+                              of:
+                                description: "Which object the path is read in: the New one (the default) or the Old, stored one."
+                                enum:
+                                - New
+                                - Old
+                                - null
+                                nullable: true
+                                type: string
+                              path:
+                                description: >-
+                                  The other value, as a JSON Pointer. Its wildcards stand for those of the tested
+                                  path, in order.
+                                maxLength: 1024
+                                type: string
+                            required:
+                            - path
+                            type: object
                           values:
                             description: "For In and NotIn. Always strings: numbers and booleans compare by their JSON text, so quote \"true\" and \"3\"."
                             items:
@@ -1797,7 +1865,7 @@ spec:
                             nullable: true
                             type: array
                           of:
-                            description: "Which object In, NotIn, Exists and DoesNotExist look at: the New one (the default) or the Old, stored one."
+                            description: "Which object the path is read in: the New one (the default) or the Old, stored one."
                             enum:
                             - New
                             - Old
@@ -1807,7 +1875,8 @@ spec:
                           operator:
                             description: |-
                               In, NotIn, Exists and DoesNotExist work as in a label selector. Changed, Unchanged and Increased compare the new
-                              value with the stored one. Behind holds if the stored value is lower than metadata.generation.
+                              value with the stored one. Behind holds if the stored value is lower than metadata.generation. Equals, NotEquals,
+                              LessThan and GreaterThan compare the value with the one at valueFrom.
                             enum:
                             - In
                             - NotIn
@@ -1817,6 +1886,10 @@ spec:
                             - Unchanged
                             - Increased
                             - Behind
+                            - Equals
+                            - NotEquals
+                            - LessThan
+                            - GreaterThan
                             - null
                             nullable: true
                             type: string
@@ -1835,6 +1908,29 @@ spec:
                             maxItems: 64
                             nullable: true
                             type: array
+                          valueFrom:
+                            description: >-
+                              What Equals, NotEquals, LessThan and GreaterThan compare the value with. If
+                              either is missing, only NotEquals holds.
+                            nullable: true
+                            properties:
+                              of:
+                                description: "Which object the path is read in: the New one (the default) or the Old, stored one."
+                                enum:
+                                - New
+                                - Old
+                                - null
+                                nullable: true
+                                type: string
+                              path:
+                                description: >-
+                                  The other value, as a JSON Pointer. Its wildcards stand for those of the tested
+                                  path, in order.
+                                maxLength: 1024
+                                type: string
+                            required:
+                            - path
+                            type: object
                           values:
                             description: "For In and NotIn. Always strings: numbers and booleans compare by their JSON text, so quote \"true\" and \"3\"."
                             items:

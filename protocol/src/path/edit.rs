@@ -1,4 +1,4 @@
-//! Restores or removes the values of some entries, in one pass over the object.
+//! Restores, removes or sets the values of some entries, in one pass over the object.
 
 use std::mem;
 
@@ -12,16 +12,18 @@ use crate::json;
 
 /// How a repair changes a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fix {
+pub(crate) enum Fix<'a> {
     /// Make the value what is stored.
     Restore,
     /// Remove the value.
     Remove,
+    /// Make the value this one. Missing maps on the way are made, but a missing list item is not.
+    Set(&'a Value),
 }
 
 impl Path {
-    /// Restores or removes, in `new`, the values of the given entries of this path.
-    pub(crate) fn fix(&self, fix: Fix, mut entries: Vec<Bindings>, old: &Value, new: &mut Value) {
+    /// Restores, removes or sets, in `new`, the values of the given entries of this path.
+    pub(crate) fn fix(&self, fix: Fix<'_>, mut entries: Vec<Bindings>, old: &Value, new: &mut Value) {
         if entries.is_empty() {
             return;
         }
@@ -45,7 +47,7 @@ impl Path {
 /// The part of a fix that is still to be applied below one value. All `entries` agree in their first `depth` bindings.
 #[derive(Clone, Copy)]
 struct PendingFix<'a> {
-    fix: Fix,
+    fix: Fix<'a>,
     tokens: &'a [Token],
     entries: &'a [Bindings],
     depth: usize,
@@ -55,8 +57,18 @@ impl<'a> PendingFix<'a> {
     fn apply(self, old: Option<&Value>, new: Option<Value>) -> Option<Value> {
         let old = old.and_then(json::present);
         let Some((token, tokens)) = self.tokens.split_first() else {
-            return old.filter(|_| self.fix == Fix::Restore).cloned();
+            return match self.fix {
+                Fix::Restore => old.cloned(),
+                Fix::Remove => None,
+                Fix::Set(value) => Some(value.clone()),
+            };
         };
+        let mut new = new;
+        // A stored ancestor that the write has removed comes back whole, as it does for a restore.
+        if matches!(self.fix, Fix::Set(_)) && new.as_ref().is_none_or(Value::is_null) {
+            let is_key = matches!(token, Token::Key(key) if key.parse::<usize>().is_err());
+            new = old.cloned().or_else(|| is_key.then(|| Value::Object(serde_json::Map::new())));
+        }
         let below = Self { tokens, ..self };
         let document = if *token == Token::Json { new.as_ref().and_then(embedded) } else { None };
         // A numeric key finds a value in a list and in a map alike.

@@ -9,6 +9,7 @@ mod walk;
 
 use std::{
     fmt::{self, Write},
+    mem,
     rc::Rc,
 };
 
@@ -100,6 +101,14 @@ impl Path {
     /// How many wildcards lie in the start that the two paths share.
     pub(crate) fn shared_wildcards(&self, other: &Self) -> usize {
         self.tokens.iter().zip(&other.tokens).take_while(|(a, b)| a == b).filter(|(a, _)| a.is_wildcard()).count()
+    }
+
+    /// Whether each of this path's wildcards can stand for the one at the same place among those of `other`.
+    pub(crate) fn wildcards_follow(&self, other: &Self) -> bool {
+        let kinds = |path: &Self| -> Vec<_> {
+            path.tokens.iter().filter(|token| token.is_wildcard()).map(mem::discriminant).collect()
+        };
+        kinds(other).starts_with(&kinds(self))
     }
 
     pub(crate) fn ends_at_wildcard(&self) -> bool {

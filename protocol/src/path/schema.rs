@@ -20,6 +20,9 @@ pub struct Schema {
     pub definitions: Map<String, Value>,
 }
 
+/// The type that some tokens lead to, if the schema gives one. An error has the number of tokens left, and the cause.
+type Descent<'a> = Result<Option<&'a str>, (usize, String)>;
+
 impl Schema {
     /// Generates the schema of a built-in type, as the oldest supported Kubernetes has it.
     pub(crate) fn of<T: JsonSchema>() -> Self {
@@ -29,8 +32,13 @@ impl Schema {
 
     /// Says why no object of this schema can hold `path`, with the nearest field that it can hold.
     pub(crate) fn check(&self, path: &Path) -> Result<(), String> {
+        self.type_at(path).map(drop)
+    }
+
+    /// Does what [`Self::check`] does, and returns the type of the path's value if the schema gives one.
+    pub(crate) fn type_at(&self, path: &Path) -> Result<Option<&str>, String> {
         let (start, skip) = match path.root() {
-            "apiVersion" | "kind" => return Ok(()),
+            "apiVersion" | "kind" => return Ok(None),
             "metadata" => (&*METADATA, 1),
             _ => (&self.root, 0),
         };
@@ -40,17 +48,17 @@ impl Schema {
         })
     }
 
-    /// Checks that `tokens` can exist below `node`. An error has the number of tokens that were left, and the cause.
-    fn descend(&self, node: &Value, tokens: &[Token]) -> Result<(), (usize, String)> {
-        let Some((token, rest)) = tokens.split_first() else { return Ok(()) };
+    /// Checks that `tokens` can exist below `node`.
+    fn descend<'a>(&'a self, node: &'a Value, tokens: &[Token]) -> Descent<'a> {
         let node = self.resolve(node);
+        let Some((token, rest)) = tokens.split_first() else { return Ok(node["type"].as_str()) };
         if self.takes_anything(node, token) {
-            return Ok(());
+            return Ok(None);
         }
         let fail = |why: String| Err((tokens.len(), why));
         match (node["type"].as_str(), token) {
-            (None, _) if node["x-kubernetes-int-or-string"] != true && !node["properties"].is_object() => Ok(()),
-            (Some("string") | None, Token::Json) => Ok(()),
+            (None, _) if node["x-kubernetes-int-or-string"] != true && !node["properties"].is_object() => Ok(None),
+            (Some("string") | None, Token::Json) => Ok(None),
             (_, Token::Json) => fail("is not a string, so @json cannot follow it".to_owned()),
             (Some("array"), Token::Key(index)) if index.parse::<usize>().is_ok() => self.descend(&node["items"], rest),
             (Some("array"), Token::Keyed(fields)) => self.items(node, fields, tokens),
@@ -96,7 +104,7 @@ impl Schema {
         }
     }
 
-    fn items(&self, list: &Value, fields: &[String], tokens: &[Token]) -> Result<(), (usize, String)> {
+    fn items<'a>(&'a self, list: &'a Value, fields: &[String], tokens: &[Token]) -> Descent<'a> {
         let item = self.resolve(&list["items"]);
         if item["type"].is_string() {
             for name in fields {

@@ -45,6 +45,13 @@ pub(crate) struct Match<'a> {
     pub(crate) entry_root: Sides<'a>,
 }
 
+impl Match<'_> {
+    /// The entry as it would be if the write left its value as stored.
+    pub(crate) fn without_change(self) -> Self {
+        Self { value: Sides { old: self.value.old, new: self.value.old }, ..self }
+    }
+}
+
 impl Path {
     /// Visits each entry that is in either object.
     pub(crate) fn walk(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {

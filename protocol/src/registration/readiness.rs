@@ -40,6 +40,8 @@ pub enum Cause {
     ConfigurationFull,
     /// The guard's entries are not in the webhook configurations, and the controller cannot write them.
     WriteFailed,
+    /// No write can violate one of its rules.
+    RuleCannotFire,
 }
 
 impl Cause {

@@ -1,9 +1,9 @@
-//! Which of a guard's rules fit its target's schema. A rule that reads a path that cannot exist is off, and the
-//! others stay in force.
+//! Which of a guard's rules fit its target's schema. A rule that reads a path that cannot exist is off, and so is
+//! one that can never be violated. The others stay in force.
 
 use std::collections::BTreeSet;
 
-use super::Guard;
+use super::{Guard, Rule};
 use crate::{
     guard::Problem,
     json,
@@ -11,91 +11,108 @@ use crate::{
     registration::{Cause, NotReady, Served, ServedVersion, Shape},
 };
 
-/// Marks the last part of a URL's detail as a [`RulesOff`]. No version's name starts with a digit.
+/// These mark the parts of a URL's detail that hold a [`RuleFit`]. No version's name starts with a digit.
 const OFF_PREFIX: &str = ".0x";
+const QUOTED_PREFIX: &str = ".1x";
 
-/// The rules of one generation of a guard that are off. It has a bit for each of the at most 64 rules.
+/// What the target's schema means for the rules of one generation of a guard. Each field has a bit for each of the at
+/// most 64 rules.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RulesOff(u64);
+pub struct RuleFit {
+    off: u64,
+    /// The rules whose repair must set its value as a string.
+    quoted: u64,
+}
 
-impl RulesOff {
-    /// Whether every rule is in force.
+fn bits(indices: impl IntoIterator<Item = usize>) -> u64 {
+    indices.into_iter().fold(0, |bits, index| bits | (1 << index))
+}
+
+fn has(bits: u64, index: usize) -> bool {
+    bits & (1 << index) != 0
+}
+
+impl RuleFit {
+    /// Whether the guard is in force just as it is written.
     pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    fn contains(self, index: usize) -> bool {
-        self.0 & (1 << index) != 0
-    }
-
-    fn of(misfits: &[Misfit<'_>]) -> Self {
-        Self(misfits.iter().fold(0, |bits, misfit| bits | (1 << misfit.index)))
+        self == Self::default()
     }
 
     /// Writes the detail of a StatusGuard's URL, such as `custom.v1`, or `custom.v1.0x4` if the third rule is off.
     pub(super) fn detail(self, shape: &Shape) -> String {
-        if self.is_empty() { shape.to_string() } else { format!("{shape}{OFF_PREFIX}{:x}", self.0) }
+        let part = |prefix, bits| if bits == 0 { String::new() } else { format!("{prefix}{bits:x}") };
+        format!("{shape}{}{}", part(OFF_PREFIX, self.off), part(QUOTED_PREFIX, self.quoted))
     }
 
     /// Reads the detail of a StatusGuard's URL.
     pub fn parse_detail(detail: &str) -> Option<(Shape, Self)> {
-        let (shape, bits) = detail.split_once(OFF_PREFIX).unwrap_or((detail, "0"));
-        Some((shape.into(), Self(u64::from_str_radix(bits, 16).ok()?)))
+        fn split<'a>(text: &'a str, prefix: &str) -> Option<(&'a str, u64)> {
+            let (rest, bits) = text.split_once(prefix).unwrap_or((text, "0"));
+            Some((rest, u64::from_str_radix(bits, 16).ok()?))
+        }
+        let (rest, quoted) = split(detail, QUOTED_PREFIX)?;
+        let (shape, off) = split(rest, OFF_PREFIX)?;
+        Some((shape.into(), Self { off, quoted }))
     }
 }
 
-/// A path that a rule reads, and that no object of one version can hold.
+/// Why a rule is off in one version.
 struct Misfit<'a> {
     /// The rule's place in `spec.rules`.
     index: usize,
     rule: &'a str,
     path: &'a Path,
-    version: &'a str,
-    why: String,
+    reason: Cause,
+    /// A sentence that names the path.
+    cause: String,
 }
 
 impl Misfit<'_> {
-    fn cause(&self) -> String {
-        format!("{} cannot exist in {}, because {}", self.path, self.version, self.why)
-    }
-
     fn is_among(&self, others: &[Misfit<'_>]) -> bool {
         others.iter().any(|other| other.rule == self.rule && other.path == self.path)
     }
+}
+
+fn off(misfits: &[Misfit<'_>]) -> u64 {
+    bits(misfits.iter().map(|misfit| misfit.index))
 }
 
 /// How a guard fits what the API server serves.
 pub(super) struct Fit<'g, 's> {
     /// The versions in which writes are judged. Each can hold the paths of every rule that is not off.
     pub(super) versions: Vec<&'s ServedVersion>,
-    pub(super) off: RulesOff,
+    pub(super) rules: RuleFit,
     misfits: Vec<Misfit<'g>>,
 }
 
 impl Guard {
     /// Finds the paths that no object of this schema can hold.
     pub fn check_paths(&self, schema: &Schema) -> Vec<Problem> {
-        let problem = |Misfit { index, path, why, .. }: Misfit<'_>| {
-            Problem::new(format!("spec.rules[{index}]"), format!("{path} cannot exist, because {why}"))
-        };
-        self.misfits("", schema).into_iter().map(problem).collect()
+        let problem = |misfit: Misfit<'_>| Problem::new(format!("spec.rules[{}]", misfit.index), misfit.cause);
+        self.misfits(None, schema).into_iter().map(problem).collect()
     }
 
-    /// Finds the rules that are off. It returns `None` if the target is not served.
-    pub fn rules_off(&self, served: &Served) -> Option<RulesOff> {
-        Some(self.fit(served).ok()?.off)
+    /// Works out what the schema means for each rule. It returns `None` if the target is not served.
+    pub fn rule_fit(&self, served: &Served) -> Option<RuleFit> {
+        Some(self.fit(served).ok()?.rules)
     }
 
-    /// The guard that judges writes while the rules `off` are off.
+    /// The guard that judges writes, which lacks the rules that are off.
     #[must_use]
-    pub fn without(&self, off: RulesOff) -> Self {
-        self.with_rules(|index| !off.contains(index))
+    pub fn fitted(&self, fit: RuleFit) -> Self {
+        self.with_rules(|index, rule| {
+            (!has(fit.off, index)).then(|| Rule { sets_string: has(fit.quoted, index), ..rule.clone() })
+        })
     }
 
     /// Whether an edit from `old` can change which rules are off. If not, it needs no look-up.
     pub fn may_fit_differently(&self, old: &Self) -> bool {
-        fn paths(guard: &Guard) -> Vec<(&str, Vec<&Path>)> {
-            guard.rules.iter().map(|rule| (rule.name.as_str(), rule.reads().collect())).collect()
+        fn paths(guard: &Guard) -> Vec<(&str, Vec<&Path>, Option<&str>)> {
+            guard
+                .rules
+                .iter()
+                .map(|rule| (rule.name.as_str(), rule.reads().collect(), rule.sets().map(|(_, text)| text)))
+                .collect()
         }
         self.spec.target != old.spec.target || paths(self) != paths(old)
     }
@@ -116,7 +133,7 @@ impl Guard {
         };
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
         for misfit in after {
-            let (rule, cause) = (misfit.rule, misfit.cause());
+            let (rule, cause) = (misfit.rule, &misfit.cause);
             if before.as_ref().is_ok_and(|before| !misfit.is_among(before)) {
                 let message = format!("rule {rule:?} would be off: {cause}. Correct the path, or apply the CRD first");
                 problems.push(Problem::new(format!("spec.rules[{}]", misfit.index), message));
@@ -135,7 +152,7 @@ impl Guard {
             Ok(fit) => {
                 let known = before.map(|fit| fit.misfits).unwrap_or_default();
                 let describe = |misfit: &Misfit<'_>| {
-                    warning(&format!("this CRD turns off rule {:?} of {guard}: {}", misfit.rule, misfit.cause()))
+                    warning(&format!("this CRD turns off rule {:?} of {guard}: {}", misfit.rule, misfit.cause))
                 };
                 fit.misfits.iter().filter(|misfit| !misfit.is_among(&known)).map(describe).collect()
             }
@@ -149,17 +166,20 @@ impl Guard {
     /// Fails if the target, or a version that the guard lists, is not served.
     pub(super) fn fit<'g, 's: 'g>(&'g self, served: &'s Served) -> Result<Fit<'g, 's>, NotReady> {
         let versions = self.candidate_versions(served)?;
-        let misfits_in = |version: &'s ServedVersion| self.misfits(&version.name, &version.schema);
+        let misfits_in = |version: &'s ServedVersion| self.misfits(Some(&version.name), &version.schema);
         let misfits = if self.spec.target.versions.is_empty() {
             // The version that keeps the most rules in force decides.
             let each = versions.iter().copied().map(misfits_in);
-            each.min_by_key(|misfits| RulesOff::of(misfits).0.count_ones()).unwrap_or_default()
+            each.min_by_key(|misfits| off(misfits).count_ones()).unwrap_or_default()
         } else {
             versions.iter().copied().flat_map(misfits_in).collect()
         };
-        let off = RulesOff::of(&misfits);
-        let holds_the_rest = |version: &&'s ServedVersion| misfits_in(version).iter().all(|it| off.contains(it.index));
-        Ok(Fit { versions: versions.into_iter().filter(holds_the_rest).collect(), off, misfits })
+        let off = off(&misfits);
+        let holds_the_rest = |version: &&'s ServedVersion| misfits_in(version).iter().all(|it| has(off, it.index));
+        let versions: Vec<_> = versions.into_iter().filter(holds_the_rest).collect();
+        let must_quote = |rule: &Rule| versions.iter().any(|version| rule.must_quote(&version.schema) == Ok(true));
+        let quoted = bits(self.rules.iter().enumerate().filter(|(_, rule)| must_quote(rule)).map(|(index, _)| index));
+        Ok(Fit { versions, rules: RuleFit { off, quoted }, misfits })
     }
 
     /// The versions that the guard lists, or all that are served if it lists none.
@@ -182,13 +202,21 @@ impl Guard {
         Ok(served.versions.iter().filter(listed).collect())
     }
 
-    fn misfits<'a>(&'a self, version: &'a str, schema: &Schema) -> Vec<Misfit<'a>> {
+    fn misfits(&self, version: Option<&str>, schema: &Schema) -> Vec<Misfit<'_>> {
+        let in_version = version.map(|version| format!(" in {version}")).unwrap_or_default();
         let mut misfits = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
+            let mut add = |path, reason, cause| misfits.push(Misfit { index, rule: &rule.name, path, reason, cause });
             for path in rule.reads() {
                 if let Err(why) = schema.check(path) {
-                    misfits.push(Misfit { index, rule: &rule.name, path, version, why });
+                    add(path, Cause::PathNotInSchema, format!("{path} cannot exist{in_version}, because {why}"));
                 }
+            }
+            if let (Some((path, _)), Err(why)) = (rule.sets(), rule.must_quote(schema)) {
+                add(path, Cause::PathNotInSchema, why);
+            }
+            if let Some((path, why)) = rule.can_never_fire() {
+                add(path, Cause::RuleCannotFire, why);
             }
         }
         misfits
@@ -198,9 +226,7 @@ impl Guard {
 impl Fit<'_, '_> {
     /// Names each rule that is off, with its path and the cause. It returns `None` if every rule is in force.
     pub(super) fn fault(&self, guard: &Guard) -> Option<NotReady> {
-        if self.misfits.is_empty() {
-            return None;
-        }
+        let cause = self.misfits.first()?.reason;
         let names: BTreeSet<_> = self.misfits.iter().map(|misfit| misfit.rule).collect();
         // The names come first, because a condition's message is cut if it is long.
         let summary = if names.len() == guard.rules.len() {
@@ -208,13 +234,13 @@ impl Fit<'_, '_> {
         } else {
             format!("These rules are off, and the others are in force: {}.", Vec::from_iter(names).join(", "))
         };
-        let causes: Vec<_> = self.misfits.iter().map(|it| format!("Rule {:?}: {}.", it.rule, it.cause())).collect();
+        let causes: Vec<_> = self.misfits.iter().map(|it| format!("Rule {:?}: {}.", it.rule, it.cause)).collect();
         let message = format!(
             "{summary} {} Correct the path, remove the rule, or add the field to {}.",
             causes.join(" "),
             guard.spec.target
         );
-        Some(NotReady { cause: Cause::PathNotInSchema, message })
+        Some(NotReady { cause, message })
     }
 }
 
@@ -272,18 +298,23 @@ mod tests {
             let (guard, served) = (guard(listed, "abc"), served(&schemas));
             let fit = guard.fit(&served).unwrap();
             let versions: Vec<_> = fit.versions.iter().map(|version| version.name.as_str()).collect();
-            assert_eq!((fit.off, &*versions.join(" ")), (RulesOff(off), judged_in), "{schemas:?} [{listed}]");
+            assert_eq!((fit.rules.off, &*versions.join(" ")), (off, judged_in), "{schemas:?} [{listed}]");
         }
     }
 
     #[test]
-    fn a_detail_names_rules_only_if_some_are_off() {
+    fn a_detail_names_only_the_rules_that_the_schema_affects() {
         let shape = Shape { custom: true, split: vec!["v1".into()] };
-        for (bits, detail) in [(0, "custom.v1"), (4, "custom.v1.0x4"), (1 << 63, "custom.v1.0x8000000000000000")] {
-            assert_eq!(RulesOff(bits).detail(&shape), detail);
-            assert_eq!(RulesOff::parse_detail(detail), Some((shape.clone(), RulesOff(bits))));
+        for (off, quoted, detail) in [
+            (0, 0, "custom.v1"),
+            (4, 0, "custom.v1.0x4"),
+            (0, 2, "custom.v1.1x2"),
+            (1 << 63, 1, "custom.v1.0x8000000000000000.1x1"),
+        ] {
+            assert_eq!(RuleFit { off, quoted }.detail(&shape), detail);
+            assert_eq!(RuleFit::parse_detail(detail), Some((shape.clone(), RuleFit { off, quoted })));
         }
-        assert_eq!(RulesOff::parse_detail("custom.0xz"), None);
+        assert_eq!(RuleFit::parse_detail("custom.0xz"), None);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use kube::ResourceExt;
 
 use super::{
+    operator::Test,
     predicate::{Predicate, PredicateSpec},
     rules::{
         self, RuleSpec,
@@ -38,6 +39,8 @@ pub(crate) struct Rule {
     pub(crate) unless: Vec<Predicate>,
     pub(crate) action: Action,
     pub(crate) phase: Phase,
+    /// Whether the schema says that the value which a repair sets is a string.
+    pub(super) sets_string: bool,
 }
 
 impl Guard {
@@ -112,13 +115,12 @@ impl Guard {
         in_phase().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
     }
 
-    /// Copies the guard, with only the rules at whose index `keep` holds.
-    pub(super) fn with_rules(&self, keep: impl Fn(usize) -> bool) -> Self {
-        let kept = self.rules.iter().enumerate().filter(|(index, _)| keep(*index));
+    /// Copies the guard, with the rules that `adapt` makes of each rule and its index.
+    pub(super) fn with_rules(&self, adapt: impl Fn(usize, &Rule) -> Option<Rule>) -> Self {
         Self {
             name: self.name.clone(),
             spec: self.spec.clone(),
-            rules: kept.map(|(_, rule)| rule.clone()).collect(),
+            rules: self.rules.iter().enumerate().filter_map(|(index, rule)| adapt(index, rule)).collect(),
             namespaces: self.namespaces.clone(),
             fields: self.fields.clone(),
         }
@@ -163,13 +165,26 @@ impl Rule {
             phase: if mutating { Phase::Mutating } else { Phase::Validating },
             check: check.into(),
             action,
+            sets_string: false,
         })
     }
 
     /// Every path that the rule or one of its predicates reads.
     pub(crate) fn reads(&self) -> impl Iterator<Item = &Path> {
-        let predicates = self.when.iter().chain(&self.unless).filter_map(Predicate::path);
-        self.check.paths().iter().chain(self.check.compared_paths()).chain(predicates)
+        self.tested_paths().chain(self.compared_paths())
+    }
+
+    fn predicate_tests(&self) -> impl Iterator<Item = &Test> {
+        self.when.iter().chain(&self.unless).filter_map(Predicate::test)
+    }
+
+    fn tested_paths(&self) -> impl Iterator<Item = &Path> {
+        self.check.paths().iter().chain(self.predicate_tests().map(|test| &test.subject.path))
+    }
+
+    fn compared_paths(&self) -> impl Iterator<Item = &Path> {
+        let operands = self.predicate_tests().filter_map(|test| test.value_from.as_ref());
+        self.check.compared_paths().iter().chain(operands.map(|operand| &operand.path))
     }
 
     /// True if a partly parsed write could pass the rule although the whole write violates it.
@@ -185,7 +200,12 @@ impl Rule {
 
     /// The paths that a write must change in order to violate the rule.
     pub(crate) fn triggers(&self) -> Vec<&Path> {
-        if self.check.scope() == Scope::State { self.reads().collect() } else { self.check.paths().iter().collect() }
+        if self.check.scope() != Scope::State {
+            return self.check.paths().iter().collect();
+        }
+        // The status can only follow the spec, so an edit of a spec that the status is compared with violates nothing.
+        let is_alongside = |compared: &&Path| self.check.paths().iter().any(|path| path.root() == compared.root());
+        self.tested_paths().chain(self.compared_paths().filter(is_alongside)).collect()
     }
 }
 
@@ -242,6 +262,19 @@ mod tests {
             (
                 "rules: [{name: a, fence: {}, when: [{path: /status/p, operator: In}]}]",
                 "spec.rules[0].when[0].values: In needs",
+            ),
+            (
+                "rules: [{name: a, require: {path: /status/p, operator: In, values: [a, b]}, action: Repair}]",
+                "cannot Repair",
+            ),
+            ("rules: [{name: a, require: {path: /status/p, operator: Equals}}]", "require.valueFrom: Equals needs"),
+            (
+                "rules: [{name: a, require: {path: /status/p, operator: Exists, valueFrom: {path: /a}}}]",
+                "require.valueFrom: only Equals",
+            ),
+            (
+                "rules: [{name: a, require: {path: /a/*, operator: Equals, valueFrom: {path: /b/(k)}}}]",
+                "require.valueFrom.path: each of its wildcards",
             ),
             ("rules: [{name: a, fence: {}, unless: [{path: /status/p}]}]", "spec.rules[0].unless[0].operator:"),
             ("rules: [{name: a, leader: {lease: {namespace: a, name: b}}}]", "add `when: [{users:"),

@@ -107,10 +107,15 @@ struct Evaluation<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    /// Applicability a Repair rule to the object, until the rule finds nothing more.
+    /// Applies a Repair rule to the object, until the rule finds nothing more.
     fn repair(&mut self, rule: &'a Rule) {
         let Some(old) = &self.write.old else { return };
-        let fix = if rule.check.scope() == Scope::State { Fix::Remove } else { Fix::Restore };
+        let required = rule.required_value(Change::new(self.write, &self.new).objects);
+        let fix = match &required {
+            Some(value) => Fix::Set(value),
+            None if rule.check.scope() == Scope::State => Fix::Remove,
+            None => Fix::Restore,
+        };
         for round in 0.. {
             let mut failures = self.failures(rule);
             failures.retain(|failure| failure.path.is_some_and(|path| self.write.scope.can_change(path.root())));
@@ -183,7 +188,8 @@ impl<'a> Evaluation<'a> {
         }
         let (mut now, mut before) =
             (Applicability::new(rule, change), Applicability::new(rule, change.without_change()));
-        let touched = rule.check.scope() != Scope::State || rule.reads().any(|path| path.changed(change.objects));
+        let touched =
+            rule.check.scope() != Scope::State || rule.triggers().iter().any(|path| path.changed(change.objects));
         let mut failures = Vec::new();
         for finding in findings {
             match finding {

@@ -6,6 +6,8 @@ mod fit;
 mod guard;
 mod judge;
 pub(crate) mod managed_fields;
+mod never;
+pub(crate) mod operator;
 pub(crate) mod predicate;
 mod prefilter;
 #[cfg(test)]
@@ -13,6 +15,7 @@ mod properties;
 mod read_from;
 mod receipt;
 mod register;
+mod required;
 pub(crate) mod rules;
 pub(crate) mod spec;
 #[cfg(test)]
@@ -21,7 +24,7 @@ mod verdict;
 mod write;
 
 pub use facts::{Facts, LeaseRef, Need};
-pub use fit::RulesOff;
+pub use fit::RuleFit;
 pub use guard::Guard;
 pub(crate) use guard::Rule;
 pub use read_from::{Read, ReadKind, Seen};

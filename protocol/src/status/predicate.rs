@@ -1,24 +1,26 @@
 //! `when` and `unless`: whether a rule applies to an entry.
 
-use std::{cmp::Ordering, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{expression::plain_keys, write::Change};
+pub(crate) use super::operator::parse_path;
+use super::{
+    operator::{Operand, Operator, Side, Test, ValueFrom},
+    write::Change,
+};
 use crate::{
     cel,
     guard::Problem,
-    json::{self, Number},
-    path::{Binding, Bindings, Match, Path},
+    path::{Binding, Bindings, Path},
 };
 
 /// A compiled item of `when` or `unless`.
 #[derive(Clone, Debug)]
 pub(crate) enum Predicate {
     Writer { users: Vec<String>, groups: Vec<String> },
-    Value { path: Path, test: Test, side: Side },
+    Value(Test),
 }
 
 impl Predicate {
@@ -27,8 +29,8 @@ impl Predicate {
             if users.is_empty() && groups.is_empty() {
                 return Err(Problem::new(field, "name at least one"));
             }
-            if spec.operator.is_some() || spec.of.is_some() || !spec.values.is_empty() {
-                return Err(Problem::new(field, "operator, values and of go only with path: remove them"));
+            if spec.operator.is_some() || spec.of.is_some() || !spec.values.is_empty() || spec.value_from.is_some() {
+                return Err(Problem::new(field, "operator, values, valueFrom and of go only with path: remove them"));
             }
             Ok(Self::Writer { users: users.to_vec(), groups: groups.to_vec() })
         };
@@ -36,23 +38,23 @@ impl Predicate {
             (Some(users), None, None) => writer("users", users, &[]),
             (None, Some(groups), None) => writer("groups", &[], groups),
             (None, None, Some(path)) => {
-                let path = parse_path("path", path)?;
+                let subject = Operand { path: parse_path("path", path)?, side: spec.of.unwrap_or(Side::New) };
                 let operator =
                     spec.operator.ok_or_else(|| Problem::new("operator", "a path needs one, such as In or Exists"))?;
-                let test = Test::new(operator, &spec.values)?;
+                let test = Test::new(subject, operator, &spec.values, spec.value_from.as_ref())?;
                 if spec.of.is_some() && !test.is_one_sided() {
                     return Err(Problem::new("of", format!("{operator:?} chooses its own side: remove it")));
                 }
-                Ok(Self::Value { path, test, side: spec.of.unwrap_or(Side::New) })
+                Ok(Self::Value(test))
             }
             _ => Err(Problem::new("", PredicateSpec::ONE_SUBJECT)),
         }
     }
 
-    pub(crate) fn path(&self) -> Option<&Path> {
+    pub(crate) fn test(&self) -> Option<&Test> {
         match self {
             Self::Writer { .. } => None,
-            Self::Value { path, .. } => Some(path),
+            Self::Value(test) => Some(test),
         }
     }
 
@@ -65,14 +67,15 @@ impl Predicate {
                     matching.entries.insert(Vec::new());
                 }
             }
-            Self::Value { path, test, side } => {
+            Self::Value(test) => {
+                let (Operand { path, side }, holds) = (&test.subject, test.on(change.objects));
                 matching.shared = of.map_or(0, |of| of.shared_wildcards(path));
                 path.walk(change.objects, |found| {
                     // A wildcard beyond the shared ones ranges over the tested object's entries, not the other's.
-                    let entry_root = if *side == Side::Old { found.entry_root.old } else { found.entry_root.new };
-                    let on_other_side_only =
-                        found.entry.len() > matching.shared && test.is_one_sided() && entry_root.is_none();
-                    if !on_other_side_only && test.holds(found, *side, change) {
+                    let on_other_side_only = found.entry.len() > matching.shared
+                        && test.is_one_sided()
+                        && side.of(found.entry_root).is_none();
+                    if !on_other_side_only && holds(found) {
                         matching.entries.insert(found.entry[..matching.shared].to_vec());
                     }
                 });
@@ -87,18 +90,8 @@ impl Predicate {
         match self {
             Self::Writer { users, groups } if outcome => cel::writer_among(users, groups),
             Self::Writer { users, groups } => cel::not(&cel::writer_among(users, groups)),
-            Self::Value { path, test, side } => {
-                let object = match side {
-                    Side::Old => "oldObject",
-                    Side::New if status_is_written && path.in_status() => "object",
-                    Side::New => return cel::NEVER.to_owned(),
-                };
-                match plain_keys(path.tokens()) {
-                    Some(keys) if test.is_one_sided() => {
-                        cel::bind("v", &cel::get(object, &keys), &test.cel_if_certain(outcome, "v"))
-                    }
-                    _ => cel::NEVER.to_owned(),
-                }
+            Self::Value(test) => {
+                test.cel_if_certain(outcome, status_is_written).unwrap_or_else(|| cel::NEVER.to_owned())
             }
         }
     }
@@ -117,63 +110,6 @@ impl MatchingEntries {
     pub(crate) fn contains(&self, entry: &[Binding]) -> bool {
         let start = &entry[..self.shared.min(entry.len())];
         self.entries.range(start.to_vec()..).next().is_some_and(|found| found.starts_with(start))
-    }
-}
-
-/// An operator with its values.
-#[derive(Clone, Debug)]
-pub(crate) struct Test {
-    pub(crate) operator: Operator,
-    pub(crate) values: Vec<String>,
-}
-
-impl Test {
-    pub(crate) fn new(operator: Operator, values: &[String]) -> Result<Self, Problem> {
-        match (matches!(operator, Operator::In | Operator::NotIn), values.is_empty()) {
-            (true, true) => Err(Problem::new("values", format!("{operator:?} needs at least one value"))),
-            (false, false) => {
-                Err(Problem::new("values", format!("{operator:?} takes no values: remove them, or use In")))
-            }
-            _ => Ok(Self { operator, values: values.to_vec() }),
-        }
-    }
-
-    /// Whether the test looks at one value, as a label selector does, rather than comparing the old with the new.
-    pub(crate) fn is_one_sided(&self) -> bool {
-        matches!(self.operator, Operator::In | Operator::NotIn | Operator::Exists | Operator::DoesNotExist)
-    }
-
-    pub(crate) fn holds(&self, found: Match<'_>, side: Side, change: Change<'_>) -> bool {
-        let (old, new) = (found.value.old, found.value.new);
-        let value = if side == Side::Old { old } else { new };
-        let listed = |value: &Value| self.values.iter().any(|listed| *listed == json::text(value));
-        match self.operator {
-            Operator::In => value.is_some_and(listed),
-            Operator::NotIn => !value.is_some_and(listed),
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
-            Operator::Changed => found.value.differ(),
-            Operator::Unchanged => !found.value.differ(),
-            Operator::Increased => old.zip(new).and_then(|(old, new)| json::order(old, new)) == Some(Ordering::Less),
-            Operator::Behind => {
-                let generation = change.stored_metadata("generation").and_then(Number::of);
-                old.and_then(Number::of).zip(generation).is_some_and(|(stored, generation)| stored < generation)
-            }
-        }
-    }
-
-    /// CEL that is true only if the test of the variable `v` is sure to come out as `outcome`.
-    pub(crate) fn cel_if_certain(&self, outcome: bool, v: &str) -> String {
-        // CEL prints other types differently from JSON.
-        let printable = format!("(type({v}) == string || type({v}) == int || type({v}) == bool)");
-        let listed = format!("string({v}) in {}", cel::list(&self.values));
-        match (self.operator, outcome) {
-            (Operator::In, true) | (Operator::NotIn, false) => format!("({printable} && {listed})"),
-            (Operator::In, false) | (Operator::NotIn, true) => format!("({v} == null || {printable} && !({listed}))"),
-            (Operator::Exists, true) | (Operator::DoesNotExist, false) => format!("{v} != null"),
-            (Operator::Exists, false) | (Operator::DoesNotExist, true) => format!("{v} == null"),
-            _ => cel::NEVER.to_owned(),
-        }
     }
 }
 
@@ -206,37 +142,12 @@ pub struct PredicateSpec {
     pub values: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub of: Option<Side>,
+    #[serde(rename = "valueFrom", skip_serializing_if = "Option::is_none")]
+    pub(crate) value_from: Option<ValueFrom>,
 }
 
 impl PredicateSpec {
     pub(crate) const ONE_SUBJECT: &str = "give exactly one of users, groups and path";
-}
-
-/// In, NotIn, Exists and DoesNotExist work as in a label selector. Changed, Unchanged and Increased compare the new
-/// value with the stored one. Behind holds if the stored value is lower than metadata.generation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "a comment on a variant would turn the CRD's `enum` into a `oneOf`")]
-pub enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-    Changed,
-    Unchanged,
-    Increased,
-    Behind,
-}
-
-/// Which object In, NotIn, Exists and DoesNotExist look at: the New one (the default) or the Old, stored one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "a comment on a variant would turn the CRD's `enum` into a `oneOf`")]
-pub enum Side {
-    New,
-    Old,
-}
-
-pub(crate) fn parse_path(field: &str, text: &str) -> Result<Path, Problem> {
-    text.parse().map_err(|why: String| Problem::new(field, why))
 }
 
 #[cfg(test)]

@@ -97,7 +97,7 @@ mod tests {
             ("freeze: {path: /status/a}", true, true),
             ("freeze: {path: /status/a}", false, false),
             ("freeze: {path: /spec/a}", true, false),
-            ("require: {path: /status/a, operator: Exists}, when: [{path: /spec/a, operator: Exists}]", true, false),
+            ("require: {path: /status/a, operator: Exists}, when: [{path: /a, operator: Exists}]", true, false),
             ("claim: {path: /status/a, approved: /spec/a}", true, false),
             ("fence: {}", true, false),
         ] {
@@ -107,8 +107,8 @@ mod tests {
 
     #[test]
     fn a_rule_on_state_is_called_only_for_a_change_to_what_it_reads() {
-        let rule = "require: {path: /spec/a, operator: Exists}, when: [{path: /spec/b, operator: Exists}]";
-        let changed = cel::any([cel::changed(&["spec", "a"]), cel::changed(&["spec", "b"])]);
+        let rule = "require: {path: /spec/a, operator: Exists}, when: [{path: /b, operator: Exists}]";
+        let changed = cel::any([cel::changed(&["spec", "a"]), cel::changed(&["b"])]);
         assert_eq!(prefilter(rule, false).expression, changed);
     }
 

@@ -35,8 +35,16 @@ fn guard_on<P: Strategy<Value = String>>(
     path: fn() -> P,
     checks: &'static [&'static str],
 ) -> impl Strategy<Value = Guard> {
-    let tests =
-        &["Exists", "DoesNotExist, of: Old", "In, values: [x, '3']", "Changed", "Unchanged", "Increased", "Behind"][..];
+    let tests = &[
+        "Exists",
+        "DoesNotExist, of: Old",
+        "In, values: [x, '3']",
+        "Changed",
+        "Unchanged",
+        "Increased",
+        "Behind",
+        "NotEquals, valueFrom: {path: /status/b}",
+    ][..];
     let predicate = prop::option::of((select(&["when", "unless"][..]), path(), select(tests)));
     (select(checks), path(), path(), predicate).prop_map(|(check, path, other, predicate)| {
         let predicate = predicate.map(|(field, path, test)| format!(", {field}: [{{path: {path}, operator: {test}}}]"));
@@ -50,6 +58,7 @@ const REPAIRS: &[&str] = &[
     "freeze: {path: PATH, allow: [Remove, Change]}, action: Repair",
     "require: {path: PATH, operator: DoesNotExist}, action: Repair",
     "claim: {path: PATH, approved: /status/a}, action: Repair",
+    "require: {path: PATH, operator: In, values: [x]}, action: Repair",
     "quiet: {paths: [PATH]}",
     "quiet: {paths: [PATH, OTHER]}",
 ];
@@ -63,6 +72,8 @@ const OTHERS: &[&str] = &[
     "freeze: {path: PATH}",
     "require: {path: PATH, operator: Changed}",
     "require: {path: PATH, operator: In, values: [x]}",
+    "require: {path: PATH, operator: LessThan, valueFrom: {path: /status/a}}",
+    "require: {path: PATH, operator: Equals, valueFrom: {path: /spec/a, of: Old}}",
     "claim: {path: PATH, approved: /status/a}",
     "claim: {path: /status/k, approved: /status/a, attempt: {path: /status/b/a, approved: /status/b/b}}",
 ];

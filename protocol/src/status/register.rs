@@ -79,7 +79,7 @@ impl Registration {
         install: &Install,
     ) -> Result<Self, NotReady> {
         let fit = guard.fit(served)?;
-        let in_force = guard.without(fit.off);
+        let in_force = guard.fitted(fit.rules);
         if let Some(fault) = fit.fault(guard).filter(|_| in_force.rules.is_empty()) {
             return Err(fault);
         }
@@ -97,7 +97,7 @@ impl Registration {
             let route = Route::Guard(GuardRoute::new::<StatusGuard>(
                 reference.clone(),
                 phase,
-                Some(fit.off.detail(&served.shape())),
+                Some(fit.rules.detail(&served.shape())),
             ));
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
             let not_exempt = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]

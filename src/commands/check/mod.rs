@@ -129,7 +129,9 @@ fn crd_of<'a>(guard: &Guard, crds: &'a [Document]) -> Option<&'a Value> {
 fn status_guard(document: &Document, crds: &[Document]) -> Result<Guard> {
     let guard = document.status_guard()?;
     let Some(served) = crd_of(&guard, crds).map(Served::of_crd) else { return Ok(guard) };
-    let Err(fault) = served.versions_for(&guard) else { return Ok(guard) };
+    let Err(fault) = served.versions_for(&guard) else {
+        return Ok(guard.fitted(guard.rule_fit(&served).unwrap_or_default()));
+    };
     let problems = served
         .versions
         .iter()

@@ -38,6 +38,8 @@ const PATHS: [&str; 20] = [
     "/metadata/annotations/*",
 ];
 
+const COMPARING: [&str; 4] = ["Equals", "NotEquals", "LessThan", "GreaterThan"];
+
 fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
 }
@@ -89,7 +91,12 @@ fn test(random: &mut Rng, operators: &[&str]) -> Value {
     let values = operator
         .ends_with("In")
         .then(|| json!([pick(random, &["a", "1", "true", "2.5"]), pick(random, &["b", "", ODD])]));
-    json!({"path": pick(random, &PATHS), "operator": operator, "values": values})
+    let other =
+        pick(random, &["/status/v", "/status/o/v", "/status/l/(k=a)/v", "/spec/v", "/v", "/metadata/generation"]);
+    let from =
+        COMPARING.contains(&operator).then(|| json!({"path": other, "of": pick(random, &["New", "New", "Old"])}));
+    let path = if from.is_some() && random.bool() { "/status/v" } else { pick(random, &PATHS) };
+    json!({"path": path, "operator": operator, "values": values, "valueFrom": from})
 }
 
 fn claim(random: &mut Rng, path: &str) -> Value {
@@ -106,16 +113,21 @@ fn claim(random: &mut Rng, path: &str) -> Value {
 fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
     const ONE_SIDED: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
     let (path, usual) = (pick(random, &PATHS), pick(random, &["Deny", "Deny", "Drop", "Warn"]));
-    let mut rule = match random.u8(..12) {
+    let mut rule = match random.u8(..14) {
         0 => json!({"fence": {}, "action": usual}),
         1 | 2 => {
-            json!({"generation": {"path": path, "level": pick(random, &["NotOlder", "Current"])}, "action": usual})
+            json!({"generation": {"path": path, "level": pick(random, &["NotOlder", "Current"]), "allowMissing": random.bool()}, "action": usual})
         }
         3 => json!({"monotonic": {"path": path}, "action": usual}),
         4 | 5 => {
-            json!({"transitions": {"path": path, "terminal": ["a", "3", ODD], "exits": [{"from": "", "to": ["b", "1"]}, {"from": "b", "to": ["", "a"]}]}, "action": usual})
+            json!({"transitions": {"path": path, "terminal": ["a", "3", ODD], "exits": [{"from": "", "to": ["b", "1"]}, {"from": "b", "to": ["", "a"]}], "allowMissing": random.bool()}, "action": usual})
         }
         6 => json!({"require": test(random, &[&ONE_SIDED[..], &["Changed", "Increased"]].concat()), "action": usual}),
+        12 => json!({"require": test(random, &COMPARING), "action": usual}),
+        13 => {
+            let path = pick(random, &["/status/v", "/status/o/v", "/status/m/*/v", "/status/l/(k=a)/v", "/spec/v"]);
+            json!({"require": {"path": path, "operator": "In", "values": [pick(random, &["a", "1", "true"])]}, "action": "Repair"})
+        }
         7 => json!({"require": test(random, &["DoesNotExist"]), "action": "Repair"}),
         8 => json!({"quiet": {"paths": [path, pick(random, &PATHS)]}}),
         9 if enforces => claim(random, path),
@@ -125,9 +137,10 @@ fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
     };
     rule["name"] = format!("r{name}").into();
     if random.bool() {
-        rule[pick(random, &["when", "unless"])] = json!([match random.u8(..6) {
+        rule[pick(random, &["when", "unless"])] = json!([match random.u8(..8) {
             0 => json!({"users": [pick(random, &["admin", ODD])]}),
             1 => test(random, &["Changed", "Unchanged", "Increased", "Behind"]),
+            2 | 3 => merged(test(random, &COMPARING), &json!({"of": pick(random, &["New", "Old"])})),
             _ => merged(test(random, &ONE_SIDED), &json!({"of": pick(random, &["New", "Old"])})),
         }]);
     }

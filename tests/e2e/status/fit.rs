@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     commands::run,
-    harness::{Cluster, Mishap, Object, Options, Proxy, Reply, Space, condition, eventually, until},
+    harness::{Cluster, Mishap, Object, Options, Proxy, Reply, Space, condition, documents, eventually, until, yaml},
     process::network,
 };
 
@@ -28,9 +28,10 @@ impl<'a> Parts<'a> {
         parts
     }
 
-    /// Gives the status exactly these fields.
+    /// Gives the status exactly these fields. `count` is an integer, and the others are strings.
     fn upgrade(&self, fields: &[&str], query: &str) -> Reply {
-        let fields: Map<_, _> = fields.iter().map(|field| ((*field).to_owned(), json!({"type": "string"}))).collect();
+        let kind = |field| if field == "count" { "integer" } else { "string" };
+        let fields: Map<_, _> = fields.iter().map(|&field| (field.to_owned(), json!({"type": kind(field)}))).collect();
         let schema = json!({"type": "object", "properties": {"status": {"type": "object", "properties": fields}}});
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
         self.space.api.merge(&format!("{CRDS}/parts.{}{query}", self.group), &json!({"spec": {"versions": [version]}}))
@@ -153,4 +154,45 @@ fn a_crd_that_would_turn_a_rule_off_gets_a_warning_and_is_applied() {
     let entry = entries.iter().find(|entry| entry["name"] == "crds.fencepost.dev").unwrap();
     assert_eq!((&entry["failurePolicy"], &entry["timeoutSeconds"]), (&json!("Ignore"), &json!(2)));
     assert!(entry["matchConditions"][0]["expression"].as_str().unwrap().contains(&parts.group));
+}
+
+#[test]
+fn a_repair_sets_a_value_with_the_type_that_the_schema_gives() {
+    let space = Space::new("typed");
+    let parts = Parts::define(&space, &["phase", "proof", "count"]);
+    let set = |field, value| {
+        let when = "[{path: /status/phase, operator: Exists}]";
+        format!(
+            "{{name: {field}, require: {{path: /status/{field}, operator: In, values: ['{value}']}}, when: {when}, action: Repair}}"
+        )
+    };
+    let guard = parts.guard(&[&set("count", "0"), &set("proof", "0")]);
+    let it = parts.create("it");
+    it.patch("status: {phase: Done}").warned("repaired");
+    assert_eq!(it.status(), json!({"phase": "Done", "count": 0, "proof": "0"}));
+    let cause = r#"/status/count is of type integer, so a repair cannot set it to "none""#;
+    guard.refuses("Invalid", cause, |guard| edit(guard, &[&set("count", "none")]));
+}
+
+#[test]
+fn a_rule_that_can_never_be_violated_is_refused_and_a_stored_one_is_off_alone() {
+    const NEVER: &str = "{name: never, freeze: {path: /metadata/deletionTimestamp}}";
+    let cause = "the rule can never be violated, because no client's update changes /metadata/deletionTimestamp";
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("never");
+    for crd in documents("manifests/chart/files/crds.yaml") {
+        cluster.api.post(CRDS, &crd).ok();
+    }
+    let guards = "/apis/fencepost.dev/v1alpha1/statusguards";
+    until("the CRD is served", || cluster.api.reachable(guards));
+    let spec = yaml(&format!("rules: [{NEVER}, {LATCH}]"));
+    let stored = space.submit("StatusGuard", &spec);
+
+    let _fencepost = cluster.run_local();
+    let ready = cluster.readiness(&stored.url);
+    assert!(ready["reason"] == "RuleCannotFire" && ready["message"].as_str().unwrap().contains(cause), "{ready}");
+    cluster.await_configurations();
+    space.widget("it", "phase: Done").refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+    edit(&stored, &[NEVER, LATCH, PROVEN]).warned(r#"rule "never" is still off"#);
+    cluster.api.post(guards, &space.draft("StatusGuard", "new", &spec)).refused("Invalid", cause);
 }

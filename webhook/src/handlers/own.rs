@@ -25,11 +25,8 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Res
         Ok(guard) => guard.warnings(),
         Err(problems) => return Ok(invalid(&problems)),
     };
-    // A new guard turns nothing off, and may come before its CRD or the CRD's upgrade.
-    if request.kind.name == "StatusGuard"
-        && let Some(stored) = request.stored(Part::All)?
-    {
-        match check_edit(webhook, &stored, &sent).await {
+    if request.kind.name == "StatusGuard" {
+        match check_rules(webhook, request.stored(Part::All)?.as_ref(), &sent).await {
             Ok(more) => warnings.extend(more),
             Err(problems) => return Ok(invalid(&problems)),
         }
@@ -37,14 +34,14 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Res
     Ok(Reply { warnings, ..Reply::default() })
 }
 
-/// Refuses an edit of a StatusGuard that would turn a rule off, and otherwise returns its warnings.
-async fn check_edit(webhook: &Webhook, stored: &Value, sent: &Value) -> Result<Vec<String>, Vec<Problem>> {
+/// Refuses a StatusGuard's new rule that can never be violated, and an edit that would turn a rule off. Otherwise it
+/// returns the warnings.
+async fn check_rules(webhook: &Webhook, stored: Option<&Value>, sent: &Value) -> Result<Vec<String>, Vec<Problem>> {
     let compile = |object: &Value| Guard::compile(&StatusGuard::deserialize(object).ok()?).ok();
-    // A stored guard that is invalid has no rule in force.
-    let (Some(old), Some(new)) = (compile(stored), compile(sent)) else { return Ok(Vec::new()) };
-    if !new.may_fit_differently(&old) {
-        return Ok(Vec::new());
-    }
+    let (old, Some(new)) = (stored.and_then(compile), compile(sent)) else { return Ok(Vec::new()) };
+    new.check_can_fire(old.as_ref())?;
+    // A new guard turns nothing off, and may come before its CRD. Nor has a stored one that is invalid any rule in force.
+    let Some(old) = old.filter(|old| new.may_fit_differently(old)) else { return Ok(Vec::new()) };
     let target = &new.spec().target;
     match webhook.schemas.current(target).await {
         Ok(served) => new.check_edit(&old, &served),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use fencepost_protocol::{
     api::StatusGuard,
     registration::{GuardRoute, Served},
-    status::{self, Answer, Facts, Guard, Need, RulesOff, Verdict, Write},
+    status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write},
 };
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let (shape, mut off) = route.detail.as_deref().and_then(RulesOff::parse_detail).ok_or(ReviewError::UnknownRoute)?;
+    let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
     let phase = route.phase;
     let guard = match webhook.guards.cached::<StatusGuard>(&route.guard) {
         Some(cached) => Some(cached),
@@ -32,12 +32,12 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     // The entry counts the rules of its own generation, and an edit may have moved them. If the look-up fails, that
     // count is still the best there is.
     if !current
-        && !off.is_empty()
+        && !fit.is_empty()
         && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(&guard.spec().target)).await
     {
-        off = guard.rules_off(&served).unwrap_or(off);
+        fit = guard.rule_fit(&served).unwrap_or(fit);
     }
-    let guard = if off.is_empty() { guard } else { Arc::new(guard.without(off)) };
+    let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
 
     let scope = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
     let status_fields = guard.status_fields(phase);

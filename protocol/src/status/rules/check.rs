@@ -43,6 +43,11 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
         false
     }
 
+    /// The one value that satisfies the rule, as text. A repair sets it.
+    fn required_text(&self) -> Option<&str> {
+        None
+    }
+
     /// The actions that the rule offers besides Warn, the default first.
     fn actions(&self) -> &'static [Action] {
         &[Action::Deny, Action::Drop]

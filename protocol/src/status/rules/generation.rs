@@ -18,6 +18,7 @@ use crate::{
 
 /// Violated when an observed generation falls, or changes to one above metadata.generation.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Generation {
     /// Where the operator keeps the generation that it observed. The default is /status/observedGeneration.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,6 +26,9 @@ pub(crate) struct Generation {
     path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     level: Option<Level>,
+    /// Whether the value, or its parent, may be removed. Any value may follow a missing one, up to metadata.generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allow_missing: Option<bool>,
 }
 
 /// NotOlder is the default. With Current, nothing in the value's parent may change either, unless the value is
@@ -41,7 +45,8 @@ impl Generation {
             Some(path) => parse_path("path", path)?,
             None => Path::of_keys(&["status", "observedGeneration"]),
         };
-        Ok(Box::new(GenerationCheck { path, current: self.level == Some(Level::Current) }))
+        let (current, allow_missing) = (self.level == Some(Level::Current), self.allow_missing == Some(true));
+        Ok(Box::new(GenerationCheck { path, current, allow_missing }))
     }
 }
 
@@ -49,6 +54,7 @@ impl Generation {
 struct GenerationCheck {
     path: Path,
     current: bool,
+    allow_missing: bool,
 }
 
 impl Check for GenerationCheck {
@@ -57,6 +63,9 @@ impl Check for GenerationCheck {
         // Without a status subresource this very write raises the generation, and the writer may count on that.
         let headroom = i128::from(change.write.scope == WriteScope::Whole && self.path.in_status());
         each_entry(&self.path, change, |found| {
+            if self.allow_missing && found.value.new.is_none() {
+                return None;
+            }
             let (old, new) = (found.value.old.and_then(Number::of), found.value.new.and_then(Number::of));
             let above = |value: Option<Number>, by| {
                 value.zip(generation).is_some_and(|(value, g)| value > Number::Integer(g + by))
@@ -78,13 +87,16 @@ impl Check for GenerationCheck {
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
         let (parent, leaf) = self.path.tokens().split_at(self.path.tokens().len() - 1);
+        let or_missing = |value: &str, healthy: &str| {
+            cel::any(self.allow_missing.then(|| format!("{value} == null")).into_iter().chain([healthy.to_owned()]))
+        };
         let may_violate = match plain_keys(leaf) {
             _ if !self.current => {
                 let rises = "type(n) == int && type(g) == int && n <= g && (o == null || type(o) == int && o <= n)";
-                builder.any_entry(&self.path, &cel::not(rises))
+                builder.any_entry(&self.path, &cel::not(&or_missing("n", rises)))
             }
             Some(leaf) => {
-                let current = cel::bind("v", &cel::get("n", &leaf), "type(v) == int && v == g");
+                let current = cel::bind("v", &cel::get("n", &leaf), &or_missing("v", "type(v) == int && v == g"));
                 builder.any_match(parent, false, &cel::not(&current))
             }
             None => builder.mark_unfiltered(subtree_changed(parent)),
@@ -126,6 +138,14 @@ mod tests {
                 ("4", "abc", false),
             ],
         );
+    }
+
+    #[test]
+    fn with_allow_missing_the_value_or_its_parent_may_go_but_not_fall() {
+        for level in ["NotOlder", "Current"] {
+            let rule = format!("generation: {{path: /status/v/g, level: {level}, allowMissing: true}}");
+            assert_rows(&rule, &[("{g: 4}", "{}", false), ("{g: 4}", "null", false), ("{g: 4}", "{g: 3}", true)]);
+        }
     }
 
     #[test]

@@ -10,15 +10,16 @@ use crate::{
     path::Path,
     status::{
         Facts,
-        expression::{Builder, plain_keys},
-        predicate::{Operator, Side, Test, parse_path},
+        expression::Builder,
+        operator::{Operand, Operator, Side, Test, ValueFrom, parse_path},
         write::Change,
     },
 };
 
 /// Violated when the test does not hold of the new object. Deny and Drop let pass an entry that was already broken.
-/// Repair, which is for DoesNotExist, removes the value.
+/// Repair removes the value for DoesNotExist, and sets it for In with one value.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Require {
     /// The value, as a JSON Pointer such as /status/reason.
     #[schemars(length(max = 1024))]
@@ -28,6 +29,8 @@ pub(crate) struct Require {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(max = 256)))]
     values: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value_from: Option<ValueFrom>,
 }
 
 impl Require {
@@ -38,42 +41,49 @@ impl Require {
                 "Behind tests the stored object, which no write can mend: use it in when",
             ));
         }
-        Ok(Box::new(RequireCheck {
-            path: parse_path("path", &self.path)?,
-            test: Test::new(self.operator, &self.values)?,
-        }))
+        let subject = Operand { path: parse_path("path", &self.path)?, side: Side::New };
+        Ok(Box::new(RequireCheck(Test::new(subject, self.operator, &self.values, self.value_from.as_ref())?)))
     }
 }
 
 #[derive(Debug)]
-struct RequireCheck {
-    path: Path,
-    test: Test,
+struct RequireCheck(Test);
+
+impl RequireCheck {
+    fn advice(&self) -> String {
+        let compared = |relation| {
+            let other = self.compared_paths().first().map(Path::to_string).unwrap_or_default();
+            format!("this must {relation} the value at {other}. Read the object again, then decide anew.")
+        };
+        match self.0.operator {
+            Operator::In => "this must be one of the rule's values. Send one of them.".into(),
+            Operator::NotIn => "this may not be one of the rule's values. Send another.".into(),
+            Operator::Exists => "this value must exist. Send it in the same write.".into(),
+            Operator::DoesNotExist => "this value may not exist. Remove it in the same write.".into(),
+            Operator::Changed => "this value must change. Send a new one in the same write.".into(),
+            Operator::Increased => "this value must increase. Send a higher one in the same write.".into(),
+            Operator::Unchanged | Operator::Behind => "this value may not change. Keep what is stored.".into(),
+            Operator::Equals => compared("equal"),
+            Operator::NotEquals => compared("differ from"),
+            Operator::LessThan => compared("be less than"),
+            Operator::GreaterThan => compared("be greater than"),
+        }
+    }
 }
 
 impl Check for RequireCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+        let Self(test) = self;
+        let (holds, held) = (test.on(change.objects), test.on(change.without_change().objects));
+        // A test against the stored object is about a change, so only a value that stays can have failed it before.
+        let tests_change = !test.is_one_sided() || test.value_from.as_ref().is_some_and(|from| from.side == Side::Old);
         let mut findings = Vec::new();
-        self.path.walk_judged(change.objects, |found| {
-            if !self.test.holds(found, Side::New, change) {
-                let failed_before = if self.test.is_one_sided() {
-                    !self.test.holds(found, Side::Old, change)
-                } else {
-                    !found.value.differ()
-                };
-                let failed_before_write = found.entry_root.old.is_some() && failed_before;
-                let why = match self.test.operator {
-                    Operator::In => "this must be one of the rule's values. Send one of them.",
-                    Operator::NotIn => "this may not be one of the rule's values. Send another.",
-                    Operator::Exists => "this value must exist. Send it in the same write.",
-                    Operator::DoesNotExist => "this value may not exist. Remove it in the same write.",
-                    Operator::Changed => "this value must change. Send a new one in the same write.",
-                    Operator::Increased => "this value must increase. Send a higher one in the same write.",
-                    Operator::Unchanged | Operator::Behind => "this value may not change. Keep what is stored.",
-                };
+        test.subject.path.walk_judged(change.objects, |found| {
+            if !holds(found) {
+                let failed_before = if tests_change { !found.value.differ() } else { !held(found.without_change()) };
                 findings.push(Finding::Failure(Failure {
-                    failed_before_write,
-                    ..Failure::at(&self.path, found, why.to_owned())
+                    failed_before_write: found.entry_root.old.is_some() && failed_before,
+                    ..Failure::at(&test.subject.path, found, self.advice())
                 }));
             }
         });
@@ -81,20 +91,32 @@ impl Check for RequireCheck {
     }
 
     fn prefilter(&self, builder: &mut Builder, status_is_written: bool) -> String {
-        match plain_keys(self.path.tokens()).filter(|_| status_is_written && self.test.is_one_sided()) {
-            Some(keys) => cel::bind("v", &cel::get("object", &keys), &cel::not(&self.test.cel_if_certain(true, "v"))),
+        match self.0.cel_if_certain(true, status_is_written).filter(|_| status_is_written) {
+            Some(holds) => cel::not(&holds),
             None => builder.mark_unfiltered(cel::ALWAYS.to_owned()),
         }
     }
 
     fn paths(&self) -> &[Path] {
-        std::slice::from_ref(&self.path)
+        std::slice::from_ref(&self.0.subject.path)
+    }
+
+    fn compared_paths(&self) -> &[Path] {
+        self.0.value_from.as_ref().map_or(&[], |from| std::slice::from_ref(&from.path))
+    }
+
+    fn required_text(&self) -> Option<&str> {
+        match (self.0.operator, self.0.values.as_slice()) {
+            (Operator::In, [only]) => Some(only),
+            _ => None,
+        }
     }
 
     fn actions(&self) -> &'static [Action] {
-        match self.test.operator {
-            Operator::DoesNotExist => &[Action::Deny, Action::Drop, Action::Repair],
-            _ => &[Action::Deny, Action::Drop],
+        if self.0.operator == Operator::DoesNotExist || self.required_text().is_some() {
+            &[Action::Deny, Action::Drop, Action::Repair]
+        } else {
+            &[Action::Deny, Action::Drop]
         }
     }
 
@@ -105,7 +127,10 @@ impl Check for RequireCheck {
 
 #[cfg(test)]
 mod tests {
-    use crate::status::testing::violated;
+    use crate::status::{
+        Facts, WriteScope,
+        testing::{guard, violated, write},
+    };
 
     const NO_REASON: &str = "require: {path: /status/reason, operator: DoesNotExist}, when: [{path: /status/ok, operator: In, values: ['true']}]";
 
@@ -132,6 +157,24 @@ mod tests {
             violated(rule, "status: {n: {a: 1, b: 1, c: 1}}", "status: {n: {a: 2, b: 1, c: 0}}"),
             ["/status/n/c"]
         );
+    }
+
+    #[test]
+    fn a_comparison_with_the_stored_object_judges_each_change() {
+        let rule = "require: {path: /status/n, operator: GreaterThan, valueFrom: {path: /status/n, of: Old}}";
+        assert_eq!(violated(rule, "status: {n: 2}", "status: {n: 1}"), ["/status/n"]);
+        assert_eq!(violated(rule, "status: {n: 2}", "status: {n: 3}"), [""; 0]);
+    }
+
+    #[test]
+    fn a_spec_edit_is_not_blamed_for_a_status_that_has_yet_to_follow_it() {
+        let guard = guard("require: {path: /status/hash, operator: Equals, valueFrom: {path: /spec/hash}}");
+        for (sent, violations) in
+            [("{spec: {hash: b}, status: {hash: a}}", 0), ("{spec: {hash: a}, status: {hash: b}}", 1)]
+        {
+            let write = write(WriteScope::Whole, "{spec: {hash: a}, status: {hash: a}}", sent);
+            assert_eq!(guard.judge(&write, None, &Facts::default()).violations.len(), violations, "{sent}");
+        }
     }
 
     #[test]

@@ -14,6 +14,7 @@ use crate::{
 
 /// Violated when the value leaves a terminal state, or leaves another by a way that is not listed. Absent is "".
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Transitions {
     /// The value, as a JSON Pointer such as /status/phase.
     #[schemars(length(max = 1024))]
@@ -26,6 +27,9 @@ pub(crate) struct Transitions {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     exits: Vec<Exit>,
+    /// Whether the value, or its parent, may be removed. Any value may follow a missing one, unless exits says otherwise of "".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allow_missing: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +54,13 @@ impl Transitions {
                 return Err(Problem::new(format!("exits[{index}].from"), fix));
             }
         }
-        Ok(Box::new(TransitionsCheck { path, terminal: self.terminal.clone(), exits: self.exits.clone() }))
+        let allow_missing = self.allow_missing == Some(true);
+        Ok(Box::new(TransitionsCheck {
+            path,
+            terminal: self.terminal.clone(),
+            exits: self.exits.clone(),
+            allow_missing,
+        }))
     }
 }
 
@@ -59,13 +69,14 @@ struct TransitionsCheck {
     path: Path,
     terminal: Vec<String>,
     exits: Vec<Exit>,
+    allow_missing: bool,
 }
 
 impl Check for TransitionsCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         each_entry(&self.path, change, |found| {
             let [from, to] = [found.value.old, found.value.new].map(|value| value.map(json::text).unwrap_or_default());
-            if from == to || !found.value.differ() {
+            if from == to || !found.value.differ() || (self.allow_missing && found.value.new.is_none()) {
                 return None;
             }
             if self.terminal.iter().any(|state| *state == from) {
@@ -83,7 +94,9 @@ impl Check for TransitionsCheck {
             format!(r#"f == {} && !((n == null ? dyn("") : n) in {})"#, cel::quote(&exit.from), cel::list(&exit.to))
         });
         let leaves = cel::any(["type(f) != string".to_owned()].into_iter().chain(terminal).chain(exits));
-        builder.any_entry(&self.path, &cel::bind("f", r#"o == null ? dyn("") : o"#, &leaves))
+        let leaves = cel::bind("f", r#"o == null ? dyn("") : o"#, &leaves);
+        let stays_present = self.allow_missing.then(|| "n != null".to_owned());
+        builder.any_entry(&self.path, &cel::all(stays_present.into_iter().chain([leaves])))
     }
 
     fn reads_only_its_paths(&self) -> bool {
@@ -98,6 +111,14 @@ impl Check for TransitionsCheck {
 #[cfg(test)]
 mod tests {
     use crate::status::testing::assert_rows;
+
+    #[test]
+    fn with_allow_missing_a_terminal_state_or_its_parent_may_go_but_not_change() {
+        assert_rows(
+            "transitions: {path: /status/v/p, terminal: [Done], allowMissing: true}",
+            &[("{p: Done}", "{}", false), ("{p: Done}", "null", false), ("{p: Done}", "{p: ''}", true)],
+        );
+    }
 
     #[test]
     fn listed_states_are_left_only_by_their_exits() {
