@@ -57,7 +57,7 @@ const RULES: [(Rule, &str); 16] = [
         Rule::Require,
         "require: {path: /status/reason, operator: DoesNotExist}, action: Repair, when: [{path: /status/ok, operator: In, values: ['true']}]",
     ),
-    (Rule::Quiet, "quiet: {paths: [/status/probe/time]}"),
+    (Rule::Quiet, "quiet: {paths: [/status/probe/time, /status/write]}"),
     (Rule::Claim, "claim: {path: /status/consumed, approved: /spec/approved}"),
     (Rule::ReadFrom, "fence: {}"),
     (Rule::ReadFromJob, "fence: {}"),
@@ -93,7 +93,8 @@ pub enum Answer {
 
 struct Lane<'a> {
     rule: Rule,
-    spec: Value,
+    /// The rule, and then any that it needs beside it.
+    rules: Vec<Value>,
     space: Space<'a>,
     guard: Option<Object>,
     /// The last few copies that anyone has seen of each Widget, and of the ConfigMap or of any Job.
@@ -114,14 +115,20 @@ impl<'a> Writers<'a> {
             let input = space.create("configmaps", "input", &json!({})).get();
             space.create("leases", "input", &json!({"spec": {"holderIdentity": PODS[0]}}));
             let spec = yaml(&format!("{{name: rule, {}}}", text.replace("NAMESPACE", &space.name)));
+            let mut rules = vec![spec];
+            // Alone, `quiet` lets a write land in an outage, and the checker cannot tell when there was one. This rule is
+            // never violated, but it makes every write fail unless the webhook has judged it.
+            if rule == Rule::Quiet {
+                rules.push(yaml("{name: closed, monotonic: {path: /status/write/@json/unused}, action: Drop}"));
+            }
             let excuse = yaml(match rule {
                 Rule::Excused(Excuse::Exempt) => "exempt: {users: [operator]}",
                 Rule::Excused(Excuse::Warn) => "mode: Warn",
                 Rule::Excused(Excuse::Audit) => "mode: Audit",
                 _ => "{}",
             });
-            let guard = guarded.then(|| space.submit("StatusGuard", &merged(json!({"rules": [spec]}), &excuse)));
-            Lane { rule, spec, space, guard, caches: [a, b, input].map(|copy| Mutex::new([copy].into())) }
+            let guard = guarded.then(|| space.submit("StatusGuard", &merged(json!({"rules": rules}), &excuse)));
+            Lane { rule, rules, space, guard, caches: [a, b, input].map(|copy| Mutex::new([copy].into())) }
         };
         Self { lanes: RULES.map(lane).into(), log: Mutex::default() }
     }
@@ -253,7 +260,7 @@ impl Lane<'_> {
     fn edit_guard(&self, run: &Run, random: &mut Rng) {
         let Some(guard) = &self.guard else { return };
         let action = |random: &mut Rng| random.choice(["Deny", "Drop"]);
-        let mut rules = vec![self.spec.clone()];
+        let mut rules = self.rules.clone();
         if !matches!(self.rule, Rule::Freeze | Rule::Require | Rule::Quiet | Rule::Claim) {
             rules[0]["action"] = action(random).into();
         }

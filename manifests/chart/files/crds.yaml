@@ -1629,10 +1629,23 @@ spec:
                       type: string
                     quiet:
                       description: |-
-                        Violated when these values are all that changed in their parent, as in a timestamp hot loop. They are restored. A
-                        value that appears or disappears is a real change.
+                        Violated by a write that changes nothing but these values and the order of the keyed lists that hold them, as in a
+                        timestamp hot loop. The write is undone. A value that appears or disappears is a real change.
                       nullable: true
                       properties:
+                        every:
+                          description: |-
+                            A duration, such as 1m. An RFC 3339 time that is at least this much later than the stored one is a real change,
+                            so that heartbeats and deadlines go on.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                        onlyIds:
+                          description: >-
+                            If true, text is put back only if it differs in nothing but numbers and IDs, so
+                            that another error is stored.
+                          nullable: true
+                          type: boolean
                         paths:
                           description: >-
                             The values, as JSON Pointers such as

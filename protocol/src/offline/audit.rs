@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use super::stream::{self, VersionStream};
 use crate::{
-    guard::Action,
     json,
     status::{Answer, Facts, Guard, Rule, predicate::Predicate, rules::check::Scope},
 };
@@ -77,7 +76,7 @@ impl Auditor {
         for guard in &mut guards {
             let name = guard.name.clone();
             guard.rules.retain(|rule| {
-                if rule.check.actions() == [Action::Repair] {
+                if rule.is_quiet() {
                     quiet_rules.insert((name.clone(), rule.name.clone()));
                 }
                 let Some((missing, judged_in_part)) = missing_from_a_watch(rule) else { return true };

@@ -76,7 +76,7 @@ impl Suggestion {
             let paths = draft.timestamps.iter().take(MAX_QUIET_PATHS).cloned().collect();
             draft.add(
                 "calm",
-                "Stops a hot loop of writes that only move a timestamp. Remove any that is meant as a heartbeat.",
+                "Stops a hot loop of writes that only move a timestamp. Add `every: 1m` if one is a heartbeat.",
                 SuggestedCheck::Quiet { paths },
             );
         }

@@ -1,6 +1,6 @@
 //! Restores, removes or sets the values of some entries, in one pass over the object.
 
-use std::mem;
+use std::{collections::BTreeSet, mem};
 
 use serde_json::Value;
 
@@ -19,6 +19,8 @@ pub(crate) enum Fix<'a> {
     Remove,
     /// Make the value this one. Missing maps on the way are made, but a missing list item is not.
     Set(&'a Value),
+    /// Move the items of a keyed list back to their stored indexes.
+    Reorder,
 }
 
 impl Path {
@@ -59,7 +61,7 @@ impl<'a> PendingFix<'a> {
         let Some((token, tokens)) = self.tokens.split_first() else {
             return match self.fix {
                 Fix::Restore => old.cloned(),
-                Fix::Remove => None,
+                Fix::Remove | Fix::Reorder => None,
                 Fix::Set(value) => Some(value.clone()),
             };
         };
@@ -83,6 +85,10 @@ impl<'a> PendingFix<'a> {
                     Binding::Item { .. } => None,
                 });
                 edit_map(old, map, keys)
+            }
+            (Token::Keyed(fields), Some(list @ Value::Array(_))) if self.fix == Fix::Reorder && tokens.is_empty() => {
+                let pairs = pair(fields, Sides { old, new: Some(&list) });
+                reorder(list, below.groups().filter_map(|(binding, _)| pairs.get(binding).copied()))
             }
             (Token::Keyed(fields), Some(list @ Value::Array(_))) => {
                 let pairs = pair(fields, Sides { old, new: Some(&list) });
@@ -128,6 +134,19 @@ fn edit_map<'a>(
         json::put(&mut new, &[key], child);
     }
     new
+}
+
+/// Moves items from their new indexes to their old ones. It does nothing unless they only take each other's places.
+fn reorder(list: Value, moves: impl Iterator<Item = Positions>) -> Value {
+    let Value::Array(mut items) = list else { return list };
+    let (to, from): (Vec<_>, Vec<_>) = moves.filter_map(|(was, is)| was.zip(is)).unzip();
+    if BTreeSet::from_iter(&to) == BTreeSet::from_iter(&from) {
+        let moving: Vec<_> = from.into_iter().map(|index| mem::take(&mut items[index])).collect();
+        for (index, item) in to.into_iter().zip(moving) {
+            items[index] = item;
+        }
+    }
+    Value::Array(items)
 }
 
 fn edit_list<'a>(

@@ -74,6 +74,12 @@ impl Path {
         self.tokens.split_last().map_or(&[], |(_, parent)| parent)
     }
 
+    /// Each start of the path that ends at a `(key)`.
+    pub(crate) fn keyed_lists(&self) -> impl Iterator<Item = Self> {
+        let ends = self.tokens.iter().enumerate().filter(|(_, token)| matches!(token, Token::Keyed(_)));
+        ends.map(|(end, _)| Self { tokens: self.tokens[..=end].to_vec() })
+    }
+
     /// The top-level field that the path lies in.
     pub(crate) fn root(&self) -> &str {
         match self.tokens.first() {

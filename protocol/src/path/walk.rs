@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Binding, Path, Token};
+use super::{Binding, Bindings, Path, Token};
 use crate::{depth, json};
 
 /// One place in the stored and in the new object.
@@ -67,6 +67,20 @@ impl Path {
                 visit(found);
             }
         });
+    }
+
+    /// For a path that ends at a `(key)`, finds the entries that have another index in the new list than in the old.
+    pub(crate) fn displaced(&self, objects: Sides<'_>) -> Vec<Bindings> {
+        let Some((Token::Keyed(fields), list)) = self.tokens.split_last() else { return Vec::new() };
+        let mut displaced = Vec::new();
+        Self { tokens: list.to_vec() }.walk(objects, |found| {
+            for (binding, positions) in pair(fields, found.value) {
+                if matches!(positions, (Some(old), Some(new)) if old != new) {
+                    displaced.push([found.entry, &[binding]].concat());
+                }
+            }
+        });
+        displaced
     }
 
     /// Whether an entry came or went, or the value of one changed.

@@ -133,13 +133,16 @@ impl Entry {
         if *phase == self.phase || new == old || !new.covers(old) {
             return None;
         }
-        let name = format!("{}-{}.outgoing", old.uid, old.generation);
+        // A phase can have a second entry, for `quiet`. That one needs its own name, and may never fail a write.
+        let is_quiet = stored["name"] == format!("{}.quiet.{}", old.name, names::GROUP);
+        let name = format!("{}-{}{}.outgoing", old.uid, old.generation, if is_quiet { "-quiet" } else { "" });
+        let policy = if stored["failurePolicy"] == "Ignore" { FailurePolicy::Ignore } else { self.failure_policy };
         Some(Self {
             rules: json::items(&stored["rules"]).to_vec(),
             namespaces: Deserialize::deserialize(&stored["namespaceSelector"]).ok()?,
             objects: Deserialize::deserialize(&stored["objectSelector"]).ok()?,
             conditions: json::items(&stored["matchConditions"]).to_vec(),
-            ..Self::new(*phase, &name, route.clone(), self.failure_policy)
+            ..Self::new(*phase, &name, route.clone(), policy)
         })
     }
 

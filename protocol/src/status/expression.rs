@@ -13,6 +13,12 @@ pub(super) const MAX_MAP_ENTRIES: usize = 50;
 /// How many paths of one expression may loop. With the bounds above, that stays under the budget on any object.
 const MAX_LOOPS: usize = 4;
 
+/// What a loop may cost, of the 1,000,000 that CEL allows one expression.
+const LOOP_COST: usize = 170_000;
+
+/// What the comparison for `quiet` may cost even if other rules have used every loop.
+const RESERVED_COST: usize = 150_000;
+
 /// CEL for whether the write sends the annotation `key` itself, rather than inheriting it from the stored object.
 pub(crate) fn sends_annotation(key: &str) -> String {
     let (old, new) = (cel::annotation("oldObject", key), cel::annotation("object", key));
@@ -49,6 +55,11 @@ impl Default for Builder {
 }
 
 impl Builder {
+    /// How much of the expression's cost budget the rules so far have left.
+    pub(super) fn cost_left(&self) -> usize {
+        RESERVED_COST + self.loops_left * LOOP_COST
+    }
+
     /// Returns `term`, and notes that it cannot tell a healthy change from a bad one. The guard's status lists such
     /// rules.
     pub(crate) fn mark_unfiltered(&mut self, term: String) -> String {
@@ -140,12 +151,12 @@ fn any_pair(keys: &[&str], empty: &str, healthy: &str) -> String {
 }
 
 /// Whether `map` has few entries, with short keys.
-fn is_small_map(map: &str) -> String {
+pub(super) fn is_small_map(map: &str) -> String {
     format!("type({map}) == map && size({map}) <= {MAX_MAP_ENTRIES} && {map}.all(k, size(k) <= 317)")
 }
 
 /// Whether `list` is short, and each of its items has a short string in each of `fields`.
-fn is_short_keyed_list(list: &str, fields: &[String]) -> String {
+pub(super) fn is_short_keyed_list(list: &str, fields: &[String]) -> String {
     let keyed = fields
         .iter()
         .map(|field| format!("{0} in a && type(a[{0}]) == string && size(a[{0}]) <= 253", cel::quote(field)));

@@ -198,6 +198,10 @@ impl Rule {
             || read.any(|tokens| ["generation", "managedFields"].iter().any(|key| overlaps(tokens, &["metadata", key])))
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.check.quiet_test().is_some()
+    }
+
     /// The paths that a write must change in order to violate the rule.
     pub(crate) fn triggers(&self) -> Vec<&Path> {
         if self.check.scope() != Scope::State {

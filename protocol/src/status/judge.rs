@@ -8,7 +8,10 @@ use super::{
     Answer, Facts, Guard, Unjudged, Verdict, Write,
     guard::Rule,
     predicate::MatchingEntries,
-    rules::check::{Failure, Finding, Scope},
+    rules::{
+        check::{Failure, Finding, Scope},
+        quiet,
+    },
     spec::DenyAs,
     write::Change,
 };
@@ -70,10 +73,13 @@ impl Guard {
         // A claimant must learn that it lost, so its claim is never repaired.
         let repairs =
             |rule: &&Rule| rule.action == Action::Repair && !(write.client.claims && rule.check.judges_claims());
-        for rule in self.rules.iter().filter(included).filter(repairs) {
+        let (quiet, others): (Vec<_>, Vec<_>) = self.rules.iter().filter(included).partition(|rule| rule.is_quiet());
+        for rule in others.iter().copied().filter(repairs) {
             evaluation.repair(rule);
         }
-        for rule in self.rules.iter().filter(included).filter(|rule| !repairs(rule)) {
+        evaluation.quiet(&quiet, Action::Repair);
+        evaluation.quiet(&quiet, Action::Warn);
+        for rule in others.iter().copied().filter(|rule| !repairs(rule)) {
             evaluation.judge(rule);
         }
         // Deny beats Drop, and after a drop the validating phase would find nothing left to deny.
@@ -132,6 +138,23 @@ impl<'a> Evaluation<'a> {
                     failures.iter().filter(|failure| failure.path == Some(path)).map(|failure| failure.entry.clone());
                 path.fix(fix, entries.collect(), old, self.new.to_mut());
             }
+        }
+    }
+
+    /// Judges the `quiet` rules that have `action` together, since what one of them names is no real change to another.
+    fn quiet(&mut self, rules: &[&'a Rule], action: Action) {
+        let rules = rules.iter().filter(|rule| rule.action == action);
+        let found: Vec<_> = rules.map(|rule| (rule, self.failures(rule))).collect();
+        if found.iter().all(|(_, failures)| failures.is_empty()) {
+            return;
+        }
+        let failures = found.iter().map(|(_, failures)| failures.as_slice());
+        let Some(undone) = quiet::undo(self.write, &self.new, failures) else { return };
+        for (rule, failures) in &found {
+            self.report(rule, action, failures);
+        }
+        if action == Action::Repair {
+            self.new = Cow::Owned(undone);
         }
     }
 

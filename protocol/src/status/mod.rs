@@ -12,6 +12,7 @@ pub(crate) mod predicate;
 mod prefilter;
 #[cfg(test)]
 mod properties;
+mod quiet_filter;
 mod read_from;
 mod receipt;
 mod register;

@@ -6,8 +6,9 @@
 use super::{
     expression::{Builder, MAX_LIST_ITEMS, MAX_MAP_ENTRIES, leading_keys, sends_annotation, subtree_changed},
     guard::Rule,
+    quiet_filter::QuietFilter,
     rules::check::Scope,
-    write::REQUEST_ANNOTATIONS,
+    write::{REQUEST_ANNOTATIONS, WriteScope},
 };
 use crate::{cel, path::Path};
 
@@ -21,12 +22,15 @@ pub(crate) struct Prefilter {
     pub(crate) unfiltered: Vec<String>,
 }
 
-/// Builds the pre-filter of one phase's rules. `test_subresource` lets a rule on the status skip writes to the main resource. Set
-/// it if the entry takes both the main resource and `/status`, and every version has `/status`.
-pub(crate) fn compile(rules: &[&Rule], test_subresource: bool) -> Prefilter {
+/// Builds the pre-filter of an entry that takes writes of these `scopes`.
+pub(crate) fn compile(rules: &[&Rule], scopes: &[WriteScope]) -> Prefilter {
+    // A rule on the status may skip writes to the main resource only if none of those can change the status.
+    let test_subresource =
+        scopes.contains(&WriteScope::Main) && !scopes.contains(&WriteScope::Whole) && scopes.len() > 1;
+    let (quiet, others): (Vec<&Rule>, Vec<_>) = rules.iter().partition(|rule| rule.is_quiet());
     let mut builder = Builder::default();
     let mut unfiltered = Vec::new();
-    let terms = rules.iter().map(|rule| {
+    let terms = others.iter().map(|rule| {
         builder.unfiltered = false;
         let term = of_rule(&mut builder, rule, test_subresource);
         if builder.unfiltered {
@@ -34,7 +38,17 @@ pub(crate) fn compile(rules: &[&Rule], test_subresource: bool) -> Prefilter {
         }
         term
     });
-    let expression = cel::any(terms.collect::<Vec<_>>());
+    let mut terms: Vec<_> = terms.collect();
+    if !quiet.is_empty() {
+        let touched = cel::any(quiet.iter().map(|rule| of_rule(&mut builder, rule, test_subresource)));
+        let room = MAX_LENGTH.saturating_sub(cel::any(terms.clone()).len() + touched.len());
+        let (nothing_else, is_exact) = nothing_else_changed(&quiet, scopes, builder.cost_left(), room);
+        terms.push(cel::all([touched, nothing_else]));
+        if !is_exact {
+            unfiltered.extend(quiet.iter().map(|rule| rule.name.clone()));
+        }
+    }
+    let expression = cel::any(terms);
     if expression.len() <= MAX_LENGTH {
         return Prefilter { expression, unfiltered };
     }
@@ -46,6 +60,19 @@ pub(crate) fn compile(rules: &[&Rule], test_subresource: bool) -> Prefilter {
     let expression = cel::any(terms.chain(REQUEST_ANNOTATIONS.map(sends_annotation)));
     let expression = if expression.len() <= MAX_LENGTH { expression } else { cel::ALWAYS.to_owned() };
     Prefilter { expression, unfiltered: rules.iter().map(|rule| rule.name.clone()).collect() }
+}
+
+/// CEL for whether the write may change only what the `quiet` rules put back, and whether it follows all their paths.
+/// It leaves the other rules their `room` in the expression.
+fn nothing_else_changed(quiet: &[&Rule], scopes: &[WriteScope], budget: usize, room: usize) -> (String, bool) {
+    let mut paths = Vec::new();
+    for check in quiet.iter().map(|rule| &rule.check) {
+        paths.extend(check.paths().iter().filter_map(|path| Some((path, check.quiet_test()?))));
+    }
+    let mut filter = QuietFilter::new(budget);
+    let expression = filter.nothing_else_changed(&paths, scopes);
+    // The operators and brackets that join it to the rest take a few characters too.
+    if expression.len() + 16 > room { (cel::ALWAYS.to_owned(), false) } else { (expression, !filter.gave_up) }
 }
 
 /// CEL for whether the write does more than remove finalizers. Returns `None` if no rule would pass such a write on.
@@ -88,7 +115,8 @@ mod tests {
     use crate::status::testing::{self, guard};
 
     fn prefilter(rule: &str, test_subresource: bool) -> Prefilter {
-        compile(&[&guard(rule).rules[0]], test_subresource)
+        let scopes = [WriteScope::CustomStatus, if test_subresource { WriteScope::Main } else { WriteScope::Whole }];
+        compile(&[&guard(rule).rules[0]], &scopes)
     }
 
     #[test]
@@ -134,10 +162,25 @@ mod tests {
 
     #[test]
     fn the_rules_that_pass_on_healthy_changes_are_named() {
-        let spec = "rules: [{name: a, quiet: {paths: [/status/t]}}, {name: b, monotonic: {path: /status/n}}, \
+        let spec = "rules: [{name: a, quiet: {paths: [/status/l/0/t]}}, {name: b, monotonic: {path: /status/n}}, \
                     {name: c, freeze: {path: /status/s/@json/v}}]";
         let guard = testing::compile(spec).unwrap();
-        assert_eq!(compile(&guard.rules.iter().collect::<Vec<_>>(), false).unfiltered, ["a", "c"]);
+        assert_eq!(compile(&guard.rules.iter().collect::<Vec<_>>(), &[WriteScope::Whole]).unfiltered, ["c", "a"]);
+    }
+
+    #[test]
+    fn quiet_is_filtered_as_far_as_the_cost_budget_goes() {
+        for (fields, filtered) in [
+            ("paths: [/status/t, /spec/t, '/metadata/annotations/a*']", true),
+            ("paths: [/status/l/(k)/a, /status/l/(k)/b, /status/l/(k=x)/c], every: 1m, onlyIds: true", true),
+            ("paths: ['/status/m/*/t']", true),
+            ("paths: [/status/l/(k)/l/(k)/t]", false),
+            ("paths: [/status/l/(k)/t, /status/l/(j)/t]", false),
+            ("paths: [/status/s/@json/t]", false),
+            ("paths: [/status/a/b/c/d/e/f/g/h/i]", false),
+        ] {
+            assert_eq!(prefilter(&format!("quiet: {{{fields}}}"), true).unfiltered.is_empty(), filtered, "{fields}");
+        }
     }
 
     #[test]

@@ -48,6 +48,8 @@ fn guard_on<P: Strategy<Value = String>>(
     let predicate = prop::option::of((select(&["when", "unless"][..]), path(), select(tests)));
     (select(checks), path(), path(), predicate).prop_map(|(check, path, other, predicate)| {
         let predicate = predicate.map(|(field, path, test)| format!(", {field}: [{{path: {path}, operator: {test}}}]"));
+        let check =
+            check.replace("LEAF", &if path.ends_with(")'") { path.replace(")'", ")/a'") } else { path.clone() });
         guard(&(check.replace("PATH", &path).replace("OTHER", &other) + &predicate.unwrap_or_default()))
     })
 }
@@ -61,6 +63,8 @@ const REPAIRS: &[&str] = &[
     "require: {path: PATH, operator: In, values: [x]}, action: Repair",
     "quiet: {paths: [PATH]}",
     "quiet: {paths: [PATH, OTHER]}",
+    "quiet: {paths: [LEAF], every: 1m}",
+    "quiet: {paths: [LEAF], onlyIds: true}",
 ];
 
 const OTHERS: &[&str] = &[
@@ -165,6 +169,21 @@ proptest! {
                 prop_assert_eq!(guard.judge(&whole, None, &Facts::default()).violations, [], "{:?}", scope);
             }
         }
+    }
+
+    #[test]
+    fn quiet_undoes_a_shuffle_whole_unless_it_comes_with_a_real_change(
+        (old, mut new) in prop::collection::vec(value(), 1..5).prop_flat_map(|values| {
+            let items: Vec<_> = values.iter().enumerate().map(|(k, v)| json!({"k": k, "v": v, "t": "try 1"})).collect();
+            (Just(items.clone()), Just(items).prop_shuffle())
+        }),
+        (text, is_real) in select(vec![("try 1", false), ("try 2", false), ("fail 2", true)]),
+    ) {
+        new[0]["t"] = text.into();
+        let write = write(&json!(old), &json!(new));
+        let answer = guard("quiet: {paths: [/status/(k)/t], onlyIds: true}").judge(&write, None, &Facts::default()).answer;
+        let undone = Answer::Amend(write.old.clone().unwrap());
+        prop_assert_eq!(answer, if is_real || old == new { Answer::Allow } else { undone });
     }
 
     #[test]

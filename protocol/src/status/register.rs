@@ -70,8 +70,8 @@ impl Entry {
 }
 
 impl Registration {
-    /// Builds a StatusGuard's entries: one for each phase that has rules, and one that strips the request annotations
-    /// if a rule reads them. The rules that are off are left out, and it fails if that is all of them.
+    /// Builds a StatusGuard's entries: one or two for each phase that has rules, and one that strips the request
+    /// annotations if a rule reads them. The rules that are off are left out, and it fails if that is all of them.
     pub fn of_status_guard(
         guard: &Guard,
         reference: &GuardRef,
@@ -87,13 +87,6 @@ impl Registration {
         let mut registration = Self::default();
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
-            if rules.is_empty() {
-                continue;
-            }
-            let requests = Requests::of(&rules, served.custom);
-            let test_subresource =
-                requests.main && requests.status && served.versions.iter().all(|version| version.status_subresource);
-            let prefilter = prefilter::compile(&rules, test_subresource);
             let route = Route::Guard(GuardRoute::new::<StatusGuard>(
                 reference.clone(),
                 phase,
@@ -102,15 +95,22 @@ impl Registration {
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
             let not_exempt = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
                 .map(|exemption| cel::not(&exemption));
-            // All is joined into one condition, because the API server evaluates each of several even after one is false.
-            let may_violate = cel::all(
-                [prefilter.expression].into_iter().chain(prefilter::more_than_finalizers(&rules)).chain(not_exempt),
-            );
-            let entry = target
-                .entry(Entry::new(phase, &format!("{}.status", guard.name), route, guard.failure_policy()), requests)
-                .only_if("prefilter", may_violate);
-            registration.entries.push(entry);
-            registration.unfiltered_rules.extend(prefilter.unfiltered);
+            for (suffix, (rules, policy)) in
+                ["status", "quiet"].into_iter().zip(by_policy(rules, guard.failure_policy()))
+            {
+                let requests = Requests::of(&rules, served.custom);
+                let prefilter = prefilter::compile(&rules, &requests.scopes(served));
+                // All is joined into one condition, because the API server evaluates each of several even after one is false.
+                let may_violate = cel::all(
+                    [prefilter.expression]
+                        .into_iter()
+                        .chain(prefilter::more_than_finalizers(&rules))
+                        .chain(not_exempt.clone()),
+                );
+                let entry = Entry::new(phase, &format!("{}.{suffix}", guard.name), route.clone(), policy);
+                registration.entries.push(target.entry(entry, requests).only_if("prefilter", may_violate));
+                registration.unfiltered_rules.extend(prefilter.unfiltered);
+            }
         }
         // Stripping has its own entry, which is called last so that every guard on the resource reads the annotations
         // first. Its failure policy is Ignore, so that an exempt write that has them goes on while the webhook is down.
@@ -125,6 +125,17 @@ impl Registration {
         }
         Ok(registration)
     }
+}
+
+/// Splits one phase's rules by their failure policy, which for `quiet` is always Ignore. Each part gets an entry.
+///
+/// Both entries have one URL, so whichever is called judges by all rules of the phase. They differ only in the writes
+/// that they are called for, and so in those that an outage fails.
+fn by_policy(rules: Vec<&Rule>, policy: FailurePolicy) -> Vec<(Vec<&Rule>, FailurePolicy)> {
+    let (closed, open) = rules.into_iter().partition(|rule| policy == FailurePolicy::Fail && !rule.is_quiet());
+    let mut parts: Vec<(Vec<_>, _)> = vec![(closed, FailurePolicy::Fail), (open, FailurePolicy::Ignore)];
+    parts.retain(|(rules, _)| !rules.is_empty());
+    parts
 }
 
 /// CEL for whether the write is a permitted override. The API server asks its authorizer itself, so that an override
@@ -160,6 +171,18 @@ impl Requests {
             main: both || roots().any(|root| root != "status"),
             status: both || roots().any(|root| root == "status" || (root == "metadata" && !custom)),
         }
+    }
+
+    /// The scopes of the updates that an entry for these requests takes.
+    fn scopes(self, served: &Served) -> Vec<WriteScope> {
+        let any = |has: bool| served.versions.iter().any(|version| version.status_subresource == has);
+        let status = if served.custom { WriteScope::CustomStatus } else { WriteScope::BuiltInStatus };
+        let taken = [
+            (WriteScope::Whole, any(false)),
+            (WriteScope::Main, any(true) && (self.main || any(false))),
+            (status, any(true) && self.status),
+        ];
+        taken.into_iter().filter(|(_, taken)| *taken).map(|(scope, _)| scope).collect()
     }
 }
 
@@ -305,10 +328,15 @@ mod tests {
     #[test]
     fn there_is_an_entry_for_each_phase_with_rules_and_one_to_strip_annotations() {
         let (judge, strip) = ("test.status.fencepost.dev Fail", "test.strip.fencepost.dev Ignore");
+        let (lenient, quiet) = ("test.status.fencepost.dev Ignore", "test.quiet.fencepost.dev Ignore");
         for (rules, expected) in [
             ("{name: a, generation: {}}", vec![judge]),
             ("{name: a, generation: {}}, {name: b, generation: {}, action: Drop}", vec![judge, judge]),
             ("{name: a, fence: {}}", vec![judge, strip]),
+            ("{name: a, quiet: {paths: [/status/t]}}", vec![lenient]),
+            ("{name: a, quiet: {paths: [/status/t]}}, {name: b, generation: {}}", vec![lenient, judge]),
+            ("{name: a, quiet: {paths: [/status/t]}}, {name: b, fence: {}}", vec![judge, quiet, strip]),
+            ("{name: a, quiet: {paths: [/status/t]}, action: Warn}, {name: b, generation: {}}", vec![judge, quiet]),
         ] {
             let entries = entries(&compile(&format!("rules: [{rules}]")).unwrap(), &served(&[("v1", true)]));
             let describe = |entry: &Value| format!("{} {}", text(&entry["name"]), text(&entry["failurePolicy"]));

@@ -8,7 +8,7 @@ use super::managed_fields;
 use crate::{User, json, names, path::Sides};
 
 /// The part of `metadata` that the API server keeps for itself, whatever a client sends.
-const SERVER_METADATA: [&str; 7] = [
+pub(super) const SERVER_METADATA: [&str; 7] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",

@@ -113,7 +113,7 @@ fn violates(rule: Rule, widget: &Value, new: &Value, read_is_stale: bool) -> boo
         ),
         Rule::Freeze => new["rolling"] == true && new["hash"] != old["hash"],
         Rule::Require => new["ok"] == true && !new["reason"].is_null(),
-        Rule::Quiet => new["probe"]["up"] == old["probe"]["up"] && new["probe"]["time"] != old["probe"]["time"],
+        Rule::Quiet => new["probe"]["up"] == old["probe"]["up"] && !old["write"].is_null(),
         Rule::Claim => new["consumed"] != widget["spec"]["approved"] || new["consumed"] == old["consumed"],
         Rule::ReadFrom | Rule::ReadFromJob | Rule::Leader => read_is_stale,
         Rule::Excused(_) => false,

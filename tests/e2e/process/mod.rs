@@ -14,6 +14,7 @@ pub mod network;
 mod outage;
 mod permissions;
 mod prefilter;
+mod quiet;
 mod registration;
 mod secrets;
 mod setbacks;

@@ -147,10 +147,92 @@ fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
     rule
 }
 
+/// Paths that end at a value, and then those that end at a list's item.
+const QUIET_PATHS: [&str; 16] = [
+    "/v",
+    "/spec/v",
+    "/status/v",
+    "/status/v",
+    "/status/o/v",
+    "/status/o",
+    "/status/m/*/v",
+    "/status/m/a*/v",
+    "/status/l/(k)/v",
+    "/status/l/(k)/v",
+    "/status/l/(k=a)/v",
+    "/status/l/0/v",
+    "/status/s/@json/v",
+    "/metadata/annotations/*",
+    "/status/l/(k)",
+    "/status/l/(k+v)",
+];
+
+/// Mostly `quiet` rules, with many paths, so that a write often changes nothing else.
+fn quiet_rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
+    let other = rule(random, name, enforces);
+    if name > 0 && random.bool() {
+        return other;
+    }
+    let options =
+        json!([{}, {}, {"every": "1s"}, {"every": "1m"}, {"onlyIds": true}, {"every": "1m", "onlyIds": true}]);
+    let mut quiet = pick(random, items(&options));
+    let paths = if quiet == json!({}) { &QUIET_PATHS[..] } else { &QUIET_PATHS[..14] };
+    quiet["paths"] = (0..random.usize(3..10)).map(|_| pick(random, paths)).collect();
+    let action = pick(random, &["Repair", "Repair", "Repair", "Warn"]);
+    json!({"name": other["name"], "quiet": quiet, "action": action, "unless": other["unless"]})
+}
+
+/// Edits what `quiet` rules name, and sometimes something else.
+fn stir(random: &mut Rng, sent: &mut Value) {
+    let values = json!([
+        ["2026-03-01T10:00:00Z", "2026-03-01T10:00:59.5Z", "2026-03-01T10:01:00Z", "2026-03-01T12:01:00+02:00"],
+        ["2026-02-30T10:00:00Z", "2028-02-29T10:00:00Z", "2026-03-01T10:00:60Z", "9999-01-01T00:00:00Z"],
+        ["no 1", "no 22", "no 6f1c2a90-77d1-4e0b-beef-0c1d2e3f4a5b", "no deadbeefcafe", "yes 1", "no_1"],
+        [1, 2.5, true, "1 ".repeat(600), "2 ".repeat(600)],
+    ]);
+    let places = ["/status/v", "/status/o/v", "/status/m/a/v", "/status/l/0/v", "/status/l/1/v", "/spec/v"];
+    for _ in 0..random.u8(1..3) {
+        let Some(value) = sent.pointer_mut(pick(random, &places)) else { continue };
+        let family = items(&values).iter().find(|family| items(family).contains(value));
+        let family = family.filter(|_| random.u8(..5) > 0).unwrap_or(&values[pick(random, &[0, 0, 1, 2, 2, 3])]);
+        *value = pick(random, items(family));
+    }
+    match (random.u8(..6), sent.pointer_mut("/status/l")) {
+        (0 | 1, Some(Value::Array(list))) => random.shuffle(list),
+        (2, _) => mutate(random, &mut sent["status"]),
+        _ => {}
+    }
+}
+
+/// Makes a few edits anywhere in the status and the spec.
+fn scramble(random: &mut Rng, sent: &mut Value) {
+    for part in ["status", "status", "status", "spec"] {
+        (0..random.u8(..3)).for_each(|_| mutate(random, &mut sent[part]));
+    }
+    if random.u8(..4) == 0 {
+        sent["v"] = leaf(random);
+    }
+}
+
+/// What one run draws its guards and its writes from.
+struct Draw {
+    batches: u64,
+    rule: fn(&mut Rng, usize, bool) -> Value,
+    /// Edits the stored object before the writes.
+    prepare: fn(&mut Rng, &mut Value),
+    edit: fn(&mut Rng, &mut Value),
+}
+
+/// Whether `text` names an entry that judges writes by a StatusGuard.
+fn names_an_entry(text: &str) -> bool {
+    text.contains(".status.fencepost.dev") || text.contains(".quiet.fencepost.dev")
+}
+
 /// What the client sees, apart from its own field manager's name and time, and which of the twins answered.
 fn answer(mut reply: Reply) -> (u16, Value, Vec<String>) {
     if !reply.is_ok() {
-        reply.body["message"] = reply.message().replacen("webhook \"twin.", "webhook \"", 1).into();
+        reply.body["message"] =
+            reply.message().replacen("webhook \"twin.", "webhook \"", 1).replacen(".quiet.", ".status.", 1).into();
     }
     let has_receipt = reply.has_receipt("a");
     reply.body["metadata"]["managedFields"] = has_receipt.into();
@@ -158,7 +240,7 @@ fn answer(mut reply: Reply) -> (u16, Value, Vec<String>) {
 }
 
 /// Returns how many of the writes violated a rule.
-fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
+fn compare(random: &mut Rng, it: &Object, spec: &Value, draw: &Draw) -> usize {
     let setup = it.api.as_user("setup");
     let mut violations = 0;
     for _ in 0..STATES {
@@ -169,15 +251,11 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
         stored = setup.put(&it.url, &stored).ok();
         stored["status"] = document(random);
         (0..random.u8(..2)).for_each(|_| mutate(random, &mut stored["status"]));
+        (draw.prepare)(random, &mut stored);
         stored = setup.put(&it.status_url, &stored).ok();
         for _ in 0..WRITES {
             let (mut sent, on_status) = (stored.clone(), random.u8(..4) > 0);
-            for part in ["status", "status", "status", "spec"] {
-                (0..random.u8(..3)).for_each(|_| mutate(random, &mut sent[part]));
-            }
-            if random.u8(..4) == 0 {
-                sent["v"] = leaf(random);
-            }
+            (draw.edit)(random, &mut sent);
             if random.u8(..6) == 0 && sent["status"].is_object() {
                 // Chance alone seldom writes the approved value.
                 sent["status"]["v"] = pick(random, &[&stored, &sent])["spec"]["v"].clone();
@@ -205,9 +283,7 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value) -> usize {
 fn calls(cluster: &Cluster) -> [usize; 2] {
     let (metrics, mut calls) = (cluster.api.get("/metrics"), [0, 0]);
     for line in metrics.as_str().unwrap().lines() {
-        if line.starts_with("apiserver_admission_webhook_admission_duration_seconds_count")
-            && line.contains(".status.fencepost.dev")
-        {
+        if line.starts_with("apiserver_admission_webhook_admission_duration_seconds_count") && names_an_entry(line) {
             let count: usize = line.rsplit(' ').next().unwrap().parse().unwrap();
             calls[usize::from(line.contains(r#"name="twin."#))] += count;
         }
@@ -217,10 +293,21 @@ fn calls(cluster: &Cluster) -> [usize; 2] {
 
 #[test]
 fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefilter() {
+    assert!(differential(&Draw { batches: BATCHES, rule, prepare: |_, _| {}, edit: scramble }) >= 5000);
+}
+
+#[test]
+fn writes_that_change_little_are_answered_the_same_under_quiet_with_and_without_the_prefilter() {
+    let prepare = |random: &mut Rng, stored: &mut Value| (0..6).for_each(|_| stir(random, stored));
+    differential(&Draw { batches: 1, rule: quiet_rule, prepare, edit: stir });
+}
+
+/// Compares the answers, and returns the number of writes.
+fn differential(draw: &Draw) -> usize {
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
     let mut violations = 0;
-    for batch in 0..BATCHES {
+    for batch in 0..draw.batches {
         let (space, mut random) = (cluster.space("differential"), Rng::with_seed(batch));
         let trial = |index| {
             let (name, resource, mode) = (
@@ -228,8 +315,9 @@ fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefil
                 pick(&mut random, &["widgets", "gadgets"]),
                 pick(&mut random, &["Enforce", "Enforce", "Warn"]),
             );
-            let rules: Vec<_> =
-                (0..pick(&mut random, &[1, 1, 2, 6])).map(|name| rule(&mut random, name, mode == "Enforce")).collect();
+            let rules: Vec<_> = (0..pick(&mut random, &[1, 1, 2, 6]))
+                .map(|name| (draw.rule)(&mut random, name, mode == "Enforce"))
+                .collect();
             let target = json!({"group": "example.com", "resource": resource});
             let spec = json!({"target": target, "mode": mode, "objectSelector": {"matchLabels": {"it": name}}, "exempt": {"users": ["setup"]}, "rules": rules});
             let it = space.create(resource, &name, &json!({"metadata": {"labels": {"it": name}}})).by(&cluster.admin);
@@ -241,7 +329,7 @@ fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefil
             let entries = cluster
                 .entries(&phase.to_lowercase())
                 .into_iter()
-                .filter(|entry| entry["name"].as_str().unwrap().ends_with(".status.fencepost.dev"));
+                .filter(|entry| names_an_entry(entry["name"].as_str().unwrap()));
             let only = json!({"matchConditions": [{"name": "overridden", "expression": "has(request.options.fieldManager) && request.options.fieldManager == 'fencepost-override'"}]});
             let entries = entries.map(|mut entry| {
                 entry["name"] = format!("twin.{}", entry["name"].as_str().unwrap()).into();
@@ -260,17 +348,18 @@ fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefil
                 .iter()
                 .skip(thread)
                 .step_by(3)
-                .map(|(_, it, spec, random)| compare(&mut random.clone(), it, spec))
+                .map(|(_, it, spec, random)| compare(&mut random.clone(), it, spec, draw))
                 .sum::<usize>()
         };
         violations += race(3, share).into_iter().sum::<usize>();
     }
-    let writes = usize::try_from(BATCHES).unwrap() * GUARDS * STATES * WRITES;
+    let writes = usize::try_from(draw.batches).unwrap() * GUARDS * STATES * WRITES;
     let [filtered, unfiltered] = calls(&cluster);
     println!("{writes} writes, {violations} with violations, {filtered} calls, {unfiltered} without the pre-filter");
     // A pre-filter that is always true makes as many calls as none. Each violation needs one.
     assert!((violations..unfiltered * 2 / 3).contains(&filtered), "the pre-filter must save a third of the calls");
-    assert!(writes >= 5000 && (writes / 10..writes / 2).contains(&violations), "both kinds of write must be common");
+    assert!((writes / 10..writes / 2).contains(&violations), "both kinds of write must be common");
+    writes
 }
 
 #[test]

@@ -33,6 +33,12 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
         false
     }
 
+    /// Only `quiet` has this: CEL for whether it may put back the stored value `o` in place of the new value `n`. Its
+    /// findings count only in a write that changes nothing else.
+    fn quiet_test(&self) -> Option<&str> {
+        None
+    }
+
     /// The paths that the rule reads for comparison, and never judges or repairs.
     fn compared_paths(&self) -> &[Path] {
         &[]
