@@ -1,10 +1,9 @@
 //! What the API server serves of a resource: its versions, their subresources and their schemas.
 
-use std::{collections::HashMap, marker::PhantomData};
+use std::collections::HashMap;
 
 use fencepost_protocol::{
     api::Target,
-    depth,
     path::Schema,
     registration::{Served, ServedVersion},
 };
@@ -64,14 +63,14 @@ impl Discovery {
             return Ok(None);
         }
         let name = target.to_string();
-        let read = async {
-            let crds = Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
-            let request = crds.get(&name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
-            // Each level of a schema is two levels of JSON, so a CRD can be deeper than kube parses.
-            let text = self.cluster.client.request_text(request).await?;
-            depth::parse(&text, PhantomData::<Value>).map_err(kube::Error::SerdeError)
-        };
-        match read.await.doing(format_args!("read the CRD {name}")) {
+        let crds = Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
+        // Each level of a schema is two levels of JSON, so a CRD can be very deep.
+        match self
+            .cluster
+            .read_json(crds.get(&name, &GetParams::default()))
+            .await
+            .doing(format_args!("read the CRD {name}"))
+        {
             Err(error) if error.has_code(404) => Ok(None),
             crd => Ok(Some(Served::of_crd(&crd?))),
         }
@@ -109,6 +108,7 @@ impl Discovery {
                 let status_subresource =
                     resource.subresources.iter().any(|it| it.subresource.as_deref() == Some("status"));
                 let kind = resource.response_kind.and_then(|kind| kind.kind).unwrap_or_default();
+                (served.kind, served.namespaced) = (kind.clone(), resource.scope.as_deref() == Some("Namespaced"));
                 let document = self.open_api(&target.group, &name).await?;
                 let schema = document.map(|document| document.schema_of(&kind, &name)).unwrap_or_default();
                 served.versions.push(ServedVersion { name, status_subresource, schema });

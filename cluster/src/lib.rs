@@ -1,6 +1,7 @@
 //! The live reads that the webhook, the controller and the commands share.
 
 pub mod access;
+mod children;
 mod client;
 mod discovery;
 mod error;

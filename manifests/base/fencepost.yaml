@@ -61,6 +61,587 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/name: fencepost
+  name: childguards.fencepost.dev
+spec:
+  group: fencepost.dev
+  names:
+    categories:
+    - fencepost
+    kind: ChildGuard
+    plural: childguards
+    shortNames:
+    - cguard
+    singular: childguard
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.target.resource
+      name: Resource
+      type: string
+    - jsonPath: .spec.owner.resource
+      name: Owner
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A ChildGuard makes the API server refuse an operator's stale creates and
+          deletes, by the live owner.
+        properties:
+          spec:
+            description: >-
+              The children to guard, their owner, and the rules that an operator's creates
+              and deletes must follow.
+            properties:
+              exempt:
+                description: Writers whom no rule applies to. Their writes go on while the webhook is down.
+                nullable: true
+                properties:
+                  groups:
+                    description: Group names.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 64
+                    type: array
+                  users:
+                    description: User names, such as system:serviceaccount:velero:velero.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+              failurePolicy:
+                default: Fail
+                description: |-
+                  What becomes of a write that Fencepost cannot judge, because the webhook is down or a live read fails: Fail (the
+                  default) refuses it and Ignore admits it. Outside Enforce it is always admitted.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              mode:
+                description: |-
+                  How much a guard may interfere. Enforce acts. Warn changes nothing, and warns the writer. Audit changes nothing,
+                  and tells only the logs, Events, metrics and audit log.
+                enum:
+                - Enforce
+                - Warn
+                - Audit
+                type: string
+              namespaceSelector:
+                description: >-
+                  Guard only children in namespaces with these labels. kube-system and
+                  Fencepost's namespace are never guarded.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              objectSelector:
+                description: Guard only children with these labels.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              owner:
+                description: >-
+                  The resource that owns the children, and how a child names its owner. A child
+                  that names none is not judged.
+                properties:
+                  group:
+                    default: ""
+                    description: The API group, without a version. The core group is "".
+                    maxLength: 253
+                    type: string
+                  label:
+                    description: >-
+                      The child's label whose value is the owner's name. Without it, the child's
+                      ownerReference of this kind names it.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                  resource:
+                    description: The plural name in lower case, such as "databases".
+                    maxLength: 253
+                    type: string
+                  version:
+                    description: >-
+                      The version that the owner is read in. By default, the first served one that
+                      can hold the rules' paths.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                required:
+                - resource
+                type: object
+              rules:
+                description: Each rule judges either creates or deletes. No update is judged.
+                items:
+                  description: "One rule: a name, exactly one check, and optionally when it applies."
+                  properties:
+                    action:
+                      description: >-
+                        Deny (the default) refuses the write, and Warn only warns. Drop and Repair are
+                        for a StatusGuard.
+                      enum:
+                      - Deny
+                      - Drop
+                      - Repair
+                      - Warn
+                      - null
+                      nullable: true
+                      type: string
+                    forbid:
+                      description: Violated by any create for which the predicates hold.
+                      nullable: true
+                      type: object
+                    keep:
+                      description: Violated by a delete, while the owner exists and is not being deleted.
+                      nullable: true
+                      type: object
+                    name:
+                      description: Names the rule in refusals, Events and metrics.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    needsOwner:
+                      description: >-
+                        Violated by a create, if the owner is gone, has another UID than the child's
+                        ownerReference, or is being deleted.
+                      nullable: true
+                      type: object
+                    unique:
+                      description: |-
+                        Violated by the create of a second child with the same owner and values. Under Enforce, generateName becomes a name
+                        that follows from them, so the API server lets exactly one such create through.
+                      nullable: true
+                      properties:
+                        by:
+                          default: []
+                          description: |-
+                            The values that tell an owner's children apart, as JSON Pointers such as /metadata/labels/step. A child that lacks
+                            one is not judged. With none, an owner has one child.
+                          items:
+                            maxLength: 1024
+                            type: string
+                          maxItems: 16
+                          type: array
+                      type: object
+                    unless:
+                      description: The rule does not apply if any of these holds.
+                      items:
+                        description: >-
+                          A test of the writer (users or groups), or of the child or its owner (path and
+                          operator).
+                        properties:
+                          groups:
+                            description: Holds if the writer is in one of these groups.
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 64
+                            nullable: true
+                            type: array
+                          of:
+                            description: "Which object the path is read in: the Child (the default) or its live Owner."
+                            enum:
+                            - Child
+                            - Owner
+                            - null
+                            nullable: true
+                            type: string
+                          operator:
+                            description: |-
+                              In, NotIn, Exists and DoesNotExist work as in a label selector. Equals, NotEquals, LessThan and GreaterThan
+                              compare the value with the one at valueFrom. The others are for a StatusGuard.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            - Changed
+                            - Unchanged
+                            - Increased
+                            - Behind
+                            - Equals
+                            - NotEquals
+                            - LessThan
+                            - GreaterThan
+                            - null
+                            nullable: true
+                            type: string
+                          path:
+                            description: >-
+                              The value to test, as a JSON Pointer. A last token @ordinal is the number that
+                              ends a string.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                          users:
+                            description: Holds if the writer has one of these user names.
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 64
+                            nullable: true
+                            type: array
+                          valueFrom:
+                            description: >-
+                              What Equals, NotEquals, LessThan and GreaterThan compare the value with. If
+                              either is missing, only NotEquals holds.
+                            nullable: true
+                            properties:
+                              of:
+                                description: "Which object the path is read in: the Child (the default) or its live Owner."
+                                enum:
+                                - Child
+                                - Owner
+                                - null
+                                nullable: true
+                                type: string
+                              path:
+                                description: >-
+                                  The other value, as a JSON Pointer. Its wildcards stand for those of the tested
+                                  path, in order.
+                                maxLength: 1024
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          values:
+                            description: "For In and NotIn. Always strings: numbers and booleans compare by their JSON text, so quote \"true\" and \"3\"."
+                            items:
+                              maxLength: 256
+                              type: string
+                            maxItems: 64
+                            type: array
+                        type: object
+                      maxItems: 16
+                      type: array
+                    when:
+                      description: The rule applies only if all of these hold.
+                      items:
+                        description: >-
+                          A test of the writer (users or groups), or of the child or its owner (path and
+                          operator).
+                        properties:
+                          groups:
+                            description: Holds if the writer is in one of these groups.
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 64
+                            nullable: true
+                            type: array
+                          of:
+                            description: "Which object the path is read in: the Child (the default) or its live Owner."
+                            enum:
+                            - Child
+                            - Owner
+                            - null
+                            nullable: true
+                            type: string
+                          operator:
+                            description: |-
+                              In, NotIn, Exists and DoesNotExist work as in a label selector. Equals, NotEquals, LessThan and GreaterThan
+                              compare the value with the one at valueFrom. The others are for a StatusGuard.
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            - Changed
+                            - Unchanged
+                            - Increased
+                            - Behind
+                            - Equals
+                            - NotEquals
+                            - LessThan
+                            - GreaterThan
+                            - null
+                            nullable: true
+                            type: string
+                          path:
+                            description: >-
+                              The value to test, as a JSON Pointer. A last token @ordinal is the number that
+                              ends a string.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                          users:
+                            description: Holds if the writer has one of these user names.
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 64
+                            nullable: true
+                            type: array
+                          valueFrom:
+                            description: >-
+                              What Equals, NotEquals, LessThan and GreaterThan compare the value with. If
+                              either is missing, only NotEquals holds.
+                            nullable: true
+                            properties:
+                              of:
+                                description: "Which object the path is read in: the Child (the default) or its live Owner."
+                                enum:
+                                - Child
+                                - Owner
+                                - null
+                                nullable: true
+                                type: string
+                              path:
+                                description: >-
+                                  The other value, as a JSON Pointer. Its wildcards stand for those of the tested
+                                  path, in order.
+                                maxLength: 1024
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          values:
+                            description: "For In and NotIn. Always strings: numbers and booleans compare by their JSON text, so quote \"true\" and \"3\"."
+                            items:
+                              maxLength: 256
+                              type: string
+                            maxItems: 64
+                            type: array
+                        type: object
+                      maxItems: 16
+                      type: array
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: "give exactly one of keep, needsOwner, forbid and unique; for one without fields, write `keep: {}`"
+                    rule: "[has(self.keep), has(self.needsOwner), has(self.forbid), has(self.unique)].exists_one(given, given)"
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              target:
+                description: The resource to guard, as `kubectl api-resources` lists it.
+                properties:
+                  group:
+                    default: ""
+                    description: The API group, without a version. The core group is "".
+                    maxLength: 253
+                    type: string
+                  resource:
+                    description: The plural name in lower case, such as "backups".
+                    maxLength: 253
+                    type: string
+                  versions:
+                    description: |-
+                      The versions that the paths are written for. By default, each served version that can hold them. A write through
+                      any other version is converted to one of these before it is judged.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 16
+                    type: array
+                required:
+                - resource
+                type: object
+              writers:
+                description: >-
+                  Whose creates and deletes are judged. It is required. Nobody else's leave the
+                  API server.
+                nullable: true
+                properties:
+                  groups:
+                    description: Group names.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 64
+                    type: array
+                  users:
+                    description: User names, such as system:serviceaccount:databases:operator.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+            required:
+            - mode
+            - owner
+            - rules
+            - target
+            type: object
+          status:
+            description: What the controller has made of a guard.
+            nullable: true
+            properties:
+              conditions:
+                description: >-
+                  Ready is True once the guard is registered with the API server. If False, its
+                  message says why.
+                items:
+                  description: One aspect of an object's state, in the form that all of Kubernetes uses.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      maxLength: 4096
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 63
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Which aspect this is.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the guard that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              unfilteredRules:
+                description: |-
+                  The rules for which the API server cannot tell a healthy change from a bad one. Every change to what they read
+                  calls the webhook.
+                items:
+                  type: string
+                maxItems: 64
+                type: array
+            type: object
+        required:
+        - spec
+        title: ChildGuard
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: fencepost
   name: jobguards.fencepost.dev
 spec:
   group: fencepost.dev
@@ -2133,8 +2714,8 @@ metadata:
   labels:
     app.kubernetes.io/name: fencepost
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobguards, statusguards], verbs: [get, list, watch]}
-- {apiGroups: [fencepost.dev], resources: [jobguards/status, statusguards/status], verbs: [patch]}
+- {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards/status, jobguards/status, statusguards/status], verbs: [patch]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords/status], verbs: [update]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch, delete]}
@@ -2148,6 +2729,17 @@ rules:
   resourceNames: [fencepost]
   verbs: [get, list, watch, patch]
 ---
+# What ChildGuards and `read-from` may read. Kubernetes fills in the rules of every ClusterRole that has the label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fencepost-reader
+  labels:
+    app.kubernetes.io/name: fencepost
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels: {fencepost.dev/aggregate-to-reader: "true"}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -2156,7 +2748,7 @@ metadata:
     app.kubernetes.io/name: fencepost
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobguards, jobrecords, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards, jobguards, jobrecords, statusguards], verbs: [get, list, watch]}
 ---
 # Part of `admin` but not of `edit`, so that the right to create Jobs is not the right to approve them.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2176,7 +2768,7 @@ metadata:
   labels:
     app.kubernetes.io/name: fencepost
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -2197,6 +2789,17 @@ metadata:
     app.kubernetes.io/name: fencepost
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fencepost-controller}
 subjects:
+- {kind: ServiceAccount, name: fencepost-controller, namespace: "fencepost-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fencepost-reader
+  labels:
+    app.kubernetes.io/name: fencepost
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fencepost-reader}
+subjects:
+- {kind: ServiceAccount, name: fencepost-webhook, namespace: "fencepost-system"}
 - {kind: ServiceAccount, name: fencepost-controller, namespace: "fencepost-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -45,6 +45,10 @@ rbac:
   secrets: false
   # Create ConfigMaps: for `config.delivery: Pinned`.
   pinning: false
+  # Get these resources, each as {group: example.com, resource: databases}: for a ChildGuard's owner, and for `read-from`.
+  owners: []
+  # List these resources: for the target of a ChildGuard with a `unique` rule.
+  children: []
 
 certificates:
   # Who fills the Secret fencepost-tls with tls.crt, tls.key and ca.crt: Controller, CertManager or You.

@@ -1,6 +1,7 @@
 //! The types of Fencepost's kinds. Their doc comments become the CRDs' descriptions, which `kubectl explain` prints.
 
 pub use crate::{
+    child::spec::{ChildGuard, ChildGuardSpec},
     guard::{
         Action, Condition, FailurePolicy, GuardStatus, Mode, Problem, SourceId, SourceKind, Target, Truth, decode,
     },

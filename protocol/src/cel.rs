@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::names;
+
 pub(crate) const ALWAYS: &str = "true";
 pub(crate) const NEVER: &str = "false";
 pub(crate) const ON_STATUS: &str = r#"(has(request.subResource) && request.subResource == "status")"#;
@@ -95,4 +97,16 @@ pub(crate) fn writer_among(users: &[String], groups: &[String]) -> String {
     let user = format!("has(request.userInfo.username) && request.userInfo.username in {}", list(users));
     let group = format!("has(request.userInfo.groups) && {}.exists(g, g in request.userInfo.groups)", list(groups));
     any([(!users.is_empty()).then_some(user), (!groups.is_empty()).then_some(group)].into_iter().flatten())
+}
+
+/// Whether the request names the field manager that asks for an override.
+pub(crate) fn sent_by_override_manager() -> String {
+    let manager = get("dyn(request.options)", &["fieldManager"]);
+    format!("has(request.options) && {manager} == {}", quote(names::OVERRIDE_MANAGER))
+}
+
+/// Whether the writer has the verb `override` on one guard. `resource` is its kind, such as `statusguards`.
+pub(crate) fn may_override(resource: &str, guard: &str) -> String {
+    let [group, resource, guard] = [names::GROUP, resource, guard].map(quote);
+    format!(r#"authorizer.group({group}).resource({resource}).name({guard}).check("override").allowed()"#)
 }

@@ -5,6 +5,7 @@ use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
     cel,
+    child::spec::ChildGuard,
     guard::FailurePolicy,
     job::{record::spec::JobRecord, spec::JobGuard},
     names,
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// Every kind of guard. The API server calls their entries in this order.
-pub const GUARD_KINDS: &[Kind] = &[Kind::of::<StatusGuard>(), Kind::of::<JobGuard>()];
+pub const GUARD_KINDS: &[Kind] = &[Kind::of::<StatusGuard>(), Kind::of::<ChildGuard>(), Kind::of::<JobGuard>()];
 
 /// Finds a guard kind by the name that URLs and RBAC rules give it, such as `jobguards`.
 pub fn by_resource(plural: &str) -> Option<&'static Kind> {

@@ -6,6 +6,7 @@
 
 pub mod api;
 mod cel;
+pub mod child;
 pub mod depth;
 mod guard;
 pub mod job;

@@ -12,6 +12,10 @@ pub const TLS_SECRET: &str = "fencepost-tls";
 pub const KEY_SECRET: &str = "fencepost-key";
 /// The field manager of a write that asks to be exempt from a guard.
 pub const OVERRIDE_MANAGER: &str = "fencepost-override";
+/// On a child, this annotation names the ChildGuard that its delete asks to override.
+pub(crate) const OVERRIDE: &str = "fencepost.dev/override";
+/// The rules of a ClusterRole with this label become Fencepost's rights to read owners and children.
+pub const AGGREGATE_TO_READER: &str = "fencepost.dev/aggregate-to-reader";
 /// Keeps a Job until its outcome is in its record.
 pub const FINALIZER: &str = "fencepost.dev/record";
 
@@ -123,4 +127,13 @@ pub(crate) fn with_digest(text: &str, digest: &str) -> String {
     let clean: String =
         text.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
     format!("{}-{digest:.10}", clean.trim_matches('-')).trim_start_matches('-').to_owned()
+}
+
+/// Whether `text` can be a label's value, other than the empty one.
+pub(crate) fn is_label_value(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || "-_.".contains(c))
 }

@@ -6,6 +6,7 @@
 mod bench;
 #[path = "../chaos/mod.rs"]
 mod chaos;
+mod children;
 mod clients;
 mod commands;
 mod failures;

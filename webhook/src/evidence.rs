@@ -58,7 +58,7 @@ impl Evidence {
             ),
             kind: Some(request.kind.name.clone()),
             namespace: Some(request.namespace.clone()).filter(|namespace| !namespace.is_empty()),
-            name: field("name"),
+            name: field("name").or_else(|| field("generateName")),
             uid: field("uid"),
             ..ObjectReference::default()
         };

@@ -25,7 +25,7 @@ use serde_json::json;
 use crate::error::ReviewError;
 
 /// A guard, and which generation of it this is.
-type Versioned<G> = (GuardRef, Arc<G>);
+pub(crate) type Versioned<G> = (GuardRef, Arc<G>);
 type ByName = HashMap<String, Versioned<dyn CompiledGuard>>;
 
 pub(crate) struct Guards {
@@ -59,6 +59,20 @@ impl Guards {
     pub(crate) fn all<K: GuardKind>(&self) -> Vec<Arc<K::Compiled>> {
         let all = self.look_at::<K, _>(|loaded| loaded.values().map(|(_, guard)| downcast(guard)).collect());
         all.unwrap_or_default()
+    }
+
+    /// Gives the guards of every kind.
+    pub(crate) fn of_every_kind(&self) -> Vec<Arc<dyn CompiledGuard>> {
+        let guards = |cache: &Cache| -> Vec<_> {
+            cache
+                .loaded
+                .read()
+                .unwrap_or_else(PoisonError::into_inner)
+                .values()
+                .map(|(_, guard)| guard.clone())
+                .collect()
+        };
+        self.caches.values().flat_map(guards).collect()
     }
 
     /// Gives the guard that an entry was made from, or a later generation of it, if the watch has delivered one.

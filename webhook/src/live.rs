@@ -15,6 +15,18 @@ pub(crate) async fn selects(cluster: &Cluster, namespaces: &Namespaces, namespac
     Ok(namespaces.contains(namespace, &labels))
 }
 
+/// Fails unless the guard [`selects`] the namespace.
+pub(crate) async fn require_selected(
+    cluster: &Cluster,
+    namespaces: &Namespaces,
+    namespace: &str,
+) -> Result<(), ReviewError> {
+    if selects(cluster, namespaces, namespace).await? {
+        return Ok(());
+    }
+    Err(ReviewError::Unavailable(format!("it does not select namespace {namespace}")))
+}
+
 /// Calls `decision` until it has all the facts that it needs. `fetch` adds what it asked for to the facts so far.
 pub(crate) async fn decide<Facts: Default, Need, T, Fetch: Future<Output = Result<Facts, ReviewError>>>(
     decision: impl Fn(&Facts) -> Result<T, Need>,

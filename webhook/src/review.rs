@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use fencepost_protocol::{User, depth};
+use fencepost_protocol::{User, api::Target, depth};
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
@@ -85,6 +85,15 @@ impl<'a> Request<'a> {
             return Err(ReviewError::Malformed("the review's namespace is no valid name".to_owned()));
         }
         Ok(request)
+    }
+
+    pub(crate) fn is_for(&self, target: &Target) -> bool {
+        target.group == self.resource.group && target.resource == self.resource.name
+    }
+
+    /// The object that a DELETE removes. Any other operation has none.
+    pub(crate) fn deleted(&self) -> Result<Option<Value>, ReviewError> {
+        if self.operation == Operation::Delete { self.stored(Part::All) } else { Ok(None) }
     }
 
     pub(crate) fn on_status(&self) -> bool {

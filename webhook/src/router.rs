@@ -11,7 +11,7 @@ use axum::{
     routing::post,
 };
 use fencepost_protocol::{
-    api::{JobGuard, StatusGuard},
+    api::{ChildGuard, JobGuard, StatusGuard},
     registration::Route,
 };
 use tracing::{Instrument, Span};
@@ -19,7 +19,7 @@ use tracing::{Instrument, Span};
 use crate::{
     Webhook, body, deadline,
     error::ReviewError,
-    handlers::{jobs, own, status},
+    handlers::{children, jobs, own, status},
     metrics::route_label,
     reply::Reply,
     review::Request,
@@ -35,6 +35,7 @@ impl Webhook {
     async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
         match route {
             Route::Guard(route) if route.is::<StatusGuard>() => status::judge(self, route, request).await,
+            Route::Guard(route) if route.is::<ChildGuard>() => children::judge(self, route, request).await,
             Route::Guard(route) if route.is::<JobGuard>() => jobs::stamp(self, Some(&route.guard), request).await,
             Route::Guard(_) | Route::Status { .. } => Err(ReviewError::UnknownRoute),
             Route::Strip => status::strip(request),
@@ -43,7 +44,7 @@ impl Webhook {
             Route::UpdateJob => jobs::update(self, request).await,
             Route::PinPod => self.limits.read_live(jobs::pin(self, request)).await,
             Route::CheckGuard => own::check_guard(self, request).await,
-            Route::CheckCrd => status::check_crd(self, request),
+            Route::CheckCrd => own::check_crd(self, request),
             Route::CreateRecord => own::clear_spec(request),
             Route::RecordStatus => Ok(own::keep_status(self, request)),
         }

@@ -1,6 +1,6 @@
-//! Looks up the schema of a guard's target. Only an edit of a guard makes that necessary.
+//! Looks up the schemas of a guard's targets. Only a write of a guard makes that necessary.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use fencepost_cluster::{Cluster, Discovery};
 use fencepost_protocol::{api::Target, registration::Served};
@@ -11,6 +11,8 @@ use crate::error::ReviewError;
 /// A review goes on without the schema after this long, well before the API server gives up on it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+type ByName = HashMap<String, Served>;
+
 /// Runs one look-up at a time, because an OpenAPI document takes megabytes.
 pub(crate) struct Schemas(Mutex<Discovery>);
 
@@ -19,25 +21,28 @@ impl Schemas {
         Self(Mutex::new(Discovery::new(cluster.clone())))
     }
 
-    /// Reads a CRD live. A resource without one may come from an earlier look-up.
-    pub(crate) async fn recent(&self, target: &Target) -> Result<Served, ReviewError> {
-        in_time(async { self.0.lock().await.served(target).await }).await
+    /// Reads each CRD live. A resource without one may come from an earlier look-up.
+    pub(crate) async fn recent(&self, targets: Vec<&Target>) -> Result<ByName, ReviewError> {
+        self.look_up(targets, false).await
     }
 
-    /// Reads any resource live.
-    pub(crate) async fn current(&self, target: &Target) -> Result<Served, ReviewError> {
-        in_time(async {
-            let mut discovery = self.0.lock().await;
-            discovery.forget();
-            discovery.served(target).await
-        })
-        .await
+    /// Reads each resource live.
+    pub(crate) async fn current(&self, targets: Vec<&Target>) -> Result<ByName, ReviewError> {
+        self.look_up(targets, true).await
     }
-}
 
-async fn in_time(look_up: impl Future<Output = fencepost_cluster::Result<Served>>) -> Result<Served, ReviewError> {
-    match tokio::time::timeout(TIMEOUT, Box::pin(look_up)).await {
-        Ok(served) => Ok(served?),
-        Err(_) => Err(ReviewError::Unavailable(format!("the look-up took more than {} s", TIMEOUT.as_secs()))),
+    async fn look_up(&self, targets: Vec<&Target>, forget: bool) -> Result<ByName, ReviewError> {
+        let look_up = async {
+            let (mut discovery, mut served) = (self.0.lock().await, ByName::new());
+            if forget {
+                discovery.forget();
+            }
+            for target in targets {
+                served.insert(target.to_string(), discovery.served(target).await?);
+            }
+            Ok(served)
+        };
+        let late = |_| ReviewError::Unavailable(format!("the look-up took more than {} s", TIMEOUT.as_secs()));
+        tokio::time::timeout(TIMEOUT, Box::pin(look_up)).await.map_err(late)?
     }
 }

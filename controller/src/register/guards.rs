@@ -31,7 +31,7 @@ pub(super) struct Candidate {
     pub(super) registration: std::result::Result<Registration, NotReady>,
     /// Entries of its earlier generations. It is not reported as registered until they are gone.
     pub(super) outgoing: Vec<Entry>,
-    /// A guard that lacks a right or has a rule off is still registered, or what it selects would go unguarded.
+    /// A guard that has lost a right or has a rule off is still registered, or what it selects would go unguarded.
     partial_fault: Option<NotReady>,
     /// Whether the API server failed to say which rights Fencepost has.
     pub(super) permissions_unknown: bool,
@@ -72,8 +72,8 @@ pub(super) async fn read(
             match compiled {
                 Err(problems) => candidate.registration = Err(problems.into()),
                 Ok(compiled) => {
-                    candidate.check_permissions(cluster, &*compiled).await;
                     candidate.build_entries(&*compiled, &reference, lookups, install).await;
+                    candidate.check_permissions(cluster, &*compiled).await;
                 }
             }
             candidates.push(candidate);
@@ -117,13 +117,12 @@ async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicOb
     }
 }
 
-async fn missing_permission(cluster: &Cluster, guard: &dyn CompiledGuard) -> Result<Option<NotReady>> {
-    for OptIn { verb, target, fix } in guard.permissions() {
-        if let Some(lacking) =
-            cluster.lacking(vec![Permission::new(verb, &target.group, &target.resource)]).await?.pop()
-        {
-            let message = format!("Fencepost may not {lacking}. {fix}");
-            return Ok(Some(NotReady { cause: Cause::MissingPermission, message }));
+/// Finds the first right that the guard needs and Fencepost lacks.
+async fn missing_permission(cluster: &Cluster, guard: &dyn CompiledGuard) -> Result<Option<(Permission, OptIn)>> {
+    for opt_in in guard.permissions() {
+        let permission = Permission::new(opt_in.verb, &opt_in.target.group, &opt_in.target.resource);
+        if let Some(lacking) = cluster.lacking(vec![permission]).await?.pop() {
+            return Ok(Some((lacking, opt_in)));
         }
     }
     Ok(None)
@@ -135,10 +134,24 @@ impl Candidate {
     }
 
     async fn check_permissions(&mut self, cluster: &Cluster, guard: &dyn CompiledGuard) {
-        self.partial_fault = missing_permission(cluster, guard).await.unwrap_or_else(|error| {
-            self.permissions_unknown = true;
-            Some(NotReady { cause: Cause::LookupFailed, message: format!("Fencepost {error}. The guard is in force.") })
-        });
+        let (cause, why, stays_out) = match missing_permission(cluster, guard).await {
+            Ok(None) => return,
+            Ok(Some((lacking, opt_in))) => (
+                Cause::MissingPermission,
+                format!("Fencepost may not {lacking}. {}", opt_in.fix),
+                opt_in.before_registration,
+            ),
+            Err(error) => {
+                self.permissions_unknown = true;
+                let stays_out = guard.permissions().iter().any(|opt_in| opt_in.before_registration);
+                let effect = if stays_out && self.stored.is_empty() { "" } else { " The guard is in force." };
+                (Cause::LookupFailed, format!("Fencepost {error}.{effect}"), stays_out)
+            }
+        };
+        if stays_out && self.stored.is_empty() && self.registration.is_ok() {
+            self.unregister(NotReady { cause, message: format!("{why} The guard is not in force.") });
+        }
+        self.partial_fault.get_or_insert(NotReady { cause, message: why });
     }
 
     async fn build_entries(
@@ -166,9 +179,7 @@ impl Candidate {
             return self.keep_stored(Cause::LookupFailed, &why);
         }
         self.registration = guard.entries(reference, &served, install);
-        if let Some(fault) = guard.partial_fault(&served) {
-            self.partial_fault = Some(fault);
-        }
+        self.partial_fault = guard.partial_fault(&served);
     }
 
     fn was_ready(&self) -> bool {

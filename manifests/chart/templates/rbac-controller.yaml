@@ -8,8 +8,8 @@ kind: ClusterRole
 metadata:
   {{- include "fencepost.metadata" (dict "name" "fencepost-controller") | nindent 2 }}
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobguards, statusguards], verbs: [get, list, watch]}
-- {apiGroups: [fencepost.dev], resources: [jobguards/status, statusguards/status], verbs: [patch]}
+- {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards/status, jobguards/status, statusguards/status], verbs: [patch]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords/status], verbs: [update]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch, delete]}

@@ -8,7 +8,7 @@ kind: ClusterRole
 metadata:
   {{- include "fencepost.metadata" (dict "name" "fencepost-webhook") | nindent 2 }}
 rules:
-- {apiGroups: [fencepost.dev], resources: [jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}

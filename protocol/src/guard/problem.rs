@@ -26,6 +26,25 @@ impl Problem {
         Self { field: format!("{parent}{dot}{}", self.field), ..self }
     }
 
+    /// Checks how many rules there are, and that each has a name of its own that can be a metric's label.
+    pub(crate) fn check_rule_names<'a>(names: impl Iterator<Item = &'a String>) -> Vec<Self> {
+        let names: Vec<_> = names.collect();
+        if !(1..=64).contains(&names.len()) {
+            return vec![Self::new("spec.rules", "give between 1 and 64 rules")];
+        }
+        let check = |(index, name): (usize, &&String)| {
+            let why = if !crate::names::is_label_value(name) {
+                "use 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end".to_owned()
+            } else if names[..index].contains(name) {
+                format!("another rule is named {name:?}: rename one")
+            } else {
+                return None;
+            };
+            Some(Self::new(format!("spec.rules[{index}].name"), why))
+        };
+        names.iter().enumerate().filter_map(check).collect()
+    }
+
     /// A guard's name is part of its webhook entries' names, which must stay DNS names.
     pub(crate) fn check_guard_name(name: &str) -> Result<(), Self> {
         if name.len() <= 200 && crate::names::is_subdomain(name) {

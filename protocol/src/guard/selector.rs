@@ -61,22 +61,14 @@ pub(crate) fn compile(field: &str, selector: Option<&LabelSelector>) -> Result<S
 pub(crate) fn check_label<'a>(key: &str, values: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
     const FORM: &str = "use at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
     let valid_key = match key.split_once('/') {
-        Some((prefix, name)) => names::is_subdomain(prefix) && is_label_text(name),
-        None => is_label_text(key),
+        Some((prefix, name)) => names::is_subdomain(prefix) && names::is_label_value(name),
+        None => names::is_label_value(key),
     };
     if !valid_key {
         return Err(format!("{key:?} is no label key: after an optional DNS name and '/', {FORM}"));
     }
-    match values.into_iter().find(|value| !value.is_empty() && !is_label_text(value)) {
+    match values.into_iter().find(|value| !value.is_empty() && !names::is_label_value(value)) {
         Some(value) => Err(format!("{value:?} is no label value: {FORM}")),
         None => Ok(()),
     }
-}
-
-fn is_label_text(text: &str) -> bool {
-    let edge = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || "-_.".contains(c))
 }

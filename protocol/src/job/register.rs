@@ -47,6 +47,7 @@ impl CompiledGuard for Guard {
             verb,
             target: Target { group: String::new(), resource: kind.resource().to_owned(), versions: Vec::new() },
             fix: format!("Set the Helm value rbac.{name}=true, or add the kustomize component {name}."),
+            before_registration: false,
         };
         let (config, mut needed) = (self.policy().config, Vec::new());
         if config.kinds.contains(&SourceKind::Secret) {

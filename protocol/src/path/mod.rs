@@ -38,6 +38,8 @@ pub(crate) enum Token {
     Item { field: String, value: String },
     /// `@json`: the document inside a string.
     Json,
+    /// `@ordinal`: the number that ends a string. It is always the last token.
+    Ordinal,
 }
 
 impl Token {
@@ -139,6 +141,7 @@ impl Path {
                 (Token::Keyed(fields), _) => format!("({})", fields.join("+")),
                 (Token::Item { field, value }, _) => format!("({field}={value})"),
                 (Token::Json, _) => "@json".to_owned(),
+                (Token::Ordinal, _) => "@ordinal".to_owned(),
             };
             let _ = write!(located, "/{}", jsonptr::Token::new(text).encoded());
         }
@@ -151,7 +154,7 @@ pub(crate) fn overlaps(tokens: &[Token], keys: &[&str]) -> bool {
     tokens.iter().zip(keys).all(|(token, key)| match token {
         Token::Key(name) => name == key,
         Token::Each(prefix) => key.starts_with(prefix),
-        Token::Keyed(_) | Token::Item { .. } | Token::Json => false,
+        Token::Keyed(_) | Token::Item { .. } | Token::Json | Token::Ordinal => false,
     })
 }
 

@@ -25,6 +25,9 @@ impl FromStr for Path {
         let tokens = tokens.map_err(|why| format!("in {text:?}, {why}"))?;
         match tokens.first() {
             _ if tokens.len() > MAX_TOKENS => Err(format!("{text:?} has more than {MAX_TOKENS} tokens")),
+            _ if tokens.iter().rev().skip(1).any(|token| *token == Token::Ordinal) => {
+                Err(format!("in {text:?}, @ordinal is a number, so nothing can follow it"))
+            }
             Some(Token::Key(key)) if ["status.", "spec.", "metadata."].iter().any(|root| key.starts_with(root)) => {
                 Err(format!("{text:?} joins fields with dots: write {}", respell(text)))
             }
@@ -45,7 +48,8 @@ fn parse_token(text: &str) -> Result<Token, String> {
     match text {
         "" => Err("a token is empty: remove the extra /".to_owned()),
         "@json" => Ok(Token::Json),
-        _ if text.starts_with('@') => Err(format!("{text:?} is an unknown token: the only one with @ is @json")),
+        "@ordinal" => Ok(Token::Ordinal),
+        _ if text.starts_with('@') => Err(format!("{text:?} is an unknown token: those with @ are @json and @ordinal")),
         _ if text.contains(['[', ']', '(', ')']) => Err(format!(
             "{text:?} is an unknown token: for a list write /(type) for each item or /(type=Ready) for one, after its name"
         )),
@@ -102,6 +106,7 @@ mod tests {
     fn every_token_prints_as_it_was_written() {
         for text in [
             "/status/nodes/*/stage",
+            "/metadata/name/@ordinal",
             "/status/parents/(parentRef+controllerName)/conditions/(type)/observedGeneration",
             "/status/conditions/(type=example.com~1Ready)/status",
             "/metadata/annotations/example.com~1state_*/@json/*/stage",
@@ -120,6 +125,7 @@ mod tests {
             (".metadata.annotations['a.io/b']", "write /metadata/annotations/a.io~1b"),
             ("/status/", "remove the extra /"),
             ("/status/@yaml", "@json"),
+            ("/metadata/name/@ordinal/a", "nothing can follow it"),
             ("/status/a*b", "end a token"),
             ("/status/**", "end a token"),
             ("/status/conditions[0]", "(type=Ready)"),

@@ -59,6 +59,8 @@ impl Schema {
         match (node["type"].as_str(), token) {
             (None, _) if node["x-kubernetes-int-or-string"] != true && !node["properties"].is_object() => Ok(None),
             (Some("string") | None, Token::Json) => Ok(None),
+            (Some("string") | None, Token::Ordinal) => Ok(Some("integer")),
+            (_, Token::Ordinal) => fail("is not a string, so @ordinal cannot follow it".to_owned()),
             (_, Token::Json) => fail("is not a string, so @json cannot follow it".to_owned()),
             (Some("array"), Token::Key(index)) if index.parse::<usize>().is_ok() => self.descend(&node["items"], rest),
             (Some("array"), Token::Keyed(fields)) => self.items(node, fields, tokens),

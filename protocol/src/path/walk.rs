@@ -123,8 +123,9 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
             });
             descend(rest, Match { value, parent: here, ..at }, visit);
         }
-        Token::Json => {
-            let (old, new) = (here.old.and_then(embedded), here.new.and_then(embedded));
+        Token::Json | Token::Ordinal => {
+            let read = if *token == Token::Json { embedded } else { ordinal };
+            let (old, new) = (here.old.and_then(read), here.new.and_then(read));
             descend(rest, Match { value: Sides { old: old.as_ref(), new: new.as_ref() }, parent: here, ..at }, visit);
         }
     }
@@ -133,6 +134,12 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
 /// The document inside a string. A string that holds none counts as absent.
 pub(super) fn embedded(value: &Value) -> Option<Value> {
     depth::parse(value.as_str()?, PhantomData).ok().filter(|document: &Value| !document.is_null())
+}
+
+/// The number that ends a string, as the 2 in `data-db-2` does.
+fn ordinal(value: &Value) -> Option<Value> {
+    let text = value.as_str()?;
+    text[text.trim_end_matches(|c: char| c.is_ascii_digit()).len()..].parse::<u64>().ok().map(Value::from)
 }
 
 /// Where in `list` the one item that `token` names is.

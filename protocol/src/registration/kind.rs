@@ -7,7 +7,7 @@ use kube::{CustomResourceExt, Resource, core::ApiResource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Entry, GuardRef, Install, NotReady, Registration, Served};
+use super::{Admission, Entry, GuardRef, Install, NotReady, Registration, Served};
 use crate::guard::{Namespaces, Problem, Target, decode};
 
 /// A guard's custom resource. Its status must be a [`GuardStatus`](crate::api::GuardStatus).
@@ -47,6 +47,16 @@ pub trait CompiledGuard: Any + Debug + Send + Sync {
         Vec::new()
     }
 
+    /// Answers its create, or an edit from `stored`. `served` is as for [`Self::entries`], once it has been asked for.
+    fn admit(&self, _stored: Option<&dyn CompiledGuard>, _served: Option<&HashMap<String, Served>>) -> Admission {
+        Admission::Allow(Vec::new())
+    }
+
+    /// Warns of each rule that a change to the CRD `name` turns off. A new CRD has no `before`.
+    fn warnings_for_crd(&self, _name: &str, _before: Option<&Served>, _after: &Served) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Says why some of it is not in force, although it may have entries. `served` is as for [`Self::entries`].
     fn partial_fault(&self, _served: &HashMap<String, Served>) -> Option<NotReady> {
         None
@@ -61,6 +71,10 @@ pub trait CompiledGuard: Any + Debug + Send + Sync {
     ) -> Result<Registration, NotReady>;
 }
 
+pub(crate) fn downcast<G: CompiledGuard>(guard: &dyn CompiledGuard) -> Option<&G> {
+    (guard as &dyn Any).downcast_ref()
+}
+
 /// A cluster-wide right that the admin must choose to give to Fencepost.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OptIn {
@@ -70,6 +84,8 @@ pub struct OptIn {
     pub target: Target,
     /// A sentence that tells the admin how to give the right.
     pub fix: String,
+    /// Whether a guard gets no first entries without the right, because they could only fail writes.
+    pub before_registration: bool,
 }
 
 type Compiled = Result<Arc<dyn CompiledGuard>, Vec<Problem>>;

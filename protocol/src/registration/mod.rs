@@ -3,13 +3,17 @@
 mod budget;
 mod entry;
 mod kind;
+mod misfit;
 mod readiness;
 mod route;
 mod served;
 
 pub use budget::{Budget, Demand, Room};
 pub use entry::{Endpoint, Entry, Install, Registration};
+pub(crate) use kind::downcast;
 pub use kind::{CompiledGuard, GuardKind, Kind, OptIn};
+pub use misfit::Admission;
+pub(crate) use misfit::{Misfit, RuleSet, warning};
 pub use readiness::{Cause, NotReady};
 pub use route::{GuardRef, GuardRoute, Phase, Route};
 pub use served::{Served, ServedVersion, Shape};

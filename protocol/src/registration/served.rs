@@ -1,10 +1,11 @@
 //! What the API server serves of a resource.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
 
 use serde_json::Value;
 
-use crate::{json, path::Schema};
+use super::{Cause, NotReady};
+use crate::{guard::Target, json, path::Schema};
 
 /// What the API server says of a resource.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,10 @@ pub struct Served {
     pub custom: bool,
     /// The versions that are served. There are none if the resource is not.
     pub versions: Vec<ServedVersion>,
+    /// The kind of its objects, such as `Database`.
+    pub kind: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
 }
 
 /// One version of a resource.
@@ -42,7 +47,38 @@ impl Served {
             status_subresource: version["subresources"]["status"].is_object(),
             schema: Schema { root: schema(version), ..Schema::default() },
         };
-        Self { custom: true, versions: served.map(version).collect() }
+        Self {
+            custom: true,
+            versions: served.map(version).collect(),
+            kind: crd["spec"]["names"]["kind"].as_str().unwrap_or_default().to_owned(),
+            namespaced: crd["spec"]["scope"] == "Namespaced",
+        }
+    }
+
+    /// Picks `target` from some look-ups. One that was not looked up is not served.
+    pub(crate) fn among<'a>(served: &'a HashMap<String, Self>, target: &Target) -> &'a Self {
+        static NOT_SERVED: Served =
+            Served { custom: false, versions: Vec::new(), kind: String::new(), namespaced: false };
+        served.get(&target.to_string()).unwrap_or(&NOT_SERVED)
+    }
+
+    /// The versions that `target` lists, or all if it lists none. It fails if one of them, or the resource, is not served.
+    pub(crate) fn versions_of(&self, target: &Target) -> Result<Vec<&ServedVersion>, NotReady> {
+        let not_served = |message| Err(NotReady { cause: Cause::TargetNotServed, message });
+        let names: Vec<_> = self.versions.iter().map(|version| version.name.as_str()).collect();
+        if names.is_empty() {
+            return not_served(format!(
+                "The API server does not serve {target}. Check the spelling, or install its CRD."
+            ));
+        }
+        if let Some(missing) = target.versions.iter().find(|name| !names.contains(&name.as_str())) {
+            return not_served(format!(
+                "The API server does not serve {target} in version {missing}, only in {}.",
+                names.join(", ")
+            ));
+        }
+        let listed = |version: &&ServedVersion| target.versions.is_empty() || target.versions.contains(&version.name);
+        Ok(self.versions.iter().filter(listed).collect())
     }
 
     /// Says how the resource stores its status.

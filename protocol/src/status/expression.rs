@@ -124,7 +124,7 @@ impl Builder {
                 let both = cel::bind("p", &item("os"), &cel::bind("q", &item("ns"), &healthy("p", "q")));
                 ("dyn([])", cel::all([is_short_keyed_list("os", fields), is_short_keyed_list("ns", fields), both]))
             }
-            Token::Key(_) | Token::Json => return self.mark_unfiltered(subtree_changed(tokens)),
+            Token::Key(_) | Token::Json | Token::Ordinal => return self.mark_unfiltered(subtree_changed(tokens)),
         };
         self.loops_left -= 1;
         any_pair(&keys, empty, &all_healthy)

@@ -14,8 +14,7 @@ use super::{
     spec::{StatusGuard, StatusGuardSpec},
 };
 use crate::{
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, selector},
-    names,
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, selector},
     path::{Path, overlaps},
     registration::Phase,
 };
@@ -49,17 +48,15 @@ impl Guard {
         let (name, spec) = (guard.name_any(), &guard.spec);
         let mut problems = Vec::new();
         problems.extend(Problem::check_guard_name(&name).err());
-        problems.extend(check_target(&spec.target).err());
+        problems.extend(spec.target.check_guardable().err());
         problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
         let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
         let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        if !(1..=64).contains(&spec.rules.len()) {
-            problems.push(Problem::new("spec.rules", "give between 1 and 64 rules"));
-        }
+        problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
 
         let mut rules: Vec<Rule> = Vec::new();
         for (index, rule) in spec.rules.iter().enumerate() {
-            match Rule::compile(rule, spec, &rules) {
+            match Rule::compile(rule, spec) {
                 Ok(rule) => rules.push(rule),
                 Err(problem) => problems.push(problem.within(&format!("spec.rules[{index}]"))),
             }
@@ -128,16 +125,7 @@ impl Guard {
 }
 
 impl Rule {
-    fn compile(spec: &RuleSpec, guard: &StatusGuardSpec, earlier: &[Self]) -> Result<Self, Problem> {
-        if selector::check_label("name", [&spec.name]).is_err() || spec.name.is_empty() {
-            return Err(Problem::new(
-                "name",
-                "use 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
-            ));
-        }
-        if earlier.iter().any(|rule| rule.name == spec.name) {
-            return Err(Problem::new("name", format!("another rule is named {:?}: rename one", spec.name)));
-        }
+    fn compile(spec: &RuleSpec, guard: &StatusGuardSpec) -> Result<Self, Problem> {
         let (kind, check) = rules::compile(spec, guard.failure_policy.under(guard.mode))?;
         let actions = check.actions();
         let action = match spec.action {
@@ -211,35 +199,6 @@ impl Rule {
         let is_alongside = |compared: &&Path| self.check.paths().iter().any(|path| path.root() == compared.root());
         self.tested_paths().chain(self.compared_paths().filter(is_alongside)).collect()
     }
-}
-
-fn check_target(target: &Target) -> Result<(), Problem> {
-    let problem = |field: &str, message: String| Err(Problem::new(format!("spec.target.{field}"), message));
-    let Target { group, resource, versions } = target;
-    if !group.is_empty() && !names::is_subdomain(group) || group == "v1" || group == "core" {
-        let fix = group.split_once('/').map_or("", |(group, _)| group);
-        return problem("group", format!("{group:?} is no API group: give it without a version, as {fix:?}"));
-    }
-    if !names::is_label(resource) {
-        return problem(
-            "resource",
-            format!("{resource:?} is no resource: give just the plural in lower case, such as \"backups\""),
-        );
-    }
-    if let Some(version) = versions.iter().find(|version| !names::is_label(version)) {
-        return problem(
-            "versions",
-            format!("{version:?} is no version: write one such as \"v1\", or leave the list out for all"),
-        );
-    }
-    let why = match (group.as_str(), resource.as_str()) {
-        ("coordination.k8s.io", _) => "leader election and node heartbeats must not depend on a webhook",
-        ("" | "events.k8s.io", "events") => "Fencepost reports violations as Events",
-        ("admissionregistration.k8s.io", _) => "the API server calls no webhook for admission configuration",
-        (names::GROUP, _) => "a bad guard must always be removable",
-        _ => return Ok(()),
-    };
-    problem("resource", format!("{target} may not be guarded, because {why}: choose another target"))
 }
 
 #[cfg(test)]

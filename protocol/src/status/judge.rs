@@ -234,7 +234,7 @@ impl<'a> Evaluation<'a> {
     /// Records the first few failures as violations.
     fn report(&mut self, rule: &Rule, action: Action, failures: &[Failure<'_>]) {
         let spec = &self.guard.spec;
-        let secret = spec.target.group.is_empty() && spec.target.resource == "secrets";
+        let secret = spec.target.is_secrets();
         let show = |value: &Option<String>| match value {
             Some(_) if secret => "[hidden]".to_owned(),
             Some(shown) => shown.clone(),
@@ -316,9 +316,12 @@ impl<'a> Applicability<'a> {
 
     fn at(&mut self, path: Option<&'a Path>, entry: &[crate::path::Binding]) -> bool {
         let index = self.known.iter().position(|(known, _)| *known == path).unwrap_or_else(|| {
+            let Change { write, objects } = self.change;
             let predicates = self.rule.when.iter().chain(&self.rule.unless);
-            self.known
-                .push((path, predicates.map(|predicate| predicate.matching_entries(path, self.change)).collect()));
+            self.known.push((
+                path,
+                predicates.map(|predicate| predicate.matching_entries(path, objects, &write.user)).collect(),
+            ));
             self.known.len() - 1
         });
         let (when, unless) = self.known[index].1.split_at(self.rule.when.len());

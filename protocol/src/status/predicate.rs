@@ -6,14 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use super::operator::parse_path;
-use super::{
-    operator::{Operand, Operator, Side, Test, ValueFrom},
-    write::Change,
-};
+use super::operator::{Operand, Operator, Side, Test, ValueFrom};
 use crate::{
-    cel,
+    User, cel,
     guard::Problem,
-    path::{Binding, Bindings, Path},
+    path::{Binding, Bindings, Path, Sides},
 };
 
 /// A compiled item of `when` or `unless`.
@@ -59,18 +56,18 @@ impl Predicate {
     }
 
     /// Finds the entries of the rule's path, `of`, for which the predicate holds, in one walk.
-    pub(crate) fn matching_entries(&self, of: Option<&Path>, change: Change<'_>) -> MatchingEntries {
+    pub(crate) fn matching_entries(&self, of: Option<&Path>, objects: Sides<'_>, user: &User) -> MatchingEntries {
         let mut matching = MatchingEntries { shared: 0, entries: BTreeSet::new() };
         match self {
             Self::Writer { users, groups } => {
-                if change.write.user.is_among(users, groups) {
+                if user.is_among(users, groups) {
                     matching.entries.insert(Vec::new());
                 }
             }
             Self::Value(test) => {
-                let (Operand { path, side }, holds) = (&test.subject, test.on(change.objects));
+                let (Operand { path, side }, holds) = (&test.subject, test.on(objects));
                 matching.shared = of.map_or(0, |of| of.shared_wildcards(path));
-                path.walk(change.objects, |found| {
+                path.walk(objects, |found| {
                     // A wildcard beyond the shared ones ranges over the tested object's entries, not the other's.
                     let on_other_side_only = found.entry.len() > matching.shared
                         && test.is_one_sided()

@@ -6,10 +6,9 @@ use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::Statu
 use crate::{
     cel,
     guard::{FailurePolicy, Namespaces, Problem, Target},
-    names,
     registration::{
-        CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration, Route, Served,
-        ServedVersion, Shape,
+        Admission, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration,
+        Route, Served, ServedVersion, Shape, downcast,
     },
 };
 
@@ -32,6 +31,23 @@ impl CompiledGuard for Guard {
         vec![&self.spec.target]
     }
 
+    fn admit(&self, stored: Option<&dyn CompiledGuard>, served: Option<&HashMap<String, Served>>) -> Admission {
+        let stored = stored.and_then(downcast::<Self>);
+        if let Err(problems) = self.check_can_fire(stored) {
+            return Admission::Refuse(problems);
+        }
+        // A new guard turns nothing off, and may come before its CRD or the CRD's upgrade.
+        match (stored.filter(|stored| self.may_fit_differently(stored)), served) {
+            (None, _) => Admission::Allow(Vec::new()),
+            (Some(_), None) => Admission::NeedsTargets,
+            (Some(stored), Some(served)) => self.admit_edit(stored, Served::among(served, &self.spec.target)),
+        }
+    }
+
+    fn warnings_for_crd(&self, name: &str, before: Option<&Served>, after: &Served) -> Vec<String> {
+        if self.spec.target.to_string() == name { self.warn_of_crd(before, after) } else { Vec::new() }
+    }
+
     fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
         self.fit(served.get(&self.spec.target.to_string())?).ok()?.fault(self)
     }
@@ -42,9 +58,7 @@ impl CompiledGuard for Guard {
         served: &HashMap<String, Served>,
         install: &Install,
     ) -> Result<Registration, NotReady> {
-        let not_served = Served::default();
-        let served = served.get(&self.spec.target.to_string()).unwrap_or(&not_served);
-        Registration::of_status_guard(self, reference, served, install)
+        Registration::of_status_guard(self, reference, Served::among(served, &self.spec.target), install)
     }
 }
 
@@ -93,8 +107,11 @@ impl Registration {
                 Some(fit.rules.detail(&served.shape())),
             ));
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
-            let not_exempt = [cel::writer_among(&exempt.users, &exempt.groups), overridden(&guard.name)]
-                .map(|exemption| cel::not(&exemption));
+            // The API server asks its authorizer itself, so that an override works while the webhook is down.
+            let overridden =
+                cel::all([cel::sent_by_override_manager(), cel::may_override("statusguards", &guard.name)]);
+            let not_exempt =
+                [cel::writer_among(&exempt.users, &exempt.groups), overridden].map(|exemption| cel::not(&exemption));
             for (suffix, (rules, policy)) in
                 ["status", "quiet"].into_iter().zip(by_policy(rules, guard.failure_policy()))
             {
@@ -136,18 +153,6 @@ fn by_policy(rules: Vec<&Rule>, policy: FailurePolicy) -> Vec<(Vec<&Rule>, Failu
     let mut parts: Vec<(Vec<_>, _)> = vec![(closed, FailurePolicy::Fail), (open, FailurePolicy::Ignore)];
     parts.retain(|(rules, _)| !rules.is_empty());
     parts
-}
-
-/// CEL for whether the write is a permitted override. The API server asks its authorizer itself, so that an override
-/// works while the webhook is down.
-fn overridden(guard: &str) -> String {
-    let manager = cel::get("dyn(request.options)", &["fieldManager"]);
-    let allowed = format!(
-        r#"authorizer.group({}).resource("statusguards").name({}).check("override").allowed()"#,
-        cel::quote(names::GROUP),
-        cel::quote(guard)
-    );
-    format!("has(request.options) && {manager} == {} && {allowed}", cel::quote(names::OVERRIDE_MANAGER))
 }
 
 /// The requests that can violate some rules, in a version with a status subresource.
@@ -251,7 +256,7 @@ mod tests {
             status_subresource,
             schema: Schema::default(),
         };
-        Served { custom: true, versions: versions.iter().map(version).collect() }
+        Served { custom: true, versions: versions.iter().map(version).collect(), ..Served::default() }
     }
 
     fn entries(guard: &Guard, served: &Served) -> Vec<Value> {
@@ -352,7 +357,13 @@ mod tests {
             let condition = text(&entries[0]["matchConditions"][0]["expression"]);
             assert_eq!(condition.contains(cel::ON_STATUS), v2);
             assert!(condition.contains(&cel::not(&cel::writer_among(&["velero".to_owned()], &[]))), "{condition}");
-            assert!(condition.contains(&cel::not(&overridden("test"))), "{condition}");
+            assert!(
+                condition.contains(&cel::not(&cel::all([
+                    cel::sent_by_override_manager(),
+                    cel::may_override("statusguards", "test")
+                ]))),
+                "{condition}"
+            );
         }
     }
 

@@ -73,6 +73,7 @@ mod tests {
         let served = Served {
             custom: true,
             versions: vec![ServedVersion { name: "v1".into(), status_subresource: true, schema }],
+            ..Served::default()
         };
         let write = write(WriteScope::CustomStatus, "status: {}", &format!("status: {{done: 1, v: {sent}}}"));
         match guard.fitted(guard.rule_fit(&served)?).judge(&write, None, &Facts::default()).answer {

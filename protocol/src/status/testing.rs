@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Facts, Guard, Write, WriteScope, spec::StatusGuard};
 use crate::{User, guard::Problem};
 
-fn over(mut defaults: Value, yaml: &str) -> Value {
+pub(crate) fn over(mut defaults: Value, yaml: &str) -> Value {
     let options = serde_saphyr::options! { strict_booleans: true };
     json_patch::merge(&mut defaults, &serde_saphyr::from_str_with_options(yaml, options).unwrap());
     defaults

@@ -98,11 +98,17 @@ impl<'a> Space<'a> {
         )
     }
 
-    /// A guard for this namespace alone. By default it enforces, and a StatusGuard targets Widgets.
+    /// A guard for this namespace alone. By default it enforces, a StatusGuard targets Widgets, and a ChildGuard judges
+    /// the ConfigMaps of Widgets that the user `operator` writes.
     pub fn draft(&self, kind: &str, name: &str, spec: &Value) -> Value {
         let mut defaults = json!({"mode": "Enforce", "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name}}});
         if kind == "StatusGuard" && spec["target"].is_null() {
             defaults["target"] = json!({"group": "example.com", "resource": "widgets"});
+        }
+        if kind == "ChildGuard" {
+            defaults["target"] = json!({"resource": "configmaps"});
+            defaults["owner"] = json!({"group": "example.com", "resource": "widgets"});
+            defaults["writers"] = json!({"users": ["operator"]});
         }
         json!({"apiVersion": "fencepost.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": merged(defaults, spec)})
     }
@@ -127,6 +133,11 @@ impl<'a> Space<'a> {
     #[track_caller]
     pub fn status_guard(&self, spec: &str) -> Object {
         self.guard("StatusGuard", &yaml(spec))
+    }
+
+    #[track_caller]
+    pub fn child_guard(&self, spec: &str) -> Object {
+        self.guard("ChildGuard", &yaml(spec))
     }
 
     #[track_caller]
@@ -199,6 +210,16 @@ impl Object {
     #[track_caller]
     pub fn get(&self) -> Value {
         self.api.get(&self.url)
+    }
+
+    /// The ownerReference by which a child names this object as its controller.
+    pub fn reference(&self) -> Value {
+        let it = self.get();
+        json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": self.name(), "uid": it["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true})
+    }
+
+    pub fn delete(&self) -> Reply {
+        self.api.delete(&self.url)
     }
 
     pub fn status(&self) -> Value {

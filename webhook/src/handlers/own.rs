@@ -1,14 +1,12 @@
-//! Writes to Fencepost's own kinds.
+//! Writes to Fencepost's own kinds, and to the CRDs that guards rely on.
 
 use fencepost_protocol::{
     Reason, Refusal,
-    api::{Problem, StatusGuard},
+    api::Problem,
     job::record,
     kinds,
-    status::Guard,
+    registration::{Admission, Served},
 };
-use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{
     Webhook,
@@ -20,39 +18,40 @@ use crate::{
 pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let kind = kinds::by_resource(&request.resource.name)
         .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
-    let sent = request.sent(Part::All)?;
-    let mut warnings = match kind.compile_stored(&sent) {
-        Ok(guard) => guard.warnings(),
+    let guard = match kind.compile_stored(&request.sent(Part::All)?) {
+        Ok(guard) => guard,
         Err(problems) => return Ok(invalid(&problems)),
     };
-    if request.kind.name == "StatusGuard" {
-        match check_rules(webhook, request.stored(Part::All)?.as_ref(), &sent).await {
-            Ok(more) => warnings.extend(more),
-            Err(problems) => return Ok(invalid(&problems)),
+    // A stored guard that is invalid has no rule in force, so an edit of it counts as a create.
+    let stored = request.stored(Part::All)?.and_then(|stored| kind.compile_stored(&stored).ok());
+    let (mut warnings, mut served) = (guard.warnings(), None);
+    loop {
+        match guard.admit(stored.as_deref(), served.as_ref()) {
+            Admission::Refuse(problems) => return Ok(invalid(&problems)),
+            Admission::Allow(more) => break warnings.extend(more),
+            Admission::NeedsTargets => match webhook.schemas.current(guard.targets()).await {
+                Ok(found) => served = Some(found),
+                Err(error) => {
+                    // The cause may quote the API server, and a warning is a header.
+                    let cause = error.to_string().replace(char::is_control, " ");
+                    break warnings
+                        .push(format!("the paths were not checked, so see the guard's Ready condition: {cause}"));
+                }
+            },
         }
     }
     Ok(Reply { warnings, ..Reply::default() })
 }
 
-/// Refuses a StatusGuard's new rule that can never be violated, and an edit that would turn a rule off. Otherwise it
-/// returns the warnings.
-async fn check_rules(webhook: &Webhook, stored: Option<&Value>, sent: &Value) -> Result<Vec<String>, Vec<Problem>> {
-    let compile = |object: &Value| Guard::compile(&StatusGuard::deserialize(object).ok()?).ok();
-    let (old, Some(new)) = (stored.and_then(compile), compile(sent)) else { return Ok(Vec::new()) };
-    new.check_can_fire(old.as_ref())?;
-    // A new guard turns nothing off, and may come before its CRD. Nor has a stored one that is invalid any rule in force.
-    let Some(old) = old.filter(|old| new.may_fit_differently(old)) else { return Ok(Vec::new()) };
-    let target = &new.spec().target;
-    match webhook.schemas.current(target).await {
-        Ok(served) => new.check_edit(&old, &served),
-        Err(error) => {
-            // The cause may quote the API server, and a warning is a header.
-            let cause = error.to_string().replace(char::is_control, " ");
-            Ok(vec![format!(
-                "the paths were not checked against {target}, so see the guard's Ready condition: {cause}"
-            )])
-        }
-    }
+/// Warns of the rules that a CRD turns off. It never refuses.
+pub(crate) fn check_crd(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
+    let before = request.stored(Part::All)?.as_ref().map(Served::of_crd);
+    let after = Served::of_crd(&request.sent(Part::All)?);
+    let guards = webhook.guards.of_every_kind();
+    let mut warnings: Vec<_> =
+        guards.iter().flat_map(|guard| guard.warnings_for_crd(&request.name, before.as_ref(), &after)).collect();
+    warnings.sort();
+    Ok(Reply { warnings, ..Reply::default() })
 }
 
 fn invalid(problems: &[Problem]) -> Reply {

@@ -1,17 +1,17 @@
-//! Writes to the targets of StatusGuards, and to their CRDs.
+//! Writes to the targets of StatusGuards.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use fencepost_protocol::{
     api::StatusGuard,
-    registration::{GuardRoute, Served},
-    status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write},
+    registration::GuardRoute,
+    status::{self, Answer, Facts, Need, RuleFit, Verdict, Write},
 };
 
 use crate::{
     Webhook,
     error::ReviewError,
-    live::{decide, selects},
+    live::{decide, require_selected},
     reply::Reply,
     review::{Part, Request},
 };
@@ -19,23 +19,19 @@ use crate::{
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
     let phase = route.phase;
-    let guard = match webhook.guards.cached::<StatusGuard>(&route.guard) {
-        Some(cached) => Some(cached),
-        None => webhook.limits.read_live(webhook.guards.read::<StatusGuard>(&route.guard.name)).await?,
-    };
     // The entry may have outlived its guard, or the guard's target.
-    let targets_it = |guard: &Guard| {
-        guard.spec().target.group == request.resource.group && guard.spec().target.resource == request.resource.name
+    let guard = webhook.guard::<StatusGuard>(&route.guard).await?;
+    let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
+        return Ok(Reply::default());
     };
-    let Some((version, guard)) = guard.filter(|(_, guard)| targets_it(guard)) else { return Ok(Reply::default()) };
     let current = version == route.guard;
     // The entry counts the rules of its own generation, and an edit may have moved them. If the look-up fails, that
     // count is still the best there is.
     if !current
         && !fit.is_empty()
-        && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(&guard.spec().target)).await
+        && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(vec![&guard.spec().target])).await
     {
-        fit = guard.rule_fit(&served).unwrap_or(fit);
+        fit = served.values().find_map(|served| guard.rule_fit(served)).unwrap_or(fit);
     }
     let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
 
@@ -65,9 +61,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     let fetch = |needs: BTreeSet<Need>, mut facts| {
         let (cluster, namespaces, writer) = (&webhook.cluster, guard.namespaces(), write.user());
         webhook.limits.read_live(async move {
-            if !selects(cluster, namespaces, &request.namespace).await? {
-                return Err(ReviewError::Unavailable(format!("it does not select namespace {}", request.namespace)));
-            }
+            require_selected(cluster, namespaces, &request.namespace).await?;
             cluster.learn_status(writer, needs.into_iter().collect(), &mut facts).await?;
             Ok(facts)
         })
@@ -101,15 +95,4 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
 pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, ReviewError> {
     let sent = request.sent(Part::All)?;
     Ok(Reply::amend(&sent, &status::strip(request.stored(Part::All)?.as_ref(), &sent)))
-}
-
-/// Warns of the rules that a CRD turns off. It never refuses.
-pub(crate) fn check_crd(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let before = request.stored(Part::All)?.as_ref().map(Served::of_crd);
-    let after = Served::of_crd(&request.sent(Part::All)?);
-    let mut guards = webhook.guards.all::<StatusGuard>();
-    guards.retain(|guard| guard.spec().target.to_string() == request.name);
-    guards.sort_by(|a, b| a.name().cmp(b.name()));
-    let warnings = guards.iter().flat_map(|guard| guard.warnings_for_crd(before.as_ref(), &after)).collect();
-    Ok(Reply { warnings, ..Reply::default() })
 }

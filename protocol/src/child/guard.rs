@@ -1,0 +1,211 @@
+//! Checks a ChildGuard, and compiles it into the form that judges writes.
+
+use kube::ResourceExt;
+
+use super::{
+    Operation,
+    predicate::{CHILD, OWNER, Predicates},
+    spec::{ChildGuard, ChildGuardSpec, ChildRule, Unique, Writers},
+};
+use crate::{
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, selector},
+    path::{Path, overlaps},
+    status::operator::{Side, parse_path},
+};
+
+/// The users that a cascading delete and a namespace's deletion run as. They are never judged.
+pub(super) const CLEANERS: [&str; 3] = [
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:serviceaccount:kube-system:namespace-controller",
+];
+
+/// A ChildGuard that is known to be valid.
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub(super) name: String,
+    pub(super) spec: ChildGuardSpec,
+    pub(super) owner: Target,
+    pub(super) writers: Writers,
+    pub(super) rules: Vec<Rule>,
+    pub(super) namespaces: Namespaces,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Rule {
+    pub(super) name: String,
+    pub(super) check: Check,
+    pub(super) predicates: Predicates,
+    pub(super) action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Check {
+    Keep,
+    NeedsOwner,
+    Forbid,
+    Unique { by: Vec<Path> },
+}
+
+impl Guard {
+    /// Finds every problem that shows without a cluster.
+    pub fn compile(guard: &ChildGuard) -> Result<Self, Vec<Problem>> {
+        let (name, spec) = (guard.name_any(), &guard.spec);
+        let (group, resource) = (spec.owner.group.clone(), spec.owner.resource.clone());
+        let owner = Target { group, resource, versions: Vec::from_iter(spec.owner.version.clone()) };
+        let writers = spec.writers.clone().unwrap_or_default();
+
+        let mut problems = Vec::new();
+        problems.extend(Problem::check_guard_name(&name).err());
+        problems.extend(spec.target.check_guardable().err());
+        problems.extend(owner.check_names("spec.owner", "version").err());
+        if let Some(Err(why)) = spec.owner.label.as_ref().map(|label| selector::check_label(label, [])) {
+            problems.push(Problem::new("spec.owner.label", why));
+        }
+        if writers.users.is_empty() && writers.groups.is_empty() {
+            let fix =
+                "name the operator, as in writers: {users: [\"system:serviceaccount:NAMESPACE:NAME\"]}, or its groups";
+            problems.push(Problem::new("spec.writers", fix));
+        }
+        problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
+        let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
+        let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
+        let mut rules = Vec::new();
+        for (index, rule) in spec.rules.iter().enumerate() {
+            match Rule::compile(rule, &spec.target) {
+                Ok(rule) => rules.push(rule),
+                Err(problem) => problems.push(problem.within(&format!("spec.rules[{index}]"))),
+            }
+        }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces })
+    }
+
+    /// The ChildGuard's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The spec that the guard was compiled from.
+    pub fn spec(&self) -> &ChildGuardSpec {
+        &self.spec
+    }
+
+    /// The owner's resource.
+    pub fn owner(&self) -> &Target {
+        &self.owner
+    }
+
+    /// The failure policy that is in force.
+    pub fn failure_policy(&self) -> FailurePolicy {
+        self.spec.failure_policy.under(self.spec.mode)
+    }
+
+    /// Whether a violation of `rule` is acted on.
+    pub(super) fn enforces(&self, rule: &Rule) -> bool {
+        self.spec.mode == Mode::Enforce && rule.action == Action::Deny
+    }
+}
+
+impl Rule {
+    fn compile(spec: &ChildRule, target: &Target) -> Result<Self, Problem> {
+        let check = match (spec.keep, spec.needs_owner, spec.forbid, &spec.unique) {
+            (Some(_), None, None, None) => Check::Keep,
+            (None, Some(_), None, None) => Check::NeedsOwner,
+            (None, None, Some(_), None) => Check::Forbid,
+            (None, None, None, Some(unique)) => Check::Unique { by: compile_key(unique, target)? },
+            _ => return Err(Problem::new("", ChildRule::ONE_CHECK)),
+        };
+        let action = spec.action.unwrap_or(Action::Deny);
+        if !matches!(action, Action::Deny | Action::Warn) {
+            return Err(Problem::new("action", format!("a ChildGuard cannot {action:?}: use Deny or Warn")));
+        }
+        Ok(Self { name: spec.name.clone(), check, predicates: Predicates::compile(&spec.when, &spec.unless)?, action })
+    }
+
+    /// The operation that can violate the rule.
+    pub(super) fn operation(&self) -> Operation {
+        if matches!(self.check, Check::Keep) { Operation::Delete } else { Operation::Create }
+    }
+
+    /// The paths of a `unique` rule. Any other rule has `None`.
+    pub(super) fn unique_by(&self) -> Option<&[Path]> {
+        match &self.check {
+            Check::Unique { by } => Some(by),
+            _ => None,
+        }
+    }
+
+    /// The paths that the rule reads in the child, or in the owner.
+    pub(super) fn paths(&self, side: Side) -> impl Iterator<Item = &Path> {
+        self.unique_by().filter(|_| side == CHILD).into_iter().flatten().chain(self.predicates.paths(side))
+    }
+
+    /// Whether the rule reads the owner.
+    pub(super) fn reads_owner(&self) -> bool {
+        matches!(self.check, Check::Keep | Check::NeedsOwner) || self.paths(OWNER).next().is_some()
+    }
+}
+
+fn compile_key(unique: &Unique, target: &Target) -> Result<Vec<Path>, Problem> {
+    let compile = |(index, text): (usize, &String)| {
+        let field = format!("unique.by[{index}]");
+        let path = parse_path(&field, text)?;
+        let is_set_later = |field| overlaps(path.tokens(), &["metadata", field]);
+        let why = if path.wildcards() > 0 {
+            "it must name one value: replace its wildcard with a key, or with (field=value)"
+        } else if ["name", "uid", "resourceVersion", "creationTimestamp", "managedFields"].into_iter().any(is_set_later)
+            || path.in_status()
+        {
+            "a create has no such value yet, or has its own each time: use a label, an annotation or a field of the spec"
+        } else if target.is_secrets() && path.root() != "metadata" {
+            "a name that follows from a Secret's value would give that value away: use a label"
+        } else {
+            return Ok(path);
+        };
+        Err(Problem::new(field, why))
+    };
+    unique.by.iter().enumerate().map(compile).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::child::testing::compile;
+
+    #[test]
+    fn a_bad_guard_is_told_its_field_and_the_fix() {
+        for (spec, expected) in [
+            ("writers: null", "spec.writers: name the operator, as in"),
+            ("writers: {users: []}", "spec.writers: name the operator"),
+            (
+                "target: {group: fencepost.dev, resource: jobrecords}",
+                "spec.target.resource: jobrecords.fencepost.dev may not",
+            ),
+            ("owner: {resource: Database}", "spec.owner.resource:"),
+            ("owner: {version: example.com/v1}", "spec.owner.version:"),
+            ("owner: {label: 'a b'}", "spec.owner.label:"),
+            ("rules: [{name: a}]", "spec.rules[0]: give exactly one of"),
+            ("rules: [{name: a, keep: {}}, {name: a, forbid: {}}]", "spec.rules[1].name: another rule"),
+            ("rules: [{name: a, keep: {}, action: Drop}]", "spec.rules[0].action: a ChildGuard cannot Drop"),
+            (
+                "rules: [{name: a, keep: {}, when: [{path: /a, operator: Changed}]}]",
+                "spec.rules[0].when[0].operator: Changed tests",
+            ),
+            ("rules: [{name: a, unique: {by: [/metadata/labels/*]}}]", "spec.rules[0].unique.by[0]: it must name one"),
+            (
+                "rules: [{name: a, unique: {by: [/metadata/name/@ordinal]}}]",
+                "spec.rules[0].unique.by[0]: a create has no",
+            ),
+            (
+                "{target: {resource: secrets}, rules: [{name: a, unique: {by: [/data/a]}}]}",
+                "would give that value away",
+            ),
+        ] {
+            let problems = compile(spec).unwrap_err();
+            assert!(problems.len() == 1 && problems[0].to_string().contains(expected), "{spec}: {problems:?}");
+        }
+    }
+}

@@ -1,0 +1,371 @@
+//! Judges one create or delete by the live owner.
+
+use serde_json::Value;
+
+use super::{
+    ChildQuery, Facts, Fit, Guard, Need, Operation, Verdict, Write,
+    guard::{CLEANERS, Check, Rule},
+    name::{self, Key},
+    owner::OwnerRef,
+    predicate::CHILD,
+};
+use crate::{
+    Reason, Refusal,
+    guard::{Violation, selector},
+    json,
+    path::{Path, Sides},
+};
+
+/// The field managers of deploy tools. They take a 409 for "immutable", and may then delete what they manage.
+const DEPLOY_TOOLS: [&str; 5] =
+    ["argocd-controller", "flux-operator", "helm", "helm-controller", "kustomize-controller"];
+
+/// What has become of the owner that a child names.
+#[derive(Clone, Copy)]
+enum OwnerState<'a> {
+    Gone,
+    /// Another object has its name.
+    Replaced,
+    Deleting(&'a Value),
+    Live(&'a Value),
+}
+
+impl<'a> OwnerState<'a> {
+    fn of(named: OwnerRef<'_>, found: &'a Value) -> Self {
+        if found.is_null() {
+            Self::Gone
+        } else if named.uid.is_some_and(|uid| found["metadata"]["uid"] != uid) {
+            Self::Replaced
+        } else if is_being_deleted(found) {
+            Self::Deleting(found)
+        } else {
+            Self::Live(found)
+        }
+    }
+
+    fn object(self) -> Option<&'a Value> {
+        match self {
+            Self::Gone | Self::Replaced => None,
+            Self::Deleting(owner) | Self::Live(owner) => Some(owner),
+        }
+    }
+}
+
+impl Guard {
+    /// Gives the verdict that `facts` allow, and the reads that a full one needs.
+    pub fn judge(&self, fit: &Fit, write: &Write, facts: &Facts) -> Verdict {
+        let mut verdict = Verdict::default();
+        let named = self.spec.owner.named_by(&write.child, &fit.owner.kind);
+        let Some(named) = named.filter(|_| self.judges(write)) else { return verdict };
+        let state = match &facts.owner {
+            _ if !named.may_exist() => Some(OwnerState::Gone),
+            found => found.as_ref().map(|found| OwnerState::of(named, found)),
+        };
+        let rules = self.rules_in_force(fit).filter(|rule| rule.operation() == write.operation);
+        for rule in rules.filter(|rule| rule.predicates.may_hold(&write.user, &write.child)) {
+            if rule.reads_owner() && state.is_none() {
+                verdict.needs.insert(Need::Owner(named.name.to_owned()));
+                continue;
+            }
+            let owner = state.and_then(OwnerState::object);
+            if !rule.predicates.hold(&write.user, &write.child, owner) {
+                continue;
+            }
+            let why = match &rule.check {
+                Check::Unique { by } => {
+                    let Some(key) = key_of(by, &write.child) else { continue };
+                    if self.enforces(rule) && verdict.name.is_none() {
+                        verdict.name = generate_name(&write.child).map(|it| name::fixed(it, &self.owner, named, &key));
+                    }
+                    let Some(children) = &facts.children else {
+                        verdict.needs.insert(Need::Children(self.query(fit, write)));
+                        continue;
+                    };
+                    let counts = |other: &&Value| rule.predicates.hold(&write.user, other, owner);
+                    let mut twins =
+                        children.iter().filter(|other| self.duplicates(fit, by, write, other)).filter(counts);
+                    twins
+                        .next()
+                        .map(|twin| format!("already has such a child, {}. Use that one.", twin["metadata"]["name"]))
+                }
+                check => fault_of_owner(check, state)
+                    .map(|fault| format!("{fault}. Read it again, not from a cache, then decide anew.")),
+            };
+            verdict.violations.extend(why.map(|why| self.violation(rule, write, named, &why)));
+        }
+        self.conclude(verdict)
+    }
+
+    /// Whether the stored child `other` has the same owner as the one that is written, and the same values under some
+    /// `unique` rule.
+    pub fn may_duplicate(&self, fit: &Fit, write: &Write, other: &Value) -> bool {
+        self.rules_in_force(fit).filter_map(Rule::unique_by).any(|by| self.duplicates(fit, by, write, other))
+    }
+
+    /// Whether the writer is judged, and the write can do harm. The entry's condition says the same.
+    fn judges(&self, write: &Write) -> bool {
+        let Write { operation, user, child } = write;
+        let is_exempt = self.spec.exempt.as_ref().is_some_and(|exempt| user.is_among(&exempt.users, &exempt.groups));
+        let deletes_again = *operation == Operation::Delete && is_being_deleted(child);
+        user.is_among(&self.writers.users, &self.writers.groups)
+            && !is_exempt
+            && !CLEANERS.contains(&user.username.as_str())
+            && !deletes_again
+    }
+
+    /// A child that is being deleted may be replaced. One of the same name is left to the API server to refuse, because
+    /// many operators create a child on every pass and expect that answer.
+    fn duplicates(&self, fit: &Fit, by: &[Path], write: &Write, other: &Value) -> bool {
+        let owner = |child| self.spec.owner.named_by(child, &fit.owner.kind);
+        !is_being_deleted(other)
+            && other["metadata"]["name"] != write.child["metadata"]["name"]
+            && owner(other).zip(owner(&write.child)).is_some_and(|(a, b)| a.is_same(b))
+            && key_of(by, other).is_some_and(|key| Some(key) == key_of(by, &write.child))
+    }
+
+    /// One list serves every `unique` rule, so it selects by the labels that all of them compare.
+    fn query(&self, fit: &Fit, write: &Write) -> ChildQuery {
+        let rules = self.rules_in_force(fit).filter(|rule| rule.unique_by().is_some());
+        let is_compared = |label: &String| {
+            let path = Path::of_keys(&["metadata", "labels", label]);
+            self.spec.owner.label.as_ref() == Some(label)
+                || rules.clone().filter_map(Rule::unique_by).all(|by| by.contains(&path))
+        };
+        let labels = write.child["metadata"]["labels"].as_object().into_iter().flatten();
+        let labels = labels.filter_map(|(label, value)| Some((label, value.as_str()?.to_owned())));
+        // The API server has not validated the labels yet, and their text must stay text in the selector.
+        let labels =
+            labels.filter(|(label, value)| is_compared(label) && selector::check_label(label, [value]).is_ok());
+        ChildQuery {
+            selector: labels.map(|(label, value)| format!("{label}={value}")).collect::<Vec<_>>().join(","),
+            metadata_only: rules.clone().flat_map(|rule| rule.paths(CHILD)).all(|path| path.root() == "metadata"),
+        }
+    }
+
+    fn violation(&self, rule: &Rule, write: &Write, owner: OwnerRef<'_>, why: &str) -> Violation {
+        let metadata = &write.child["metadata"];
+        let child = generate_name(&write.child).map(|prefix| format!("{prefix}*"));
+        let child = child.unwrap_or_else(|| json::text(&metadata["name"]).into_owned());
+        let is_deployed = |entry: &Value| DEPLOY_TOOLS.iter().any(|tool| entry["manager"] == *tool);
+        let (verb, reason) = match (write.operation, &rule.check) {
+            (Operation::Delete, _) => ("delete", Reason::Conflict),
+            _ if json::items(&metadata["managedFields"]).iter().any(is_deployed) => ("create", Reason::Forbidden),
+            (_, Check::Unique { .. }) => ("create", Reason::AlreadyExists),
+            _ => ("create", Reason::Conflict),
+        };
+        Violation {
+            kind: "ChildGuard",
+            guard: self.name.clone(),
+            rule: rule.name.clone(),
+            action: rule.action,
+            mode: self.spec.mode,
+            path: json::one_line(&format!("{verb} {}/{child}", self.spec.target.resource), 400),
+            values: None,
+            why: json::one_line(
+                &format!("its owner {}/{} {why}", self.owner.resource, json::one_line(owner.name, 253)),
+                800,
+            ),
+            reason,
+            refused: false,
+        }
+    }
+
+    fn conclude(&self, mut verdict: Verdict) -> Verdict {
+        let is_enforced =
+            |violation: &&Violation| self.rules.iter().any(|it| it.name == violation.rule && self.enforces(it));
+        let denied: Vec<_> = verdict.violations.iter().filter(is_enforced).collect();
+        // A client takes AlreadyExists for success, so any other reason comes first.
+        if let Some(first) = denied.iter().min_by_key(|violation| violation.reason == Reason::AlreadyExists) {
+            let message = denied.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+            verdict.refusal = Some(Refusal { reason: first.reason, message });
+            verdict.name = None;
+            for violation in &mut verdict.violations {
+                violation.refused = true;
+            }
+        }
+        verdict
+    }
+}
+
+/// Says how the owner makes a write violate `keep`, `needsOwner` or `forbid`, given that the predicates hold.
+fn fault_of_owner(check: &Check, state: Option<OwnerState<'_>>) -> Option<&'static str> {
+    match (check, state) {
+        (Check::Keep, Some(OwnerState::Live(_))) => Some("exists, and still needs this child"),
+        (Check::NeedsOwner, Some(OwnerState::Gone)) => Some("does not exist"),
+        (Check::NeedsOwner, Some(OwnerState::Replaced)) => Some("has been deleted, and created again with another UID"),
+        (Check::NeedsOwner, Some(OwnerState::Deleting(_))) => Some("is being deleted"),
+        (Check::Forbid, _) => Some("may not get such a child now"),
+        _ => None,
+    }
+}
+
+fn is_being_deleted(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// The child's `generateName`, if the API server would make its name from that.
+fn generate_name(child: &Value) -> Option<&str> {
+    let text = |field| child["metadata"][field].as_str().filter(|text| !text.is_empty());
+    text("generateName").filter(|_| text("name").is_none())
+}
+
+/// Gives `None` if the child lacks one of the values.
+fn key_of(by: &[Path], child: &Value) -> Option<Key> {
+    let value = |path: &Path| {
+        let mut text = None;
+        path.walk(Sides { old: None, new: Some(child) }, |found| {
+            text = found.value.new.map(|value| json::text(value).into_owned());
+        });
+        Some((path.to_string(), text?))
+    };
+    let mut key: Key = by.iter().map(value).collect::<Option<_>>()?;
+    key.sort();
+    Some(key)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::child::testing::{compile, facts, fit, guard, object, write};
+
+    const OWNED: &str = "ownerReferences: [{apiVersion: example.com/v1, kind: Database, name: orders, uid: new}]";
+
+    fn reason(rule: &str, operation: Operation, child: &str, owner: &str) -> Option<Reason> {
+        let verdict = guard(rule).judge(&fit(), &write(operation, child), &facts(owner, &[]));
+        assert_eq!(verdict.needs, [].into());
+        verdict.refusal.map(|refusal| refusal.reason)
+    }
+
+    #[test]
+    fn keep_and_needs_owner_go_by_the_state_of_the_owner() {
+        for (owner, is_live) in [
+            ("metadata: {uid: new}", true),
+            ("metadata: {uid: other}", false),
+            ("metadata: {uid: new, deletionTimestamp: now}", false),
+            ("null", false),
+        ] {
+            let child = format!("metadata: {{{OWNED}}}");
+            assert_eq!(
+                reason("keep: {}", Operation::Delete, &child, owner),
+                is_live.then_some(Reason::Conflict),
+                "{owner}"
+            );
+            assert_eq!(reason("needsOwner: {}", Operation::Create, &child, owner).is_none(), is_live, "{owner}");
+            assert_eq!(reason("keep: {}", Operation::Create, &child, owner), None);
+            assert_eq!(reason("needsOwner: {}", Operation::Delete, &child, owner), None);
+        }
+    }
+
+    #[test]
+    fn a_label_names_an_owner_of_any_uid_and_an_owner_reference_only_one_of_its_kind() {
+        let by_reference = compile("owner: {label: null}").unwrap();
+        for (guard, child, is_kept) in [
+            (&guard("keep: {}"), "{}".to_owned(), true),
+            (&guard("keep: {}"), "metadata: {labels: null}".to_owned(), false),
+            (&guard("keep: {}"), "metadata: {deletionTimestamp: now}".to_owned(), false),
+            (&by_reference, "{}".to_owned(), false),
+            (&by_reference, format!("metadata: {{{OWNED}}}"), true),
+            (&by_reference, format!("metadata: {{{}}}", OWNED.replace("example.com", "example.org")), false),
+        ] {
+            let verdict = guard.judge(&fit(), &write(Operation::Delete, &child), &facts("metadata: {uid: new}", &[]));
+            assert_eq!(verdict.refusal.is_some(), is_kept, "{child}");
+        }
+    }
+
+    #[test]
+    fn only_the_writers_are_judged_and_never_the_garbage_collector() {
+        let guard = compile("{writers: {groups: [all]}, exempt: {users: [velero]}}").unwrap();
+        for (user, group, is_judged) in
+            [("a", "all", true), ("a", "", false), ("velero", "all", false), (CLEANERS[1], "all", false)]
+        {
+            let mut write = write(Operation::Delete, "{}");
+            (write.user.username, write.user.groups) = (user.into(), vec![group.into()]);
+            assert_eq!(guard.judge(&fit(), &write, &Facts::default()).needs.len(), usize::from(is_judged), "{user}");
+        }
+    }
+
+    #[test]
+    fn a_volume_is_kept_only_below_the_replicas_of_its_own_rack() {
+        let rule = "keep: {}, when: [\
+            {path: /spec/racks/(name)/name, of: Owner, operator: Equals, valueFrom: {path: /metadata/labels/rack}}, \
+            {path: /spec/racks/(name)/replicas, of: Owner, operator: GreaterThan, valueFrom: {path: /metadata/name/@ordinal}}]";
+        let owner = "spec: {racks: [{name: a, replicas: 11}, {name: b, replicas: 2}]}";
+        for (name, rack, is_kept) in [
+            ("d-10", "a", true),
+            ("d-11", "a", false),
+            ("d-1", "b", true),
+            ("d-2", "b", false),
+            ("d-0", "c", false),
+            ("d", "a", false),
+        ] {
+            let child = format!("metadata: {{name: {name}, labels: {{rack: {rack}}}}}");
+            assert_eq!(reason(rule, Operation::Delete, &child, owner).is_some(), is_kept, "{name} in {rack}");
+        }
+    }
+
+    #[test]
+    fn the_owner_is_read_only_if_it_can_matter_and_only_by_a_plain_name() {
+        let rule = "forbid: {}, when: [{path: /spec, operator: Exists}, {path: /done, of: Owner, operator: Exists}]";
+        for (child, needs) in [
+            ("spec: {}", vec![Need::Owner("orders".into())]),
+            ("{}", vec![]),
+            ("{spec: {}, metadata: {labels: {db: ../secrets/a}}}", vec![]),
+        ] {
+            let verdict = guard(rule).judge(&fit(), &write(Operation::Create, child), &Facts::default());
+            assert_eq!((Vec::from_iter(verdict.needs), verdict.refusal), (needs, None), "{child}");
+        }
+    }
+
+    const UNIQUE: &str = "unique: {by: [/metadata/labels/step]}";
+    const UNNAMED: &str = "metadata: {name: null, generateName: run-, labels: {step: a}}";
+
+    #[test]
+    fn a_duplicate_has_the_same_owner_and_values_and_is_not_being_deleted() {
+        for (other, is_duplicate) in [
+            ("metadata: {labels: {step: a}}", true),
+            ("metadata: {labels: {step: b}}", false),
+            ("metadata: {labels: {step: a, db: other}}", false),
+            ("metadata: {labels: {step: a}, deletionTimestamp: now}", false),
+            ("{}", false),
+        ] {
+            let verdict = guard(UNIQUE).judge(&fit(), &write(Operation::Create, UNNAMED), &facts("null", &[other]));
+            assert_eq!(verdict.refusal.map(|it| it.reason), is_duplicate.then_some(Reason::AlreadyExists), "{other}");
+            assert_eq!(verdict.name.is_some(), !is_duplicate, "{other}");
+        }
+    }
+
+    #[test]
+    fn only_an_enforced_rule_names_a_child_and_only_one_that_has_no_name_and_all_its_values() {
+        for (spec, child, is_named) in [
+            ("{}", UNNAMED, true),
+            ("mode: Warn", UNNAMED, false),
+            ("{}", "metadata: {generateName: run-, labels: {step: a}}", false),
+            ("{}", "metadata: {name: null, generateName: run-}", false),
+        ] {
+            let mut spec = object(json!({}), spec);
+            spec["rules"] = object(json!(null), &format!("[{{name: a, {UNIQUE}}}]"));
+            let verdict =
+                compile(&spec.to_string()).unwrap().judge(&fit(), &write(Operation::Create, child), &Facts::default());
+            assert_eq!(verdict.name.is_some_and(|name| name.starts_with("run-")), is_named, "{spec}: {child}");
+        }
+    }
+
+    #[test]
+    fn a_label_reaches_the_selector_only_if_it_is_valid() {
+        for (step, selector) in [("a", "db=orders,step=a"), ("'a,b!=c'", "db=orders")] {
+            let write = write(Operation::Create, &format!("metadata: {{labels: {{step: {step}, other: x}}}}"));
+            let query = ChildQuery { selector: selector.into(), metadata_only: true };
+            assert_eq!(guard(UNIQUE).judge(&fit(), &write, &Facts::default()).needs, [Need::Children(query)].into());
+        }
+    }
+
+    #[test]
+    fn a_deploy_tool_gets_no_409_for_a_create() {
+        for (manager, expected) in [("kustomize-controller", Reason::Forbidden), ("operator", Reason::Conflict)] {
+            let child = format!("metadata: {{managedFields: [{{manager: {manager}}}]}}");
+            assert_eq!(reason("needsOwner: {}", Operation::Create, &child, "null"), Some(expected));
+        }
+    }
+}

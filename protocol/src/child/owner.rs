@@ -1,0 +1,72 @@
+//! Which owner a child names.
+
+use serde_json::Value;
+
+use super::spec::Owner;
+use crate::{cel, json};
+
+/// How the API server serves the owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnerResource {
+    /// The version to read it in.
+    pub version: String,
+    /// Its kind. A URL holds it in lower case, so case is ignored.
+    pub kind: String,
+    /// Whether it lives in the child's namespace, rather than in none.
+    pub namespaced: bool,
+}
+
+/// The owner that a child names.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OwnerRef<'a> {
+    pub(super) name: &'a str,
+    /// The UID in the child's ownerReference. A child that has only the label names an owner of any UID.
+    pub(super) uid: Option<&'a str>,
+}
+
+impl OwnerRef<'_> {
+    pub(super) fn is_same(self, other: OwnerRef<'_>) -> bool {
+        self.name == other.name && self.uid.zip(other.uid).is_none_or(|(a, b)| a == b)
+    }
+
+    /// Whether an object can have this name. No other text may reach a URL.
+    pub(super) fn may_exist(self) -> bool {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+        self.name.len() <= 253 && self.name.chars().all(is_plain) && !matches!(self.name, "." | "..")
+    }
+}
+
+impl Owner {
+    /// Finds the owner that `child` names. Of several ownerReferences of this `kind`, the controller's counts.
+    pub(super) fn named_by<'a>(&self, child: &'a Value, kind: &str) -> Option<OwnerRef<'a>> {
+        let text = |value: &'a Value| value.as_str().filter(|text| !text.is_empty());
+        let is_of_kind = |reference: &&'a Value| {
+            let group = text(&reference["apiVersion"]).map(|it| it.split_once('/').map_or("", |(group, _)| group));
+            group == Some(&self.group) && text(&reference["kind"]).is_some_and(|it| it.eq_ignore_ascii_case(kind))
+        };
+        let mut references = json::items(&child["metadata"]["ownerReferences"]).iter().filter(is_of_kind);
+        let (name, reference) = if let Some(label) = &self.label {
+            let name = text(&child["metadata"]["labels"][label])?;
+            (name, references.find(|reference| reference["name"] == name))
+        } else {
+            let reference = references.min_by_key(|reference| reference["controller"] != true)?;
+            (text(&reference["name"])?, Some(reference))
+        };
+        Some(OwnerRef { name, uid: reference.and_then(|reference| text(&reference["uid"])) })
+    }
+
+    /// CEL for whether the object `child` names an owner.
+    pub(super) fn cel_is_named_by(&self, child: &str, kind: &str) -> String {
+        if let Some(label) = &self.label {
+            return format!(r#"{} != """#, cel::get_or(child, &["metadata", "labels", label], r#"dyn("")"#));
+        }
+        // The API server has decoded the metadata, so these fields are strings.
+        let in_group = match self.group.as_str() {
+            "" => r#"!r.apiVersion.contains("/")"#.to_owned(),
+            group => format!("r.apiVersion.startsWith({})", cel::quote(&format!("{group}/"))),
+        };
+        let references = cel::get_or(child, &["metadata", "ownerReferences"], "dyn([])");
+        let is_of_kind = format!("has(r.kind) && r.kind.lowerAscii() == {}", cel::quote(&kind.to_ascii_lowercase()));
+        format!("{references}.exists(r, {is_of_kind} && has(r.apiVersion) && {in_group})")
+    }
+}

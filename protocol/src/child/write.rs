@@ -1,0 +1,67 @@
+//! A create or a delete, the live reads that judging it may take, and the verdict.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{Refusal, User, guard::Violation};
+
+/// What a write does to a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// The child is created.
+    Create,
+    /// The child is deleted, alone or with a collection.
+    Delete,
+}
+
+/// A create or a delete.
+#[derive(Debug)]
+pub struct Write {
+    /// Which of the two it is.
+    pub operation: Operation,
+    /// Who is writing.
+    pub user: User,
+    /// The child, as it is sent or as it is stored.
+    pub child: Value,
+}
+
+/// A live read that a rule needs, in the child's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// Read the owner of this name, into [`Facts::owner`].
+    Owner(String),
+    /// List the children, into [`Facts::children`].
+    Children(ChildQuery),
+}
+
+/// How to list no more of the children than the rules read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChildQuery {
+    /// A label selector. It may be empty.
+    pub selector: String,
+    /// Whether their metadata is enough.
+    pub metadata_only: bool,
+}
+
+/// The live reads made so far.
+#[derive(Debug, Default)]
+pub struct Facts {
+    /// The object that has the owner's name. It is `null` if there is none.
+    pub owner: Option<Value>,
+    /// The stored children. Those for which [`Guard::may_duplicate`](super::Guard::may_duplicate) is false may be left out.
+    pub children: Option<Vec<Value>>,
+}
+
+/// The result of judging one write by one guard.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// Refuses the write. Outside Enforce it is always `None`.
+    pub refusal: Option<Refusal>,
+    /// The name to give a child that has only a `generateName`. Outside Enforce it is always `None`.
+    pub name: Option<String>,
+    /// The violations found, in any mode.
+    pub violations: Vec<Violation>,
+    /// The verdict leaves out the rules that need these, so fetch them and judge again.
+    pub needs: BTreeSet<Need>,
+}

@@ -1,0 +1,97 @@
+//! Creates and deletes of the targets of ChildGuards.
+
+use std::collections::BTreeSet;
+
+use fencepost_protocol::{
+    api::ChildGuard,
+    child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
+    names,
+    registration::{CompiledGuard, GuardRoute},
+};
+
+use crate::{
+    Webhook,
+    error::ReviewError,
+    live::{decide, require_selected},
+    reply::Reply,
+    review::{Part, Request},
+};
+
+pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
+    let fit = route.detail.as_deref().and_then(|detail| detail.parse().ok()).ok_or(ReviewError::UnknownRoute)?;
+    // The entry may have outlived its guard, or the guard's target.
+    let guard = webhook.guard::<ChildGuard>(&route.guard).await?;
+    let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
+        return Ok(Reply::default());
+    };
+    let (operation, child) = match request.deleted()? {
+        Some(stored) => (Operation::Delete, stored),
+        None => (Operation::Create, request.sent(Part::All)?),
+    };
+    let write = Write { operation, user: request.user_info.clone(), child };
+
+    // An edit may have changed the owner or moved the rules, so the entry's fit is only for its own generation.
+    let fit =
+        if version == route.guard { Ok(fit) } else { webhook.limits.read_live(look_up_fit(webhook, &guard)).await };
+    let (verdict, failure) = match fit {
+        Ok(fit) => match with_live_reads(webhook, request, &guard, &fit, &write).await {
+            Ok(verdict) => (verdict, None),
+            // The rules that need no read still have their say.
+            Err(error) => (guard.judge(&fit, &write, &Facts::default()), Some(error)),
+        },
+        Err(error) => (Verdict::default(), Some(error)),
+    };
+
+    let mut reply = verdict.refusal.map(Reply::from).unwrap_or_default();
+    if let Some(name) = verdict.name {
+        let mut named = write.child.clone();
+        named["metadata"]["name"] = name.into();
+        reply = Reply::amend(&write.child, &named);
+    }
+    webhook.report(guard.clone(), request, &write.child, verdict.violations, &mut reply);
+    if let Some(error) = failure {
+        reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
+    }
+    Ok(Reply { mode: Some(guard.spec().mode), ..reply })
+}
+
+async fn look_up_fit(webhook: &Webhook, guard: &Guard) -> Result<Fit, ReviewError> {
+    let served = webhook.schemas.recent(guard.targets()).await?;
+    guard.fit(&served).map_err(|fault| ReviewError::Unavailable(fault.message))
+}
+
+async fn with_live_reads(
+    webhook: &Webhook,
+    request: &Request<'_>,
+    guard: &Guard,
+    fit: &Fit,
+    write: &Write,
+) -> Result<Verdict, ReviewError> {
+    let (cluster, namespace, version) = (&webhook.cluster, &request.namespace, &request.resource.version);
+    let decision = |facts: &Facts| {
+        let verdict = guard.judge(fit, write, facts);
+        if verdict.needs.is_empty() { Ok(verdict) } else { Err(verdict.needs) }
+    };
+    let fetch = |needs: BTreeSet<Need>, mut facts: Facts| {
+        webhook.limits.read_live(async move {
+            require_selected(cluster, guard.namespaces(), namespace).await?;
+            for need in needs {
+                match need {
+                    Need::Owner(name) => {
+                        facts.owner = Some(cluster.owner(guard.owner(), &fit.owner, namespace, &name).await?);
+                    }
+                    Need::Children(_) if !names::is_label(version) => {
+                        return Err(ReviewError::Malformed("the review's version is no valid name".to_owned()));
+                    }
+                    Need::Children(query) => {
+                        let wanted = |other: &_| guard.may_duplicate(fit, write, other);
+                        facts.children =
+                            Some(cluster.children((&guard.spec().target, version), namespace, &query, wanted).await?);
+                    }
+                }
+            }
+            Ok(facts)
+        })
+    };
+    decide(decision, fetch).await
+}
