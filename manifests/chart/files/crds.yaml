@@ -195,6 +195,13 @@ spec:
                     maxLength: 317
                     nullable: true
                     type: string
+                  name:
+                    description: >-
+                      The owner's name, for children that do not hold it. Every child that the
+                      selectors choose then has this owner.
+                    maxLength: 253
+                    nullable: true
+                    type: string
                   resource:
                     description: The plural name in lower case, such as "databases".
                     maxLength: 253

@@ -62,6 +62,7 @@ impl Guard {
         if let Some(Err(why)) = spec.owner.label.as_ref().map(|label| selector::check_label(label, [])) {
             problems.push(Problem::new("spec.owner.label", why));
         }
+        problems.extend(spec.owner.fault_of_name(&spec.rules).map(|why| Problem::new("spec.owner.name", why)));
         if writers.users.is_empty() && writers.groups.is_empty() {
             let fix =
                 "name the operator, as in writers: {users: [\"system:serviceaccount:NAMESPACE:NAME\"]}, or its groups";

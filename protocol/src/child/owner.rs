@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::spec::Owner;
+use super::spec::{ChildRule, Owner};
 use crate::{cel, json};
 
 /// How the API server serves the owner.
@@ -37,16 +37,30 @@ impl OwnerRef<'_> {
 }
 
 impl Owner {
+    /// Says what is wrong with `name`.
+    pub(super) fn fault_of_name(&self, rules: &[ChildRule]) -> Option<&'static str> {
+        let name = self.name.as_deref()?;
+        if name.is_empty() || !(OwnerRef { name, uid: None }).may_exist() {
+            Some("no object can have this name: give the owner's metadata.name")
+        } else if self.label.is_some() {
+            Some("label also names the owner: remove one of the two")
+        } else if rules.iter().any(|rule| rule.unique.is_some()) {
+            Some("a unique rule would take every object in the namespace for this owner's: use label")
+        } else {
+            None
+        }
+    }
+
     /// Finds the owner that `child` names. Of several ownerReferences of this `kind`, the controller's counts.
-    pub(super) fn named_by<'a>(&self, child: &'a Value, kind: &str) -> Option<OwnerRef<'a>> {
+    pub(super) fn named_by<'a>(&'a self, child: &'a Value, kind: &str) -> Option<OwnerRef<'a>> {
         let text = |value: &'a Value| value.as_str().filter(|text| !text.is_empty());
         let is_of_kind = |reference: &&'a Value| {
             let group = text(&reference["apiVersion"]).map(|it| it.split_once('/').map_or("", |(group, _)| group));
             group == Some(&self.group) && text(&reference["kind"]).is_some_and(|it| it.eq_ignore_ascii_case(kind))
         };
         let mut references = json::items(&child["metadata"]["ownerReferences"]).iter().filter(is_of_kind);
-        let (name, reference) = if let Some(label) = &self.label {
-            let name = text(&child["metadata"]["labels"][label])?;
+        let (name, reference) = if self.name.is_some() || self.label.is_some() {
+            let name = self.name.as_deref().or_else(|| text(&child["metadata"]["labels"][self.label.as_ref()?]))?;
             (name, references.find(|reference| reference["name"] == name))
         } else {
             let reference = references.min_by_key(|reference| reference["controller"] != true)?;
@@ -57,6 +71,9 @@ impl Owner {
 
     /// CEL for whether the object `child` names an owner.
     pub(super) fn cel_is_named_by(&self, child: &str, kind: &str) -> String {
+        if self.name.is_some() {
+            return cel::ALWAYS.to_owned();
+        }
         if let Some(label) = &self.label {
             return format!(r#"{} != """#, cel::get_or(child, &["metadata", "labels", label], r#"dyn("")"#));
         }

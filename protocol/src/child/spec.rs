@@ -72,6 +72,10 @@ pub(crate) struct Owner {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 317))]
     pub(super) label: Option<String>,
+    /// The owner's name, for children that do not hold it. Every child that the selectors choose then has this owner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub(super) name: Option<String>,
 }
 
 /// Whose creates and deletes are judged. It is required. Nobody else's leave the API server.

@@ -14,6 +14,10 @@ fn a_bad_guard_is_refused_with_the_field_and_the_fix() {
             "owner: {resource: widgetz}",
             "spec.owner: The API server does not serve widgetz.example.com. Check the spelling",
         ),
+        ("owner: {name: a/b}", "spec.owner.name: no object can have this name"),
+        ("owner: {name: ''}", "spec.owner.name: no object can have this name"),
+        ("owner: {name: db, label: db}", "spec.owner.name: label also names the owner"),
+        ("{owner: {name: db}, rules: [{name: a, unique: {}}]}", "spec.owner.name: a unique rule would"),
         ("owner: {version: v9}", "in version v9, only in v1"),
         (
             "target: {group: fencepost.dev, resource: jobrecords}",
