@@ -55,7 +55,10 @@ impl Shell {
             printed.ends_with("(succeeded)\n") != comment.starts_with("fails") && quoted.all(|it| printed.contains(it))
         };
         // A reader is slower than the controller, so a command that only reads may be repeated.
-        if ["kubectl get ", "fencepost explain "].iter().any(|reader| command.starts_with(reader)) {
+        if ["kubectl get ", "kubectl auth can-i ", "fencepost explain "]
+            .iter()
+            .any(|reader| command.starts_with(reader))
+        {
             until(&format!("`{command}` gives: {comment}"), holds);
         } else {
             assert!(holds(), "`{command}` does not give: {comment}");
@@ -78,8 +81,10 @@ fn follow(page: &str, verbs: &[&str]) {
         assert!(blocks.concat().contains(&format!("\nfencepost {verb} ")), "{page} does not run `fencepost {verb}`");
     }
     let cluster = Cluster::shared();
-    for version in ["1.36", "1.37"] {
-        tag(&format!("docker.io/library/busybox:{version}"));
+    if text.contains("busybox") {
+        for version in ["1.36", "1.37"] {
+            tag(&format!("docker.io/library/busybox:{version}"));
+        }
     }
     let mut shell = Shell::start(cluster);
     for block in blocks {
@@ -114,4 +119,10 @@ fn firmware() {
 #[ignore = "needs a kubelet: run `make test-node`"]
 fn operator_jobs() {
     follow("how-to-operator-jobs.md", &["explain", "rerun"]);
+}
+
+#[test]
+#[ignore = "needs kubectl: run `make test-node`"]
+fn volumes() {
+    follow("how-to-volumes.md", &[]);
 }

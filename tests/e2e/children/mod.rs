@@ -4,6 +4,7 @@ mod cascades;
 mod checks;
 mod outage;
 mod rules;
+mod sieve;
 mod unique;
 
 use serde_json::{Value, json};

@@ -1,9 +1,10 @@
-//! The five failures that Fencepost exists for. Each is played without a guard, to show the damage, and then with the
+//! The six failures that Fencepost exists for. Each is played without a guard, to show the damage, and then with the
 //! guard from manifests/examples. `make demo` runs these and shows what they print.
 //!
 //! No operator runs here, so that the demo needs only Rust. The tests send the patches of the operators in
 //! tests/clients, and `clients::examples` checks that those send each patch that is `pub` here.
 
+mod database_volumes;
 pub mod early_hash;
 pub mod long_reconcile;
 pub mod owed_reboot;

@@ -48,6 +48,7 @@ impl<'a> Space<'a> {
             "deployments" | "replicasets" | "statefulsets" => "apis/apps/v1",
             "jobrecords" => "apis/fencepost.dev/v1alpha1",
             "leases" => "apis/coordination.k8s.io/v1",
+            "poddisruptionbudgets" => "apis/policy/v1",
             "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
             _ => "api/v1",
         };
@@ -81,6 +82,12 @@ impl<'a> Space<'a> {
         let widget = self.create("widgets", name, &json!({"spec": {}}));
         widget.write(&json!({"status": yaml(status)})).ok();
         widget
+    }
+
+    /// A PersistentVolumeClaim with these labels. It has no storage class, so it stays pending.
+    pub fn volume_claim(&self, name: &str, labels: &str) -> Object {
+        let spec = yaml("{accessModes: [ReadWriteOnce], storageClassName: '', resources: {requests: {storage: 1Gi}}}");
+        self.create("persistentvolumeclaims", name, &json!({"metadata": {"labels": yaml(labels)}, "spec": spec}))
     }
 
     /// Creates or replaces a ConfigMap.
@@ -220,6 +227,11 @@ impl Object {
 
     pub fn delete(&self) -> Reply {
         self.api.delete(&self.url)
+    }
+
+    /// Whether the object exists and is not being deleted.
+    pub fn is_live(&self) -> bool {
+        self.api.find(&self.url).is_some_and(|it| it["metadata"]["deletionTimestamp"].is_null())
     }
 
     pub fn status(&self) -> Value {
