@@ -146,7 +146,7 @@ fn a_write_is_judged_rule_by_rule() {
 
 #[test]
 fn offline_cases_end_as_they_do_through_the_api_server() {
-    offline(&["check", "-f", "tests/cases/status.yaml"]).says(0, &["28 passed, 0 failed, 1 not judged"]);
+    offline(&["check", "-f", "tests/cases/status.yaml"]).says(0, &["46 passed, 0 failed, 1 not judged"]);
     for file in repository("manifests/guards")
         .read_dir()
         .unwrap()
