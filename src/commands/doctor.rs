@@ -10,10 +10,9 @@ use clap::Args;
 use fencepost_cluster::{Cluster, Doing};
 use fencepost_controller::Authority;
 use fencepost_protocol::{
-    User,
     api::{GuardStatus, JobGuard, JobRecord},
     job::Explanation,
-    kinds::{GUARD_KINDS, all_crds},
+    kinds::{GUARD_KINDS, all_crds, crds},
     names,
     registration::Kind,
     report::{self, CHECK_THE_CONTROLLER},
@@ -37,7 +36,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    connection::Connection,
+    connection::{Connection, service_account},
     list,
     output::{self, Line, Output, Tone},
 };
@@ -57,10 +56,13 @@ pub(crate) struct Doctor {
 struct Finding {
     problem: String,
     fix: String,
+    /// Whether it makes the checks after it pointless.
+    #[serde(skip)]
+    stops_everything: bool,
 }
 
 fn finding(problem: String, fix: &str) -> Finding {
-    Finding { problem, fix: fix.to_owned() }
+    Finding { problem, fix: fix.to_owned(), stops_everything: true }
 }
 
 impl From<&report::Finding> for Finding {
@@ -74,9 +76,11 @@ type Findings = fencepost_cluster::Result<Vec<Finding>>;
 impl Doctor {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         let (cluster, _) = connection.open().await?;
-        let mut checks = vec![("installation", installation(&cluster).await)];
+        let installed = installation(&cluster).await;
         // If the installation is broken, the other checks would only report its symptoms.
-        if checks[0].1.as_ref().is_ok_and(Vec::is_empty) {
+        let is_usable = installed.as_ref().is_ok_and(|found| found.iter().all(|finding| !finding.stops_everything));
+        let mut checks = vec![("installation", installed)];
+        if is_usable {
             let (webhook, certificates, pods, guards, jobs) = tokio::join!(
                 webhook(&cluster),
                 certificates(&cluster),
@@ -136,7 +140,9 @@ async fn installation(cluster: &Cluster) -> Findings {
     let mut findings = Vec::new();
     for name in all_crds().iter().map(ResourceExt::name_any) {
         if cluster.resolve(&name).await?.is_empty() {
-            findings.push(finding(format!("the CRD {name} is missing"), REINSTALL));
+            // Halfway through an upgrade, the other kinds work without the CRD of a newer one.
+            let stops_everything = crds().iter().any(|crd| crd.name_any() == name);
+            findings.push(Finding { stops_everything, ..finding(format!("the CRD {name} is missing"), REINSTALL) });
         }
     }
     for (phase, bundle) in ca_bundles(cluster).await? {
@@ -231,12 +237,7 @@ async fn pods(cluster: &Cluster) -> Findings {
         if ready < wanted {
             findings.push(finding(format!("{name} has {ready} of {wanted} pods ready"), &fix));
         }
-        let groups = vec![
-            "system:authenticated".to_owned(),
-            "system:serviceaccounts".to_owned(),
-            format!("system:serviceaccounts:{namespace}"),
-        ];
-        let account = User { username: format!("system:serviceaccount:{namespace}:{name}"), groups, ..User::default() };
+        let account = service_account(namespace, name);
         for permission in permissions {
             if !cluster.allows(&account, &permission).await? {
                 findings.push(finding(format!("{name} may not {permission}"), REINSTALL));
@@ -255,7 +256,11 @@ async fn guards(cluster: &Cluster) -> Findings {
         };
         let api = Api::all_with(cluster.client.clone(), &resource);
         let found = list::filter_map(&api, ListParams::default(), check).await;
-        findings.extend(found.doing(format_args!("list {}s", resource.kind))?);
+        match found.doing(format_args!("list {}s", resource.kind)) {
+            // The check of the installation has reported the missing CRD.
+            Err(error) if error.has_code(404) => {}
+            found => findings.extend(found?),
+        }
     }
     Ok(findings)
 }

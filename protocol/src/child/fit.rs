@@ -1,6 +1,10 @@
 //! How a ChildGuard fits what the API server serves. A rule that reads a path that cannot exist is off alone.
 
-use std::{collections::HashMap, fmt, str::FromStr};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    str::FromStr,
+};
 
 use super::{
     Guard, OwnerResource,
@@ -68,6 +72,25 @@ impl Guard {
     /// Finds the paths that cannot exist in `served`, which is the resource called `name`.
     pub fn check_paths(&self, name: &str, served: &Served) -> Vec<Problem> {
         self.misfits_in(name, served).iter().map(Misfit::problem).collect()
+    }
+
+    /// Finds what does not fit the resources in `served`, which may lack the target, the owner or both.
+    pub fn check_against(&self, served: &HashMap<String, Served>) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let [children, owners] = [&self.spec.target, &self.owner].map(|target| served.get(&target.to_string()));
+        for (field, target, found) in
+            [("spec.target", &self.spec.target, children), ("spec.owner", &self.owner, owners)]
+        {
+            if let Some(Err(fault)) = found.map(|found| found.versions_of(target)) {
+                problems.push(Problem::new(field, fault.message));
+            }
+        }
+        if let Some((children, owners)) = children.zip(owners) {
+            problems.extend(self.check_scopes(children, owners).err());
+        }
+        let by_name: BTreeMap<_, _> = served.iter().collect();
+        problems.extend(by_name.into_iter().flat_map(|(name, served)| self.check_paths(name, served)));
+        problems
     }
 
     pub(super) fn rules_in_force(&self, fit: &Fit) -> impl Iterator<Item = &Rule> + Clone {

@@ -103,7 +103,7 @@ impl Guard {
     }
 
     /// Whether the writer is judged, and the write can do harm. The entry's condition says the same.
-    fn judges(&self, write: &Write) -> bool {
+    pub(super) fn judges(&self, write: &Write) -> bool {
         let Write { operation, user, child } = write;
         let is_exempt = self.spec.exempt.as_ref().is_some_and(|exempt| user.is_among(&exempt.users, &exempt.groups));
         let deletes_again = *operation == Operation::Delete && is_being_deleted(child);

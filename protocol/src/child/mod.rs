@@ -7,6 +7,7 @@ mod name;
 mod owner;
 mod predicate;
 mod register;
+mod scope;
 pub(crate) mod spec;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -16,3 +17,5 @@ pub use fit::Fit;
 pub use guard::Guard;
 pub use owner::OwnerResource;
 pub use write::{ChildQuery, Facts, Need, Operation, Verdict, Write};
+
+pub use crate::offline::{child_case::Case, explain_child::OperatorDelete};

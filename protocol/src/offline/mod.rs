@@ -2,7 +2,9 @@
 
 pub(crate) mod audit;
 pub(crate) mod case;
+pub(crate) mod child_case;
 pub(crate) mod explain;
+pub(crate) mod explain_child;
 pub mod report;
 mod select;
 mod stream;

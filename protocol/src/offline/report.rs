@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::explain::{Explanation, REMOVE_THE_CAUSE};
 use crate::{
+    child,
     guard::{GuardStatus, Mode, Target, Truth},
     job::{Job, Presence, Stamp, Wait, has_finalizer},
     names,
@@ -165,12 +166,21 @@ pub struct SelectingGuard {
 }
 
 impl Subject<'_> {
+    /// Whether the ChildGuard targets and selects the object.
+    pub fn is_child_of(&self, guard: &child::Guard) -> bool {
+        self.is_within(&guard.spec().target) && guard.selects(self.object, self.namespace_labels)
+    }
+
+    /// Whether the object is one of `target`, in a namespace that can be guarded.
+    fn is_within(&self, target: &Target) -> bool {
+        let unguarded = names::unguarded_namespaces(self.fencepost_namespace);
+        (&target.group, &target.resource) == (&self.resource.group, &self.resource.resource)
+            && self.object["metadata"]["namespace"].as_str().is_none_or(|namespace| !unguarded.contains(&namespace))
+    }
+
     /// Returns `None` if the guard is invalid, or does not select the object.
     pub fn selected_by(&self, guard: &StatusGuard) -> Option<SelectingGuard> {
-        let target = &guard.spec.target;
-        let unguarded = names::unguarded_namespaces(self.fencepost_namespace);
-        let selects = (&target.group, &target.resource) == (&self.resource.group, &self.resource.resource)
-            && self.object["metadata"]["namespace"].as_str().is_none_or(|namespace| !unguarded.contains(&namespace))
+        let selects = self.is_within(&guard.spec.target)
             && Guard::compile(guard).is_ok_and(|compiled| compiled.selects(self.object, self.namespace_labels));
         let ready = guard.status.as_ref().and_then(|status| status.conditions.first());
         selects.then(|| SelectingGuard {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::SelectorExt;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    guard::{Mode, selector},
+    child,
+    guard::{Mode, Namespaces, selector},
     json,
     status::{Guard, WriteScope},
 };
@@ -21,13 +23,7 @@ impl Guard {
 
     /// Like [`Self::selects`], but also true in `kube-system`, where the API server calls no guard.
     pub(super) fn selectors_match(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
-        let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
-        let in_namespace = |name| match namespace_labels {
-            Some(labels) => self.namespaces().contains(name, labels),
-            None => self.namespaces().needs_labels() || self.namespaces().contains(name, &BTreeMap::new()),
-        };
-        selector::compile("", self.spec.object_selector.as_ref()).is_ok_and(|selector| selector.matches(&labels))
-            && object["metadata"]["namespace"].as_str().is_none_or(in_namespace)
+        selectors_match(self.namespaces(), self.spec.object_selector.as_ref(), object, namespace_labels)
     }
 
     /// The same guard under Enforce, to show what it would do.
@@ -36,6 +32,30 @@ impl Guard {
         self.spec.mode = Mode::Enforce;
         self
     }
+}
+
+impl child::Guard {
+    /// Like [`Guard::selects`].
+    pub(super) fn selects(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
+        let namespaces = crate::registration::CompiledGuard::namespaces(self);
+        object["metadata"]["namespace"] != "kube-system"
+            && selectors_match(namespaces, self.spec().object_selector.as_ref(), object, namespace_labels)
+    }
+}
+
+fn selectors_match(
+    namespaces: &Namespaces,
+    objects: Option<&LabelSelector>,
+    object: &Value,
+    namespace_labels: Option<&BTreeMap<String, String>>,
+) -> bool {
+    let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+    let in_namespace = |name| match namespace_labels {
+        Some(labels) => namespaces.contains(name, labels),
+        None => namespaces.needs_labels() || namespaces.contains(name, &BTreeMap::new()),
+    };
+    selector::compile("", objects).is_ok_and(|selector| selector.matches(&labels))
+        && object["metadata"]["namespace"].as_str().is_none_or(in_namespace)
 }
 
 impl WriteScope {

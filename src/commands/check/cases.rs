@@ -1,9 +1,13 @@
 //! The files of test cases that `fencepost check` runs. docs/testing-guards.md gives their format.
 
-use anyhow::{Result, anyhow, bail, ensure};
-use fencepost_protocol::status::{Case, CaseResult, Guard};
+use anyhow::{Result, anyhow, ensure};
+use fencepost_protocol::{
+    child,
+    status::{self, CaseResult},
+};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
+use super::guards::{Guards, child_guard, crd_of};
 use crate::{
     input::Document,
     output::{Line, Tone},
@@ -44,30 +48,50 @@ impl CaseReport {
 
 /// Whether the document is a list of cases, or an object with `cases`.
 pub(super) fn is_suite(document: &Document) -> bool {
-    document.value["cases"].is_array() || document.value[0].get("write").is_some()
+    document.value["cases"].is_array() || document.value[0].get("write").is_some() || is_of_child(&document.value[0])
+}
+
+fn is_of_child(case: &serde_json::Value) -> bool {
+    ["create", "delete", "owner", "children"].iter().any(|field| case.get(field).is_some())
 }
 
 /// Runs each case with its own rules, or else with the one of `guards` that the suite is for.
-pub(super) fn run(suite: &Document, guards: &[Guard]) -> Result<Vec<CaseReport>> {
+pub(super) fn run(suite: &Document, guards: &Guards, crds: &[Document]) -> Result<Vec<CaseReport>> {
     let head = if suite.value.is_array() { Ok(Suite::default()) } else { Suite::deserialize(&suite.value) };
     let Suite { guard: named, kind, cases } = head.map_err(|error| anyhow!("{}: {error}", suite.place("")))?;
     ensure!(suite.value.is_array() || !cases.is_empty(), "{}: there are no cases", suite.place("cases"));
     let has_status_subresource = kind.status_subresource != Some(false);
-    let candidates: Vec<_> =
-        guards.iter().filter(|guard| named.as_ref().is_none_or(|name| guard.name() == name)).collect();
+    let is_meant = |name: &str| named.as_ref().is_none_or(|named| named == name);
     let run = |document: Document| {
         let place = document.place("");
-        let case = Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
-        let result = match (case.own_guard(), &candidates[..]) {
-            (Some(value), _) => case.run(&document.with_value(value).status_guard()?, has_status_subresource),
-            (None, [guard]) => case.run(guard, has_status_subresource),
-            (None, _) => {
-                bail!("{place}: this case has no rules, so give its guard with -f; of several, name one with `guard:`")
-            }
+        let (name, result) = if is_of_child(&document.value) {
+            let case = child::Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
+            let guard = match case.own_guard() {
+                Some(value) => &child_guard(&document.with_value(value), crds)?,
+                None => only(guards.child.iter().filter(|guard| is_meant(guard.name())), "ChildGuard", &place)?,
+            };
+            let owner_kind = crd_of(guard.owner(), crds).and_then(|crd| crd["spec"]["names"]["kind"].as_str());
+            let result = case.run(guard, owner_kind).map_err(|why| anyhow!("{place}: {why}"))?;
+            (case.name, result)
+        } else {
+            let case = status::Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
+            let guard = match case.own_guard() {
+                Some(value) => &document.with_value(value).status_guard()?,
+                None => only(guards.status.iter().filter(|guard| is_meant(guard.name())), "StatusGuard", &place)?,
+            };
+            let result = case.run(guard, has_status_subresource);
+            (case.name, result)
         };
-        Ok(CaseReport { name: case.name, place, result })
+        Ok(CaseReport { name, place, result })
     };
     suite.items(if suite.value.is_array() { "" } else { "cases" }).into_iter().map(run).collect()
+}
+
+/// The guard for a case that brings none.
+fn only<G>(mut guards: impl Iterator<Item = G>, kind: &str, place: &str) -> Result<G> {
+    guards.next().filter(|_| guards.next().is_none()).ok_or_else(|| {
+        anyhow!("{place}: this case has no rules, so give its guard with -f; of several, name one with `guard:`. It must be a {kind}")
+    })
 }
 
 pub(super) fn lines(cases: &[CaseReport]) -> Vec<Line> {

@@ -10,7 +10,7 @@ use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::crd_of;
+use super::guards::crd_of;
 use crate::{
     input::Document,
     output::{Line, Tone},
@@ -57,7 +57,7 @@ pub(super) fn judge(
     let targets = |guard: &&Guard| {
         let (Some(kind), target) = (old.value["kind"].as_str(), &guard.spec().target) else { return true };
         let guessed = || ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural == target.resource;
-        target.group == group && crd_of(guard, crds).map_or_else(guessed, |crd| crd["spec"]["names"]["kind"] == kind)
+        target.group == group && crd_of(target, crds).map_or_else(guessed, |crd| crd["spec"]["names"]["kind"] == kind)
     };
     let guards: Vec<_> = guards
         .iter()
@@ -70,8 +70,8 @@ pub(super) fn judge(
             old.place("kind")
         )
     };
-    let has_status_subresource =
-        crd_of(first, crds).map(|crd| Served::of_crd(crd).shape().split.iter().any(|name| name == version));
+    let has_status_subresource = crd_of(&first.spec().target, crds)
+        .map(|crd| Served::of_crd(crd).shape().split.iter().any(|name| name == version));
     // Two saved versions differ in their resourceVersion, and the API server would refuse the write for that alone.
     if let Some(metadata) = new["metadata"].as_object_mut() {
         metadata.remove("resourceVersion");

@@ -1,6 +1,7 @@
 //! ChildGuard, on the real API server.
 
 mod cascades;
+mod cases;
 mod checks;
 mod outage;
 mod rules;

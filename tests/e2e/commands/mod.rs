@@ -2,6 +2,7 @@
 
 mod adopt;
 mod audit;
+mod children;
 mod connection;
 mod files;
 mod jobs;

@@ -36,7 +36,7 @@ fn cleanup_unregisters_drops_finalizers_and_releases_nothing() {
     );
     held.record.get();
 
-    output(&mut cluster.command(&["cleanup", "--purge"]));
+    assert!(output(&mut cluster.command(&["cleanup", "--purge"])).contains("childguards.fencepost.dev"));
     held.record.gone();
     assert_eq!(cluster.api.list("/api/v1/namespaces/fencepost-system/secrets"), [Value::Null; 0]);
 }

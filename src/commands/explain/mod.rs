@@ -1,5 +1,7 @@
 //! `fencepost explain`
 
+mod children;
+
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -20,10 +22,11 @@ use crate::{
     output::{self, Line, Output, Tone},
 };
 
-/// Say why a Job is held, superseded or skipped, why a record is out of date, or what guards an object
+/// Say why a Job is held, superseded or skipped, why a record is out of date, what guards an object, or whether a
+/// ChildGuard is in force
 #[derive(Args)]
 pub(crate) struct Explain {
-    /// The object, such as job/migrate, jobrecord/migrate or backup/nightly
+    /// The object, such as job/migrate, jobrecord/migrate, backup/nightly, pvc/data-db-0 or childguard/volumes
     #[arg(value_name = "KIND/NAME")]
     object: String,
     /// The name, if it is not in the first argument
@@ -47,6 +50,7 @@ impl Explain {
             }
             ("jobs.batch", None) if Stamp::is_on(&object["metadata"]) => Explanation::of_unreadable_job(&name),
             ("jobrecords.fencepost.dev", _) => explain_task(&cluster, &namespace, &name, None).await?,
+            ("childguards.fencepost.dev", _) => children::explain_guard(&cluster, &object).await?,
             _ => explain_object(&cluster, &resolved, &object).await?,
         };
         let tone = if explanation.fine { Tone::Good } else { Tone::Bad };
@@ -105,5 +109,7 @@ async fn explain_object(cluster: &Cluster, resolved: &Resolved, object: &Value) 
     // Events about a cluster-scoped object are kept in the namespace `default`.
     let events = cluster.api::<Event>(namespace.unwrap_or("default"));
     let events = list::filter_map(&events, about_it, Some).await.doing("list Events")?;
-    Ok(Explanation::of_object(&guards, events))
+    let mut explanation = Explanation::of_object(&guards, events);
+    explanation.facts.splice(..0, children::explain_child(cluster, &subject).await?);
+    Ok(explanation)
 }
