@@ -1,7 +1,7 @@
 // Small operators of Widgets, one to a file, which the tests run against a real API server.
 //
 // The environment sets them up. OPERATOR names the one to run, NAMESPACE is where it works, and POD_NAME turns on
-// leader election. See also MODIFIED below, and LAG in lag.go.
+// leader election. See also MODIFIED below, LAG in lag.go, and CORRECTED in database.go.
 package main
 
 import (

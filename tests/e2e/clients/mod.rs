@@ -4,6 +4,7 @@
 //! test answers.
 
 mod claim;
+mod database;
 mod deploy_tools;
 mod examples;
 mod fence;
