@@ -2,6 +2,7 @@
 //! no code with Fencepost reads all that etcd has stored. docs/testing.md describes it.
 
 mod check;
+mod children;
 mod faults;
 mod history;
 mod run;

@@ -5,13 +5,15 @@ use std::{
     ops::Range,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     thread::{self, Scope},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::{check::Evidence, faults::Faults, history::History, stack::Stack, tasks::Tasks, writers::Writers};
+use super::{
+    check::Evidence, children::Children, faults::Faults, history::History, stack::Stack, tasks::Tasks, writers::Writers,
+};
 use crate::harness::{Api, Cluster, Options, Reply, eventually, items, until};
 
 /// The load goes on until there have been this many acknowledged status writes, Jobs and faults.
@@ -23,13 +25,20 @@ pub struct Goals {
 }
 
 pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
+    let started = Instant::now();
+    let reached = |stage| println!("{:4} s: {stage}", started.elapsed().as_secs());
     let cluster = Cluster::start(Options { controllers: true, durable: true, history: true, ..Options::default() });
     let stack = Stack::start(&cluster);
     let (writers, tasks) = (Writers::prepare(&cluster, guarded), Tasks::prepare(&cluster, guarded));
+    let children = Children::prepare(&cluster, guarded);
+    let guards = || writers.guards().chain(tasks.guards()).chain(children.guards());
     let (faults, run) = (Faults::new(&cluster, &stack), Run::new(&cluster, seed, goals));
-    writers.guards().chain(tasks.guards()).for_each(|guard| drop(cluster.readiness(&guard.url)));
+    for guard in guards() {
+        cluster.readiness(&guard.url);
+    }
     cluster.await_configurations();
     run.seen.store(run.at_most(), Relaxed);
+    reached("the cluster is set up");
 
     thread::scope(|services| {
         let _ends = Raise(&run.settled);
@@ -39,6 +48,7 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
             let _ends = Raise(&run.unloaded);
             writers.load(load, &run);
             tasks.load(load, &run);
+            children.load(load, &run);
             faults.inject(load, &run);
             while run.progress() < 1.0 {
                 let before = run.progress();
@@ -46,15 +56,18 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
                 assert!(!run.failed.load(Relaxed));
             }
         });
+        reached("the goals are met");
         tasks.await_all_gone();
-        for guard in writers.guards().chain(tasks.guards()) {
+        for guard in guards() {
             until("the guard is Ready", || cluster.readiness(&guard.url)["status"] == "True");
         }
     });
     stack.await_quiet();
+    reached("everything has settled");
     Evidence {
         history: History::read(&cluster),
         writes: writers.log(),
+        child_writes: children.log(),
         requests: tasks.log(),
         faults: faults.log(),
         logs: stack.logs(),

@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use super::{
     check::{Evidence, Promise},
+    children::{self, Verb},
     history::{History, Version},
     tasks::{Asked, SECRET},
     writers::{Answer, Rule},
 };
 
-pub const PROMISES: [Promise; 21] = [
+pub const PROMISES: [Promise; 26] = [
     Promise::AnswersAreTrue,
     Promise::HealthyWritesAreStoredAsSent,
     Promise::NoWrongRefusal,
@@ -30,6 +31,11 @@ pub const PROMISES: [Promise; 21] = [
     Promise::NoWrongDeletion,
     Promise::NoReplacementOverlaps,
     Promise::WarnOnlyObserves,
+    Promise::OnlyNeededChildrenAreKept,
+    Promise::NoWrongRefusalOfACreate,
+    Promise::OnlyDuplicatesAreRefused,
+    Promise::OtherWritersPass,
+    Promise::ChildAnswersAreTrue,
     Promise::SecretsAppearNowhere,
     Promise::NothingPanics,
 ];
@@ -51,6 +57,7 @@ pub fn forge(evidence: &mut Evidence) {
     evidence.requests.iter_mut().for_each(|request| request.kind = Asked::Refused);
     evidence.logs.extend(["\npanicked at ", SECRET]);
 
+    refuse_stored_children(evidence);
     add_older_jobs(&mut evidence.history, "jobs/strict");
 
     let mut edit = |prefix: &str, patch: Value| {
@@ -72,6 +79,17 @@ pub fn forge(evidence: &mut Evidence) {
     edit("jobs/strict", json!({"status": {"startTime": "2000-01-01T00:00:00Z"}}));
     edit("jobs/upgraded", json!({"spec": {"suspend": true}}));
     edit("fencepost.dev/jobrecords/upgraded", json!({"status": {"completed": {"planHash": "v1-another"}}}));
+}
+
+/// Says of each create and delete that landed that it was refused, by what was stored when it was sent.
+fn refuse_stored_children(evidence: &mut Evidence) {
+    for write in &mut evidence.child_writes {
+        // The check must fail on the verb that the rule judges, and not merely on the other.
+        let is_ruled_on = (write.verb == Verb::Delete) == (write.rule == children::Rule::Keep);
+        if is_ruled_on && matches!(write.answer, Answer::Stored(_)) {
+            write.answer = Answer::Stopped(write.since);
+        }
+    }
 }
 
 /// Gives each Job under `prefix` an older one, which stays held to the end.

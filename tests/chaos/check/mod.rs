@@ -1,5 +1,6 @@
 //! Checks the promises against what was stored and answered. It is written from the docs, and calls none of Fencepost.
 
+mod children;
 mod deletions;
 pub mod hashes;
 mod holds;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, fmt};
 use data_encoding::BASE64;
 
 use super::{
+    children::ChildWrite,
     faults::Fault,
     history::History,
     tasks::{Request, SECRET},
@@ -21,6 +23,7 @@ use super::{
 pub struct Evidence {
     pub history: History,
     pub writes: Vec<Write>,
+    pub child_writes: Vec<ChildWrite>,
     pub requests: Vec<Request>,
     pub faults: BTreeMap<Fault, usize>,
     /// Those of all Fencepost processes.
@@ -84,6 +87,15 @@ promises!(
     NoWrongDeletion,
     NoReplacementOverlaps,
     WarnOnlyObserves,
+    KeepHolds,
+    NeedsOwnerHolds,
+    ForbidHolds,
+    UniqueHolds,
+    OnlyNeededChildrenAreKept,
+    NoWrongRefusalOfACreate,
+    OnlyDuplicatesAreRefused,
+    OtherWritersPass,
+    ChildAnswersAreTrue,
     SecretsAppearNowhere,
     NothingPanics
 );
@@ -121,6 +133,7 @@ pub fn all(evidence: &Evidence) -> Findings {
     let mut findings = Findings::default();
     status::check(evidence, &mut findings);
     jobs::check(evidence, &mut findings);
+    children::check(evidence, &mut findings);
 
     let forms = [SECRET.to_owned(), BASE64.encode(SECRET.as_bytes())];
     let clean = |text: &str| !forms.iter().any(|form| text.contains(form));
@@ -139,26 +152,34 @@ pub fn all(evidence: &Evidence) -> Findings {
 
 impl Evidence {
     pub fn summary(&self) -> String {
-        let (mut answers, mut outcomes) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
-        for write in &self.writes {
-            let answer = match write.answer {
-                Answer::Stored(_) => "stored",
-                Answer::Stopped(_) => "denied or dropped",
-                Answer::Outage(_) => "failed with the webhook down",
-                Answer::Unknown => "failed otherwise",
-            };
-            *answers.entry(answer).or_default() += 1;
-        }
+        let answers = count_answers(self.writes.iter().map(|write| write.answer));
+        let child_answers = count_answers(self.child_writes.iter().map(|write| write.answer));
+        let mut outcomes = BTreeMap::<_, usize>::new();
         for life in self.history.lives("jobs/") {
             let outcome = life.iter().find_map(|version| jobs::stamp(&version.object, "outcome").as_str());
             *outcomes.entry(outcome.unwrap_or("none")).or_default() += 1;
         }
         format!(
-            "{} status writes: {answers:?}\n{} Jobs: {outcomes:?}\n{} faults: {:?}\n",
+            "{} status writes: {answers:?}\n{} creates and deletes: {child_answers:?}\n{} Jobs: {outcomes:?}\n{} faults: {:?}\n",
             self.writes.len(),
+            self.child_writes.len(),
             outcomes.values().sum::<usize>(),
             self.faults.values().sum::<usize>(),
             self.faults
         )
     }
+}
+
+fn count_answers(answers: impl Iterator<Item = Answer>) -> BTreeMap<&'static str, usize> {
+    let mut counts = BTreeMap::new();
+    for answer in answers {
+        let kind = match answer {
+            Answer::Stored(_) => "stored",
+            Answer::Stopped(_) => "denied or dropped",
+            Answer::Outage(_) => "failed with the webhook down",
+            Answer::Unknown => "failed otherwise",
+        };
+        *counts.entry(kind).or_default() += 1;
+    }
+    counts
 }
