@@ -11,6 +11,7 @@ use crate::{
 /// These mark the parts of a URL's detail that hold a [`RuleFit`]. No version's name starts with a digit.
 const OFF_PREFIX: &str = ".0x";
 const QUOTED_PREFIX: &str = ".1x";
+const ONLY_QUIET_SUFFIX: &str = ".2quiet";
 
 /// What the target's schema means for the rules of one generation of a guard.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub struct RuleFit {
     off: RuleSet,
     /// The rules whose repair must set its value as a string.
     quoted: RuleSet,
+    /// Whether the entry judges by the `quiet` rules alone.
+    only_quiet: bool,
 }
 
 impl RuleFit {
@@ -26,10 +29,22 @@ impl RuleFit {
         self == Self::default()
     }
 
+    /// The same fit, for an entry that judges by the `quiet` rules alone or by all.
+    pub(super) fn with_only_quiet(self, only_quiet: bool) -> Self {
+        Self { only_quiet, ..self }
+    }
+
+    /// The fit of the same entry for a later generation of its guard, whose own fit is `later`.
+    #[must_use]
+    pub fn updated(self, later: Self) -> Self {
+        later.with_only_quiet(self.only_quiet)
+    }
+
     /// Writes the detail of a StatusGuard's URL, such as `custom.v1`, or `custom.v1.0x4` if the third rule is off.
     pub(super) fn detail(self, shape: &Shape) -> String {
         let part = |prefix, rules| if rules == RuleSet::default() { String::new() } else { format!("{prefix}{rules}") };
-        format!("{shape}{}{}", part(OFF_PREFIX, self.off), part(QUOTED_PREFIX, self.quoted))
+        let only_quiet = if self.only_quiet { ONLY_QUIET_SUFFIX } else { "" };
+        format!("{shape}{}{}{only_quiet}", part(OFF_PREFIX, self.off), part(QUOTED_PREFIX, self.quoted))
     }
 
     /// Reads the detail of a StatusGuard's URL.
@@ -38,9 +53,10 @@ impl RuleFit {
             let (rest, rules) = text.split_once(prefix).unwrap_or((text, "0"));
             Some((rest, rules.parse().ok()?))
         }
-        let (rest, quoted) = split(detail, QUOTED_PREFIX)?;
+        let (rest, only_quiet) = detail.strip_suffix(ONLY_QUIET_SUFFIX).map_or((detail, false), |rest| (rest, true));
+        let (rest, quoted) = split(rest, QUOTED_PREFIX)?;
         let (shape, off) = split(rest, OFF_PREFIX)?;
-        Some((shape.into(), Self { off, quoted }))
+        Some((shape.into(), Self { off, quoted, only_quiet }))
     }
 }
 
@@ -67,7 +83,8 @@ impl Guard {
     #[must_use]
     pub fn fitted(&self, fit: RuleFit) -> Self {
         self.with_rules(|index, rule| {
-            (!fit.off.contains(index)).then(|| Rule { sets_string: fit.quoted.contains(index), ..rule.clone() })
+            let is_judged = !fit.off.contains(index) && (rule.is_quiet() || !fit.only_quiet);
+            is_judged.then(|| Rule { sets_string: fit.quoted.contains(index), ..rule.clone() })
         })
     }
 
@@ -129,7 +146,7 @@ impl Guard {
         let must_quote = |rule: &Rule| versions.iter().any(|version| rule.must_quote(&version.schema) == Ok(true));
         let quoted =
             self.rules.iter().enumerate().filter(|(_, rule)| must_quote(rule)).map(|(index, _)| index).collect();
-        Ok(Fit { versions, rules: RuleFit { off, quoted }, misfits })
+        Ok(Fit { versions, rules: RuleFit { off, quoted, only_quiet: false }, misfits })
     }
 
     fn misfits(&self, version: Option<&str>, schema: &Schema) -> Vec<Misfit<'_>> {
@@ -224,11 +241,13 @@ mod tests {
             (None, None, "custom.v1"),
             (Some(2), None, "custom.v1.0x4"),
             (None, Some(1), "custom.v1.1x2"),
+            (Some(2), Some(1), "custom.v1.0x4.1x2.2quiet"),
             (Some(63), Some(0), "custom.v1.0x8000000000000000.1x1"),
         ] {
             let [off, quoted] = [off, quoted].map(RuleSet::from_iter);
-            assert_eq!(RuleFit { off, quoted }.detail(&shape), detail);
-            assert_eq!(RuleFit::parse_detail(detail), Some((shape.clone(), RuleFit { off, quoted })));
+            let fit = RuleFit { off, quoted, only_quiet: detail.ends_with("quiet") };
+            assert_eq!(fit.detail(&shape), detail);
+            assert_eq!(RuleFit::parse_detail(detail), Some((shape.clone(), fit)));
         }
         assert_eq!(RuleFit::parse_detail("custom.0xz"), None);
     }

@@ -101,11 +101,6 @@ impl Registration {
         let mut registration = Self::default();
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
-            let route = Route::Guard(GuardRoute::new::<StatusGuard>(
-                reference.clone(),
-                phase,
-                Some(fit.rules.detail(&served.shape())),
-            ));
             let exempt = guard.spec.exempt.clone().unwrap_or_default();
             // The API server asks its authorizer itself, so that an override works while the webhook is down.
             let overridden =
@@ -124,7 +119,9 @@ impl Registration {
                         .chain(prefilter::more_than_finalizers(&rules))
                         .chain(not_exempt.clone()),
                 );
-                let entry = Entry::new(phase, &format!("{}.{suffix}", guard.name), route.clone(), policy);
+                let detail = fit.rules.with_only_quiet(suffix == "quiet").detail(&served.shape());
+                let route = Route::Guard(GuardRoute::new::<StatusGuard>(reference.clone(), phase, Some(detail)));
+                let entry = Entry::new(phase, &format!("{}.{suffix}", guard.name), route, policy);
                 registration.entries.push(target.entry(entry, requests).only_if("prefilter", may_violate));
                 registration.unfiltered_rules.extend(prefilter.unfiltered);
             }
@@ -146,8 +143,8 @@ impl Registration {
 
 /// Splits one phase's rules by their failure policy, which for `quiet` is always Ignore. Each part gets an entry.
 ///
-/// Both entries have one URL, so whichever is called judges by all rules of the phase. They differ only in the writes
-/// that they are called for, and so in those that an outage fails.
+/// The first entry judges by all rules of the phase, so that the others see what `quiet` has repaired. A second one
+/// judges by `quiet` alone: judging a write twice by a rule that drops would discard what the first drop has kept.
 fn by_policy(rules: Vec<&Rule>, policy: FailurePolicy) -> Vec<(Vec<&Rule>, FailurePolicy)> {
     let (closed, open) = rules.into_iter().partition(|rule| policy == FailurePolicy::Fail && !rule.is_quiet());
     let mut parts: Vec<(Vec<_>, _)> = vec![(closed, FailurePolicy::Fail), (open, FailurePolicy::Ignore)];

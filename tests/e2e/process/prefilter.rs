@@ -217,6 +217,8 @@ fn scramble(random: &mut Rng, sent: &mut Value) {
 /// What one run draws its guards and its writes from.
 struct Draw {
     batches: u64,
+    /// How many guards a batch has. The API server must compile all their pre-filters within one request.
+    guards: usize,
     rule: fn(&mut Rng, usize, bool) -> Value,
     /// Edits the stored object before the writes.
     prepare: fn(&mut Rng, &mut Value),
@@ -228,7 +230,7 @@ fn names_an_entry(text: &str) -> bool {
     text.contains(".status.fencepost.dev") || text.contains(".quiet.fencepost.dev")
 }
 
-/// What the client sees, apart from its own field manager's name and time, and which of the twins answered.
+/// What the client sees, apart from its own field manager's name and time, and which of the entries answered.
 fn answer(mut reply: Reply) -> (u16, Value, Vec<String>) {
     if !reply.is_ok() {
         reply.body["message"] =
@@ -293,13 +295,13 @@ fn calls(cluster: &Cluster) -> [usize; 2] {
 
 #[test]
 fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefilter() {
-    assert!(differential(&Draw { batches: BATCHES, rule, prepare: |_, _| {}, edit: scramble }) >= 5000);
+    assert!(differential(&Draw { batches: BATCHES, guards: GUARDS, rule, prepare: |_, _| {}, edit: scramble }) >= 5000);
 }
 
 #[test]
 fn writes_that_change_little_are_answered_the_same_under_quiet_with_and_without_the_prefilter() {
     let prepare = |random: &mut Rng, stored: &mut Value| (0..6).for_each(|_| stir(random, stored));
-    differential(&Draw { batches: 1, rule: quiet_rule, prepare, edit: stir });
+    differential(&Draw { batches: 4, guards: 10, rule: quiet_rule, prepare, edit: stir });
 }
 
 /// Compares the answers, and returns the number of writes.
@@ -323,7 +325,7 @@ fn differential(draw: &Draw) -> usize {
             let it = space.create(resource, &name, &json!({"metadata": {"labels": {"it": name}}})).by(&cluster.admin);
             (space.submit("StatusGuard", &spec), it, spec, random.fork())
         };
-        let trials: Vec<_> = (0..GUARDS).map(trial).collect();
+        let trials: Vec<_> = (0..draw.guards).map(trial).collect();
         space.in_force(trials.iter().map(|(guard, ..)| guard));
         for phase in ["Mutating", "Validating"] {
             let entries = cluster
@@ -353,7 +355,7 @@ fn differential(draw: &Draw) -> usize {
         };
         violations += race(3, share).into_iter().sum::<usize>();
     }
-    let writes = usize::try_from(draw.batches).unwrap() * GUARDS * STATES * WRITES;
+    let writes = usize::try_from(draw.batches).unwrap() * draw.guards * STATES * WRITES;
     let [filtered, unfiltered] = calls(&cluster);
     println!("{writes} writes, {violations} with violations, {filtered} calls, {unfiltered} without the pre-filter");
     // A pre-filter that is always true makes as many calls as none. Each violation needs one.

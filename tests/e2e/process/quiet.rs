@@ -123,3 +123,18 @@ fn the_largest_write_that_the_prefilter_compares_is_within_the_cost_budget() {
     let stored = it.write(&status("1")).ok();
     assert!(it.write(&status("2")).ok() == stored, "the write must be undone");
 }
+
+/// A second judgement by `fence` would find no status change left to discard, and so discard the rest of the write.
+#[test]
+fn a_write_that_calls_both_entries_is_dropped_only_once() {
+    let space = Space::new("quiet-twice");
+    space.status_guard(
+        "target: {group: example.com, resource: gadgets}
+rules: [{name: fresh, fence: {}, action: Drop}, {name: calm, quiet: {paths: [/spec/state/@json/t]}}]",
+    );
+    space.config("app", "mode: a");
+    let it = space.create("gadgets", "it", &yaml("{spec: {state: a}, status: {count: 1}}"));
+    let stale = "metadata: {annotations: {fencepost.dev/read-from: configmaps/app@1}}";
+    let stored = it.patch(&format!("{{{stale}, spec: {{state: b}}, status: {{count: 2}}}}")).ok();
+    assert_eq!([&stored["spec"]["state"], &stored["status"]["count"]], [&json!("b"), &json!(1)]);
+}

@@ -31,7 +31,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         && !fit.is_empty()
         && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(vec![&guard.spec().target])).await
     {
-        fit = served.values().find_map(|served| guard.rule_fit(served)).unwrap_or(fit);
+        fit = served.values().find_map(|served| guard.rule_fit(served)).map_or(fit, |later| fit.updated(later));
     }
     let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
 
