@@ -4,23 +4,22 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fencepost_protocol::{
     User,
-    api::{JobRecord, SourceKind},
+    api::JobRecord,
     job::{self, Job, PendingRelease, Pods, Record, Standing, Wanted},
-    names,
-    status::{self, Read, ReadKind, Seen},
+    names, status,
 };
 use futures::future::try_join_all;
 use k8s_openapi::api::{
     batch::v1 as batch,
     coordination::v1::Lease,
-    core::v1::{ConfigMap, Namespace, Pod, Secret},
+    core::v1::{Namespace, Pod, Secret},
 };
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
 };
 
-use crate::{Cluster, Doing, Result, access::Permission};
+use crate::{Cluster, Doing, Result};
 
 impl Cluster {
     /// Reads live the fact that a decision about a Job in `namespace` needs, and stores it in `facts`.
@@ -88,33 +87,6 @@ impl Cluster {
             facts.holders.extend(fetched.holders);
         }
         Ok(())
-    }
-
-    /// Checks whether an object named in `read-from` is still at the version that the writer read.
-    ///
-    /// The writer must be allowed to get the object, or the verdict would leak its version.
-    async fn check_read(&self, writer: &User, read: &Read) -> Result<Seen> {
-        let Read { kind, namespace, name, at } = read;
-        let (group, resource) = kind.group_resource();
-        if !self.allows(writer, &Permission::new("get", group, resource).within(namespace).named(name)).await? {
-            return Ok(Seen::Forbidden);
-        }
-        let version = match kind {
-            ReadKind::Source(SourceKind::ConfigMap) => {
-                self.api::<ConfigMap>(namespace).get_metadata_opt(name).await.map(|found| found?.resource_version())
-            }
-            ReadKind::Source(SourceKind::Secret) => {
-                self.api::<Secret>(namespace).get_metadata_opt(name).await.map(|found| found?.resource_version())
-            }
-            ReadKind::Job => match self.job(namespace, name, at).await? {
-                Some(job) if job.is_current(&self.read_config(namespace, &job.stamped_sources()).await?) => {
-                    return Ok(Seen::Current);
-                }
-                _ => Ok(None),
-            },
-        };
-        let version = version.doing(format_args!("read {resource}/{name} in namespace {namespace}"))?;
-        Ok(if version.as_ref() == Some(at) { Seen::Current } else { Seen::OutOfDate })
     }
 
     /// Reads the Job with this name and UID. Returns `None` unless it exists and is stamped.

@@ -7,6 +7,7 @@ mod discovery;
 mod error;
 pub mod events;
 mod facts;
+mod read_from;
 mod resolve;
 mod sources;
 mod watch;

@@ -58,7 +58,12 @@ fn read_from(text: &str) -> Option<()> {
     let verdict = judge(&guard(&json!({"name": "a", "fence": {}}))?, &object(json!({}), 1), sent);
     for unjudged in &verdict.unjudged {
         let Need::Read(read) = &unjudged.need else { panic!("{unjudged:?}") };
-        assert!(names::is_label(&read.namespace) && names::is_subdomain(&read.name) && !read.at.is_empty());
+        assert!(
+            names::is_label(read.group_resource().1)
+                && names::is_label(&read.namespace)
+                && names::is_subdomain(&read.name)
+                && !read.at.is_empty()
+        );
     }
     assert!(verdict.unjudged.len() <= 64);
     (!verdict.unjudged.is_empty()).then_some(())

@@ -5,18 +5,43 @@ use std::fmt;
 use crate::{guard::SourceKind, json, names};
 
 const MAX_READS: usize = 64;
+/// In the place of a version, this says that the writer found no such object.
+const ABSENT: &str = "absent";
 
 /// One object that the writer read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Read {
     /// The object's kind.
     pub kind: ReadKind,
-    /// The object's namespace.
+    /// The object's resource as it was written, such as `secrets` or `databases.example.com`.
+    resource: String,
+    /// The object's namespace. For [`ReadKind::Other`] it may be empty, and is ignored if the kind is cluster-scoped.
     pub namespace: String,
     /// The object's name.
     pub name: String,
-    /// A ConfigMap's or Secret's resourceVersion, or a Job's UID.
+    /// The object's resourceVersion, a Job's UID, or `absent`.
     pub at: String,
+}
+
+impl Read {
+    /// The object's API group and resource.
+    pub fn group_resource(&self) -> (&str, &str) {
+        match (self.kind, self.resource.split_once('.')) {
+            (ReadKind::Other, Some((resource, group))) => (group, resource),
+            (ReadKind::Other, None) => ("", &self.resource),
+            (kind, _) => kind.group_resource(),
+        }
+    }
+
+    /// Whether the writer found no such object.
+    pub fn is_absent(&self) -> bool {
+        self.at == ABSENT
+    }
+
+    /// Compares what the writer read with the live object's version, which is `None` if there is no object.
+    pub fn compare(&self, live: Option<&str>) -> Seen {
+        if live.unwrap_or(ABSENT) == self.at { Seen::Current } else { Seen::OutOfDate }
+    }
 }
 
 /// The kinds that a `read-from` annotation may name.
@@ -26,14 +51,17 @@ pub enum ReadKind {
     Source(SourceKind),
     /// A Job.
     Job,
+    /// Any other kind, which [`Read::group_resource`] names.
+    Other,
 }
 
 impl ReadKind {
-    /// The API group and the resource.
+    /// The API group and the resource. Both are empty for [`Self::Other`].
     pub fn group_resource(self) -> (&'static str, &'static str) {
         match self {
             Self::Source(kind) => ("", kind.resource()),
             Self::Job => ("batch", "jobs"),
+            Self::Other => ("", ""),
         }
     }
 }
@@ -43,15 +71,18 @@ impl ReadKind {
 pub enum Seen {
     /// The object is still as the writer read it.
     Current,
-    /// The object has changed or is missing. The two are one answer, so that a forged review cannot probe for names.
+    /// The object has changed, has gone or has appeared.
     OutOfDate,
     /// The writer may not `get` the object.
     Forbidden,
+    /// The API server serves no such resource, or it is namespaced and the annotation gives no namespace.
+    Unresolved,
 }
 
 impl fmt::Display for Read {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}@{}", self.kind.group_resource().1, self.namespace, self.name, self.at)
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}/{}{slash}{}@{}", self.resource, self.namespace, self.name, self.at)
     }
 }
 
@@ -70,22 +101,27 @@ fn parse_one(item: &str, own_namespace: Option<&str>) -> Result<Read, &'static s
     const FORM: &str = "is not of the form KIND/NAME@VERSION or KIND/NAMESPACE/NAME@VERSION";
     let (object, at) = item.split_once('@').ok_or(FORM)?;
     let (resource, namespace, name) = match object.split('/').collect::<Vec<_>>()[..] {
-        [resource, name] => (resource, own_namespace.ok_or("needs a namespace, since this object has none")?, name),
-        [resource, namespace, name] => (resource, namespace, name),
+        [resource, name] => (resource, own_namespace, name),
+        [resource, namespace, name] => (resource, Some(namespace), name),
         _ => return Err(FORM),
     };
     let kind = match SourceKind::from_resource(resource) {
         Some(kind) => ReadKind::Source(kind),
         None if resource == "jobs" => ReadKind::Job,
-        None => return Err("must start with configmaps/, secrets/ or jobs/"),
+        None if names::is_subdomain(resource) => ReadKind::Other,
+        None => return Err("must start with a plural in lower case and its group, such as databases.example.com/"),
     };
-    if !names::is_label(namespace) || !names::is_subdomain(name) {
+    if namespace.is_none() && kind != ReadKind::Other {
+        return Err("needs a namespace, since this object has none");
+    }
+    if !namespace.is_none_or(names::is_label) || !names::is_subdomain(name) {
         return Err("has an invalid namespace or name");
     }
     if !names::is_label(at) {
-        return Err("needs a resourceVersion after the @, or for a Job its UID");
+        return Err("needs a resourceVersion after the @, for a Job its UID, or the word absent");
     }
-    Ok(Read { kind, namespace: namespace.to_owned(), name: name.to_owned(), at: at.to_owned() })
+    let [resource, namespace, name, at] = [resource, namespace.unwrap_or_default(), name, at].map(str::to_owned);
+    Ok(Read { kind, resource, namespace, name, at })
 }
 
 #[cfg(test)]
@@ -102,11 +138,19 @@ mod tests {
     }
 
     #[test]
+    fn any_other_resource_is_split_at_its_first_dot() {
+        let reads = parse("nodes/a@1,databases.example.com/ns/a@absent", None).unwrap();
+        let found: Vec<_> = reads.iter().map(|read| (read.group_resource(), read.is_absent())).collect();
+        assert_eq!(found, [(("", "nodes"), false), (("example.com", "databases"), true)]);
+    }
+
+    #[test]
     fn nothing_but_a_name_can_reach_a_url() {
         for (text, why) in [
             ("secrets/tls", "form"),
             ("secrets/a/b/c@1", "form"),
-            ("pods/a/b@1", "must start with"),
+            ("Pod/a/b@1", "must start with"),
+            ("pods.a?b/c@1", "must start with"),
             ("secrets/../x@1", "invalid"),
             ("secrets/a/x?watch=1@1", "invalid"),
             ("secrets/a/x@", "resourceVersion"),

@@ -63,6 +63,33 @@ fn a_write_lands_only_while_all_that_it_read_is_current() {
 }
 
 #[test]
+fn a_writer_may_name_any_kind_and_say_that_it_found_none() {
+    let space = Space::new("read-any");
+    space.status_guard(FENCE);
+    let (it, input) = (space.widget("it", "{}"), space.widget("input", "{}"));
+    let namespace = space.api.get("/api/v1/namespaces/default")["metadata"]["resourceVersion"].take();
+    let present = format!("widgets.example.com/input@{}", version(&space, "widgets", "input"));
+    let absent = "widgets.example.com/late@absent, configmaps/late@absent, jobs/late@absent";
+    it.write(&reading(
+        &format!("{present}, {absent}, namespaces/default@{}", namespace.as_str().unwrap()),
+        "status: {n: 1}",
+    ))
+    .ok();
+
+    input.patch("spec: {n: 1}").ok();
+    space.config("late", "v: a");
+    for (reads, reason, text) in [
+        (present.as_str(), "Conflict", "/input@"),
+        (absent, "Conflict", "/late@absent is out of date"),
+        ("widgets.example.com/input@absent", "Conflict", "/input@absent is out of date"),
+        ("widgets/input@absent", "BadRequest", "not served"),
+        ("widgets.example.org/input@absent", "BadRequest", "not served"),
+    ] {
+        it.refuses(reason, text, |it| it.write(&reading(reads, "status: {n: 2}")));
+    }
+}
+
+#[test]
 fn a_writer_may_name_only_what_it_may_get() {
     let space = Space::new("read-rights");
     space.status_guard(FENCE);

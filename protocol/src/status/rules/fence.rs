@@ -77,10 +77,14 @@ fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<Finding<'st
             format!("the writer may not get {read}. Name only what it may read."),
             Some(Reason::Forbidden),
         )),
-        (Some(Seen::OutOfDate), ReadKind::Source(_)) => {
+        (Some(Seen::Unresolved), _) => Some(failure(
+            format!("{read} names a resource that is not served, or lacks its namespace. Correct the annotation."),
+            Some(Reason::BadRequest),
+        )),
+        (Some(Seen::OutOfDate), kind) if kind != ReadKind::Job || read.is_absent() => {
             Some(failure(format!("{read} is out of date. Read it again, not from a cache, then decide anew."), None))
         }
-        (Some(Seen::OutOfDate), ReadKind::Job) => Some(failure(
+        (Some(Seen::OutOfDate), _) => Some(failure(
             format!("{read} is out of date: it is gone, or did not run on the live config. Run a new Job."),
             None,
         )),
