@@ -34,17 +34,24 @@ fn every_guard_and_rule_in_the_docs_is_valid() {
     let folder = tempfile::tempdir().unwrap();
     let pages =
         repository("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain([repository("README.md")]);
-    let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
-    let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
-    let head = "apiVersion: fencepost.dev/v1alpha1\nkind: StatusGuard\nmetadata: {name: a}\nspec:\n target: {group: a.example, resource: b}\n mode: Enforce\n rules:\n ";
-    let guards = blocks.filter_map(|block| match block {
-        _ if block.starts_with("- name:") && !block.contains("expect:") => {
-            Some(head.to_owned() + &block.replace('\n', "\n "))
-        }
-        _ => block
-            .starts_with("apiVersion: fencepost.dev")
-            .then(|| block.to_owned())
-            .filter(|block| block.contains("Guard\n")),
+    let guards = pages.flat_map(|page| {
+        let (kind, more) = if page.ends_with("child-guards.md") {
+            ("ChildGuard", " owner: {resource: c}\n writers: {users: [d]}\n")
+        } else {
+            ("StatusGuard", "")
+        };
+        let head = format!(
+            "apiVersion: fencepost.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: a}}\nspec:\n{more} target: {{group: a.example, resource: b}}\n mode: Enforce\n rules:\n "
+        );
+        let text = fs::read_to_string(page).unwrap();
+        let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+        let guards = blocks.filter_map(|block| match block {
+            _ if (block.starts_with("- name:") || block.starts_with("- {name:")) && !block.contains("expect:") => {
+                Some(head.clone() + &block.replace('\n', "\n "))
+            }
+            _ => (block.starts_with("apiVersion: fencepost.dev") && block.contains("Guard\n")).then(|| block.to_owned()),
+        });
+        guards.collect::<Vec<_>>()
     });
     let count = guards
         .enumerate()
