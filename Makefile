@@ -54,7 +54,7 @@ test-node:
 	$(WITH_TOOLS) tests/node-cluster sh -c \
 		'$(E2E) --ignored --test-threads=4 node:: && $(E2E) --ignored --test-threads=4 how_tos::'
 
-# The node's tests, and all the others too, with Fencepost running as pods.
+# The node's tests, and most of the others too, with Fencepost running as pods.
 test-installed: image
 	cargo test --locked --workspace --test e2e --no-run
 	$(WITH_TOOLS) tests/node-cluster sh -c \

@@ -41,10 +41,16 @@ fn every_promise_holds() {
 #[test]
 #[ignore = "run by `make chaos`"]
 fn without_guards_the_checker_fails() {
-    let evidence = run::play(setting("SEED", 1), Goals { writes: 3000, jobs: 240, faults: 0 }, false);
-    let broken = check::all(&evidence).broken();
-    println!("\nWithout guards, these promises are broken, so many times: {broken:?}");
-    let unbroken: Vec<_> =
-        Promise::all().filter(|promise| !broken.contains_key(promise) && !tamper::PROMISES.contains(promise)).collect();
+    let mut unbroken: Vec<_> = Promise::all().filter(|promise| !tamper::PROMISES.contains(promise)).collect();
+    // A few promises break only a handful of times in a run, and so by chance not at all. A second run then adds to it.
+    for seed in (setting("SEED", 1)..).take(2) {
+        let evidence = run::play(seed, Goals { writes: 3000, jobs: 240, faults: 0 }, false);
+        let broken = check::all(&evidence).broken();
+        println!("\nWithout guards, these promises are broken, so many times: {broken:?}");
+        unbroken.retain(|promise| !broken.contains_key(promise));
+        if unbroken.is_empty() {
+            break;
+        }
+    }
     assert_eq!(unbroken, [], "nothing shows that these checks can fail");
 }

@@ -124,7 +124,10 @@ impl<'a> Space<'a> {
     #[track_caller]
     pub fn in_force<'g>(&self, guards: impl IntoIterator<Item = &'g Object>) {
         for guard in guards {
-            let ready = self.cluster.readiness(&guard.url);
+            // A busy API server may take too long to compile new entries. The controller then tries again.
+            let is_final = |ready: &Value| ready["reason"] != "WriteFailed";
+            let ready =
+                eventually("the entries are written", || Some(self.cluster.readiness(&guard.url)).filter(is_final));
             assert_eq!(ready["status"], "True", "{}: {ready}", guard.url);
         }
         self.cluster.await_configurations();

@@ -301,7 +301,7 @@ fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefil
 #[test]
 fn writes_that_change_little_are_answered_the_same_under_quiet_with_and_without_the_prefilter() {
     let prepare = |random: &mut Rng, stored: &mut Value| (0..6).for_each(|_| stir(random, stored));
-    differential(&Draw { batches: 4, guards: 10, rule: quiet_rule, prepare, edit: stir });
+    differential(&Draw { batches: 10, guards: 4, rule: quiet_rule, prepare, edit: stir });
 }
 
 /// Compares the answers, and returns the number of writes.
