@@ -1,11 +1,11 @@
 //! Finds the cluster as kubectl does.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use fencepost_cluster::{Cluster, Resolved, access::Permission};
-use fencepost_protocol::{names, registration::ServedVersion};
+use fencepost_protocol::{User, names, registration::ServedVersion};
 use kube::{
     Api, Config,
     api::DynamicObject,
@@ -28,7 +28,7 @@ pub(crate) struct Connection {
     pub(crate) namespace: Option<String>,
     /// Audit all namespaces
     #[arg(short = 'A', long, global = true)]
-    all_namespaces: bool,
+    pub(crate) all_namespaces: bool,
     /// The namespace that Fencepost is installed in
     #[arg(long, global = true, env = "FENCEPOST_NAMESPACE", hide_env_values = true, default_value = fencepost_manifests::NAMESPACE, value_parser = namespace_name, value_name = "NAME")]
     pub(crate) fencepost_namespace: String,
@@ -37,7 +37,26 @@ pub(crate) struct Connection {
 impl Connection {
     /// Connects, and returns the name that the API server knows the user by.
     pub(crate) async fn open(&self) -> Result<(Cluster, String)> {
+        self.connect(self.config().await?).await
+    }
+
+    /// Connects for a command that will do harm on purpose. The client retries nothing, so each answer is the server's own.
+    pub(crate) async fn open_for_experiment(&self) -> Result<(Cluster, User)> {
         let mut config = self.config().await?;
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local =
+            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
+        ensure!(
+            self.context.is_some() || (is_local && config.proxy_url.is_none()),
+            "this makes an operator misbehave, and {host} is not on this machine: name a test cluster with --context"
+        );
+        config.default_retry = false;
+        let (cluster, _) = self.connect(config).await?;
+        let user = cluster.user().await?;
+        Ok((cluster, user))
+    }
+
+    async fn connect(&self, mut config: Config) -> Result<(Cluster, String)> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A proxy's URL may hold a password, so no message shows more of it than the host.
         let url = match config.proxy_url.as_ref().and_then(|proxy| proxy.host()) {
@@ -152,12 +171,8 @@ pub(crate) async fn describe(cluster: &Cluster, name: &str) -> Result<(Resolved,
 }
 
 /// The identity that the API server gives to a ServiceAccount.
-pub(crate) fn service_account(namespace: &str, name: &str) -> fencepost_protocol::User {
+pub(crate) fn service_account(namespace: &str, name: &str) -> User {
     let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
     let username = format!("system:serviceaccount:{namespace}:{name}");
-    fencepost_protocol::User {
-        username,
-        groups: groups.map(str::to_owned).into(),
-        ..fencepost_protocol::User::default()
-    }
+    User { username, groups: groups.map(str::to_owned).into(), ..User::default() }
 }

@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fencepost_protocol::{
-    api::{self, Problem, StatusGuard},
-    status,
+    api::{self, ChildGuard, Problem, StatusGuard},
+    child, status,
 };
 use serde::{
     Deserialize, Deserializer,
@@ -66,6 +66,12 @@ impl Document {
                 .collect::<Vec<_>>()
                 .join("\n")
         )
+    }
+
+    pub(crate) fn child_guard(&self) -> Result<child::Guard> {
+        api::decode::<ChildGuard>(&self.value)
+            .and_then(|guard| child::Guard::compile(&guard))
+            .map_err(|problems| self.error(&problems))
     }
 
     pub(crate) fn status_guard(&self) -> Result<status::Guard> {

@@ -10,10 +10,14 @@ mod health;
 mod input;
 mod list;
 mod output;
+mod progress;
 mod record;
+mod recordings;
 mod replica;
+mod rulebook;
 mod shutdown;
 mod telemetry;
+mod watches;
 
 use std::{panic::resume_unwind, process::ExitCode};
 

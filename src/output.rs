@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Write as _,
-    io::{ErrorKind, Write, stdout},
+    io::{BufWriter, ErrorKind, Write, stdout},
     process::ExitCode,
 };
 
@@ -52,7 +52,11 @@ impl Output {
     /// Prints `report` in the format that `--output` names, or `lines` without that flag.
     pub(crate) fn emit(&self, report: &impl Serialize, lines: impl IntoIterator<Item = Line>) -> Result<()> {
         match self.output {
-            Some(Format::Json) => print(&(serde_json::to_string_pretty(report)? + "\n")),
+            Some(Format::Json) => {
+                let mut out = BufWriter::new(stdout().lock());
+                let written = serde_json::to_writer_pretty(&mut out, report).map_err(std::io::Error::from);
+                unless_closed(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+            }
             Some(Format::Yaml) => print(&format!("---\n{}", serde_saphyr::to_string(report)?)),
             None => show(lines),
         }
@@ -76,9 +80,25 @@ pub(crate) fn show(lines: impl IntoIterator<Item = Line>) -> Result<()> {
     print(&text)
 }
 
-/// Writes to standard output. A closed pipe is no error, since a reader such as `head` may stop early.
+/// Lines that show `rows` in columns. Without rows there is no header either.
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<Line> {
+    let rows: Vec<_> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let widths: [_; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max());
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:0$}", width.unwrap_or_default()));
+        Line(Tone::Plain, "", cells.collect::<Vec<_>>().join("   ").trim_end().to_owned())
+    };
+    rows.iter().filter(|_| rows.len() > 1).map(line).collect()
+}
+
+/// Writes to standard output.
 pub(crate) fn print(text: &str) -> Result<()> {
-    match stdout().lock().write_all(text.as_bytes()) {
+    unless_closed(stdout().lock().write_all(text.as_bytes()))
+}
+
+/// A closed pipe is no error, since a reader such as `head` may stop early.
+fn unless_closed(written: std::io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the output"),
     }

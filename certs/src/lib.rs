@@ -8,11 +8,13 @@ mod issue;
 mod published;
 mod serving;
 mod store;
+mod temporary;
 mod x509;
 
 pub use issue::Lifetimes;
 pub use serving::{Origin, Serving};
 pub use store::{CA_FIELD, CERT_FIELD, ensure, ensure_hash_key};
+pub use temporary::temporary;
 pub use x509::{bundle, expiry};
 
 /// Returns the crypto provider that every TLS configuration in Fencepost uses.
@@ -30,6 +32,9 @@ pub enum Error {
     /// A key could not be generated, or a certificate could not be signed.
     #[error("cannot issue a certificate: {0}")]
     Issue(#[from] rcgen::Error),
+    /// TLS cannot use a certificate that was just issued.
+    #[error("cannot serve a certificate: {0}")]
+    Serve(String),
     /// The operating system gave no random bytes for the hash key.
     #[error("cannot make a hash key: the system gives no random numbers")]
     Random,

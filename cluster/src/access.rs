@@ -60,12 +60,18 @@ impl fmt::Display for Permission {
 impl Cluster {
     /// Returns the user name that the API server knows this connection by.
     pub async fn whoami(&self) -> Result<String> {
+        Ok(self.user().await?.username)
+    }
+
+    /// Returns the name and the groups that the API server knows this connection by.
+    pub async fn user(&self) -> Result<User> {
         let review = self.all().create(&PostParams::default(), &SelfSubjectReview::default()).await;
-        Ok(review
-            .doing("reach the API server")?
-            .status
-            .and_then(|status| status.user_info?.username)
-            .unwrap_or_default())
+        let info = review.doing("reach the API server")?.status.and_then(|status| status.user_info).unwrap_or_default();
+        Ok(User {
+            username: info.username.unwrap_or_default(),
+            groups: info.groups.unwrap_or_default(),
+            ..User::default()
+        })
     }
 
     /// Returns those of `permissions` that this connection lacks.

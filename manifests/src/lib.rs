@@ -1,6 +1,23 @@
-//! The base manifests, embedded so that the binary can print them.
+//! The base manifests and the ready guards, embedded so that the binary can print them and judge by them.
 
 const BASE: &str = include_str!("../base/fencepost.yaml");
+
+/// The ready guards, in YAML.
+pub const READY_GUARDS: &[&str] = &[
+    include_str!("../guards/argo-workflows.yaml"),
+    include_str!("../guards/cert-manager-certificates.yaml"),
+    include_str!("../guards/cloudnative-pg-backups.yaml"),
+    include_str!("../guards/flux-helmreleases.yaml"),
+    include_str!("../guards/flux-kustomizations.yaml"),
+    include_str!("../guards/gateway-api-httproutes.yaml"),
+    include_str!("../guards/kuberay-rayjobs.yaml"),
+    include_str!("../guards/kueue-workloads.yaml"),
+    include_str!("../guards/spark-sparkapplications.yaml"),
+    include_str!("../guards/tekton-pipelineruns.yaml"),
+    include_str!("../guards/tekton-taskruns.yaml"),
+    include_str!("../guards/velero-backups.yaml"),
+    include_str!("../guards/velero-restores.yaml"),
+];
 
 /// The namespace that the base is rendered for.
 pub const NAMESPACE: &str = "fencepost-system";

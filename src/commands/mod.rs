@@ -10,6 +10,7 @@ mod controller;
 mod doctor;
 mod explain;
 mod manifests;
+mod provoke;
 mod rerun;
 mod run;
 mod suggest;
@@ -25,6 +26,7 @@ use crate::{connection::Connection, output::Output};
 #[derive(Subcommand)]
 pub(crate) enum Command {
     Audit(audit::Audit),
+    Provoke(provoke::Provoke),
     Suggest(suggest::Suggest),
     Check(check::Check),
     Explain(explain::Explain),
@@ -49,7 +51,8 @@ impl Command {
         ensure!(reports || output.is_text(), "this command has no report for -o");
         match self {
             Self::Audit(command) => return command.run(connection, output).await,
-            Self::Check(command) => return command.run(output),
+            Self::Provoke(command) => return Box::pin(command.run(connection, output)).await,
+            Self::Check(command) => return command.run(connection.namespace.as_deref(), output),
             Self::Explain(command) => return command.run(connection, output).await,
             Self::Approve(command) => return command.run(connection, output).await,
             Self::Adopt(command) => return command.run(connection, output).await,

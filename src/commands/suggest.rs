@@ -1,22 +1,23 @@
 //! `fencepost suggest`
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use fencepost_protocol::{
-    api::Target,
+    api::{Problem, Target},
     registration::{Served, ServedVersion},
-    status::Suggestion,
+    status::{Learner, Suggestion},
 };
 
 use crate::{
     connection::{Connection, describe},
-    input,
+    input::{self, Document},
     output::{Output, print},
+    recordings, rulebook,
 };
 
-/// Write a commented starting guard, in Warn mode, from a resource's schema
+/// Write a commented starting guard, in Warn mode, from a resource's schema or from recordings of its writes
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Suggest {
@@ -25,37 +26,73 @@ pub(crate) struct Suggest {
     /// Or CRDs: a file, a folder, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Or recordings of a healthy operator, to learn a guard for each kind in them. Needs no cluster
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    from: Vec<PathBuf>,
 }
 
 impl Suggest {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<()> {
-        let mut guards = Vec::new();
-        if let Some(name) = &self.resource {
+        let mut guards = if let Some(name) = &self.resource {
             let (cluster, _) = connection.open().await?;
             let (resolved, version) = describe(&cluster, name).await?;
-            guards.push(Suggestion::from_schema(&resolved.target(), &version));
-        }
-        for crd in
-            input::read(&self.files)?.iter().filter(|document| document.value["kind"] == "CustomResourceDefinition")
-        {
-            let spec = &crd.value["spec"];
-            let names = spec["group"].as_str().zip(spec["names"]["plural"].as_str());
-            let (group, resource) =
-                names.with_context(|| format!("{}: the CRD lacks its group or plural", crd.place("spec")))?;
-            let stored = spec["versions"].as_array().into_iter().flatten().find(|version| version["storage"] == true);
-            let is_stored = |version: &ServedVersion| stored.is_some_and(|stored| stored["name"] == version.name);
-            let version = Served::of_crd(&crd.value).versions.into_iter().max_by_key(is_stored);
-            let version =
-                version.with_context(|| format!("{}: the CRD serves no version", crd.place("spec.versions")))?;
-            guards.push(Suggestion::from_schema(
-                &Target { group: group.to_owned(), resource: resource.to_owned(), versions: Vec::new() },
-                &version,
-            ));
-        }
+            vec![Suggestion::from_schema(&resolved.target(), &version)]
+        } else if self.from.is_empty() {
+            let documents = input::read(&self.files)?;
+            let crds = documents.iter().filter(|document| document.value["kind"] == "CustomResourceDefinition");
+            crds.map(from_crd).collect::<Result<_>>()?
+        } else {
+            learn(&self.from, connection.namespace.as_deref())?
+        };
         ensure!(!guards.is_empty(), "there is no CustomResourceDefinition in these files");
+        let ready = rulebook::ready_guards()?;
+        for guard in &mut guards {
+            guard.compile().map_err(|problems| anyhow!(Problem::join(&problems)))?;
+            if let Some(ready) = ready.iter().find(|ready| rulebook::is_for(ready, guard.target())) {
+                let file = format!("manifests/guards/{}.yaml", ready.name());
+                guard.note(format!(
+                    "Note: Prefer the ready guard, {file}, which was written from the operator's source."
+                ));
+            }
+        }
         if output.is_json() {
             return guards.iter().try_for_each(|guard| output.emit(&guard.manifest(), []));
         }
         print(&guards.iter().map(Suggestion::to_string).collect::<Vec<_>>().join("---\n"))
     }
+}
+
+fn from_crd(crd: &Document) -> Result<Suggestion> {
+    let spec = &crd.value["spec"];
+    let names = spec["group"].as_str().zip(spec["names"]["plural"].as_str());
+    let (group, resource) =
+        names.with_context(|| format!("{}: the CRD lacks its group or plural", crd.place("spec")))?;
+    let stored = spec["versions"].as_array().into_iter().flatten().find(|version| version["storage"] == true);
+    let is_stored = |version: &ServedVersion| stored.is_some_and(|stored| stored["name"] == version.name);
+    let version = Served::of_crd(&crd.value).versions.into_iter().max_by_key(is_stored);
+    let version = version.with_context(|| format!("{}: the CRD serves no version", crd.place("spec.versions")))?;
+    let target = Target { group: group.to_owned(), resource: resource.to_owned(), versions: Vec::new() };
+    Ok(Suggestion::from_schema(&target, &version))
+}
+
+/// What casts doubt on a recording also goes to standard error, since the guard is often sent to a file unread.
+fn learn(files: &[PathBuf], namespace: Option<&str>) -> Result<Vec<Suggestion>> {
+    let mut learners = BTreeMap::new();
+    let replayed = recordings::replay(files, namespace, |event, place| {
+        match event.target() {
+            Some(target) if !target.may_be_guarded() => {}
+            Some(target) => {
+                let learner = learners.entry(target.to_string()).or_insert_with(|| Learner::new(target));
+                learner.learn(event, || place.to_string());
+            }
+            None => learners.values_mut().for_each(|learner| learner.learn(event.clone(), String::new)),
+        }
+        Ok(())
+    })?;
+    for doubt in replayed.notes.iter().cloned().chain(learners.values().flat_map(Learner::suspicions)) {
+        eprintln!("{}", doubt.replace(char::is_control, " "));
+    }
+    let guards: Vec<_> = learners.values().filter_map(Learner::suggestion).collect();
+    ensure!(!guards.is_empty(), "no status changes in this recording: record while the operator has work to do");
+    Ok(guards)
 }

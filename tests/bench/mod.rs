@@ -9,5 +9,6 @@ mod jobs;
 mod measure;
 mod memory;
 mod peers;
+mod replay;
 mod status_writes;
 mod subjects;

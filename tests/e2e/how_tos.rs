@@ -1,4 +1,4 @@
-//! Runs the `sh` blocks of each how-to in one shell, with real containers. `make test-node` runs these.
+//! Runs the `sh` blocks of the tutorial, or of a how-to, in one shell, with real containers. `make test-node` runs these.
 //!
 //! Every command must succeed. A comment at the end of a line can ask for more: the command must print each text that
 //! the comment has in double quotes, and must exit with an error if the comment starts with `fails`.
@@ -125,4 +125,10 @@ fn operator_jobs() {
 #[ignore = "needs kubectl: run `make test-node`"]
 fn volumes() {
     follow("how-to-volumes.md", &[]);
+}
+
+#[test]
+#[ignore = "needs kubectl: run `make test-node`"]
+fn tutorial() {
+    follow("tutorial.md", &["audit", "suggest", "check"]);
 }

@@ -59,6 +59,11 @@ impl Target {
         Err(Problem::new("spec.target.resource", message))
     }
 
+    /// Whether a guard may have this resource as its target.
+    pub fn may_be_guarded(&self) -> bool {
+        self.check_guardable().is_ok()
+    }
+
     pub(crate) fn is_secrets(&self) -> bool {
         self.group.is_empty() && self.resource == "secrets"
     }

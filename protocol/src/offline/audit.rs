@@ -3,29 +3,45 @@
 //! A watch shows what was stored, not who sent it or what they had read. So some rules cannot be judged, and the writer
 //! is known only by its field manager.
 
-use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::stream::{self, VersionStream};
+use super::{
+    loops::Loops,
+    recording::{Event, EventType},
+    stream::{self, VersionStream},
+};
 use crate::{
-    json,
-    status::{Answer, Facts, Guard, Rule, predicate::Predicate, rules::check::Scope},
+    guard::Violation,
+    status::{Facts, Guard, Rule, Write, predicate::Predicate, rules::check::Scope},
 };
 
-/// This many needless writes within `LOOP_WINDOW` are a hot loop. Fewer may be a heartbeat.
-const LOOP_WRITES: usize = 3;
-const LOOP_WINDOW: SignedDuration = SignedDuration::from_secs(10);
-
-/// The kinds of finding that an audit makes.
+/// The kinds of finding that `audit` and `provoke` make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Symptom {
     /// A stored write violates a rule.
     StaleWrite,
-    /// Several writes in quick succession changed only timestamps, or the values of a `quiet` rule.
+    /// Several writes in quick succession said nothing new.
     HotLoop,
+    /// A child was created against a ChildGuard's rule.
+    StaleCreate,
+    /// A child was deleted against a ChildGuard's rule.
+    StaleDelete,
+}
+
+impl Symptom {
+    /// The symptom in two words.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::StaleWrite => "stale write",
+            Self::HotLoop => "hot loop",
+            Self::StaleCreate => "stale create",
+            Self::StaleDelete => "stale delete",
+        }
+    }
 }
 
 /// One finding of an audit.
@@ -41,44 +57,62 @@ pub struct AuditFinding {
     pub detail: String,
 }
 
-/// The recent needless writes to one object.
-#[derive(Default)]
-struct LoopDetector {
-    seen_at: Vec<Timestamp>,
-    looping: bool,
+impl fmt::Display for AuditFinding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} by {}: {}", self.object, self.manager, self.detail)
+    }
 }
 
-impl LoopDetector {
-    /// Counts a needless write. Returns true only for the one that starts a loop, so that a loop is reported once.
-    fn starts_loop(&mut self, now: Timestamp) -> bool {
-        self.seen_at.retain(|seen| now.duration_since(*seen) < LOOP_WINDOW);
-        self.seen_at.push(now);
-        self.seen_at.drain(..self.seen_at.len().saturating_sub(LOOP_WRITES));
-        let was_looping = std::mem::replace(&mut self.looping, self.seen_at.len() == LOOP_WRITES);
-        self.looping && !was_looping
+/// The judgement of one write that a watch has shown.
+#[derive(Debug)]
+pub struct AuditedWrite {
+    /// The object's `namespace/name`, or its name if it is cluster-scoped.
+    pub object: String,
+    /// The resourceVersion that the write made.
+    pub resource_version: Option<u64>,
+    /// The field manager that most likely wrote, or `unknown`.
+    pub manager: String,
+    /// Whether any guard selects the object.
+    pub is_selected: bool,
+    /// The violations of all rules but `quiet`.
+    pub violations: Vec<Violation>,
+    /// Whether the write violates a `quiet` rule.
+    pub is_needless: bool,
+    /// Whether the write has a time. Without one it cannot be part of a hot loop.
+    pub is_timed: bool,
+    hot_loop: Option<String>,
+}
+
+impl AuditedWrite {
+    /// One finding for each violation, or one for the hot loop that the write starts.
+    pub fn findings(&self) -> impl Iterator<Item = AuditFinding> {
+        let stale = self.violations.iter().map(|violation| (Symptom::StaleWrite, violation.to_string()));
+        let all = stale.chain(self.hot_loop.clone().map(|detail| (Symptom::HotLoop, detail)));
+        all.map(|(finding, detail)| AuditFinding {
+            finding,
+            object: self.object.clone(),
+            manager: self.manager.clone(),
+            detail,
+        })
     }
 }
 
 /// Finds stale writes and hot loops in the successive versions of one resource's objects.
 pub struct Auditor {
     guards: Vec<Guard>,
-    /// The guard's and the rule's name of each `quiet` rule. Their violations count towards a loop, and are not stale.
-    quiet_rules: BTreeSet<(String, String)>,
     versions: VersionStream,
-    loops: HashMap<String, LoopDetector>,
+    loops: Loops,
 }
 
 impl Auditor {
-    /// Also returns a line for each rule or setting that it cannot apply, with the reason.
+    /// Also returns a line for each rule or setting that it cannot apply, with the reason. Pass `false` if it is not
+    /// known whether the kind has a status subresource: its writes show that.
     pub fn new(guards: Vec<Guard>, has_status_subresource: bool) -> (Self, Vec<String>) {
         let mut guards: Vec<_> = guards.into_iter().map(Guard::enforcing).collect();
-        let (mut unjudged, mut quiet_rules) = (Vec::new(), BTreeSet::new());
+        let mut unjudged = Vec::new();
         for guard in &mut guards {
             let name = guard.name.clone();
             guard.rules.retain(|rule| {
-                if rule.is_quiet() {
-                    quiet_rules.insert((name.clone(), rule.name.clone()));
-                }
                 let Some((missing, judged_in_part)) = missing_from_a_watch(rule) else { return true };
                 let how = if judged_in_part { "is judged only in part" } else { "is not judged" };
                 let rule = &rule.name;
@@ -94,20 +128,17 @@ impl Auditor {
                 unjudged.push(format!("StatusGuard {name:?}: {why}"));
             }
         }
-        let versions = VersionStream::new(has_status_subresource);
-        (Self { guards, quiet_rules, versions, loops: HashMap::new() }, unjudged)
+        (Self { guards, versions: VersionStream::new(has_status_subresource), loops: Loops::default() }, unjudged)
     }
 
     /// Forgets all objects. Call it when versions may have been missed: two with a gap between them are not one write.
     pub fn forget_all(&mut self) {
-        self.versions.clear();
-        self.loops.clear();
+        self.audit(Event { kind: EventType::Error, time: None, resource: None, object: Value::Null });
     }
 
     /// Forgets a deleted object.
     pub fn forget(&mut self, object: &Value) {
-        self.versions.remove(object);
-        self.loops.remove(&stream::key(object));
+        self.audit(Event { kind: EventType::Deleted, time: None, resource: None, object: object.clone() });
     }
 
     /// How many objects the auditor remembers.
@@ -115,38 +146,64 @@ impl Auditor {
         self.versions.object_count()
     }
 
+    /// How often versions were missing.
+    pub fn gaps(&self) -> u64 {
+        self.versions.gaps()
+    }
+
     /// Takes the next version of an object, which was seen at `now`, and judges the write that made it.
     pub fn see(&mut self, new: Value, now: Timestamp) -> Vec<AuditFinding> {
-        let Some(observed) = self.versions.push(new) else { return Vec::new() };
-        let (old, new, write) = (&observed.old, observed.new, &observed.write);
-        let finding = |finding, detail| AuditFinding {
-            finding,
-            object: observed.object_name(),
-            manager: observed.manager(),
-            detail,
-        };
+        let event = Event { kind: EventType::Modified, time: Some(now), resource: None, object: new };
+        self.audit(event).map(|write| write.findings().collect()).unwrap_or_default()
+    }
 
-        let guards =
-            self.guards.iter().filter(|guard| guard.selectors_match(old, None) || guard.selectors_match(new, None));
-        let verdicts: Vec<_> = guards.map(|guard| guard.judge(write, None, &Facts::default())).collect();
-        let repaired_to_no_op = verdicts
-            .iter()
-            .any(|verdict| matches!(&verdict.answer, Answer::Amend(repaired) if write.is_no_op(repaired)));
-        let violations = verdicts.into_iter().flat_map(|verdict| verdict.violations);
-        let (quiet, stale): (Vec<_>, Vec<_>) =
-            violations.partition(|it| self.quiet_rules.contains(&(it.guard.clone(), it.rule.clone())));
-        if !stale.is_empty() {
-            return stale.iter().map(|violation| finding(Symptom::StaleWrite, violation.to_string())).collect();
-        }
+    /// Takes the next event of the resource, and judges the write that it shows, if it shows one.
+    pub fn audit(&mut self, event: Event) -> Option<AuditedWrite> {
+        self.loops.follow(&event);
+        self.versions.push(event, |seen| {
+            let judgement = Judgement::of(&self.guards, seen.write);
+            let hot_loop = seen
+                .time
+                .filter(|_| judgement.stale.is_empty())
+                .and_then(|time| self.loops.see(seen.old, &seen.write.new, judgement.quiet_path.as_deref(), time));
+            AuditedWrite {
+                object: stream::object_name(&seen.write.new),
+                resource_version: seen.resource_version,
+                manager: seen.manager.to_owned(),
+                is_selected: judgement.is_selected,
+                violations: judgement.stale,
+                is_needless: judgement.quiet_path.is_some(),
+                is_timed: seen.time.is_some(),
+                hot_loop: hot_loop.map(|found| found.detail),
+            }
+        })
+    }
+}
 
-        let is_needless = !json::same(old.get("status"), new.get("status"))
-            && (repaired_to_no_op || only_times_differ(&old["status"], &new["status"]));
-        if !is_needless || !self.loops.entry(stream::key(new)).or_default().starts_loop(now) {
-            return Vec::new();
+/// What the guards of a resource say of one write.
+#[derive(Default)]
+pub(super) struct Judgement {
+    is_selected: bool,
+    pub(super) stale: Vec<Violation>,
+    /// The path of the first violation of a `quiet` rule. That counts towards a loop, and is not stale.
+    pub(super) quiet_path: Option<String>,
+}
+
+impl Judgement {
+    pub(super) fn of(guards: &[Guard], write: &Write) -> Self {
+        let mut judgement = Self::default();
+        let selects = |guard: &&Guard| write.old.iter().chain([&write.new]).any(|it| guard.selectors_match(it, None));
+        for guard in guards.iter().filter(selects) {
+            judgement.is_selected = true;
+            for violation in guard.judge(write, None, &Facts::default()).violations {
+                if guard.rules.iter().any(|rule| rule.name == violation.rule && rule.is_quiet()) {
+                    judgement.quiet_path.get_or_insert(violation.path);
+                } else {
+                    judgement.stale.push(violation);
+                }
+            }
         }
-        let what = quiet.first().map_or("timestamps", |violation| &violation.path);
-        let detail = format!("{LOOP_WRITES} writes within {} s changed nothing but {what}", LOOP_WINDOW.as_secs());
-        vec![finding(Symptom::HotLoop, detail)]
+        judgement
     }
 }
 
@@ -159,22 +216,9 @@ fn missing_from_a_watch(rule: &Rule) -> Option<(&'static str, bool)> {
     } else if !rule.check.reads_client_metadata() {
         None
     } else if rule.check.paths().is_empty() {
-        Some(("what the writer had read", false))
+        Some(("what the writer had read, which `fencepost provoke` sees", false))
     } else {
         Some(("which writes claimed", true))
-    }
-}
-
-fn only_times_differ(old: &Value, new: &Value) -> bool {
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            old.len() == new.len()
-                && old.iter().all(|(key, old)| new.get(key).is_some_and(|new| only_times_differ(old, new)))
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| only_times_differ(old, new))
-        }
-        _ => old == new || (json::time(old).is_some() && json::time(new).is_some()),
     }
 }
 
@@ -185,13 +229,10 @@ mod tests {
     use super::*;
     use crate::status::testing::guard;
 
-    fn version(count: u8) -> Value {
-        json!({"metadata": {"uid": "a", "resourceVersion": count.to_string()}, "status": {"count": count}})
-    }
-
     #[test]
     fn versions_on_either_side_of_a_gap_are_not_compared() {
         let (mut auditor, _) = Auditor::new(vec![guard("monotonic: {path: /status/count}")], true);
+        let version = |count: u8| json!({"metadata": {"uid": "a"}, "status": {"count": count}});
         let see = |auditor: &mut Auditor, count| auditor.see(version(count), Timestamp::UNIX_EPOCH).len();
         assert_eq!([see(&mut auditor, 5), see(&mut auditor, 4)], [0, 1]);
         auditor.forget_all();
@@ -205,17 +246,6 @@ mod tests {
             let version =
                 |beat| json!({"metadata": {"uid": "a"}, "status": {"done": beat * progress, "sync": {"nonce": beat}}});
             assert_eq!((0..10).flat_map(|beat| auditor.see(version(beat), Timestamp::UNIX_EPOCH)).count(), expected);
-        }
-    }
-
-    #[test]
-    fn a_heartbeat_is_no_hot_loop() {
-        for (period, expected) in [(30, 0), (1, 1)] {
-            let (mut auditor, _) = Auditor::new(Vec::new(), true);
-            let beats = (0..10).map(|beat| Timestamp::from_second(beat * period).unwrap());
-            let loops =
-                beats.flat_map(|now| auditor.see(json!({"metadata": {"uid": "a"}, "status": {"seen": now}}), now));
-            assert_eq!(loops.count(), expected);
         }
     }
 }

@@ -24,6 +24,11 @@ pub const CHECK_THE_CONTROLLER: &str = "Check that the controller runs, and read
 const AFTER_A_VIOLATION: &str = "If the write was stale, its writer should read again. If it was legitimate, add `unless` to the rule, or send it with --field-manager=fencepost-override.";
 const MAX_EVENTS_SHOWN: usize = 10;
 
+/// A number with its noun, as in `1 gap` or `2 gaps`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A guard or a Job that needs an admin's attention. `Display` states the problem, and [`Self::fix`] the remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -49,12 +49,12 @@ fn selectors_match(
     object: &Value,
     namespace_labels: Option<&BTreeMap<String, String>>,
 ) -> bool {
-    let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+    let labels = || BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
     let in_namespace = |name| match namespace_labels {
         Some(labels) => namespaces.contains(name, labels),
         None => namespaces.needs_labels() || namespaces.contains(name, &BTreeMap::new()),
     };
-    selector::compile("", objects).is_ok_and(|selector| selector.matches(&labels))
+    selector::compile("", objects).is_ok_and(|selector| selector.selects_all() || selector.matches(&labels()))
         && object["metadata"]["namespace"].as_str().is_none_or(in_namespace)
 }
 

@@ -5,7 +5,11 @@ use std::{collections::HashMap, fmt};
 use serde_json::Value;
 
 use super::{Cause, NotReady};
-use crate::{guard::Target, json, path::Schema};
+use crate::{
+    guard::Target,
+    json,
+    path::{Path, Schema},
+};
 
 /// What the API server says of a resource.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +33,13 @@ pub struct ServedVersion {
     pub status_subresource: bool,
     /// Its OpenAPI schema.
     pub schema: Schema,
+}
+
+impl ServedVersion {
+    /// Whether the schema has a place for a status.
+    pub fn may_have_status(&self) -> bool {
+        self.schema.check(&Path::of_keys(&["status"])).is_ok()
+    }
 }
 
 impl Served {

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A StatusGuard that is known to be valid.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Guard {
     pub(crate) name: String,
     pub(crate) spec: StatusGuardSpec,

@@ -9,7 +9,7 @@ pub(crate) mod managed_fields;
 mod never;
 pub(crate) mod operator;
 pub(crate) mod predicate;
-mod prefilter;
+pub(crate) mod prefilter;
 #[cfg(test)]
 mod properties;
 mod quiet_filter;
@@ -38,9 +38,9 @@ pub use write::{Write, WriteScope, WriteScope as Door, strip};
 pub use crate::{
     guard::Violation,
     offline::{
-        audit::{AuditFinding, AuditFinding as Sighting, Auditor, Symptom},
+        audit::{AuditFinding, AuditFinding as Sighting, AuditedWrite, Auditor, Symptom},
         case::{Case, CaseResult},
-        suggest::{Suggestion, suggest},
+        suggest::{Learner, Suggestion, suggest},
     },
     registration::Phase,
 };

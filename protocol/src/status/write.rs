@@ -76,7 +76,7 @@ pub struct Write {
 }
 
 /// What the client's own metadata says about what it read.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct ClientMetadata {
     pub(crate) generation: Option<Value>,
     pub(crate) uid: Option<Value>,
@@ -116,6 +116,11 @@ impl Write {
             }
         }
         Self { scope, user, old: stored, new: sent, client }
+    }
+
+    /// The write that is known to have turned `old` into `new`. Nothing is known of its sender.
+    pub(crate) fn stored(scope: WriteScope, old: Value, new: Value) -> Self {
+        Self { scope, user: User::default(), old: Some(old), new, client: ClientMetadata::default() }
     }
 
     /// Who is writing.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
 use fencepost_protocol::{
-    api::{self, ChildGuard, Problem, Target},
+    api::{Problem, Target},
     child,
     kinds::GUARD_KINDS,
     registration::{CompiledGuard, Served},
@@ -68,8 +68,7 @@ pub(super) fn crd_of<'a>(target: &Target, crds: &'a [Document]) -> Option<&'a Va
 }
 
 pub(super) fn child_guard(document: &Document, crds: &[Document]) -> Result<child::Guard> {
-    let guard = api::decode::<ChildGuard>(&document.value).and_then(|guard| child::Guard::compile(&guard));
-    let guard = guard.map_err(|problems| document.error(&problems))?;
+    let guard = document.child_guard()?;
     let served = |target: &Target| Some((target.to_string(), Served::of_crd(crd_of(target, crds)?)));
     let served: HashMap<_, _> = guard.targets().into_iter().filter_map(served).collect();
     let problems = guard.check_against(&served);

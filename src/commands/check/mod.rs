@@ -2,6 +2,7 @@
 
 mod cases;
 mod guards;
+mod replay;
 mod write;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -17,7 +18,7 @@ use crate::{
     output::{self, Line, Output, Tone},
 };
 
-/// Validate guards, judge a write, or run test cases. Needs no cluster
+/// Validate guards, judge a write or a recording, or run test cases. Needs no cluster
 ///
 /// A write is judged as under Enforce, whatever the guard's mode. Exits with 1 for a violation or a failed case, and
 /// with 2 for an invalid guard.
@@ -38,6 +39,9 @@ pub(crate) struct Check {
     /// A group that the sender is in
     #[arg(long = "group", requires = "old", value_name = "NAME")]
     groups: Vec<String>,
+    /// Recordings, to list the writes in them that the StatusGuards would have refused. - is standard input
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    replay: Vec<PathBuf>,
     /// The CRD of a target or of a ChildGuard's owner, to check paths against and to tell whether it has a status
     /// subresource
     #[arg(long, value_name = "FILE")]
@@ -53,10 +57,12 @@ struct Report {
     writes: Vec<write::Judgement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     cases: Vec<cases::CaseReport>,
+    #[serde(flatten)]
+    replay: Option<replay::Replay>,
 }
 
 impl Check {
-    pub(crate) fn run(self, output: &Output) -> Result<ExitCode> {
+    pub(crate) fn run(self, namespace: Option<&str>, output: &Output) -> Result<ExitCode> {
         let crds = input::read(&self.crd)?;
         if let Some(other) = crds.iter().find(|crd| crd.value["kind"] != "CustomResourceDefinition") {
             bail!("{}: --crd takes only CustomResourceDefinitions", other.place("kind"));
@@ -91,9 +97,18 @@ impl Check {
             report.writes =
                 write::judge(&guards.status, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
         }
+        if !self.replay.is_empty() {
+            report.replay = Some(replay::run(&guards.status, &crds, &self.replay, namespace, output)?);
+        }
         output.emit(&report, report.lines()?)?;
-        let violated = report.writes.iter().any(write::Judgement::is_violated);
-        Ok(output::exit(!violated && !report.cases.iter().any(cases::CaseReport::failed)))
+        let violated = report.writes.iter().any(write::Judgement::is_violated)
+            || report.replay.as_ref().is_some_and(replay::Replay::is_violated);
+        let is_fine = !violated && !report.cases.iter().any(cases::CaseReport::failed);
+        ensure!(
+            !is_fine || !report.replay.is_some_and(|it| it.is_interrupted()),
+            "the rest of the recording was not judged"
+        );
+        Ok(output::exit(is_fine))
     }
 }
 
@@ -105,6 +120,7 @@ impl Report {
             lines.extend(judgement.lines()?);
         }
         lines.extend(cases::lines(&self.cases));
+        lines.extend(self.replay.iter().flat_map(replay::Replay::lines));
         Ok(lines)
     }
 }

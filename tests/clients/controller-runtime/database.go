@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"strconv"
 	"strings"
 
@@ -22,10 +21,6 @@ import (
 )
 
 const databaseLabel = "example.com/database"
-
-// corrected makes the database operator safe without a guard. It then gives its Job a fixed name, and reads the live
-// Widget before it deletes a volume.
-var corrected = os.Getenv("CORRECTED") == "true"
 
 func init() {
 	operators["database"] = func(mgr manager.Manager) error {
@@ -49,7 +44,8 @@ func init() {
 // databaseReconciler runs each Widget as a StatefulSet of spec.replicas pods, loads its schema with one Job, and
 // counts its pods in status.replicas. It shows the pattern, and is modelled on no particular operator.
 //
-// It creates the Job if its cache shows none, so a cache that lags makes it create another.
+// It creates the Job if its cache shows none, so a cache that lags makes it create another. The corrected
+// one gives the Job a fixed name.
 type databaseReconciler struct {
 	client client.Client
 	cache  client.Reader
@@ -97,7 +93,8 @@ func (r databaseReconciler) loadSchema(ctx context.Context, widget *unstructured
 
 // volumeReconciler deletes the volumes that a StatefulSet leaves behind when it is scaled down.
 //
-// After a scale-up, its cache may get the new volume before the new size. It then takes that volume for a leftover.
+// After a scale-up, its cache may get the new volume before the new size. It then takes that volume for a leftover. The
+// corrected one reads the live Widget before it deletes.
 type volumeReconciler struct {
 	client client.Client
 	live   client.Reader

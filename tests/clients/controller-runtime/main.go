@@ -1,7 +1,7 @@
 // Small operators of Widgets, one to a file, which the tests run against a real API server.
 //
 // The environment sets them up. OPERATOR names the one to run, NAMESPACE is where it works, and POD_NAME turns on
-// leader election. See also MODIFIED below, LAG in lag.go, and CORRECTED in database.go.
+// leader election. See also MODIFIED and CORRECTED below, and LAG in lag.go.
 package main
 
 import (
@@ -26,6 +26,9 @@ var operators = map[string]func(manager.Manager) error{}
 
 // modified turns on the lines that an operator's author adds for Fencepost. docs/operators.md counts them.
 var modified = os.Getenv("MODIFIED") == "true"
+
+// corrected makes an operator safe without a guard.
+var corrected = os.Getenv("CORRECTED") == "true"
 
 func run(name, namespace, pod string) error {
 	setUp, found := operators[name]

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::{Client, Operator};
 use crate::harness::{Object, Space, yaml};
 
-const VOLUMES: &str = "
+pub(super) const VOLUMES: &str = "
 target: {resource: persistentvolumeclaims}
 owner: {label: example.com/database}
 rules:
 - name: volume-in-use
   keep: {}
   when: [{path: /metadata/name/@ordinal, operator: LessThan, valueFrom: {path: /spec/replicas, of: Owner}}]";
-const JOBS: &str = "
+pub(super) const JOBS: &str = "
 target: {group: batch, resource: jobs}
 rules: [{name: once, unique: {by: [/metadata/labels/step]}}]";
 

@@ -44,7 +44,7 @@ fn audit_catches_a_stale_write_and_a_hot_loop_with_read_rights_alone() {
     until("the schema is published", || {
         run(&mut reader(&["suggest", "widget"])).text.contains("/status/observedGeneration")
     });
-    run(&mut reader(&["suggest", "deploy.v1.apps"])).says(0, &["deployments.apps", "(type)/lastUpdateTime"]);
+    run(&mut reader(&["suggest", "deploy.v1.apps"])).says(0, &["deployments.apps", "/status/observedGeneration"]);
     run(&mut reader(&["audit", "widgets", "-A"])).says(2, &["cannot list widgets.example.com"]);
     run(&mut reader(&["audit", "nonsense"])).says(2, &["no resource \"nonsense\""]);
 

@@ -178,9 +178,8 @@ fn a_suggested_guard_fits_its_schema_and_points_out_hazards() {
             "no status subresource",
             "status requires ready",
             "mode: Warn",
-            r#"["Completed","Failed"]"#,
+            r#"terminal: ["Completed"]"#,
             "(type)/observedGeneration",
-            "(type)/lastTransitionTime",
         ],
     );
     with_files("check", &[("-f", suggested.text.as_bytes()), ("--crd", CRD.as_bytes())], &[]).says(0, &["valid"]);

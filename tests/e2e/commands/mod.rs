@@ -6,6 +6,8 @@ mod children;
 mod connection;
 mod files;
 mod jobs;
+mod provoke;
+mod recordings;
 mod reference;
 mod released;
 

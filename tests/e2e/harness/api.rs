@@ -26,7 +26,7 @@ pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHand
 
 #[derive(Clone)]
 pub struct Api {
-    pub(super) client: kube::Client,
+    pub client: kube::Client,
     headers: Vec<(&'static str, String)>,
 }
 

@@ -9,6 +9,7 @@ mod load;
 mod plane;
 mod process;
 pub mod programs;
+mod provoke;
 mod proxy;
 mod space;
 
@@ -23,6 +24,7 @@ pub use direct::{Direct, Protocol};
 pub use job::JobHandle;
 pub use plane::{Options, free_port};
 pub use process::Process;
+pub use provoke::Provoked;
 pub use proxy::{Mishap, Proxy};
 use serde_json::Value;
 pub use space::{Object, Space};

@@ -25,6 +25,8 @@ pub struct Options {
     /// Whether the API server signs its own certificate. Otherwise a CA signs it, as in a real cluster. Fencepost builds
     /// a different client for each.
     pub self_signed: bool,
+    /// Whether streaming lists work. With etcd 3.4 they do only if the API server has no watch cache.
+    pub streaming_lists: bool,
 }
 
 pub struct Plane {
@@ -109,6 +111,8 @@ impl Plane {
             when(options.audit, &format!("audit-log-path={}", path("audit.log"))),
             when(options.history, "etcd-compaction-interval=0"),
             when(options.history, "storage-media-type=application/json"),
+            when(options.streaming_lists, "watch-cache=false"),
+            when(options.streaming_lists, "feature-gates=WatchList=true"),
             gates.clone(),
         ];
         let manager = vec![

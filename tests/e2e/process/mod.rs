@@ -19,5 +19,6 @@ mod registration;
 mod secrets;
 mod setbacks;
 mod stored;
+mod suggested;
 mod transport;
 mod upgrade;

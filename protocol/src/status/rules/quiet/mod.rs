@@ -3,7 +3,7 @@
 //! A rule's findings are the changes that it would put back. They are violations only if the write changes nothing
 //! else, which the judge decides for all of a guard's `quiet` rules together.
 
-mod ids;
+pub(crate) mod ids;
 
 use k8s_openapi::jiff::SignedDuration;
 use schemars::JsonSchema;

@@ -1,0 +1,142 @@
+//! The loopback TLS server that stands in for the API server. It passes each request on with the user's credentials.
+
+use std::{convert::Infallible, net::Ipv4Addr, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, anyhow};
+use axum::{
+    body::{Body, Bytes},
+    http::{Request, Response, StatusCode, header, request::Parts},
+};
+use data_encoding::{BASE64, HEXLOWER};
+use fencepost_protocol::provoke::{Call, Verb};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{lag, run::Run, writes};
+
+/// The API server itself takes no more than 3 MiB, apart from what it proxies.
+const MAX_BODY: usize = 64 << 20;
+
+pub(super) struct Proxy {
+    kubeconfig: NamedTempFile,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    /// Starts to serve. The certificate and the token are new, and good for nothing once the run is over.
+    pub(super) async fn start(run: Arc<Run>, namespace: &str) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on 127.0.0.1")?;
+        let (ca, tls) = fencepost_certs::temporary("127.0.0.1")?;
+        let mut token = [0; 32];
+        fencepost_certs::provider()
+            .secure_random
+            .fill(&mut token)
+            .map_err(|_| anyhow!("the system gives no random numbers"))?;
+        let token = HEXLOWER.encode(&token);
+
+        let server = format!("https://{}", listener.local_addr()?);
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "provoke",
+            "contexts": [{"name": "provoke", "context": {"cluster": "provoke", "user": "provoke", "namespace": namespace}}],
+            "clusters": [{"name": "provoke", "cluster": {"server": server, "certificate-authority-data": BASE64.encode(ca.as_bytes())}}],
+            "users": [{"name": "provoke", "user": {"token": token}}],
+        });
+        let kubeconfig = NamedTempFile::with_prefix("fencepost-kubeconfig-").context("cannot make a temporary file")?;
+        serde_json::to_writer_pretty(&kubeconfig, &config).context("cannot write a temporary file")?;
+
+        // Comparing digests takes no longer for a better guess.
+        let (acceptor, credentials) = (TlsAcceptor::from(Arc::new(tls)), Sha256::digest(format!("Bearer {token}")));
+        let server = tokio::spawn(async move {
+            loop {
+                let Ok((socket, _)) = listener.accept().await else {
+                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                    continue;
+                };
+                socket.set_nodelay(true).ok();
+                let (handshake, run) = (acceptor.accept(socket), run.clone());
+                let service = service_fn(move |request: Request<Incoming>| {
+                    let is_known =
+                        request.headers().get(header::AUTHORIZATION).map(Sha256::digest) == Some(credentials);
+                    answer(run.clone(), request, is_known)
+                });
+                tokio::spawn(async move {
+                    let stream = TokioIo::new(handshake.await.ok()?);
+                    http1::Builder::new().serve_connection(stream, service).with_upgrades().await.ok()
+                });
+            }
+        });
+        Ok(Self { kubeconfig, _server: AbortOnDropHandle::new(server) })
+    }
+
+    pub(super) fn kubeconfig(&self) -> PathBuf {
+        self.kubeconfig.path().to_owned()
+    }
+}
+
+async fn answer(run: Arc<Run>, request: Request<Incoming>, is_known: bool) -> Result<Response<Body>, Infallible> {
+    if !is_known {
+        return Ok(failure(StatusCode::UNAUTHORIZED, "this proxy takes only the token in the kubeconfig of its run"));
+    }
+    run.state().report.requests += 1;
+    let relayed = relay(run, request).await;
+    Ok(relayed.unwrap_or_else(|error| failure(StatusCode::BAD_GATEWAY, &format!("fencepost provoke: {error:#}"))))
+}
+
+async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response<Body>> {
+    let upgrade = hyper::upgrade::on(&mut request);
+    let (mut head, body) = request.into_parts();
+    for name in [header::AUTHORIZATION, header::HOST, header::TRANSFER_ENCODING, header::EXPECT] {
+        head.headers.remove(name);
+    }
+    let body = axum::body::to_bytes(Body::new(body), MAX_BODY).await?;
+    let call = Call::parse(head.method.as_str(), head.uri.path(), head.uri.query().unwrap_or_default());
+    let call = match call {
+        // A task of its own lets a held write land after its sender has been stopped, as a real one can.
+        Some(call) if !matches!(call.verb, Verb::List | Verb::Watch) => {
+            return tokio::spawn(async move { writes::relay(&run, &call, &head, body).await }).await?;
+        }
+        call => call,
+    };
+    if let Some(older) = older_list(&run, call.as_ref(), &head).await {
+        return Ok(older.map(Body::new));
+    }
+    let mut response = run.forward(&head, body).await?;
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
+    } else if let Some(call) = call.filter(|call| call.verb == Verb::Watch && response.status().is_success()) {
+        let (follower, followed) = (run.clone(), call.clone());
+        tokio::spawn(async move { follower.follow(&followed).await.ok() });
+        return Ok(response.map(|events| lag::delay(run, &call, events)));
+    }
+    Ok(response.map(Body::new))
+}
+
+/// There is none if the list must be current, or if etcd no longer has the older one.
+async fn older_list(run: &Run, call: Option<&Call>, head: &Parts) -> Option<Response<kube::client::Body>> {
+    let rewind = run.state().rewind?;
+    let (mut head, query) = (head.clone(), call?.older_list(head.uri.query()?, rewind.resource_version)?);
+    head.uri = format!("{}?{query}", head.uri.path()).parse().ok()?;
+    run.forward(&head, Bytes::new()).await.ok().filter(|response| response.status().is_success())
+}
+
+/// Joins the two sides of an upgraded connection, such as that of `kubectl exec`.
+async fn splice(client: OnUpgrade, server: OnUpgrade) -> Result<()> {
+    let (client, server) = futures::try_join!(client, server)?;
+    tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await?;
+    Ok(())
+}
+
+fn failure(code: StatusCode, message: &str) -> Response<Body> {
+    let status =
+        json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message});
+    let mut response = Response::new(status.to_string().into());
+    *response.status_mut() = code;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    response
+}

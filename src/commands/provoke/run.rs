@@ -1,0 +1,186 @@
+//! What the proxy's requests and the supervisor share, and the undelayed watches that show what was really stored.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use axum::{
+    body::Bytes,
+    http::{Request, Response, request::Parts},
+};
+use fencepost_cluster::{Cluster, Resolved};
+use fencepost_protocol::{
+    User,
+    provoke::{Call, Rewind, Schedule, Trial},
+    status::Guard,
+};
+use futures::StreamExt;
+use kube::Api;
+use tokio::sync::Notify;
+
+use super::{children::FittedGuard, report::Report};
+use crate::{
+    connection::describe,
+    input::Document,
+    recordings::Recorder,
+    rulebook::Rulebook,
+    watches::{self, Watched},
+};
+
+pub(super) struct Run {
+    pub(super) cluster: Cluster,
+    pub(super) user: User,
+    pub(super) schedule: Schedule,
+    pub(super) child_guards: Vec<FittedGuard>,
+    /// It is notified at each write of the operator.
+    pub(super) wrote: Notify,
+    rulebook: Rulebook,
+    started: Instant,
+    state: Mutex<State>,
+    kinds: tokio::sync::Mutex<HashMap<String, Arc<Kind>>>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) trial: Trial,
+    /// The moment that the operator's lists show, since its last restart.
+    pub(super) rewind: Option<Rewind>,
+    /// How many updates the operator has sent, and how many watches of each resource. The schedule goes by these.
+    pub(super) updates: u64,
+    pub(super) watches: HashMap<String, u64>,
+    /// By resource and number, the operator's watches that are behind, and since when.
+    pub(super) behind: BTreeMap<(String, u64), Duration>,
+    pub(super) report: Report,
+    pub(super) recorder: Option<Recorder>,
+    /// Why the recording is incomplete.
+    pub(super) failure: Option<anyhow::Error>,
+    /// Each resource and namespace that is being watched.
+    watched: HashSet<(String, String)>,
+}
+
+/// A resource that the operator has used.
+pub(super) struct Kind {
+    pub(super) resolved: Resolved,
+    pub(super) guards: Vec<Guard>,
+    /// Whether it has a status, or a given guard judges it or its children.
+    pub(super) is_of_interest: bool,
+}
+
+impl Run {
+    /// Checks the given guards against the cluster, because one that does not fit would find nothing.
+    pub(super) async fn prepare(cluster: Cluster, user: User, given: &[Document], schedule: Schedule) -> Result<Self> {
+        let (rulebook, mut state, mut child_guards) = (Rulebook::new(given)?, State::default(), Vec::new());
+        for document in given {
+            if document.value["kind"] == "ChildGuard" {
+                child_guards.push(FittedGuard::new(&cluster, document).await?);
+            } else if document.value["kind"] == "StatusGuard" {
+                let guard = document.status_guard()?;
+                let target = &guard.spec().target;
+                let version = target.versions.first().map(|version| format!("{version}.")).unwrap_or_default();
+                let (_, version) =
+                    describe(&cluster, &format!("{}.{version}{}", target.resource, target.group)).await?;
+                let problems = guard.check_paths(&version.schema);
+                ensure!(problems.is_empty(), document.error(&problems));
+                for rule in guard.spec().rules.iter().filter(|rule| rule.needs_lease()) {
+                    let (guard, rule) = (guard.name(), &rule.name);
+                    state.report.note(format!("StatusGuard {guard:?}, rule {rule:?} is not judged: COMMAND is no pod"));
+                }
+            }
+        }
+        let has_guard = !rulebook.is_given || !rulebook.given().is_empty() || !child_guards.is_empty();
+        ensure!(has_guard, "there is no StatusGuard and no ChildGuard in these files");
+        let (wrote, kinds) = Default::default();
+        Ok(Self {
+            cluster,
+            user,
+            schedule,
+            child_guards,
+            wrote,
+            rulebook,
+            started: Instant::now(),
+            state: state.into(),
+            kinds,
+        })
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How far into the run it is.
+    pub(super) fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Sends a request of the operator on as it came.
+    pub(super) async fn forward(&self, head: &Parts, body: Bytes) -> Result<Response<kube::client::Body>> {
+        Ok(self.cluster.client.send(Request::from_parts(head.clone(), body.into())).await?)
+    }
+
+    /// Chooses what the restarted operator will list, and says so.
+    pub(super) fn prepare_restart(&self, nth: u64) -> String {
+        let (mut state, now) = (self.state(), self.now());
+        state.rewind = state.trial.rewind(self.schedule, nth, now);
+        state.report.restarts += 1;
+        match state.rewind {
+            Some(rewind) => {
+                let age = now.saturating_sub(rewind.at).as_secs_f64();
+                format!("Restarting COMMAND on the cluster as it was {age:.1} s ago.")
+            }
+            None => "Restarting COMMAND on the cluster as it is, because nothing has been edited of late.".to_owned(),
+        }
+    }
+
+    /// Looks up the resource of a call, and watches it from now on if it is of interest. There is none if the API server
+    /// does not serve it yet.
+    pub(super) async fn follow(self: &Arc<Self>, call: &Call) -> Result<Option<Arc<Kind>>> {
+        let Some(kind) = self.kind(call).await? else { return Ok(None) };
+        let (mut state, name) = (self.state(), call.target.to_string());
+        let is_covered = state.watched.contains(&(name.clone(), String::new()));
+        if kind.is_of_interest && !is_covered && state.watched.insert((name, call.namespace.clone())) {
+            tokio::spawn(self.clone().observe(kind.clone(), call.namespace.clone()));
+        }
+        Ok(Some(kind))
+    }
+
+    async fn kind(&self, call: &Call) -> Result<Option<Arc<Kind>>> {
+        let (target, mut kinds) = (&call.target, self.kinds.lock().await);
+        let name = format!("{}.{}.{}", target.resource, call.version, target.group);
+        if let Some(kind) = kinds.get(&name) {
+            return Ok(Some(kind.clone()));
+        }
+        let Some(resolved) = self.cluster.resolve(&name).await?.into_iter().next() else { return Ok(None) };
+        let guards = self.rulebook.guards_of(target);
+        let is_owner = self.child_guards.iter().any(|it| it.guard.owner().to_string() == target.to_string());
+        let is_of_interest = is_owner
+            || (self.rulebook.is_given && !guards.is_empty())
+            || watches::has_status(&self.cluster, &resolved).await;
+        Ok(Some(kinds.entry(name).or_insert(Arc::new(Kind { resolved, guards, is_of_interest })).clone()))
+    }
+
+    async fn observe(self: Arc<Self>, kind: Arc<Kind>, namespace: String) {
+        let (client, resource, target) = (self.cluster.client.clone(), &kind.resolved.resource, kind.resolved.target());
+        let api = if namespace.is_empty() {
+            Api::all_with(client, resource)
+        } else {
+            Api::namespaced_with(client, &namespace, resource)
+        };
+        let mut events = std::pin::pin!(watches::watch(api, resource.clone()));
+        while let Some(seen) = events.next().await {
+            let mut state = self.state();
+            match seen {
+                Watched::Event { event, is_listed } => {
+                    if let Some(Err(error)) = state.recorder.as_mut().map(|recorder| recorder.record(&event)) {
+                        (state.recorder, state.failure) = (None, Some(error));
+                    }
+                    state.trial.observe(&target, event, self.now(), is_listed);
+                }
+                Watched::Refused(why) => state.report.note(format!("{target} is in no timeline or recording: {why}")),
+                Watched::Listed(_) | Watched::Interrupted(_) => {}
+            }
+        }
+    }
+}

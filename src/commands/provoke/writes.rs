@@ -1,0 +1,173 @@
+//! Passes a write of the operator on, and reads enough around it to judge it. No failure here changes its answer.
+
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    marker::PhantomData,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use axum::{
+    body::{Body, Bytes},
+    http::{Request, Response, StatusCode, header, request::Parts},
+};
+use fencepost_cluster::Doing;
+use fencepost_protocol::{
+    child::Operation,
+    depth,
+    provoke::{Arrival, Call, Finding, Update, Verb},
+};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{
+    protobuf,
+    run::{Kind, Run},
+};
+use crate::connection::object_name;
+
+/// The updates of one object take turns, so that what is read before one of them is what it replaces.
+static TURNS: [Mutex<()>; 1024] = [const { Mutex::const_new(()) }; 1024];
+
+/// What was read before the write.
+enum Before {
+    Nothing,
+    /// The object that an update replaces. It is `null` if the update creates it.
+    Stored(Arc<Kind>, Value),
+    /// The findings that a delete makes if it succeeds.
+    Doomed(Vec<Finding>),
+}
+
+pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes) -> Result<Response<Body>> {
+    let arrival = arrive(run, call);
+    tokio::time::sleep(arrival.held).await;
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&call.target, &call.namespace, &call.name));
+    let turn = &TURNS[usize::try_from(hash % TURNS.len() as u64)?];
+    let _turn = if call.verb == Verb::Update { Some(turn.lock().await) } else { None };
+
+    let write = Write { run, call, head, body: &body, arrival };
+    let before = write.read_before().await;
+    let (reply, answer) = run.forward(head, body.clone()).await?.into_parts();
+    let answer = answer.collect_bytes().await?;
+    if reply.status.is_success() {
+        let findings = async { write.judge(before?, reply.status, &answer).await }.await;
+        run.state().report.count(&call.target.to_string(), findings);
+    }
+    Ok(Response::from_parts(reply, answer.into()))
+}
+
+/// A create or a delete is never held. An operator can do no better than to read the live owner just before.
+fn arrive(run: &Run, call: &Call) -> Arrival {
+    run.wrote.notify_waiters();
+    let (mut state, mut arrival) = (run.state(), Arrival { at: run.now(), ..Arrival::default() });
+    if call.verb == Verb::Update {
+        arrival.held = run.schedule.write_delay(state.updates);
+        state.updates += 1;
+    }
+    arrival.lags = state.behind.iter().map(|((resource, _), since)| (resource.clone(), *since)).collect();
+    arrival
+}
+
+struct Write<'a> {
+    run: &'a Arc<Run>,
+    call: &'a Call,
+    head: &'a Parts,
+    body: &'a [u8],
+    arrival: Arrival,
+}
+
+impl Write<'_> {
+    async fn read_before(&self) -> Result<Before> {
+        let Self { run, call, head, .. } = self;
+        match (call.verb, run.follow(call).await?) {
+            (Verb::Update, Some(kind)) if kind.is_of_interest => {
+                Ok(Before::Stored(kind, self.read(head.uri.path()).await?))
+            }
+            (Verb::Delete, _) if self.is_of_a_guarded_child() => {
+                // The query holds the selectors of a `deletecollection`.
+                let found = self.read(head.uri.path_and_query().map_or("", |it| it.as_str())).await?;
+                let doomed = if call.name.is_empty() {
+                    found["items"].as_array().cloned().unwrap_or_default()
+                } else {
+                    vec![found]
+                };
+                Ok(Before::Doomed(self.judge_children(Operation::Delete, &doomed).await?))
+            }
+            _ => Ok(Before::Nothing),
+        }
+    }
+
+    async fn judge(&self, before: Before, status: StatusCode, answer: &[u8]) -> Result<Vec<Finding>> {
+        let Self { run, call, arrival, .. } = self;
+        match before {
+            // A server-side apply creates too.
+            _ if status == StatusCode::CREATED && self.is_of_a_guarded_child() => {
+                self.judge_children(Operation::Create, &[self.result(answer).await?]).await
+            }
+            Before::Stored(kind, stored) if !stored.is_null() => {
+                let (user, has_status_subresource) = (run.user.clone(), kind.resolved.status_subresource);
+                let (sent_metadata, result) = (self.sent_metadata(), self.result(answer).await?);
+                let update = Update { user, has_status_subresource, stored, sent_metadata, result };
+                Ok(Vec::from_iter(run.state().trial.judge_update(call, arrival, &kind.guards, update)))
+            }
+            Before::Doomed(findings) => Ok(findings),
+            Before::Stored(..) | Before::Nothing => Ok(Vec::new()),
+        }
+    }
+
+    fn is_of_a_guarded_child(&self) -> bool {
+        self.run.child_guards.iter().any(|guard| guard.targets(self.call))
+    }
+
+    async fn judge_children(&self, operation: Operation, children: &[Value]) -> Result<Vec<Finding>> {
+        let (Self { run, call, arrival, .. }, mut findings) = (self, Vec::new());
+        for fitted in run.child_guards.iter().filter(|guard| guard.targets(call)) {
+            let children = children.iter().filter(|child| !child.is_null());
+            for write in children.filter_map(|child| fitted.guard.write_by_operator(operation, child.clone())) {
+                let violations = fitted.violations(&run.cluster, call, &write).await?;
+                findings.extend(run.state().trial.child_finding(
+                    (&fitted.guard, &fitted.fit),
+                    &write,
+                    arrival,
+                    violations,
+                ));
+            }
+        }
+        Ok(findings)
+    }
+
+    /// A body in protobuf is a whole object with its resourceVersion, so the API server has checked what it had read.
+    fn sent_metadata(&self) -> Value {
+        let is_yaml = self.head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().ends_with(b"+yaml"));
+        let sent = parse(self.body).or_else(|| serde_saphyr::from_slice(self.body).ok().filter(|_| is_yaml));
+        sent.and_then(|mut sent: Value| sent.get_mut("metadata").map(Value::take)).unwrap_or_default()
+    }
+
+    /// The object that the write has left. It is read again unless the answer holds all of it in JSON.
+    async fn result(&self, answer: &[u8]) -> Result<Value> {
+        let path = self.head.uri.path();
+        let name = match parse(answer) {
+            Some(object) if object["apiVersion"] != "meta.k8s.io/v1" => return Ok(object),
+            _ if !self.call.name.is_empty() => return self.read(path).await,
+            Some(partial) => partial["metadata"]["name"].as_str().map(str::to_owned),
+            None => protobuf::name(answer),
+        };
+        let name = name.and_then(|name| object_name(&name).ok()).context("the answer to a create names no object")?;
+        self.read(&format!("{path}/{name}")).await
+    }
+
+    /// Reads live, in JSON. It gives `null` for what does not exist.
+    async fn read(&self, url: &str) -> Result<Value> {
+        let request =
+            Request::get(url.strip_suffix("/status").filter(|_| !self.call.subresource.is_empty()).unwrap_or(url));
+        let text = self.run.cluster.client.request_text(request.body(Vec::new())?).await;
+        match text.doing(format_args!("read {}", self.call.target)) {
+            Err(error) if error.has_code(404) => Ok(Value::Null),
+            text => parse(text?.as_bytes()).context("the API server's answer is not JSON"),
+        }
+    }
+}
+
+fn parse(bytes: &[u8]) -> Option<Value> {
+    depth::parse(std::str::from_utf8(bytes).ok()?, PhantomData).ok()
+}
