@@ -29,7 +29,7 @@ use crate::{
 
 /// Run an operator behind a proxy that makes it stale, and report what it then gets wrong
 ///
-/// The proxy delays watch events and updates, and restarts COMMAND on an older list of the cluster. Meanwhile, edit the
+/// The proxy delays watch events and status writes, and restarts COMMAND on an older list of the cluster. Meanwhile, edit the
 /// operator's objects as its users would. The stale writes really land, so this needs a cluster on this machine or an
 /// explicit --context. Exits with 1 for a finding, and with 2 if COMMAND fails.
 #[derive(Args)]

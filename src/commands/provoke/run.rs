@@ -48,7 +48,7 @@ pub(super) struct State {
     pub(super) trial: Trial,
     /// The moment that the operator's lists show, since its last restart.
     pub(super) rewind: Option<Rewind>,
-    /// How many updates the operator has sent, and how many watches of each resource. The schedule goes by these.
+    /// How many status writes the operator has sent, and how many watches of each resource. The schedule goes by these.
     pub(super) updates: u64,
     pub(super) watches: HashMap<String, u64>,
     /// By resource and number, the operator's watches that are behind, and since when.

@@ -39,14 +39,15 @@ enum Before {
 }
 
 pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes) -> Result<Response<Body>> {
-    let arrival = arrive(run, call);
+    let kind = run.follow(call).await;
+    let arrival = arrive(run, call, kind.as_ref().ok().and_then(Option::as_deref));
     tokio::time::sleep(arrival.held).await;
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&call.target, &call.namespace, &call.name));
     let turn = &TURNS[usize::try_from(hash % TURNS.len() as u64)?];
     let _turn = if call.verb == Verb::Update { Some(turn.lock().await) } else { None };
 
     let write = Write { run, call, head, body: &body, arrival };
-    let before = write.read_before().await;
+    let before = async { write.read_before(kind?).await }.await;
     let (reply, answer) = run.forward(head, body.clone()).await?.into_parts();
     let answer = answer.collect_bytes().await?;
     if reply.status.is_success() {
@@ -56,11 +57,13 @@ pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes
     Ok(Response::from_parts(reply, answer.into()))
 }
 
-/// A create or a delete is never held. An operator can do no better than to read the live owner just before.
-fn arrive(run: &Run, call: &Call) -> Arrival {
+/// Only an update that can change a status is held, so that the operator's own edits overtake it too. A create or a
+/// delete is not, because an operator can do no better than to read the live owner just before.
+fn arrive(run: &Run, call: &Call, kind: Option<&Kind>) -> Arrival {
     run.wrote.notify_waiters();
     let (mut state, mut arrival) = (run.state(), Arrival { at: run.now(), ..Arrival::default() });
-    if call.verb == Verb::Update {
+    let has_no_subresource = kind.is_some_and(|kind| kind.is_of_interest && !kind.resolved.status_subresource);
+    if call.verb == Verb::Update && (call.subresource == "status" || has_no_subresource) {
         arrival.held = run.schedule.write_delay(state.updates);
         state.updates += 1;
     }
@@ -77,9 +80,9 @@ struct Write<'a> {
 }
 
 impl Write<'_> {
-    async fn read_before(&self) -> Result<Before> {
-        let Self { run, call, head, .. } = self;
-        match (call.verb, run.follow(call).await?) {
+    async fn read_before(&self, kind: Option<Arc<Kind>>) -> Result<Before> {
+        let Self { call, head, .. } = self;
+        match (call.verb, kind) {
             (Verb::Update, Some(kind)) if kind.is_of_interest => {
                 Ok(Before::Stored(kind, self.read(head.uri.path()).await?))
             }

@@ -124,8 +124,12 @@ impl History {
         }
     }
 
+    /// The edits of the last minute, apart from those so fresh that a list of them is hardly old.
     pub(super) fn recent_edits(&self, now: Duration) -> impl Iterator<Item = Rewind> {
-        self.edits.iter().copied().filter(move |edit| edit.at + MEMORY > now)
+        self.edits
+            .iter()
+            .copied()
+            .filter(move |edit| (edit.at + Duration::from_secs(2)..edit.at + MEMORY).contains(&now))
     }
 
     /// The newest version of the object `name` that the operator can have seen, and the later ones up to `stored`.

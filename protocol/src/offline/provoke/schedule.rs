@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 /// Time is cut into slots of this many milliseconds. In half of them a watch starts by delivering nothing.
 const SLOT: u64 = 4_000;
 const STALL: Range<u64> = 500..3_500;
-/// Half of all updates are held for this long.
-const WRITE_DELAY: Range<u64> = 100..1_500;
+/// Half of all status writes are held for this long.
+const WRITE_DELAY: Range<u64> = 100..2_000;
 /// A watch that follows an older list delivers nothing for this long, so that the operator acts on that list.
 const FIRST_STALL: Range<u64> = 3_000..6_000;
 /// The operator is restarted this long after its first write.
@@ -24,7 +24,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// How long to hold the `nth` update.
+    /// How long to hold the `nth` status write.
     pub fn write_delay(self, nth: u64) -> Duration {
         Duration::from_millis(self.draw("hold", nth, 0..2) * self.draw("write", nth, WRITE_DELAY))
     }

@@ -134,6 +134,7 @@ impl Trial {
         let view = View { as_of: arrival.view_of(&resource), sent: &update.sent_metadata };
         let mut timeline = history.timeline(&object, &view, stored.resource_version);
         timeline.extend(arrival.lag_step());
+        timeline.sort_by(|a, b| a.at.total_cmp(&b.at));
         let what = if call.target.is_secrets() { "a Secret".to_owned() } else { history::changes(old, &write.new) };
         let held = match arrival.held.as_secs_f64() {
             0.0 => String::new(),
