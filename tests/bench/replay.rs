@@ -51,12 +51,12 @@ fn a_million_events() {
         json!({"type": if version + 1 == VERSIONS { "DELETED" } else { "MODIFIED" }, "object": object}).to_string()
     };
     let life: Vec<_> = life(&Cluster::start(Options::default())).into_iter().enumerate().map(event).collect();
-    let line = |index: usize| {
+    let nth_event = |index: usize| {
         let object = index / (LIVE_OBJECTS * VERSIONS) * LIVE_OBJECTS + index % LIVE_OBJECTS;
         life[index / LIVE_OBJECTS % VERSIONS].replace("OBJECT", &format!("object-{object}"))
     };
     let mut recording = BufWriter::new(fs::File::create(&file).unwrap());
-    (0..EVENTS).for_each(|index| writeln!(recording, "{}", line(index)).unwrap());
+    (0..EVENTS).for_each(|index| writeln!(recording, "{}", nth_event(index)).unwrap());
     recording.into_inner().unwrap();
     let rules = "{target: {group: example.com, resource: widgets}, mode: Warn, rules: [{name: a, generation: {}},
         {name: b, generation: {path: /status/conditions/(type)/observedGeneration}}, {name: c, monotonic: {path: /status/revision}}]}";

@@ -20,6 +20,7 @@ pub(crate) struct VersionStream {
 }
 
 /// One version of an object. The two fields that change with every write are kept apart from the rest.
+#[expect(clippy::struct_field_names, reason = "resourceVersion is Kubernetes' own name")]
 pub(super) struct Version {
     pub(super) object: Value,
     pub(super) resource_version: Option<u64>,

@@ -75,7 +75,9 @@ pub(super) fn run(
     let replayed = recordings::replay(files, namespace, |mut event, place| {
         event.resource = event.resource.take().or_else(|| plural_of(&event, crds));
         let Some(resource) = event.target().map(|target| target.to_string()) else {
-            auditors.values_mut().for_each(|auditor| drop(auditor.audit(event.clone())));
+            for auditor in auditors.values_mut() {
+                auditor.audit(event.clone());
+            }
             return Ok(());
         };
         let write = auditors.get_mut(&resource).and_then(|auditor| auditor.audit(event));
@@ -85,9 +87,9 @@ pub(super) fn run(
             if !write.violations.is_empty() {
                 totals.violating_writes += 1;
                 if output.is_text() {
-                    show(&write, place)?
+                    show(&write, place)?;
                 } else {
-                    violations.push(&item(&resource, &write, place))?
+                    violations.push(&item(&resource, &write, place))?;
                 }
             }
         }

@@ -46,7 +46,7 @@ impl FittedGuard {
             match verdict.needs.first() {
                 None => return Ok(verdict.violations),
                 Some(Need::Owner(name)) => {
-                    facts.owner = Some(cluster.owner(guard.owner(), &fit.owner, namespace, name).await?)
+                    facts.owner = Some(cluster.owner(guard.owner(), &fit.owner, namespace, name).await?);
                 }
                 Some(Need::Children(query)) => {
                     let wanted = |other: &Value| guard.may_duplicate(fit, write, other);

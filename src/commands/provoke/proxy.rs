@@ -110,8 +110,8 @@ async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
     } else if let Some(call) = call.filter(|call| call.verb == Verb::Watch && response.status().is_success()) {
-        let (follower, followed) = (run.clone(), call.clone());
-        tokio::spawn(async move { follower.follow(&followed).await.ok() });
+        let (shared, watched) = (run.clone(), call.clone());
+        tokio::spawn(async move { shared.follow(&watched).await.ok() });
         return Ok(response.map(|events| lag::delay(run, &call, events)));
     }
     Ok(response.map(Body::new))

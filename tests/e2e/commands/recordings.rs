@@ -141,7 +141,10 @@ fn a_recording_reads_alike_however_it_was_saved() {
     };
     let expected = outcome(whole.as_bytes());
     for (how, recording) in [
-        ("pretty", events().map(|event| format!("{event:#}")).collect::<String>().into_bytes()),
+        (
+            "pretty",
+            events().map(|event| serde_json::to_string_pretty(&event).unwrap()).collect::<String>().into_bytes(),
+        ),
         ("kubectl", events().map(as_from_kubectl).collect::<String>().into_bytes()),
         ("gzip", gzipped(whole)),
         ("Notepad", format!("\u{feff}{}\r\n", whole.replace('\n', "\r\n")).into_bytes()),

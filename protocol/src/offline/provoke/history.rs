@@ -8,13 +8,11 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{
-    json,
-    offline::{
-        loops::push_bounded,
-        recording::{Event, EventType},
-        stream::{self, Version},
-    },
+use super::diff::changes;
+use crate::offline::{
+    loops::push_bounded,
+    recording::{Event, EventType},
+    stream::{self, Version},
 };
 
 /// How many versions of each object are remembered, and how many edits of a resource.
@@ -157,41 +155,6 @@ impl History {
     }
 }
 
-/// The first few fields in which two versions differ, with their values.
-pub(super) fn changes(old: &Value, new: &Value) -> String {
-    fn collect(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
-        let is_conditions = |list: &Value| json::items(list).iter().all(|item| item["type"].is_string());
-        let keys =
-            |value: &Value| value.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>();
-        if old == new || (json::time(old).is_some() && json::time(new).is_some()) {
-        } else if old.is_object() && new.is_object() || path.is_empty() || path == "/status" {
-            for key in [keys(old), keys(new)].concat().into_iter().collect::<std::collections::BTreeSet<_>>() {
-                collect(&old[&key], &new[&key], &format!("{path}/{key}"), found);
-            }
-        } else if (old.is_array() || new.is_array()) && is_conditions(old) && is_conditions(new) {
-            let types = json::items(old).iter().chain(json::items(new)).filter_map(|item| item["type"].as_str());
-            for name in types.collect::<std::collections::BTreeSet<_>>() {
-                let [old, new] = [old, new].map(|list| json::items(list).iter().find(|item| item["type"] == name));
-                let [old, new] = [old, new].map(|item| item.unwrap_or(&Value::Null));
-                let field = ["status", "observedGeneration", "reason"].into_iter().find(|it| old[it] != new[it]);
-                field.inspect(|field| {
-                    collect(&old[field], &new[field], &format!("{path}/(type={name})/{field}"), found)
-                });
-            }
-        } else {
-            let [old, new] = [old, new].map(|value| json::one_line(&json::show(json::present(value)), 40));
-            found.push(format!("{} from {old} to {new}", json::one_line(path, 120)));
-        }
-    }
-    let mut found = Vec::new();
-    collect(old, new, "", &mut found);
-    match found.len() {
-        0 => "only timestamps or messages".to_owned(),
-        1..=SHOWN => found.join(", "),
-        count => format!("{}, and {} more", found[..SHOWN].join(", "), count - SHOWN),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -227,13 +190,5 @@ mod tests {
         history.observe(Event { kind: EventType::Deleted, ..version(10) }, Duration::from_secs(10), false);
         history.observe(Event { kind: EventType::Bookmark, ..version(11) }, Duration::from_secs(71), false);
         assert_eq!((history.objects.len(), history.recent_edits(Duration::from_secs(68)).count()), (0, 1));
-    }
-
-    #[test]
-    fn a_condition_is_named_by_its_type() {
-        let object =
-            |status| json!({"status": {"conditions": [{"type": "Ready", "status": status, "message": status}]}});
-        let expected = r#"/status/conditions/(type=Ready)/status from "True" to "False""#;
-        assert_eq!(changes(&object("True"), &object("False")), expected);
     }
 }

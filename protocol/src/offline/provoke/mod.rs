@@ -1,6 +1,7 @@
 //! The decisions of `fencepost provoke`: how to make an operator stale, and what it then got wrong.
 
 mod call;
+mod diff;
 mod history;
 mod schedule;
 mod trial;

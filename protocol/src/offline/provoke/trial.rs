@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Call, Rewind, Schedule, Step,
-    history::{self, History, View},
+    Call, Rewind, Schedule, Step, diff,
+    history::{History, View},
 };
 use crate::{
     User,
@@ -135,7 +135,7 @@ impl Trial {
         let mut timeline = history.timeline(&object, &view, stored.resource_version);
         timeline.extend(arrival.lag_step());
         timeline.sort_by(|a, b| a.at.total_cmp(&b.at));
-        let what = if call.target.is_secrets() { "a Secret".to_owned() } else { history::changes(old, &write.new) };
+        let what = if call.target.is_secrets() { "a Secret".to_owned() } else { diff::changes(old, &write.new) };
         let held = match arrival.held.as_secs_f64() {
             0.0 => String::new(),
             seconds => format!(", after the proxy had held the write for {seconds:.1} s"),
@@ -162,8 +162,8 @@ impl Trial {
             Operation::Delete => (Symptom::StaleDelete, "deleted"),
         };
         let (resource, object) = (guard.spec().target.to_string(), stream::object_name(&write.child));
-        let wrote = Step::new(arrival.at, "wrote", format!("the operator {verb} {object}"));
-        let timeline = history.into_iter().flatten().chain(arrival.lag_step()).chain([wrote]).collect();
+        let last = Step::new(arrival.at, "wrote", format!("the operator {verb} {object}"));
+        let timeline = history.into_iter().flatten().chain(arrival.lag_step()).chain([last]).collect();
         (!violations.is_empty()).then_some(Finding { finding, resource, object, timeline, violations })
     }
 }
