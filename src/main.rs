@@ -9,6 +9,7 @@ mod flags;
 mod health;
 mod input;
 mod list;
+mod look;
 mod output;
 mod progress;
 mod record;

@@ -59,6 +59,8 @@ impl Replica {
                 let server = Server { listener, tls: Some(tls), router, linger: shutdown_delay };
                 tokio::spawn(server.serve_with_tls_updates(stop, tls_updates)).await?;
             }
+            // An API server that is down may not keep the pod from ending.
+            tokio::time::timeout(Duration::from_secs(5), webhook.flush()).await.ok();
             tracing::info!("drained");
             Ok(())
         };

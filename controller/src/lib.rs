@@ -6,6 +6,7 @@ mod backoff;
 mod index;
 mod jobs;
 mod metrics;
+mod open_reports;
 mod records;
 mod register;
 mod sources;
@@ -13,7 +14,7 @@ mod stamped;
 
 use std::{sync::Arc, time::Duration};
 
-use fencepost_cluster::{Cluster, access::Permission};
+use fencepost_cluster::{Cluster, Ledger, access::Permission};
 use fencepost_protocol::{api::JobRecord, kinds::GUARD_KINDS, names};
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
@@ -24,6 +25,7 @@ use kube::{
         watcher::{self, Event},
     },
 };
+pub use open_reports::{publish_reports, report_permissions};
 use prometheus_client::registry::Registry;
 pub use register::{Authority, Registrar, Settings};
 
@@ -43,6 +45,8 @@ struct Context {
     /// A new generation makes a record due, since an admin has edited it.
     failing_records: backoff::Backoffs<Option<i64>>,
     metrics: metrics::Metrics,
+    /// It counts the superseded Jobs of each guard.
+    ledger: Ledger,
 }
 
 /// Registers the metrics. Returns the work, which never ends but may be dropped at any moment, and a readiness check.
@@ -55,8 +59,8 @@ pub fn start(
     let (jobs, job_writer) = reflector::store();
     let (index, wakeups) = index::Index::new();
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
-    let (failing_jobs, failing_records) = Default::default();
-    let context = Arc::new(Context { cluster, index, jobs, records, failing_jobs, failing_records, metrics });
+    let (failing_jobs, failing_records, ledger) = Default::default();
+    let context = Arc::new(Context { cluster, index, jobs, records, failing_jobs, failing_records, metrics, ledger });
     let probed = context.clone();
     let readiness = move || {
         let listed = async { probed.jobs.wait_until_ready().await.and(probed.records.wait_until_ready().await) };
@@ -65,6 +69,7 @@ pub fn start(
     let work = async move {
         futures::join!(
             registrar.run(&context.metrics),
+            context.ledger.run(&context.cluster),
             sources::follow(&context),
             records::run(context.clone(), record_writer, wakeups.records),
             jobs::run(context.clone(), job_writer, wakeups.jobs),

@@ -90,6 +90,15 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.rulesInForce
+      name: Rules
+      type: string
+    - jsonPath: .status.violations
+      name: Violations
+      type: integer
+    - jsonPath: .status.lastViolation
+      name: Last
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -105,6 +114,50 @@ spec:
               The children to guard, their owner, and the rules that an operator's creates
               and deletes must follow.
             properties:
+              enforceIn:
+                description: "With mode: Warn, enforce in those of the selected namespaces that have these labels, and go on warning in the rest."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
               exempt:
                 description: Writers whom no rule applies to. Their writes go on while the webhook is down.
                 nullable: true
@@ -569,7 +622,7 @@ spec:
             - target
             type: object
           status:
-            description: What the controller has made of a guard.
+            description: What the controller has made of a guard, and what its rules have flagged.
             nullable: true
             properties:
               conditions:
@@ -619,11 +672,157 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastEvidenceTime:
+                description: When violations were last added. The next ones wait 30 seconds from then.
+                format: date-time
+                nullable: true
+                type: string
+              lastViolation:
+                description: When any rule was last violated.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the guard that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              rules:
+                description: What each rule has flagged. `fencepost report` explains it.
+                items:
+                  description: What one rule has flagged since it was last changed.
+                  properties:
+                    days:
+                      description: The count for each of the last 14 days that had any, oldest first.
+                      items:
+                        description: The violations of one day.
+                        properties:
+                          day:
+                            description: The date in UTC, such as 2026-03-01.
+                            maxLength: 16
+                            type: string
+                          violations:
+                            description: How many writes violated the rule.
+                            format: int64
+                            type: integer
+                        required:
+                        - day
+                        - violations
+                        type: object
+                      maxItems: 14
+                      type: array
+                    digest:
+                      description: A hash of the rule. When it changes, the evidence starts afresh.
+                      maxLength: 64
+                      type: string
+                    inForce:
+                      description: Whether the API server applies the rule. The Ready condition says why not.
+                      type: boolean
+                    lastViolation:
+                      description: When the last of them came.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    name:
+                      description: The rule's name.
+                      maxLength: 63
+                      type: string
+                    samples:
+                      description: >-
+                        The latest violations, newest first, with at most one for each object and
+                        writer.
+                      items:
+                        description: One write that violated a rule. It never holds a Secret's value.
+                        properties:
+                          apiVersion:
+                            description: The object's API version.
+                            type: string
+                          consequence:
+                            description: What was done about it, such as "refused" or "would be refused".
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          message:
+                            description: What was wrong.
+                            type: string
+                          name:
+                            description: The object's name, or its generateName.
+                            type: string
+                          namespace:
+                            description: The object's namespace.
+                            type: string
+                          path:
+                            description: Where in the object the rule was broken, or which create or delete broke it.
+                            type: string
+                          sent:
+                            description: The value that was sent.
+                            type: string
+                          stored:
+                            description: The value that was stored there, cut to 80 characters.
+                            type: string
+                          time:
+                            description: When it came.
+                            format: date-time
+                            type: string
+                          uid:
+                            description: The object's UID, if it had one yet.
+                            type: string
+                          writer:
+                            description: Who sent it.
+                            type: string
+                        required:
+                        - apiVersion
+                        - consequence
+                        - kind
+                        - message
+                        - name
+                        - time
+                        - writer
+                        type: object
+                      maxItems: 5
+                      type: array
+                    since:
+                      description: When the rule came into force as it is.
+                      format: date-time
+                      type: string
+                    violations:
+                      description: How many writes have violated it. Dry runs do not count.
+                      format: int64
+                      type: integer
+                    writers:
+                      description: The users who sent the most. A rare one may have been replaced by a later one.
+                      items:
+                        description: The violations of one user.
+                        properties:
+                          name:
+                            description: The user's name.
+                            maxLength: 256
+                            type: string
+                          violations:
+                            description: How many of its writes violated the rule.
+                            format: int64
+                            type: integer
+                        required:
+                        - name
+                        - violations
+                        type: object
+                      maxItems: 8
+                      type: array
+                  required:
+                  - digest
+                  - inForce
+                  - name
+                  - since
+                  - violations
+                  type: object
+                maxItems: 64
+                type: array
+              rulesInForce:
+                description: How many of the rules are in force, such as 2/3.
+                maxLength: 8
+                nullable: true
+                type: string
               unfilteredRules:
                 description: |-
                   The rules for which the API server cannot tell a healthy change from a bad one. Every change to what they read
@@ -632,6 +831,11 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              violations:
+                description: The sum of the rules' violations.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
@@ -681,6 +885,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.violations
+      name: Violations
+      type: integer
+    - jsonPath: .status.lastViolation
+      name: Last
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -742,6 +952,50 @@ spec:
                       type: string
                     maxItems: 64
                     type: array
+                type: object
+              enforceIn:
+                description: "With mode: Warn, enforce in those of the selected namespaces that have these labels, and go on warning in the rest."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
                 type: object
               failurePolicy:
                 default: Fail
@@ -1031,7 +1285,7 @@ spec:
             - message: give at least one of objectSelector, namespaceSelector and owner
               rule: has(self.objectSelector) || has(self.namespaceSelector) || has(self.owner)
           status:
-            description: What the controller has made of a guard.
+            description: What the controller has made of a guard, and what its rules have flagged.
             nullable: true
             properties:
               conditions:
@@ -1081,11 +1335,157 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastEvidenceTime:
+                description: When violations were last added. The next ones wait 30 seconds from then.
+                format: date-time
+                nullable: true
+                type: string
+              lastViolation:
+                description: When any rule was last violated.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the guard that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              rules:
+                description: What each rule has flagged. `fencepost report` explains it.
+                items:
+                  description: What one rule has flagged since it was last changed.
+                  properties:
+                    days:
+                      description: The count for each of the last 14 days that had any, oldest first.
+                      items:
+                        description: The violations of one day.
+                        properties:
+                          day:
+                            description: The date in UTC, such as 2026-03-01.
+                            maxLength: 16
+                            type: string
+                          violations:
+                            description: How many writes violated the rule.
+                            format: int64
+                            type: integer
+                        required:
+                        - day
+                        - violations
+                        type: object
+                      maxItems: 14
+                      type: array
+                    digest:
+                      description: A hash of the rule. When it changes, the evidence starts afresh.
+                      maxLength: 64
+                      type: string
+                    inForce:
+                      description: Whether the API server applies the rule. The Ready condition says why not.
+                      type: boolean
+                    lastViolation:
+                      description: When the last of them came.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    name:
+                      description: The rule's name.
+                      maxLength: 63
+                      type: string
+                    samples:
+                      description: >-
+                        The latest violations, newest first, with at most one for each object and
+                        writer.
+                      items:
+                        description: One write that violated a rule. It never holds a Secret's value.
+                        properties:
+                          apiVersion:
+                            description: The object's API version.
+                            type: string
+                          consequence:
+                            description: What was done about it, such as "refused" or "would be refused".
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          message:
+                            description: What was wrong.
+                            type: string
+                          name:
+                            description: The object's name, or its generateName.
+                            type: string
+                          namespace:
+                            description: The object's namespace.
+                            type: string
+                          path:
+                            description: Where in the object the rule was broken, or which create or delete broke it.
+                            type: string
+                          sent:
+                            description: The value that was sent.
+                            type: string
+                          stored:
+                            description: The value that was stored there, cut to 80 characters.
+                            type: string
+                          time:
+                            description: When it came.
+                            format: date-time
+                            type: string
+                          uid:
+                            description: The object's UID, if it had one yet.
+                            type: string
+                          writer:
+                            description: Who sent it.
+                            type: string
+                        required:
+                        - apiVersion
+                        - consequence
+                        - kind
+                        - message
+                        - name
+                        - time
+                        - writer
+                        type: object
+                      maxItems: 5
+                      type: array
+                    since:
+                      description: When the rule came into force as it is.
+                      format: date-time
+                      type: string
+                    violations:
+                      description: How many writes have violated it. Dry runs do not count.
+                      format: int64
+                      type: integer
+                    writers:
+                      description: The users who sent the most. A rare one may have been replaced by a later one.
+                      items:
+                        description: The violations of one user.
+                        properties:
+                          name:
+                            description: The user's name.
+                            maxLength: 256
+                            type: string
+                          violations:
+                            description: How many of its writes violated the rule.
+                            format: int64
+                            type: integer
+                        required:
+                        - name
+                        - violations
+                        type: object
+                      maxItems: 8
+                      type: array
+                  required:
+                  - digest
+                  - inForce
+                  - name
+                  - since
+                  - violations
+                  type: object
+                maxItems: 64
+                type: array
+              rulesInForce:
+                description: How many of the rules are in force, such as 2/3.
+                maxLength: 8
+                nullable: true
+                type: string
               unfilteredRules:
                 description: |-
                   The rules for which the API server cannot tell a healthy change from a bad one. Every change to what they read
@@ -1094,6 +1494,11 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              violations:
+                description: The sum of the rules' violations.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
@@ -1956,6 +2361,15 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.rulesInForce
+      name: Rules
+      type: string
+    - jsonPath: .status.violations
+      name: Violations
+      type: integer
+    - jsonPath: .status.lastViolation
+      name: Last
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1979,6 +2393,50 @@ spec:
                 - null
                 nullable: true
                 type: string
+              enforceIn:
+                description: "With mode: Warn, enforce in those of the selected namespaces that have these labels, and go on warning in the rest."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
               exempt:
                 description: Writers whom no rule applies to. Their writes go on while the webhook is down.
                 nullable: true
@@ -2641,7 +3099,7 @@ spec:
             - target
             type: object
           status:
-            description: What the controller has made of a guard.
+            description: What the controller has made of a guard, and what its rules have flagged.
             nullable: true
             properties:
               conditions:
@@ -2691,11 +3149,157 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastEvidenceTime:
+                description: When violations were last added. The next ones wait 30 seconds from then.
+                format: date-time
+                nullable: true
+                type: string
+              lastViolation:
+                description: When any rule was last violated.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the guard that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              rules:
+                description: What each rule has flagged. `fencepost report` explains it.
+                items:
+                  description: What one rule has flagged since it was last changed.
+                  properties:
+                    days:
+                      description: The count for each of the last 14 days that had any, oldest first.
+                      items:
+                        description: The violations of one day.
+                        properties:
+                          day:
+                            description: The date in UTC, such as 2026-03-01.
+                            maxLength: 16
+                            type: string
+                          violations:
+                            description: How many writes violated the rule.
+                            format: int64
+                            type: integer
+                        required:
+                        - day
+                        - violations
+                        type: object
+                      maxItems: 14
+                      type: array
+                    digest:
+                      description: A hash of the rule. When it changes, the evidence starts afresh.
+                      maxLength: 64
+                      type: string
+                    inForce:
+                      description: Whether the API server applies the rule. The Ready condition says why not.
+                      type: boolean
+                    lastViolation:
+                      description: When the last of them came.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    name:
+                      description: The rule's name.
+                      maxLength: 63
+                      type: string
+                    samples:
+                      description: >-
+                        The latest violations, newest first, with at most one for each object and
+                        writer.
+                      items:
+                        description: One write that violated a rule. It never holds a Secret's value.
+                        properties:
+                          apiVersion:
+                            description: The object's API version.
+                            type: string
+                          consequence:
+                            description: What was done about it, such as "refused" or "would be refused".
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          message:
+                            description: What was wrong.
+                            type: string
+                          name:
+                            description: The object's name, or its generateName.
+                            type: string
+                          namespace:
+                            description: The object's namespace.
+                            type: string
+                          path:
+                            description: Where in the object the rule was broken, or which create or delete broke it.
+                            type: string
+                          sent:
+                            description: The value that was sent.
+                            type: string
+                          stored:
+                            description: The value that was stored there, cut to 80 characters.
+                            type: string
+                          time:
+                            description: When it came.
+                            format: date-time
+                            type: string
+                          uid:
+                            description: The object's UID, if it had one yet.
+                            type: string
+                          writer:
+                            description: Who sent it.
+                            type: string
+                        required:
+                        - apiVersion
+                        - consequence
+                        - kind
+                        - message
+                        - name
+                        - time
+                        - writer
+                        type: object
+                      maxItems: 5
+                      type: array
+                    since:
+                      description: When the rule came into force as it is.
+                      format: date-time
+                      type: string
+                    violations:
+                      description: How many writes have violated it. Dry runs do not count.
+                      format: int64
+                      type: integer
+                    writers:
+                      description: The users who sent the most. A rare one may have been replaced by a later one.
+                      items:
+                        description: The violations of one user.
+                        properties:
+                          name:
+                            description: The user's name.
+                            maxLength: 256
+                            type: string
+                          violations:
+                            description: How many of its writes violated the rule.
+                            format: int64
+                            type: integer
+                        required:
+                        - name
+                        - violations
+                        type: object
+                      maxItems: 8
+                      type: array
+                  required:
+                  - digest
+                  - inForce
+                  - name
+                  - since
+                  - violations
+                  type: object
+                maxItems: 64
+                type: array
+              rulesInForce:
+                description: How many of the rules are in force, such as 2/3.
+                maxLength: 8
+                nullable: true
+                type: string
               unfilteredRules:
                 description: |-
                   The rules for which the API server cannot tell a healthy change from a bad one. Every change to what they read
@@ -2704,6 +3308,11 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              violations:
+                description: The sum of the rules' violations.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
@@ -2776,6 +3385,7 @@ metadata:
     app.kubernetes.io/name: fencepost
 rules:
 - {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards/status, jobguards/status, statusguards/status], verbs: [patch]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}

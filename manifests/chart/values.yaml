@@ -66,3 +66,7 @@ monitoring:
   enabled: false
   # Labels by which your Prometheus selects the first two.
   labels: {}
+
+openReports:
+  # Publish what guards have flagged as ClusterReports, for Policy Reporter. It waits for the OpenReports CRDs.
+  enabled: false

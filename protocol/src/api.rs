@@ -3,7 +3,8 @@
 pub use crate::{
     child::spec::{ChildGuard, ChildGuardSpec},
     guard::{
-        Action, Condition, FailurePolicy, GuardStatus, Mode, Problem, SourceId, SourceKind, Target, Truth, decode,
+        Action, Condition, DayCount, FailurePolicy, GuardStatus, Mode, Problem, RuleId, RuleStatus, Sample, SourceId,
+        SourceKind, Target, Truth, WriterCount, decode,
     },
     job::{
         outcome::Outcome,

@@ -28,6 +28,9 @@ pub(crate) struct Controller {
     /// Issue no certificates, and publish the CA that is in this file
     #[arg(long, conflicts_with = "ca_secret", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Also publish what guards have flagged as ClusterReports, once the OpenReports CRDs are installed
+    #[arg(long)]
+    open_reports: bool,
     #[command(flatten)]
     rotation: Rotation,
     #[command(flatten)]
@@ -41,6 +44,10 @@ impl Controller {
         let external = self.ca_secret.map(Authority::Secret).or(self.ca_file.map(Authority::File));
         let authority = external.unwrap_or_else(|| self.rotation.authority(self.address.host(&cluster.namespace)));
         connection::require(&cluster, &user, fencepost_controller::permissions(&cluster.namespace, &authority)).await?;
+        if self.open_reports {
+            connection::require(&cluster, &user, fencepost_controller::report_permissions()).await?;
+            tokio::spawn(fencepost_controller::publish_reports(cluster.clone()));
+        }
         self.logging.start()?;
 
         let install = Install { namespace: cluster.namespace.clone(), controller: user };

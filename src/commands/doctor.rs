@@ -10,6 +10,7 @@ use clap::Args;
 use fencepost_cluster::{Cluster, Doing};
 use fencepost_controller::Authority;
 use fencepost_protocol::{
+    advice::Scope,
     api::{GuardStatus, JobGuard, JobRecord},
     job::Explanation,
     kinds::{GUARD_KINDS, all_crds, crds},
@@ -37,8 +38,9 @@ use serde_json::json;
 
 use crate::{
     connection::{Connection, service_account},
-    list,
+    list, look,
     output::{self, Line, Output, Tone},
+    rulebook,
 };
 
 const REINSTALL: &str = "Install again: `helm upgrade --install`, or `fencepost manifests | kubectl apply -f -`.";
@@ -59,10 +61,13 @@ struct Finding {
     /// Whether it makes the checks after it pointless.
     #[serde(skip)]
     stops_everything: bool,
+    /// Whether it may well be as the admin wants it. It then leaves the exit code alone.
+    #[serde(skip)]
+    is_note: bool,
 }
 
 fn finding(problem: String, fix: &str) -> Finding {
-    Finding { problem, fix: fix.to_owned(), stops_everything: true }
+    Finding { problem, fix: fix.to_owned(), stops_everything: true, is_note: false }
 }
 
 impl From<&report::Finding> for Finding {
@@ -100,6 +105,8 @@ impl Doctor {
         for (check, result) in checks {
             let findings =
                 result.unwrap_or_else(|error| vec![finding(error.to_string(), "Run doctor as a cluster admin.")]);
+            let (notes, findings): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| finding.is_note);
+            let notes: Vec<_> = notes.iter().map(|note| format!("{}. {}", note.problem, note.fix)).collect();
             fine &= findings.is_empty();
             if findings.is_empty() {
                 lines.push(Line(Tone::Good, "ok", check.to_owned()));
@@ -110,7 +117,8 @@ impl Doctor {
                     Line(Tone::Doubt, "fix", it.fix.clone()),
                 ]
             }));
-            report.push(json!({"check": check, "findings": findings}));
+            lines.extend(notes.iter().map(|note| Line(Tone::Doubt, "note", note.clone())));
+            report.push(json!({"check": check, "findings": findings, "notes": notes}));
         }
         output.emit(&report, lines)?;
         Ok(output::exit(fine))
@@ -250,19 +258,51 @@ async fn pods(cluster: &Cluster) -> Findings {
 async fn guards(cluster: &Cluster) -> Findings {
     let mut findings = Vec::new();
     for resource in GUARD_KINDS.iter().map(Kind::resource) {
-        let check = |guard: DynamicObject| {
-            let status = GuardStatus::deserialize(&guard.data["status"]).ok();
-            report::Finding::of_guard(&resource.kind, &guard.metadata, status.as_ref()).as_ref().map(Finding::from)
-        };
-        let api = Api::all_with(cluster.client.clone(), &resource);
-        let found = list::filter_map(&api, ListParams::default(), check).await;
-        match found.doing(format_args!("list {}s", resource.kind)) {
+        let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource);
+        let guards = match list::filter_map(&api, ListParams::default(), Some)
+            .await
+            .doing(format_args!("list {}s", resource.kind))
+        {
             // The check of the installation has reported the missing CRD.
-            Err(error) if error.has_code(404) => {}
-            found => findings.extend(found?),
+            Err(error) if error.has_code(404) => Vec::new(),
+            guards => guards?,
+        };
+        for guard in guards {
+            findings.extend(check_guard(cluster, &resource.kind, &guard).await);
         }
     }
     Ok(findings)
+}
+
+async fn check_guard(cluster: &Cluster, kind: &str, guard: &DynamicObject) -> Option<Finding> {
+    let (name, status) = (guard.name_any(), GuardStatus::deserialize(&guard.data["status"]).ok());
+    let scope = Scope::of(&guard.data);
+    let note = |problem, fix: &str| Finding { is_note: true, ..finding(problem, fix) };
+    match report::Finding::of_guard(kind, &guard.metadata, status.as_ref()) {
+        // Admins apply all the ready guards, whichever operators they run. Any other target may be misspelt.
+        Some(report::Finding::GuardNotReady { reason, .. })
+            if reason == "TargetNotServed" && awaits_its_operator(cluster, scope.as_ref()).await =>
+        {
+            Some(note(
+                format!("{kind} {name} is idle, because {} is not installed", scope?.target),
+                "It starts once that is.",
+            ))
+        }
+        Some(found) => Some(Finding::from(&found)),
+        None => {
+            let scope = scope?;
+            let selection = look::selection(cluster, &scope).await.ok()?.filter(|selection| selection.existing > 0)?;
+            let problem = format!("{kind} {name} selects nothing now, because {}", selection.why_empty(&scope.target)?);
+            Some(note(problem, &format!("See `fencepost report {}/{name}`.", kind.to_lowercase())))
+        }
+    }
+}
+
+/// Whether a ready guard has this target, and the cluster does not have it in any version.
+async fn awaits_its_operator(cluster: &Cluster, scope: Option<&Scope>) -> bool {
+    let Some(Scope { target, .. }) = scope else { return false };
+    rulebook::ready_guards().is_ok_and(|ready| ready.iter().any(|guard| rulebook::is_for(guard, target)))
+        && cluster.resolve(&target.to_string()).await.is_ok_and(|found| found.is_empty())
 }
 
 async fn jobs(cluster: &Cluster, stuck_after: Duration) -> Findings {

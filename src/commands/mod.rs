@@ -11,6 +11,7 @@ mod doctor;
 mod explain;
 mod manifests;
 mod provoke;
+mod report;
 mod rerun;
 mod run;
 mod suggest;
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     Provoke(provoke::Provoke),
     Suggest(suggest::Suggest),
     Check(check::Check),
+    Report(report::Report),
     Explain(explain::Explain),
     Approve(approve::Approve),
     Rerun(rerun::Rerun),
@@ -58,6 +60,7 @@ impl Command {
             Self::Adopt(command) => return command.run(connection, output).await,
             Self::Doctor(command) => return Box::pin(command.run(connection, output)).await,
             Self::Suggest(command) => command.run(connection, output).await?,
+            Self::Report(command) => command.run(connection, output).await?,
             Self::Rerun(command) => command.run(connection, output).await?,
             Self::Manifests(command) => command.run(connection, output)?,
             Self::Cleanup(command) => command.run(connection).await?,

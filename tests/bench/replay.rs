@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{BufWriter, Write},
-    process::{Command, Stdio},
+    process::Stdio,
 };
 
 use serde_json::{Value, json};
@@ -44,13 +44,14 @@ fn life(cluster: &Cluster) -> Vec<Value> {
 #[ignore = "a benchmark: run `make bench`"]
 fn a_million_events() {
     heading("Replay of a million events");
+    let cluster = Cluster::start(Options::default());
     let folder = tempfile::tempdir().unwrap();
     let (file, guard) = (folder.path().join("recording"), folder.path().join("guard"));
     let event = |(version, mut object): (usize, Value)| {
         (object["metadata"]["uid"], object["metadata"]["name"]) = (json!("OBJECT"), json!("OBJECT"));
         json!({"type": if version + 1 == VERSIONS { "DELETED" } else { "MODIFIED" }, "object": object}).to_string()
     };
-    let life: Vec<_> = life(&Cluster::start(Options::default())).into_iter().enumerate().map(event).collect();
+    let life: Vec<_> = life(&cluster).into_iter().enumerate().map(event).collect();
     let nth_event = |index: usize| {
         let object = index / (LIVE_OBJECTS * VERSIONS) * LIVE_OBJECTS + index % LIVE_OBJECTS;
         life[index / LIVE_OBJECTS % VERSIONS].replace("OBJECT", &format!("object-{object}"))
@@ -71,8 +72,8 @@ fn a_million_events() {
         (&["check", "-o", "json", "-f", guard.to_str().unwrap(), "--replay"], 1),
         (&["suggest", "--from"], 0),
     ] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
-        let mut child = command.args(arguments).arg(&file).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child =
+            cluster.command(arguments).arg(&file).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut peak = String::new();
         let (took, status) = timed(|| {
             loop {

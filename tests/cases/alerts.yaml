@@ -14,9 +14,9 @@ tests:
   - {series: 'fencepost_reviews_total{route="status", answer="error"}', values: 0x10 3x170}
   - {series: 'fencepost_controller_failures_total{loop="jobs"}', values: 0x10 1+1x5 6x165}
   - {series: 'fencepost_guard_ready{kind="JobGuard", guard="migrations"}', values: 0x5 1x175}
-  - {series: 'fencepost_violations_total{guard="g", rule="a", action="Deny", mode="Enforce"}', values: 1x10 2+1x20 22x150}
-  - {series: 'fencepost_violations_total{guard="g", rule="b", action="Deny", mode="Audit"}', values: 0+1x180}
-  - {series: 'fencepost_violations_total{guard="g", rule="c", action="Drop", mode="Enforce"}', values: 0+1x180}
+  - {series: 'fencepost_violating_writes_total{guard="g", rule="a", action="Deny", mode="Enforce"}', values: 1x10 2+1x20 22x150}
+  - {series: 'fencepost_violating_writes_total{guard="g", rule="b", action="Deny", mode="Audit"}', values: 0+1x180}
+  - {series: 'fencepost_violating_writes_total{guard="g", rule="c", action="Drop", mode="Enforce"}', values: 0+1x180}
   - {series: 'fencepost_held_jobs{guard="migrations", waiting_for="approval"}', values: 1x180}
   - {series: 'fencepost_held_jobs{guard="migrations", waiting_for="jobs"}', values: 1x30 stale}
   promql_expr_test:
@@ -93,7 +93,7 @@ tests:
 - name: an operator that has backed off is refused every 17 minutes
   interval: 1m
   input_series:
-  - series: 'fencepost_violations_total{guard="backups", rule="latch", action="Deny", mode="Enforce"}'
+  - series: 'fencepost_violating_writes_total{guard="backups", rule="latch", action="Deny", mode="Enforce"}'
     values: 1 2x16 3x16 4x16 5x16
   alert_rule_test:
   - alertname: FencepostWriterKeepsBeingRefused

@@ -21,6 +21,8 @@ const QUEUE: usize = 1024;
 const QUIET_PERIOD: Duration = Duration::from_mins(1);
 /// And a replica publishes at most this many in it.
 const EVENTS_PER_PERIOD: usize = 300;
+/// One object gets this many log lines for one rule in that time, and as many objects and rules get any as get Events.
+const LINES_PER_PERIOD: u32 = 5;
 
 struct Report {
     /// The review's span, which its log lines belong to.
@@ -78,33 +80,36 @@ impl Evidence {
         // Events have a queue of their own, so that a slow API server costs no log line.
         let (events, mut pending) = mpsc::channel::<(Arc<dyn CompiledGuard>, Notice)>(EVENTS_PER_PERIOD);
         let log = async {
-            let (mut reports, mut limit) = (self.reports.lock().await, Limit::default());
+            let (mut reports, mut lines, mut limit) =
+                (self.reports.lock().await, Limit::new(LINES_PER_PERIOD), Limit::new(1));
+            let mut left_out = 0_u64;
             while let Some(Report { span, guard, about, writer, dry_run, violations }) = reports.recv().await {
                 for violation in violations {
                     let Violation { guard: name, rule, path, .. } = &violation;
                     let (stored, sent) = violation.values.as_ref().map(|(stored, sent)| (stored, sent)).unzip();
                     let consequence = violation.consequence();
-                    tracing::warn!(
-                        parent: &span,
-                        guard = name,
-                        rule,
-                        consequence,
-                        kind = about.kind,
-                        namespace = about.namespace,
-                        name = about.name,
-                        writer,
-                        path,
-                        stored,
-                        sent,
-                        dry_run,
-                        "violation"
-                    );
-                    if !dry_run
-                        && limit.admits(
-                            format!("{:?}/{:?}/{}/{name}/{rule}", about.uid, about.name, violation.kind),
-                            Instant::now(),
-                        )
-                    {
+                    let key = format!("{:?}/{:?}/{}/{name}/{rule}", about.uid, about.name, violation.kind);
+                    if lines.admits(key.clone(), Instant::now()) {
+                        tracing::warn!(
+                            parent: &span,
+                            guard = name,
+                            rule,
+                            consequence,
+                            kind = about.kind,
+                            namespace = about.namespace,
+                            name = about.name,
+                            writer,
+                            path,
+                            stored,
+                            sent,
+                            dry_run,
+                            left_out = Some(std::mem::take(&mut left_out)).filter(|count| *count > 0),
+                            "violation"
+                        );
+                    } else {
+                        left_out += 1;
+                    }
+                    if !dry_run && limit.admits(key, Instant::now()) {
                         let message = format!("Write by {writer} {consequence}: {violation}");
                         let notice = Notice {
                             about: about.clone(),
@@ -134,13 +139,26 @@ impl Evidence {
     }
 }
 
-#[derive(Default)]
-struct Limit(HashMap<String, Instant>);
+/// Admits each key a few times in a period, and only so many keys.
+struct Limit {
+    times: u32,
+    /// When each key's period began, and how often it has come since.
+    keys: HashMap<String, (Instant, u32)>,
+}
 
 impl Limit {
+    fn new(times: u32) -> Self {
+        Self { times, keys: HashMap::new() }
+    }
+
     fn admits(&mut self, key: String, now: Instant) -> bool {
-        self.0.retain(|_, since| now.duration_since(*since) < QUIET_PERIOD);
-        self.0.len() < EVENTS_PER_PERIOD && !self.0.contains_key(&key) && self.0.insert(key, now).is_none()
+        self.keys.retain(|_, (since, _)| now.duration_since(*since) < QUIET_PERIOD);
+        if self.keys.len() >= EVENTS_PER_PERIOD && !self.keys.contains_key(&key) {
+            return false;
+        }
+        let (_, count) = self.keys.entry(key).or_insert((now, 0));
+        *count = count.saturating_add(1);
+        *count <= self.times
     }
 }
 
@@ -150,7 +168,7 @@ mod tests {
 
     #[test]
     fn events_are_limited_for_each_key_and_in_all() {
-        let (mut limit, now) = (Limit::default(), Instant::now());
+        let (mut limit, now) = (Limit::new(1), Instant::now());
         let admitted = (0..2000).filter(|count| limit.admits((count / 2).to_string(), now)).count();
         assert_eq!(admitted, EVENTS_PER_PERIOD);
         assert!(limit.admits("0".into(), now + QUIET_PERIOD));

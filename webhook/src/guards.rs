@@ -99,7 +99,7 @@ impl Guards {
     }
 }
 
-fn downcast<G: CompiledGuard>(guard: &Arc<dyn CompiledGuard>) -> Option<Arc<G>> {
+pub(crate) fn downcast<G: CompiledGuard>(guard: &Arc<dyn CompiledGuard>) -> Option<Arc<G>> {
     (guard.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 

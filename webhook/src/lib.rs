@@ -1,9 +1,10 @@
 //! The admission webhook: decode a review, fetch the facts that `protocol` asks for, encode the verdict.
 //!
-//! It keeps no state from a call. The API server may call several times for one request, and an allowed write may
+//! No verdict depends on an earlier call. The API server may call several times for one request, and an allowed write may
 //! still fail.
 
 mod body;
+mod count;
 mod deadline;
 mod error;
 mod evidence;
@@ -23,7 +24,7 @@ mod weight;
 use std::sync::Arc;
 
 use fencepost_certs::Serving;
-use fencepost_cluster::{Cluster, access::Permission};
+use fencepost_cluster::{Cluster, Ledger, access::Permission};
 use fencepost_protocol::{kinds::GUARD_KINDS, names};
 use prometheus_client::registry::Registry;
 pub use server::{Server, tls_config};
@@ -37,6 +38,8 @@ pub struct Webhook {
     guards: guards::Guards,
     schemas: schemas::Schemas,
     evidence: evidence::Evidence,
+    recent_writes: count::RecentWrites,
+    ledger: Ledger,
     limits: limits::Limits,
     metrics: metrics::Metrics,
 }
@@ -50,6 +53,8 @@ impl Webhook {
             guards: guards::Guards::new(&cluster),
             schemas: schemas::Schemas::new(&cluster),
             evidence: evidence::Evidence::new(),
+            recent_writes: count::RecentWrites::default(),
+            ledger: Ledger::default(),
             limits: limits::Limits::new(limits::Sizes::default()),
             metrics: metrics::Metrics::new(registry, serving.clone()),
             cluster,
@@ -78,6 +83,7 @@ impl Webhook {
         ];
         let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
         (guards.iter().flat_map(|resource| Permission::each(READ, names::GROUP, resource)))
+            .chain(guards.iter().map(|resource| Permission::new("patch", names::GROUP, &format!("{resource}/status"))))
             .chain(gets.map(|(group, resource)| Permission::new("get", group, resource)))
             .chain([
                 Permission::new("create", "", "events"),
@@ -91,7 +97,16 @@ impl Webhook {
 
     /// Follows the guards and publishes evidence, for ever.
     pub async fn work(&self) {
-        futures::join!(self.guards.follow(), self.evidence.publish(&self.cluster, &self.limits));
+        futures::join!(
+            self.guards.follow(),
+            self.evidence.publish(&self.cluster, &self.limits),
+            self.ledger.run(&self.cluster)
+        );
+    }
+
+    /// Writes the evidence that is still in memory. Call it after the last review, while [`Self::work`] runs.
+    pub async fn flush(&self) {
+        self.ledger.flush(&self.cluster).await;
     }
 
     /// Why this replica should get no reviews yet, if it should not.

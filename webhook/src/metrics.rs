@@ -35,6 +35,12 @@ struct ViolationLabels {
     mode: String,
 }
 
+impl From<&Violation> for ViolationLabels {
+    fn from(Violation { guard, rule, action, mode, .. }: &Violation) -> Self {
+        Self { guard: guard.clone(), rule: rule.clone(), action: format!("{action:?}"), mode: format!("{mode:?}") }
+    }
+}
+
 /// Names a route in metrics and logs.
 pub(crate) fn route_label(route: Option<&Route>) -> &'static str {
     match route {
@@ -54,6 +60,7 @@ pub(crate) struct Metrics {
     reviews: Family<ReviewLabels, Counter>,
     durations: Family<DurationLabels, Histogram, fn() -> Histogram>,
     violations: Family<ViolationLabels, Counter>,
+    violating_writes: Family<ViolationLabels, Counter>,
     evidence_dropped: Counter,
 }
 
@@ -63,6 +70,7 @@ impl Metrics {
             reviews: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_1, 4.0, 9))),
             violations: Family::default(),
+            violating_writes: Family::default(),
             evidence_dropped: Counter::default(),
         };
         registry.register("reviews", "Admission reviews, by route and answer", metrics.reviews.clone());
@@ -72,6 +80,11 @@ impl Metrics {
             metrics.durations.clone(),
         );
         registry.register("violations", "Violations of guards' rules", metrics.violations.clone());
+        registry.register(
+            "violating_writes",
+            "Writes that violated a rule, without dry runs and repeated calls",
+            metrics.violating_writes.clone(),
+        );
         registry.register(
             "evidence_dropped",
             "Writes whose violations were not logged, for lack of time",
@@ -88,15 +101,13 @@ impl Metrics {
     }
 
     pub(crate) fn violated(&self, violations: &[Violation]) {
-        for Violation { guard, rule, action, mode, .. } in violations {
-            let labels = ViolationLabels {
-                guard: guard.clone(),
-                rule: rule.clone(),
-                action: format!("{action:?}"),
-                mode: format!("{mode:?}"),
-            };
-            self.violations.get_or_create(&labels).inc();
+        for violation in violations {
+            self.violations.get_or_create(&violation.into()).inc();
         }
+    }
+
+    pub(crate) fn write_violated(&self, violation: &Violation) {
+        self.violating_writes.get_or_create(&violation.into()).inc();
     }
 
     pub(crate) fn evidence_dropped(&self) {

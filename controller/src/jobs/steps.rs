@@ -252,6 +252,9 @@ impl<'a> Reconciler<'a> {
             (patched, _) => patched?,
         };
         if wait.is_none() {
+            if let Some((rule, sample)) = edit.evidence(job, &self.namespace, Timestamp::now()) {
+                self.context.ledger.add("JobGuard", &job.stamp.guard, &rule, sample);
+            }
             for event in edit.events(job, &self.namespace) {
                 self.publish(event).await;
             }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fencepost_cluster::{Cluster, Doing, Result, access::Permission, events::Notice};
 use fencepost_protocol::{
-    api::{GuardStatus, Truth},
+    api::{GuardStatus, RuleId, Truth},
     kinds::GUARD_KINDS,
     registration::{
         Budget, Cause, CompiledGuard, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room,
@@ -26,6 +26,8 @@ pub(super) struct Candidate {
     pub(super) resource: ApiResource,
     metadata: ObjectMeta,
     status: GuardStatus,
+    /// There are none if the guard is invalid.
+    rules: Vec<RuleId>,
     /// The names that its targets' CRDs have, or would have.
     pub(super) targets: Vec<String>,
     pub(super) registration: std::result::Result<Registration, NotReady>,
@@ -60,6 +62,7 @@ pub(super) async fn read(
                 resource: resource.clone(),
                 status: GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(),
                 metadata: guard.metadata,
+                rules: compiled.as_ref().map(|guard| guard.rule_ids()).unwrap_or_default(),
                 targets: Vec::new(),
                 registration: Ok(Registration::default()),
                 outgoing: Vec::new(),
@@ -232,14 +235,18 @@ impl Candidate {
     pub(super) async fn report(&self, cluster: &Cluster) -> Result<()> {
         let unfiltered =
             self.registration.as_ref().map(|registration| registration.unfiltered_rules.clone()).unwrap_or_default();
-        let status = self.status.next(self.metadata.generation, self.fault(), unfiltered, Timestamp::now());
+        let is_in_force = |rule: &str| match &self.registration {
+            Ok(registration) => Some(registration.rules_off.iter().all(|off| off != rule)),
+            Err(_) if self.keeps_stored && !self.stored.is_empty() => None,
+            Err(_) => Some(false),
+        };
+        let now = Timestamp::now();
+        let status = self.status.next(self.metadata.generation, self.fault(), unfiltered, now);
+        let status = status.with_rules(&self.rules, is_in_force, now);
         if status == self.status || self.pending || !self.outgoing.is_empty() {
             return Ok(());
         }
-        let mut patch = json!({"metadata": {"resourceVersion": self.metadata.resource_version}, "status": status});
-        if status.unfiltered_rules.is_empty() {
-            patch["status"]["unfilteredRules"] = json!(null);
-        }
+        let patch = status.patch(self.metadata.resource_version.as_deref());
         let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &self.resource);
         let written = api.patch_status(&self.name(), &patch_params(), &Patch::Merge(patch)).await;
         if written.is_ok() {

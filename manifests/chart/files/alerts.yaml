@@ -34,7 +34,7 @@ groups:
       summary: "{{ $labels.kind }} {{ $labels.guard }} is not Ready. Its condition says why."
   - alert: FencepostWriterKeepsBeingRefused
     # An operator built on controller-runtime backs off to one attempt in 1,000 seconds.
-    expr: sum by (guard, rule) (rate(fencepost_violations_total{action="Deny", mode="Enforce"}[20m])) > 0
+    expr: sum by (guard, rule) (rate(fencepost_violating_writes_total{action="Deny", mode="Enforce"}[20m])) > 0
     for: 1h
     labels: {severity: warning}
     annotations:

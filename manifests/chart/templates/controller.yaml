@@ -15,3 +15,6 @@ spec:
         {{- if ne .Values.certificates.issuer "Controller" }}
         - --ca-secret=fencepost-tls
         {{- end }}
+        {{- if .Values.openReports.enabled }}
+        - --open-reports
+        {{- end }}

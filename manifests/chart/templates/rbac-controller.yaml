@@ -22,6 +22,9 @@ rules:
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [fencepost]
   verbs: [get, list, watch, patch]
+{{- if .Values.openReports.enabled }}
+- {apiGroups: [openreports.io], resources: [clusterreports], verbs: [get, create, update]}
+{{- end }}
 ---
 {{ include "fencepost.binding" (dict "root" . "kind" "ClusterRole" "name" "fencepost-controller" "components" (list "controller")) }}
 ---

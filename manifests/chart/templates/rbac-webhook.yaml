@@ -9,6 +9,7 @@ metadata:
   {{- include "fencepost.metadata" (dict "name" "fencepost-webhook") | nindent 2 }}
 rules:
 - {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
+- {apiGroups: [fencepost.dev], resources: [childguards/status, jobguards/status, statusguards/status], verbs: [patch]}
 - {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -1,5 +1,7 @@
 //! Checks a ChildGuard, and compiles it into the form that judges writes.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
     spec::{ChildGuard, ChildGuardSpec, ChildRule, Unique, Writers},
 };
 use crate::{
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, selector},
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, enforce_in, selector},
     path::{Path, overlaps},
     status::operator::{Side, parse_path},
 };
@@ -29,6 +31,8 @@ pub struct Guard {
     pub(super) writers: Writers,
     pub(super) rules: Vec<Rule>,
     pub(super) namespaces: Namespaces,
+    /// The guard that judges in the namespaces of `enforceIn`.
+    pub(crate) enforcing_part: Option<Arc<Self>>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +75,8 @@ impl Guard {
         problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
         let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
         let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
+        let enforced = enforced.map_err(|problem| problems.push(problem)).unwrap_or_default();
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
         let mut rules = Vec::new();
         for (index, rule) in spec.rules.iter().enumerate() {
@@ -82,7 +88,17 @@ impl Guard {
         if !problems.is_empty() {
             return Err(problems);
         }
-        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces })
+        let enforcing = |namespaces| {
+            let spec = ChildGuardSpec {
+                mode: Mode::Enforce,
+                enforce_in: None,
+                namespace_selector: Some(namespaces),
+                ..spec.clone()
+            };
+            Self::compile(&ChildGuard::new(&name, spec)).map(Arc::new)
+        };
+        let enforcing_part = enforced.map(enforcing).transpose()?;
+        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces, enforcing_part })
     }
 
     /// The ChildGuard's name.

@@ -1,6 +1,8 @@
 //! A ChildGuard's entry, the rights that it needs, and which guards are refused.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::json;
 
 use super::{
     Guard, Operation,
@@ -10,7 +12,7 @@ use super::{
 };
 use crate::{
     cel,
-    guard::{Namespaces, Problem, Target},
+    guard::{Namespaces, Problem, RuleId, Target},
     names,
     registration::{
         Admission, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, Misfit, NotReady, OptIn, Phase,
@@ -31,6 +33,18 @@ impl GuardKind for ChildGuard {
 impl CompiledGuard for Guard {
     fn namespaces(&self) -> &Namespaces {
         &self.namespaces
+    }
+
+    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
+        Some(self.enforcing_part.clone()?)
+    }
+
+    fn rule_ids(&self) -> Vec<RuleId> {
+        self.spec
+            .rules
+            .iter()
+            .map(|rule| RuleId::new(&rule.name, &json!([self.spec.target, self.spec.owner, rule])))
+            .collect()
     }
 
     fn targets(&self) -> Vec<&Target> {
@@ -91,7 +105,9 @@ impl CompiledGuard for Guard {
     }
 
     fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
-        Misfit::fault(&self.full_fit(served).ok()?.misfits, self.rules.len())
+        let of_enforce_in =
+            || NotReady::of_enforce_in(self.enforcing_part.is_some(), Served::among(served, &self.spec.target));
+        Misfit::fault(&self.full_fit(served).ok()?.misfits, self.rules.len()).or_else(of_enforce_in)
     }
 
     fn entries(
@@ -120,10 +136,12 @@ impl CompiledGuard for Guard {
             .selecting(install, spec.namespace_selector.as_ref(), spec.object_selector.as_ref())
             .only_if("prefilter", self.prefilter(&fit.owner.kind));
         // Only the live owner tells a healthy write from a stale one.
-        Ok(Registration {
-            entries: vec![entry],
-            unfiltered_rules: rules.iter().map(|rule| rule.name.clone()).collect(),
-        })
+        let unfiltered_rules = rules.iter().map(|rule| rule.name.clone()).collect();
+        let rules_off = misfits.iter().map(|misfit| misfit.rule.to_owned()).collect();
+        let own = Registration { entries: vec![entry], unfiltered_rules, rules_off };
+        let is_namespaced = Served::among(served, &spec.target).namespaced;
+        let Some(enforcing) = self.enforcing_part.as_ref().filter(|_| is_namespaced) else { return Ok(own) };
+        Ok(own.with_enforcing_part(enforcing.entries(reference, served, install)?, spec.enforce_in.as_ref()))
     }
 }
 

@@ -1,6 +1,8 @@
 //! What every kind of guard has: a mode, selectors, a status, and the violations that it finds.
 
 mod decode;
+pub(crate) mod enforce_in;
+pub(crate) mod evidence;
 mod mode;
 mod problem;
 pub(crate) mod selector;
@@ -10,6 +12,7 @@ mod target;
 mod violation;
 
 pub use decode::decode;
+pub use evidence::{DayCount, RuleId, RuleStatus, Sample, WriterCount};
 pub use mode::{Action, FailurePolicy, Mode};
 pub use problem::Problem;
 pub use selector::Namespaces;

@@ -1,6 +1,6 @@
 //! Checks a JobGuard, and chooses among several.
 
-use std::{collections::BTreeMap, ops::Deref};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use k8s_openapi::api::batch::v1 as batch;
 use kube::{
@@ -18,7 +18,7 @@ use super::{
     },
 };
 use crate::{
-    guard::{FailurePolicy, Mode, Namespaces, Problem, SourceKind, selector},
+    guard::{FailurePolicy, Mode, Namespaces, Problem, SourceKind, enforce_in, selector},
     json, names,
     path::{Path, Schema},
 };
@@ -30,9 +30,16 @@ pub struct Guard {
     pub(crate) spec: JobGuardSpec,
     objects: Selector,
     namespaces: Namespaces,
+    /// The guard that judges in the namespaces of `enforceIn`.
+    pub(crate) enforcing_part: Option<Arc<Self>>,
 }
 
 impl Guard {
+    /// The name under which a JobGuard's status counts the Jobs whose config changed before they ended.
+    pub const SUPERSEDED: &str = "superseded";
+    /// The name under which it counts the new Jobs that it refused, or would have.
+    pub const REFUSED: &str = "refused";
+
     /// Finds every problem with the guard.
     pub fn compile(guard: &JobGuard) -> Result<Self, Vec<Problem>> {
         let (name, spec) = (guard.name_any(), guard.spec.clone());
@@ -42,7 +49,22 @@ impl Guard {
         let objects = objects.map_err(|problem| problems.push(problem)).unwrap_or_default();
         let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
         let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        if problems.is_empty() { Ok(Self { name, spec, objects, namespaces }) } else { Err(problems) }
+        let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
+        let enforced = enforced.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        let enforcing = |namespaces| {
+            let spec = JobGuardSpec {
+                mode: Mode::Enforce,
+                enforce_in: None,
+                namespace_selector: Some(namespaces),
+                ..spec.clone()
+            };
+            Self::compile(&JobGuard::new(&name, spec)).map(Arc::new)
+        };
+        let enforcing_part = enforced.map(enforcing).transpose()?;
+        Ok(Self { name, spec, objects, namespaces, enforcing_part })
     }
 
     /// The guard's name.

@@ -1,8 +1,9 @@
 //! The webhook entries for Jobs, their pods and their records.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde_json::json;
 
 use super::{
     Guard, prefilter,
@@ -12,7 +13,7 @@ use crate::{
     cel,
     guard::{
         FailurePolicy::{Fail, Ignore},
-        Namespaces, Problem, SourceKind, Target,
+        Namespaces, Problem, RuleId, SourceKind, Target,
     },
     names,
     registration::{
@@ -42,6 +43,16 @@ impl CompiledGuard for Guard {
         self.namespaces()
     }
 
+    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
+        Some(self.enforcing_part.clone()?)
+    }
+
+    fn rule_ids(&self) -> Vec<RuleId> {
+        [Self::SUPERSEDED, Self::REFUSED]
+            .map(|name| RuleId::new(name, &json!([self.spec.policy, self.spec.task])))
+            .into()
+    }
+
     fn permissions(&self) -> Vec<OptIn> {
         let opt_in = |verb, kind: SourceKind, name| OptIn {
             verb,
@@ -49,7 +60,7 @@ impl CompiledGuard for Guard {
             fix: format!("Set the Helm value rbac.{name}=true, or add the kustomize component {name}."),
             before_registration: false,
         };
-        let (config, mut needed) = (self.policy().config, Vec::new());
+        let (config, mut needed) = (self.enforcing_part.as_deref().unwrap_or(self).policy().config, Vec::new());
         if config.kinds.contains(&SourceKind::Secret) {
             needed.push(opt_in("watch", SourceKind::Secret, "secrets"));
         }
@@ -75,7 +86,10 @@ impl CompiledGuard for Guard {
         _: &HashMap<String, Served>,
         install: &Install,
     ) -> Result<Registration, NotReady> {
-        Ok(Registration::of_job_guard(self, reference.clone(), install))
+        let own = Registration::of_job_guard(self, reference.clone(), install);
+        let Some(enforcing) = &self.enforcing_part else { return Ok(own) };
+        let enforcing = Registration::of_job_guard(enforcing, reference.clone(), install);
+        Ok(own.with_enforcing_part(enforcing, self.spec.enforce_in.as_ref()))
     }
 }
 
@@ -88,7 +102,7 @@ impl Registration {
             .selecting(install, guard.spec.namespace_selector.as_ref(), guard.spec.object_selector.as_ref())
             .only_if("owner", prefilter::owner(guard))
             .reinvoked();
-        Self { entries: vec![entry], unfiltered_rules: Vec::new() }
+        Self { entries: vec![entry], ..Self::default() }
     }
 }
 

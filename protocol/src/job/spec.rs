@@ -23,6 +23,8 @@ use crate::guard::{FailurePolicy, GuardStatus, Mode, SourceKind};
     printcolumn(name = "Approval", type_ = "string", json_path = ".spec.runs.approval"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Violations", type_ = "integer", json_path = ".status.violations"),
+    printcolumn(name = "Last", type_ = "date", json_path = ".status.lastViolation"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +35,9 @@ use crate::guard::{FailurePolicy, GuardStatus, Mode, SourceKind};
 #[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct JobGuardSpec {
     pub mode: Mode,
+    /// With mode: Warn, enforce in those of the selected namespaces that have these labels, and go on warning in the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforce_in: Option<LabelSelector>,
     /// Select Jobs with these labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object_selector: Option<LabelSelector>,

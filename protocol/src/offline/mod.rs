@@ -1,5 +1,6 @@
 //! What the commands work out for themselves, from files or from objects that they have read.
 
+pub mod advice;
 pub(crate) mod audit;
 pub(crate) mod case;
 pub(crate) mod child_case;
@@ -7,6 +8,7 @@ pub(crate) mod explain;
 pub(crate) mod explain_child;
 mod loops;
 mod noise;
+pub mod open_reports;
 pub mod provoke;
 pub mod recording;
 pub mod report;

@@ -176,6 +176,16 @@ impl Subject<'_> {
         self.is_within(&guard.spec().target) && guard.selects(self.object, self.namespace_labels)
     }
 
+    /// The part of a ChildGuard that judges the object, which under `enforceIn` may be the one that enforces.
+    pub fn part_of(&self, guard: child::Guard) -> child::Guard {
+        let enforcing = guard.enforcing_part.as_deref().filter(|part| self.is_namespaced() && self.is_child_of(part));
+        enforcing.cloned().unwrap_or(guard)
+    }
+
+    fn is_namespaced(&self) -> bool {
+        self.object["metadata"]["namespace"].is_string()
+    }
+
     /// Whether the object is one of `target`, in a namespace that can be guarded.
     fn is_within(&self, target: &Target) -> bool {
         let unguarded = names::unguarded_namespaces(self.fencepost_namespace);
@@ -185,12 +195,13 @@ impl Subject<'_> {
 
     /// Returns `None` if the guard is invalid, or does not select the object.
     pub fn selected_by(&self, guard: &StatusGuard) -> Option<SelectingGuard> {
-        let selects = self.is_within(&guard.spec.target)
-            && Guard::compile(guard).is_ok_and(|compiled| compiled.selects(self.object, self.namespace_labels));
+        let selects = |compiled: &Guard| compiled.selects(self.object, self.namespace_labels);
+        let compiled = Guard::compile(guard).ok().filter(|it| self.is_within(&guard.spec.target) && selects(it))?;
+        let is_enforced = self.is_namespaced() && compiled.enforcing_part.as_deref().is_some_and(selects);
         let ready = guard.status.as_ref().and_then(|status| status.conditions.first());
-        selects.then(|| SelectingGuard {
+        Some(SelectingGuard {
             name: guard.name_any(),
-            mode: guard.spec.mode,
+            mode: if is_enforced { Mode::Enforce } else { guard.spec.mode },
             ready_reason: ready.map(|ready| ready.reason.clone()),
             rules: guard.spec.rules.iter().map(|rule| rule.name.clone()).collect(),
         })

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{GuardRef, GuardRoute, Phase, Route};
 use crate::{
     cel,
-    guard::{FailurePolicy, selector},
+    guard::{FailurePolicy, enforce_in, selector},
     json, names,
 };
 
@@ -133,9 +133,13 @@ impl Entry {
         if *phase == self.phase || new == old || !new.covers(old) {
             return None;
         }
-        // A phase can have a second entry, for `quiet`. That one needs its own name, and may never fail a write.
-        let is_quiet = stored["name"] == format!("{}.quiet.{}", old.name, names::GROUP);
-        let name = format!("{}-{}{}.outgoing", old.uid, old.generation, if is_quiet { "-quiet" } else { "" });
+        // A phase can have further entries, for `quiet` and for `enforceIn`. Each needs its own name and failure policy.
+        let stored_name = stored["name"].as_str()?.strip_suffix(names::GROUP)?.strip_suffix('.')?;
+        let name = match stored_name.strip_prefix(&old.name).and_then(|rest| rest.strip_prefix('.')) {
+            _ if stored_name.starts_with(&old.uid) && stored_name.ends_with(".outgoing") => stored_name.to_owned(),
+            None | Some("status" | "child") => format!("{}-{}.outgoing", old.uid, old.generation),
+            Some(suffix) => format!("{}-{}-{suffix}.outgoing", old.uid, old.generation),
+        };
         let policy = if stored["failurePolicy"] == "Ignore" { FailurePolicy::Ignore } else { self.failure_policy };
         Some(Self {
             rules: json::items(&stored["rules"]).to_vec(),
@@ -209,9 +213,38 @@ pub struct Registration {
     pub entries: Vec<Entry>,
     /// The rules whose pre-filter cannot tell a healthy change from a bad one.
     pub unfiltered_rules: Vec<String>,
+    /// The rules that are left out, because they do not fit the target.
+    pub rules_off: Vec<String>,
 }
 
 impl Registration {
+    /// Takes the namespaces of `enforce_in` from the entries of a guard in Warn mode, and adds those of its enforcing part.
+    ///
+    /// So the API server itself chooses the mode and the failure policy, and each write meets only one of the two.
+    pub(crate) fn with_enforcing_part(self, enforcing: Self, enforce_in: Option<&LabelSelector>) -> Self {
+        let renamed = |entry: &Entry, suffix: &str| {
+            let stem = entry.name.strip_suffix(names::GROUP).unwrap_or_default().trim_end_matches('.');
+            Entry { name: format!("{stem}{suffix}.{}", names::GROUP), ..entry.clone() }
+        };
+        let (mut entries, warning): (Vec<_>, Vec<_>) =
+            self.entries.into_iter().partition(|it| it.route == Route::Strip);
+        for (index, requirements) in enforce_in.map(enforce_in::complement).into_iter().flatten().enumerate() {
+            let suffix = if index == 0 { String::new() } else { format!("-{}", index + 1) };
+            for mut entry in warning.iter().map(|entry| renamed(entry, &suffix)) {
+                entry.namespaces.match_expressions.get_or_insert_default().extend(requirements.clone());
+                entry.namespaces = as_stored(entry.namespaces);
+                entries.push(entry);
+            }
+        }
+        for mut entry in enforcing.entries.iter().map(|entry| renamed(entry, "-enforced")) {
+            if let Route::Guard(route) = &mut entry.route {
+                route.is_enforced = true;
+                entries.push(entry);
+            }
+        }
+        Self { entries, ..enforcing }
+    }
+
     /// Those of the `stored` entries that must stay until this registration is in force in both configurations.
     ///
     /// An edit can move a rule from one phase to the other. The two configurations cannot be written at once, and each

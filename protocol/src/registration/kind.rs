@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Admission, Entry, GuardRef, Install, NotReady, Registration, Served};
-use crate::guard::{Namespaces, Problem, Target, decode};
+use crate::guard::{Namespaces, Problem, RuleId, Target, decode};
 
 /// A guard's custom resource. Its status must be a [`GuardStatus`](crate::api::GuardStatus).
 pub trait GuardKind: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned {
@@ -31,6 +31,16 @@ pub trait GuardKind: Resource<DynamicType = ()> + CustomResourceExt + Deserializ
 pub trait CompiledGuard: Any + Debug + Send + Sync {
     /// The namespaces that it selects.
     fn namespaces(&self) -> &Namespaces;
+
+    /// The part of it that enforces, if it has `enforceIn`.
+    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
+        None
+    }
+
+    /// The rules that its status keeps evidence for.
+    fn rule_ids(&self) -> Vec<RuleId> {
+        Vec::new()
+    }
 
     /// The resources that the controller must look up before it calls [`Self::entries`].
     fn targets(&self) -> Vec<&Target> {

@@ -93,6 +93,6 @@ impl GuardStatus {
         };
         let ready =
             Condition { observed_generation: generation, ..Condition::new(READY, state, &self.conditions, now) };
-        Self { observed_generation: generation, conditions: vec![ready], unfiltered_rules }
+        Self { observed_generation: generation, conditions: vec![ready], unfiltered_rules, ..self.clone() }
     }
 }

@@ -63,11 +63,13 @@ pub struct GuardRoute {
     pub phase: Phase,
     /// What the controller has looked up and a review does not say, as a DNS name. Each kind has its own format.
     pub detail: Option<String>,
+    /// Whether the entry is for the namespaces of `enforceIn`. Its path then starts with `/enforced`.
+    pub is_enforced: bool,
 }
 
 impl GuardRoute {
     pub(crate) fn new<K: Resource<DynamicType = ()>>(guard: GuardRef, phase: Phase, detail: Option<String>) -> Self {
-        Self { resource: K::plural(&()).into_owned(), guard, phase, detail }
+        Self { resource: K::plural(&()).into_owned(), guard, phase, detail, is_enforced: false }
     }
 
     /// Whether the guard is of the kind `K`.
@@ -76,6 +78,7 @@ impl GuardRoute {
     }
 
     fn parse(path: &str) -> Option<Self> {
+        let (path, is_enforced) = path.strip_prefix(ENFORCED).map_or((path, false), |rest| (rest, true));
         let segments: Vec<_> = path.split('/').collect();
         let ["", resource, name, uid, generation, rest @ ..] = segments.as_slice() else { return None };
         let (detail, phase) = match rest {
@@ -85,7 +88,7 @@ impl GuardRoute {
             _ => return None,
         };
         let guard = GuardRef { name: (*name).to_owned(), uid: (*uid).to_owned(), generation: generation.parse().ok()? };
-        names::is_subdomain(name).then(|| Self { resource: (*resource).to_owned(), guard, phase, detail })
+        names::is_subdomain(name).then(|| Self { resource: (*resource).to_owned(), guard, phase, detail, is_enforced })
     }
 }
 
@@ -117,6 +120,8 @@ impl GuardRef {
     }
 }
 
+const ENFORCED: &str = "/enforced";
+
 const FIXED: [(Route, &str); 9] = [
     (Route::Strip, "/annotations/strip"),
     (Route::StampJob(None), "/jobs/create"),
@@ -147,7 +152,8 @@ impl fmt::Display for Route {
                 return FIXED.iter().filter(|(route, _)| route == fixed).try_for_each(|(_, path)| f.write_str(path));
             }
         };
-        write!(f, "/{resource}/{name}/{uid}/{generation}")?;
+        let prefix = if matches!(self, Self::Guard(route) if route.is_enforced) { ENFORCED } else { "" };
+        write!(f, "{prefix}/{resource}/{name}/{uid}/{generation}")?;
         let phase = if phase == Phase::Mutating { "mutate" } else { "validate" };
         detail.map_or(Ok(()), |detail| write!(f, "/{detail}/{phase}"))
     }
@@ -159,7 +165,7 @@ impl FromStr for Route {
 
     fn from_str(path: &str) -> Result<Self, ()> {
         match Self::parse(path).ok_or(())? {
-            Self::Guard(GuardRoute { resource, guard, phase, detail }) => match (resource.as_str(), detail) {
+            Self::Guard(GuardRoute { resource, guard, phase, detail, .. }) => match (resource.as_str(), detail) {
                 ("statusguards", Some(shape)) => Ok(Self::Status { guard, shape: shape.as_str().into(), phase }),
                 ("jobguards", None) => Ok(Self::StampJob(Some(guard))),
                 _ => Err(()),
@@ -185,7 +191,9 @@ mod tests {
 
     #[test]
     fn the_path_of_any_kind_of_guard_is_read_and_written_alike() {
-        for path in ["/statusguards/a.b/1-2/3/custom.v1/validate", "/jobguards/a/1/1", "/otherguards/a/1/1/x/mutate"] {
+        for path in
+            ["/statusguards/a.b/1-2/3/custom.v1/validate", "/enforced/jobguards/a/1/1", "/otherguards/a/1/1/x/mutate"]
+        {
             let route = Route::parse(path).unwrap();
             assert!(matches!(route, Route::Guard(_)) && route.to_string() == path, "{route:?}");
         }

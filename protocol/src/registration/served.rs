@@ -99,6 +99,15 @@ impl Served {
     }
 }
 
+impl NotReady {
+    /// The fault of a guard that has `enforceIn`, if its target has no namespaces.
+    pub(crate) fn of_enforce_in(has_enforce_in: bool, target: &Served) -> Option<Self> {
+        let message =
+            "The guard only warns, because enforceIn chooses namespaces and its target has none. Remove enforceIn.";
+        (has_enforce_in && !target.namespaced).then(|| Self { cause: Cause::Invalid, message: message.to_owned() })
+    }
+}
+
 /// How a kind stores its status, which a review does not say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {

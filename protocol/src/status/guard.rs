@@ -14,7 +14,7 @@ use super::{
     spec::{StatusGuard, StatusGuardSpec},
 };
 use crate::{
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, selector},
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, enforce_in, selector},
     path::{Path, overlaps},
     registration::Phase,
 };
@@ -26,6 +26,8 @@ pub struct Guard {
     pub(crate) spec: StatusGuardSpec,
     pub(crate) rules: Vec<Rule>,
     namespaces: Namespaces,
+    /// The guard that judges in the namespaces of `enforceIn`.
+    pub(crate) enforcing_part: Option<Arc<Self>>,
     fields: Option<BTreeSet<String>>,
 }
 
@@ -52,6 +54,8 @@ impl Guard {
         problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
         let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
         let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
+        let enforced = enforced.map_err(|problem| problems.push(problem)).unwrap_or_default();
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
 
         let mut rules: Vec<Rule> = Vec::new();
@@ -75,7 +79,17 @@ impl Guard {
             let roots = rules.iter().flat_map(Rule::reads).map(Path::root);
             roots.chain(["metadata", "status"]).map(str::to_owned).collect()
         });
-        Ok(Self { name, spec: spec.clone(), rules, namespaces, fields })
+        let enforcing = |namespaces| {
+            let spec = StatusGuardSpec {
+                mode: Mode::Enforce,
+                enforce_in: None,
+                namespace_selector: Some(namespaces),
+                ..spec.clone()
+            };
+            Self::compile(&StatusGuard::new(&name, spec)).map(Arc::new)
+        };
+        let enforcing_part = enforced.map(enforcing).transpose()?;
+        Ok(Self { name, spec: spec.clone(), rules, namespaces, enforcing_part, fields })
     }
 
     /// The StatusGuard's name.
@@ -119,6 +133,7 @@ impl Guard {
             spec: self.spec.clone(),
             rules: self.rules.iter().enumerate().filter_map(|(index, rule)| adapt(index, rule)).collect(),
             namespaces: self.namespaces.clone(),
+            enforcing_part: None,
             fields: self.fields.clone(),
         }
     }

@@ -1,11 +1,16 @@
 //! A StatusGuard's entries. Which writes they take follows from its paths, and from how its target stores status.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use serde_json::json;
 
 use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::StatusGuard};
 use crate::{
     cel,
-    guard::{FailurePolicy, Namespaces, Problem, Target},
+    guard::{FailurePolicy, Namespaces, Problem, RuleId, Target},
     registration::{
         Admission, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration,
         Route, Served, ServedVersion, Shape, downcast,
@@ -25,6 +30,14 @@ impl GuardKind for StatusGuard {
 impl CompiledGuard for Guard {
     fn namespaces(&self) -> &Namespaces {
         self.namespaces()
+    }
+
+    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
+        Some(self.enforcing_part.clone()?)
+    }
+
+    fn rule_ids(&self) -> Vec<RuleId> {
+        self.spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([self.spec.target, rule]))).collect()
     }
 
     fn targets(&self) -> Vec<&Target> {
@@ -49,7 +62,8 @@ impl CompiledGuard for Guard {
     }
 
     fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
-        self.fit(served.get(&self.spec.target.to_string())?).ok()?.fault(self)
+        let served = served.get(&self.spec.target.to_string())?;
+        self.fit(served).ok()?.fault(self).or_else(|| NotReady::of_enforce_in(self.enforcing_part.is_some(), served))
     }
 
     fn entries(
@@ -58,7 +72,12 @@ impl CompiledGuard for Guard {
         served: &HashMap<String, Served>,
         install: &Install,
     ) -> Result<Registration, NotReady> {
-        Registration::of_status_guard(self, reference, Served::among(served, &self.spec.target), install)
+        let served = Served::among(served, &self.spec.target);
+        let own = Registration::of_status_guard(self, reference, served, install)?;
+        // A namespaceSelector matches every cluster-scoped object, which would make the guard enforce for all of them.
+        let Some(enforcing) = self.enforcing_part.as_ref().filter(|_| served.namespaced) else { return Ok(own) };
+        let enforcing = Registration::of_status_guard(enforcing, reference, served, install)?;
+        Ok(own.with_enforcing_part(enforcing, self.spec.enforce_in.as_ref()))
     }
 }
 
@@ -98,7 +117,12 @@ impl Registration {
             return Err(fault);
         }
         let target = ServedTarget { guard, install, served, versions: fit.versions };
-        let mut registration = Self::default();
+        let off = guard
+            .rules
+            .iter()
+            .map(|rule| rule.name.clone())
+            .filter(|name| in_force.rules.iter().all(|it| it.name != *name));
+        let mut registration = Self { rules_off: off.collect(), ..Self::default() };
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
             let exempt = guard.spec.exempt.clone().unwrap_or_default();

@@ -23,6 +23,9 @@ use crate::guard::{FailurePolicy, GuardStatus, Mode, Target};
     printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Rules", type_ = "string", json_path = ".status.rulesInForce"),
+    printcolumn(name = "Violations", type_ = "integer", json_path = ".status.violations"),
+    printcolumn(name = "Last", type_ = "date", json_path = ".status.lastViolation"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +33,9 @@ use crate::guard::{FailurePolicy, GuardStatus, Mode, Target};
 pub struct StatusGuardSpec {
     pub target: Target,
     pub mode: Mode,
+    /// With mode: Warn, enforce in those of the selected namespaces that have these labels, and go on warning in the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforce_in: Option<LabelSelector>,
     /// Guard only objects in namespaces with these labels. kube-system and Fencepost's namespace are never guarded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,

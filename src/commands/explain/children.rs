@@ -69,7 +69,7 @@ pub(super) async fn explain_child(cluster: &Cluster, subject: &Subject<'_>) -> R
     let selecting = |stored: DeserializeGuard<ChildGuard>| {
         let stored = stored.0.ok()?;
         let guard = Guard::compile(&stored).ok().filter(|guard| subject.is_child_of(guard))?;
-        Some((guard, Finding::of_guard("ChildGuard", &stored.metadata, stored.status.as_ref())))
+        Some((subject.part_of(guard), Finding::of_guard("ChildGuard", &stored.metadata, stored.status.as_ref())))
     };
     let guards = match list::filter_map(&cluster.all(), ListParams::default(), selecting)
         .await

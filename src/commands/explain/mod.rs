@@ -16,14 +16,15 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{api::ListParams, core::DeserializeGuard};
 use serde_json::{Value, json};
 
+use super::report;
 use crate::{
     connection::{self, Connection, object_name},
     list,
     output::{self, Line, Output, Tone},
 };
 
-/// Say why a Job is held, superseded or skipped, why a record is out of date, what guards an object, or whether a
-/// ChildGuard is in force
+/// Say why a Job is held, superseded or skipped, why a record is out of date, what guards an object, or what a
+/// guard has flagged
 #[derive(Args)]
 pub(crate) struct Explain {
     /// The object, such as job/migrate, jobrecord/migrate, backup/nightly, pvc/data-db-0 or childguard/volumes
@@ -50,7 +51,16 @@ impl Explain {
             }
             ("jobs.batch", None) if Stamp::is_on(&object["metadata"]) => Explanation::of_unreadable_job(&name),
             ("jobrecords.fencepost.dev", _) => explain_task(&cluster, &namespace, &name, None).await?,
-            ("childguards.fencepost.dev", _) => children::explain_guard(&cluster, &object).await?,
+            ("statusguards.fencepost.dev" | "jobguards.fencepost.dev", _) => {
+                report::explain(&cluster, &resolved.resource.kind, &object).await
+            }
+            ("childguards.fencepost.dev", _) => {
+                let mut explanation = children::explain_guard(&cluster, &object).await?;
+                explanation
+                    .facts
+                    .extend(report::explain(&cluster, &resolved.resource.kind, &object).await.facts.split_off(1));
+                explanation
+            }
             _ => explain_object(&cluster, &resolved, &object).await?,
         };
         let tone = if explanation.fine { Tone::Good } else { Tone::Bad };

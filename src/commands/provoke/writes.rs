@@ -40,12 +40,13 @@ enum Before {
 
 pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes) -> Result<Response<Body>> {
     let kind = run.follow(call).await;
-    let arrival = arrive(run, call, kind.as_ref().ok().and_then(Option::as_deref));
+    let mut arrival = arrive(run, call, kind.as_ref().ok().and_then(Option::as_deref));
     tokio::time::sleep(arrival.held).await;
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&call.target, &call.namespace, &call.name));
     let turn = &TURNS[usize::try_from(hash % TURNS.len() as u64)?];
     let _turn = if call.verb == Verb::Update { Some(turn.lock().await) } else { None };
 
+    arrival.held = run.now().saturating_sub(arrival.at);
     let write = Write { run, call, head, body: &body, arrival };
     let before = async { write.read_before(kind?).await }.await;
     let (reply, answer) = run.forward(head, body.clone()).await?.into_parts();

@@ -49,7 +49,9 @@ impl Trial {
         }
         let lag = space.cluster.scratch("lag");
         let mut command = Client::ControllerRuntime.command(&space);
-        command.env("OPERATOR", "database").env("KUBECONFIG", kubeconfig_of_operator(&space));
+        command
+            .env("OPERATOR", "database")
+            .env("KUBECONFIG", space.cluster.kubeconfig_as("operator", &["system:masters"]));
         command.env("CORRECTED", (fix == Fix::CorrectedOperator).to_string());
         if can_lag {
             command.env("LAG", &lag);
@@ -122,16 +124,6 @@ impl Trial {
         let metadata = self.volume(0).get()["metadata"].take();
         assert_eq!((&metadata["uid"], &metadata["deletionTimestamp"], self.jobs()), (&first, &Value::Null, 1));
     }
-}
-
-/// Writes a kubeconfig for the user `operator`, whom the guards judge.
-fn kubeconfig_of_operator(space: &Space<'_>) -> PathBuf {
-    let mut config = yaml(&fs::read_to_string(&space.cluster.kubeconfig).unwrap());
-    let user = &mut config["users"][0]["user"];
-    (user["as"], user["as-groups"]) = (json!("operator"), json!(["system:masters"]));
-    let file = space.cluster.scratch("kubeconfig");
-    fs::write(&file, config.to_string()).unwrap();
-    file
 }
 
 #[test]

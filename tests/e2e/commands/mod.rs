@@ -10,6 +10,7 @@ mod provoke;
 mod recordings;
 mod reference;
 mod released;
+mod report;
 
 use std::{
     fs::File,

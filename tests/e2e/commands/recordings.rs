@@ -193,10 +193,7 @@ fn audit_all_skips_the_kinds_that_it_may_not_watch_and_says_so() {
         &yaml("{roleRef: {kind: Role, name: read}, subjects: [{kind: User, name: reader}]}"),
     );
     until("the role is in force", || space.api.as_member("reader", &[]).reachable(&space.url("widgets")));
-    let kubeconfig = space.cluster.scratch("reader");
-    let mut config = yaml(&fs::read_to_string(&space.cluster.kubeconfig).unwrap());
-    config["users"][0]["user"]["as"] = json!("reader");
-    fs::write(&kubeconfig, config.to_string()).unwrap();
+    let kubeconfig = space.cluster.kubeconfig_as("reader", &[]);
     let audit_all = |flags: &[&str]| {
         let mut command = space.cluster.command(&["audit", "--all", "--kubeconfig", kubeconfig.to_str().unwrap()]);
         command.args(flags);

@@ -1,7 +1,7 @@
 //! A cluster to test on, and Fencepost's processes on it.
 
 use std::{
-    env,
+    env, fs,
     path::PathBuf,
     process::Command,
     sync::{
@@ -16,7 +16,7 @@ use super::{
     Api, Options, Process, Space, condition, eventually, items, merged,
     plane::{Plane, free_port},
     process::Folder,
-    until,
+    until, yaml,
 };
 
 pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -95,6 +95,15 @@ impl Cluster {
     pub fn scratch(&self, name: &str) -> PathBuf {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         self.folder.join(&format!("{}-{name}", COUNT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    /// Writes a kubeconfig that impersonates a user.
+    pub fn kubeconfig_as(&self, user: &str, groups: &[&str]) -> PathBuf {
+        let (mut config, file) = (yaml(&fs::read_to_string(&self.kubeconfig).unwrap()), self.scratch("kubeconfig"));
+        let credentials = &mut config["users"][0]["user"];
+        (credentials["as"], credentials["as-groups"]) = (json!(user), json!(groups));
+        fs::write(&file, config.to_string()).unwrap();
+        file
     }
 
     pub fn plane(&self) -> &Plane {

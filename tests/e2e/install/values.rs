@@ -124,3 +124,16 @@ fn values_that_cannot_work_are_refused_by_name() {
         assert!(!ended.status.success() && error.contains(cause), "{values}: {error}");
     }
 }
+
+#[test]
+#[ignore = "needs Helm: run `make test-chart`"]
+fn open_reports_bring_their_flag_and_their_rights() {
+    for is_enabled in [false, true] {
+        let chart = Rendered::with(&format!("openReports.enabled={is_enabled}"));
+        assert_eq!(items(&chart.container("controller")["args"]).contains(&json!("--open-reports")), is_enabled);
+        assert_eq!(
+            chart.object("ClusterRole", "fencepost-controller").to_string().contains("clusterreports"),
+            is_enabled
+        );
+    }
+}

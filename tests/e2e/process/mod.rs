@@ -3,7 +3,9 @@
 mod advertise;
 mod certificates;
 mod cleanup;
+mod counts;
 mod crashes;
+mod enforce_in;
 mod evidence;
 mod expiry;
 mod forgery;

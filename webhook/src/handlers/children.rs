@@ -20,7 +20,7 @@ use crate::{
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let fit = route.detail.as_deref().and_then(|detail| detail.parse().ok()).ok_or(ReviewError::UnknownRoute)?;
     // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<ChildGuard>(&route.guard).await?;
+    let guard = webhook.guard::<ChildGuard>(route, &request.namespace).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };

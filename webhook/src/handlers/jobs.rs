@@ -10,13 +10,13 @@ use fencepost_protocol::{
         admit::{self, Admitted, Stop, Update},
     },
     names,
-    registration::GuardRef,
+    registration::{CompiledGuard, GuardRef},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Webhook,
+    Webhook, count,
     error::ReviewError,
     live::{self, selects},
     reply::Reply,
@@ -36,13 +36,39 @@ pub(crate) async fn stamp(
         chosen = winner(webhook, entry, &sent, &request.namespace).await?;
         let Some(guard) = &chosen else { return Ok(unstamped()) };
         let now = Timestamp::now();
-        decide(webhook, &request.namespace, &sent, |facts| admit::create(guard, &sent, facts, now)).await
+        decide(webhook, &request.namespace, &sent, |facts| {
+            let decided = admit::create(guard, &sent, facts, now);
+            count_refusal(webhook, guard, request, &sent, &decided);
+            decided
+        })
+        .await
     });
     let stamped = stamped.await;
     let Some(guard) = chosen else { return stamped };
     let reply =
         stamped.unwrap_or_else(|error| unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error));
     Ok(Reply { mode: Some(guard.spec().mode), ..reply })
+}
+
+/// Counts a Job that the guard refuses. Outside Enforce, that is one which it leaves unstamped.
+fn count_refusal(
+    webhook: &Webhook,
+    guard: &job::Guard,
+    request: &Request<'_>,
+    job: &Value,
+    decided: &Result<Admitted, Stop>,
+) {
+    let sample = match decided {
+        _ if request.dry_run => return,
+        Err(Stop::Refuse(refusal)) => count::sample(request, job, "refused", &refusal.message),
+        Ok(admitted) if !Stamp::is_on(&admitted.object["metadata"]) => {
+            count::sample(request, job, "would be refused", &admitted.warnings.concat())
+        }
+        Ok(_) | Err(Stop::Need(_)) => return,
+    };
+    if let Some(rule) = guard.rule_ids().iter().find(|rule| rule.name == job::Guard::REFUSED) {
+        webhook.ledger.add("JobGuard", guard.name(), rule, sample);
+    }
 }
 
 async fn winner(
@@ -63,7 +89,7 @@ async fn winner(
     }
     for guard in job::Guard::rank(guards, &admit::unstamped(job)) {
         if !namespace.is_empty() && selects(&webhook.cluster, guard.namespaces(), namespace).await? {
-            return Ok(Some(guard));
+            return Ok(Some(webhook.enforcing_part_in(&*guard, namespace).await?.unwrap_or(guard)));
         }
     }
     Ok(None)

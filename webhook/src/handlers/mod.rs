@@ -8,26 +8,54 @@ pub(crate) mod status;
 use std::{fmt::Debug, sync::Arc};
 
 use fencepost_protocol::{
-    registration::{CompiledGuard, GuardKind, GuardRef},
+    api::Sample,
+    registration::{CompiledGuard, GuardKind, GuardRoute},
     status::Violation,
 };
 use serde_json::Value;
 
-use crate::{Webhook, error::ReviewError, guards::Versioned, reply::Reply, review::Request};
+use crate::{
+    Webhook, count,
+    error::ReviewError,
+    guards::{Versioned, downcast},
+    live::selects,
+    reply::Reply,
+    review::Request,
+};
 
 impl Webhook {
     /// Gives the guard that an entry was made from, or a later generation of it. It is `None` if the guard is gone.
+    ///
+    /// Under `enforceIn`, the entry says which part judges. After an edit the namespace's live labels do.
     async fn guard<K: GuardKind + Clone + Debug>(
         &self,
-        wanted: &GuardRef,
+        route: &GuardRoute,
+        namespace: &str,
     ) -> Result<Option<Versioned<K::Compiled>>, ReviewError> {
-        match self.guards.cached::<K>(wanted) {
-            Some(cached) => Ok(Some(cached)),
-            None => self.limits.read_live(self.guards.read::<K>(&wanted.name)).await,
-        }
+        let found = match self.guards.cached::<K>(&route.guard) {
+            Some(cached) => Some(cached),
+            None => self.limits.read_live(self.guards.read::<K>(&route.guard.name)).await?,
+        };
+        let Some((version, guard)) = found else { return Ok(None) };
+        let part = match guard.enforcing_part() {
+            None => None,
+            Some(part) if version == route.guard => downcast(&part).filter(|_| route.is_enforced),
+            Some(_) => self.limits.read_live(self.enforcing_part_in(&*guard, namespace)).await?,
+        };
+        Ok(Some((version, part.unwrap_or(guard))))
     }
 
-    /// Reports the violations of a guard of any kind: in the reply, the metrics, the log and Events.
+    /// Gives the part of `guard` that enforces, if it has one and that selects the namespace.
+    async fn enforcing_part_in<G: CompiledGuard>(
+        &self,
+        guard: &G,
+        namespace: &str,
+    ) -> Result<Option<Arc<G>>, ReviewError> {
+        let Some(part) = guard.enforcing_part().filter(|_| !namespace.is_empty()) else { return Ok(None) };
+        Ok(selects(&self.cluster, part.namespaces(), namespace).await?.then(|| downcast(&part)).flatten())
+    }
+
+    /// Reports the violations of a guard of any kind: in the reply, the metrics, its status, the log and Events.
     fn report(
         &self,
         guard: Arc<dyn CompiledGuard>,
@@ -47,6 +75,20 @@ impl Webhook {
             }
         }
         self.metrics.violated(&violations);
+        let (new_ones, rules) = (self.recent_writes.new_ones(request, object, &violations), guard.rule_ids());
+        for violation in new_ones {
+            self.metrics.write_violated(violation);
+            let (path, (stored, sent)) = (violation.path.clone(), violation.values.clone().unwrap_or_default());
+            let sample = Sample {
+                path,
+                stored,
+                sent,
+                ..count::sample(request, object, violation.consequence(), &violation.why)
+            };
+            if let Some(rule) = rules.iter().find(|rule| rule.name == violation.rule) {
+                self.ledger.add(violation.kind, &violation.guard, rule, sample);
+            }
+        }
         if !self.evidence.submit(guard, request, object, violations) {
             self.metrics.evidence_dropped();
         }

@@ -20,7 +20,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
     let phase = route.phase;
     // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<StatusGuard>(&route.guard).await?;
+    let guard = webhook.guard::<StatusGuard>(route, &request.namespace).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };

@@ -6,7 +6,8 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde_json::{Value, json};
 
 use crate::{
-    job::{Failure, Job, Stamp, outcome::Outcome},
+    guard::{RuleId, Sample},
+    job::{Failure, Guard, Job, Stamp, outcome::Outcome},
     names,
 };
 
@@ -36,6 +37,31 @@ pub enum Edit {
 impl Edit {
     pub(super) fn replaced_by(newer: &str) -> Self {
         Self::FailAs(Failure::Replaced, format!("The newer Job {newer} replaces this one, under whenBusy: Replace"))
+    }
+
+    /// What to add to the evidence of the Job's guard once the edit is stored. A Job counts when it is first seen to be
+    /// superseded: while it runs, or else when it gets its outcome.
+    pub fn evidence(&self, job: &Job, namespace: &str, now: Timestamp) -> Option<(RuleId, Sample)> {
+        let is_superseded = match self {
+            Self::Stamp(stamp) => stamp.superseded.is_some(),
+            Self::Acknowledge(outcome) => *outcome == Outcome::Superseded,
+            _ => false,
+        };
+        (is_superseded && job.stamp.superseded.is_none()).then(|| {
+            let sample = Sample {
+                time: now,
+                writer: "unknown".to_owned(),
+                consequence: Sample::SUPERSEDED.to_owned(),
+                api_version: "batch/v1".to_owned(),
+                kind: "Job".to_owned(),
+                namespace: namespace.to_owned(),
+                name: job.name.clone(),
+                uid: job.uid.clone(),
+                message: "its config changed before it ended".to_owned(),
+                ..Sample::default()
+            };
+            (RuleId { name: Guard::SUPERSEDED.to_owned(), digest: String::new() }, sample)
+        })
     }
 
     /// Whether it goes to `jobs/status`.

@@ -20,7 +20,11 @@ pub(super) fn changes(old: &Value, new: &Value) -> String {
 }
 
 fn collect(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
-    if old == new || (json::time(old).is_some() && json::time(new).is_some()) {
+    // kubectl keeps a copy of the spec in this annotation.
+    if old == new
+        || path.ends_with("/last-applied-configuration")
+        || (json::time(old).is_some() && json::time(new).is_some())
+    {
         return;
     }
     let items = || json::items(old).iter().chain(json::items(new));

@@ -137,7 +137,7 @@ impl Trial {
         timeline.sort_by(|a, b| a.at.total_cmp(&b.at));
         let what = if call.target.is_secrets() { "a Secret".to_owned() } else { diff::changes(old, &write.new) };
         let held = match arrival.held.as_secs_f64() {
-            0.0 => String::new(),
+            ..0.1 => String::new(),
             seconds => format!(", after the proxy had held the write for {seconds:.1} s"),
         };
         timeline.push(Step::new(landed, "wrote", format!("the operator changed {what}{held}")));

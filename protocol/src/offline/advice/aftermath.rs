@@ -1,0 +1,114 @@
+//! What has become of a flagged write. One that was later undone lost a race, and one that still stands may have been meant.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    guard::Sample,
+    json,
+    path::{Path, Sides},
+};
+
+/// What has become of a flagged write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Aftermath {
+    /// The guard did not let it land.
+    Stopped,
+    /// It was stale or needless by its own showing, whatever came after it.
+    Stale,
+    /// A later write has changed what it did.
+    Undone,
+    /// What it did is still so.
+    Stands,
+    /// Its object is gone or cannot be read, or its value is hidden or has moved on to a third.
+    Unknown,
+}
+
+impl Aftermath {
+    /// `rule` is the rule as the guard has it, and `live` the sample's object now. That is `null` if there is none, and
+    /// `None` if it could not be read.
+    pub(super) fn of(sample: &Sample, rule: &Value, live: Option<&Value>) -> Self {
+        if ["refused", "dropped", "repaired"].contains(&sample.consequence.as_str()) {
+            return Self::Stopped;
+        }
+        if sample.consequence == Sample::SUPERSEDED
+            || ["fence", "leader", "quiet"].iter().any(|check| rule[check].is_object())
+        {
+            return Self::Stale;
+        }
+        let Some(live) = live else { return Self::Unknown };
+        let is_the_same = !live.is_null() && (sample.uid.is_empty() || live["metadata"]["uid"] == sample.uid);
+        let stands = match sample.path.split_once(' ') {
+            Some(("delete", _)) => Some(live.is_null() || is_the_same),
+            Some(("create", child)) => (!child.ends_with('*')).then_some(is_the_same),
+            _ => is_the_same.then(|| value_stands(sample, live)).flatten(),
+        };
+        stands.map_or(Self::Unknown, |stands| if stands { Self::Stands } else { Self::Undone })
+    }
+}
+
+/// A value has been undone only if the stored one is back, or a number that fell has risen to it again.
+fn value_stands(sample: &Sample, live: &Value) -> Option<bool> {
+    let (path, mut now) = (sample.path.parse::<Path>().ok()?, None);
+    path.walk(Sides { old: None, new: Some(live) }, |found| now = found.value.new.cloned());
+    let [stored, sent] = [&sample.stored, &sample.sent].map(|shown| serde_json::from_str::<Value>(shown).ok());
+    if let Some(now) = now.as_ref().filter(|_| json::decreased(stored.as_ref(), sent.as_ref())) {
+        return Some(json::order(now, stored.as_ref()?)?.is_lt());
+    }
+    let shown = json::show(now.as_ref());
+    // A path names an item with several keys in a form that cannot be followed, so a missing value proves nothing there.
+    let is_followed = now.is_some() || !sample.path.contains('+');
+    (is_followed && (shown == sample.sent || shown == sample.stored)).then_some(shown == sample.sent)
+}
+
+impl fmt::Display for Aftermath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stopped => "it did not land",
+            Self::Stale => "it was stale or needless",
+            Self::Undone => "it was later undone, as after a race",
+            Self::Stands => "it still stands, so it may have been meant",
+            Self::Unknown => "what became of it is unknown",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Aftermath::*, *};
+
+    #[test]
+    fn a_write_stands_until_another_changes_what_it_did() {
+        const READY: &str = "/status/conditions/(type=Ready)/observedGeneration";
+        let object = |uid, generation| json!({"metadata": {"uid": uid}, "status": {"conditions": [{"type": "Ready", "observedGeneration": generation}]}});
+        for (path, sent, live, expected) in [
+            (READY, "1", object("a", 1), Stands),
+            (READY, "1", object("a", 2), Stands),
+            (READY, "1", object("a", 4), Undone),
+            (READY, "5", object("a", 3), Undone),
+            (READY, "5", object("a", 6), Unknown),
+            (READY, "1", object("b", 1), Unknown),
+            ("/status/phase", "nothing", object("a", 1), Stands),
+            ("/data/key", "[hidden]", object("a", 1), Unknown),
+            ("delete pods/it", "", Value::Null, Stands),
+            ("delete pods/it", "", object("b", 1), Undone),
+            ("create pods/it", "", object("a", 1), Stands),
+            ("create pods/it", "", Value::Null, Undone),
+            ("create pods/it-*", "", Value::Null, Unknown),
+        ] {
+            let sample = Sample {
+                uid: "a".into(),
+                path: path.into(),
+                stored: "3".into(),
+                sent: sent.into(),
+                ..Sample::default()
+            };
+            assert_eq!(Aftermath::of(&sample, &Value::Null, Some(&live)), expected, "{path} {sent} {live}");
+        }
+    }
+}

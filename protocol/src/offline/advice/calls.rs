@@ -1,0 +1,101 @@
+//! The API server's own count of the writes that a guard has seen, from its `/metrics`.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Serialize;
+
+use crate::names;
+
+const CLEARED: &str = "apiserver_admission_match_condition_exclusions_total{";
+const REVIEWED: &str = "apiserver_admission_webhook_request_total{";
+const STARTED: &str = "process_start_time_seconds ";
+
+/// What one API server has counted since it started.
+#[derive(Debug, Default)]
+pub struct ServerCounts {
+    started: Timestamp,
+    /// The cleared and the reviewed writes, by guard, by the kind of entry, and by whether that is a mutating one.
+    entries: BTreeMap<(String, String, bool), (u64, u64)>,
+}
+
+/// The writes that one guard has seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Calls {
+    /// The writes that its pre-filter found healthy.
+    pub cleared: u64,
+    /// The writes that were sent to the webhook.
+    pub reviewed: u64,
+    /// When the API server began to count.
+    pub since: Timestamp,
+}
+
+impl ServerCounts {
+    /// Reads Prometheus' text format.
+    pub fn parse(metrics: &str) -> Self {
+        let mut counts = Self::default();
+        for line in metrics.lines().filter(|line| [CLEARED, REVIEWED, STARTED].iter().any(|it| line.starts_with(it))) {
+            // A large count is written with an exponent.
+            let value =
+                line.rsplit(' ').next().and_then(|text| format!("{:.0}", text.parse::<f64>().ok()?).parse().ok());
+            let value: u64 = value.unwrap_or_default();
+            if line.starts_with(STARTED) {
+                counts.started =
+                    i64::try_from(value).ok().and_then(|it| Timestamp::from_second(it).ok()).unwrap_or_default();
+            } else if let Some((guard, entry)) = entry_of(line) {
+                let key = (guard.to_owned(), entry.to_owned(), line.contains(r#"type="admit""#));
+                let (cleared, reviewed) = counts.entries.entry(key).or_default();
+                *if line.starts_with(CLEARED) { cleared } else { reviewed } += value;
+            }
+        }
+        counts
+    }
+
+    /// A write passes both admission phases, so the phase that saw more has the count.
+    pub fn of_guard(&self, kind: &str, name: &str) -> Calls {
+        let entry = match kind {
+            "StatusGuard" => "status",
+            "ChildGuard" => "child",
+            _ => "jobs",
+        };
+        let phases = [true, false].map(|phase| self.entries.get(&(name.to_owned(), entry.to_owned(), phase)).copied());
+        // The conditions of the other kinds clear no write. They leave out those that the guard is not for.
+        let phases = phases
+            .map(Option::unwrap_or_default)
+            .map(|(cleared, reviewed)| (if entry == "status" { cleared } else { 0 }, reviewed));
+        let total = phases.iter().map(|(cleared, reviewed)| cleared + reviewed).max().unwrap_or_default();
+        let reviewed = phases.iter().map(|(_, reviewed)| *reviewed).max().unwrap_or_default();
+        Calls { cleared: total - reviewed, reviewed, since: self.started }
+    }
+}
+
+/// The guard and the kind of entry in a line's label, such as `name="backups.status-enforced.fencepost.dev"`.
+fn entry_of(line: &str) -> Option<(&str, &str)> {
+    let name = line.split_once(r#"name=""#)?.1.split_once('"')?.0;
+    let (guard, entry) = name.strip_suffix(names::GROUP)?.strip_suffix('.')?.rsplit_once('.')?;
+    Some((guard, entry.split('-').next()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_counts_once_although_it_passes_two_phases() {
+        let line = |metric: &str, entry: &str, phase: &str, value: &str| {
+            format!("{metric}name=\"a.b.{entry}.fencepost.dev\",operation=\"UPDATE\",type=\"{phase}\"}} {value}\n")
+        };
+        let metrics = [
+            line(CLEARED, "status", "admit", "1.2e+06"),
+            line(CLEARED, "status-enforced", "admit", "7"),
+            line(CLEARED, "status", "validate", "900"),
+            line(REVIEWED, "status", "validating", "3"),
+            line(CLEARED, "strip", "admit", "5e+06"),
+            line(CLEARED, "child", "validate", "40"),
+            format!("{STARTED}1.00000000004e+09\n"),
+        ];
+        let (counts, since) = (ServerCounts::parse(&metrics.concat()), Timestamp::from_second(1_000_000_000).unwrap());
+        assert_eq!(counts.of_guard("StatusGuard", "a.b"), Calls { cleared: 1_200_004, reviewed: 3, since });
+        assert_eq!(counts.of_guard("ChildGuard", "a.b"), Calls { cleared: 0, reviewed: 0, since });
+    }
+}

@@ -1,0 +1,11 @@
+//! The decisions of `fencepost report`: whether a guard does anything, and whether it is safe to enforce.
+
+mod aftermath;
+mod calls;
+mod scope;
+mod verdict;
+
+pub use aftermath::Aftermath;
+pub use calls::{Calls, ServerCounts};
+pub use scope::{Scope, Selection};
+pub use verdict::{Advice, Look, Thresholds, Verdict};

@@ -1,0 +1,366 @@
+//! One guard's verdict, from its status and a live look at the cluster.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Aftermath, Calls, Scope, Selection};
+use crate::{
+    guard::{GuardStatus, Sample, WriterCount, evidence, selector::NAMESPACE_NAME},
+    json,
+    offline::report::{CHECK_THE_CONTROLLER, counted},
+};
+
+/// Whether to enforce a guard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Verdict {
+    /// It judges nothing, so its silence says nothing.
+    #[serde(rename = "inert")]
+    Inert,
+    /// It has seen too little.
+    #[serde(rename = "too early")]
+    TooEarly,
+    /// It has flagged a write that may have been meant.
+    #[serde(rename = "look first")]
+    LookFirst,
+    /// It has seen enough, and has flagged only races.
+    #[serde(rename = "ready to enforce")]
+    ReadyToEnforce,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&json::text(&json!(self)))
+    }
+}
+
+/// How much a guard must have seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Thresholds {
+    /// How long its newest rule must have been in force.
+    pub age: Duration,
+    /// How many writes it must have seen, if the API server says.
+    pub writes: u64,
+}
+
+/// What only a live look shows. What could not be read is missing.
+#[derive(Default)]
+pub struct Look {
+    /// What the guard selects.
+    pub selection: Option<Selection>,
+    /// The writes that it has seen.
+    pub calls: Option<Calls>,
+    /// The objects of its samples, by [`Sample::object`]. One that is gone is `null`.
+    pub objects: BTreeMap<String, Value>,
+    /// Why something is missing.
+    pub notes: Vec<String>,
+}
+
+/// The report on one guard.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Advice {
+    /// The guard's kind.
+    pub kind: String,
+    /// The guard's name.
+    pub name: String,
+    /// Its mode, as it is written.
+    pub mode: String,
+    /// Whether to enforce it.
+    pub verdict: Verdict,
+    /// Why.
+    pub reason: String,
+    /// What to do next.
+    pub next: Vec<String>,
+    /// What could not be read.
+    pub notes: Vec<String>,
+    target: String,
+    selects: Option<Selection>,
+    writes: Option<Calls>,
+    /// The violations of each of the last two weeks' days.
+    days: BTreeMap<String, i64>,
+    rules: Vec<RuleAdvice>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RuleAdvice {
+    name: String,
+    in_force: bool,
+    since: Timestamp,
+    violations: i64,
+    last_violation: Option<Timestamp>,
+    writers: Vec<WriterCount>,
+    samples: Vec<Followed>,
+}
+
+#[derive(Debug, Serialize)]
+struct Followed {
+    #[serde(flatten)]
+    sample: Sample,
+    aftermath: Aftermath,
+    /// Whether enforcing would stop a write of this kind that someone may have meant.
+    #[serde(skip)]
+    needs_a_look: bool,
+}
+
+impl Advice {
+    /// Judges a stored guard of any kind.
+    pub fn new(kind: &str, guard: &Value, look: Look, thresholds: Thresholds, now: Timestamp) -> Self {
+        let status = GuardStatus::deserialize(&guard["status"]).unwrap_or_default();
+        let mut days: BTreeMap<_, _> = evidence::recent_days(now).into_iter().map(|day| (day, 0)).collect();
+        for count in status.rules.iter().flat_map(|rule| &rule.days) {
+            days.entry(count.day.clone()).and_modify(|sum| *sum = count.violations.saturating_add(*sum));
+        }
+        let rules = status.rules.iter().cloned().map(|rule| {
+            let written = json::items(&guard["spec"]["rules"]).iter().find(|written| written["name"] == rule.name);
+            let follow = |sample: Sample| {
+                let aftermath =
+                    Aftermath::of(&sample, written.unwrap_or(&Value::Null), look.objects.get(&sample.object()));
+                let is_recent = days.contains_key(&evidence::day_of(sample.time)) || sample.time > now;
+                let is_doubtful = aftermath == Aftermath::Stands || (aftermath == Aftermath::Unknown && is_recent);
+                Followed { needs_a_look: is_doubtful && sample.consequence != "allowed", sample, aftermath }
+            };
+            RuleAdvice {
+                name: rule.name,
+                in_force: rule.in_force,
+                since: rule.since,
+                violations: rule.violations,
+                last_violation: rule.last_violation,
+                writers: rule.writers,
+                samples: rule.samples.into_iter().map(follow).collect(),
+            }
+        });
+        let mut advice = Self {
+            kind: kind.to_owned(),
+            name: json::text(&guard["metadata"]["name"]).into_owned(),
+            mode: json::text(&guard["spec"]["mode"]).into_owned(),
+            verdict: Verdict::Inert,
+            reason: String::new(),
+            next: Vec::new(),
+            target: Scope::of(guard).map(|scope| scope.target.to_string()).unwrap_or_default(),
+            rules: rules.collect(),
+            days,
+            notes: look.notes,
+            selects: look.selection,
+            writes: look.calls,
+        };
+        (advice.verdict, advice.reason, advice.next) = advice.decide(guard, &status, thresholds, now);
+        advice
+    }
+
+    fn decide(
+        &self,
+        guard: &Value,
+        status: &GuardStatus,
+        thresholds: Thresholds,
+        now: Timestamp,
+    ) -> (Verdict, String, Vec<String>) {
+        let it = format!("{}/{}", self.kind.to_lowercase(), self.name);
+        let edit = vec![format!("kubectl edit {it}")];
+        let is_current = status.observed_generation == guard["metadata"]["generation"].as_i64();
+        let Some(ready) = status.conditions.first().filter(|_| is_current) else {
+            return (
+                Verdict::Inert,
+                "The controller has not registered it as it is now.".into(),
+                vec![CHECK_THE_CONTROLLER.into()],
+            );
+        };
+        let Some(newest) = self.rules.iter().filter(|rule| rule.in_force).map(|rule| rule.since).max() else {
+            return (Verdict::Inert, format!("No rule is in force ({}). {}", ready.reason, ready.message), edit);
+        };
+        let age = age_of(newest, now);
+        let seen = self.writes.map(|calls| calls.cleared + calls.reviewed);
+        let violations: i64 = self.rules.iter().map(|rule| rule.violations).sum();
+        // Jobs and children come and go, so a guard of theirs that has seen a write is not idle just because none exists.
+        let has_worked = self.kind != "StatusGuard" && (violations > 0 || seen > Some(0));
+        let scope = Scope::of(guard).zip(self.selects.as_ref()).filter(|_| !has_worked);
+        if let Some(why) = scope.and_then(|(scope, selection)| selection.why_empty(&scope.target)) {
+            return (Verdict::Inert, format!("It selects nothing, because {why}."), edit);
+        }
+        let has_waited = |calls: Calls| age.min(age_of(calls.since, now)) >= thresholds.age;
+        if seen == Some(0) && violations == 0 && self.writes.is_some_and(has_waited) {
+            let check =
+                if self.kind == "ChildGuard" { "and that `writers` names it" } else { "and writes these objects" };
+            let reason = format!("No write has reached it in {}. Check that the operator runs, {check}.", rough(age));
+            return (Verdict::Inert, reason, edit);
+        }
+        if self.mode == "Enforce" {
+            return (Verdict::ReadyToEnforce, "It is already enforced.".into(), Vec::new());
+        }
+
+        let samples = self.rules.iter().flat_map(|rule| rule.samples.iter().map(move |followed| (rule, followed)));
+        if let Some((rule, Followed { sample, aftermath, .. })) =
+            samples.filter(|(_, it)| it.needs_a_look).min_by_key(|(_, it)| it.aftermath != Aftermath::Stands)
+        {
+            let reason = format!(
+                "Rule {:?} flagged a write by {} to {}, and {aftermath}.",
+                rule.name,
+                sample.writer,
+                sample.object()
+            );
+            let namespace =
+                if sample.namespace.is_empty() { String::new() } else { format!(" -n {}", word(&sample.namespace)) };
+            let show = format!("kubectl get {} {}{namespace} -o yaml", self.target, word(&sample.name));
+            return (
+                Verdict::LookFirst,
+                reason,
+                vec![show, format!("If the write was meant, excuse it with `unless` or `exempt`: {}", edit[0])],
+            );
+        }
+        let later = vec![format!("Let it run, and ask again: fencepost report {it}")];
+        if age < thresholds.age {
+            let reason = format!(
+                "Its newest rule has been in force for {}, and --min-age is {}.",
+                rough(age),
+                rough(thresholds.age)
+            );
+            return (Verdict::TooEarly, reason, later);
+        }
+        if let Some(seen) = seen.filter(|seen| *seen < thresholds.writes) {
+            let reason = format!("It has seen {}, and --min-writes is {}.", counted(seen, "write"), thresholds.writes);
+            return (Verdict::TooEarly, reason, later);
+        }
+        let flagged = match violations.unsigned_abs() {
+            0 => "no write".to_owned(),
+            count => format!("{}, and none of the samples looks meant", counted(count, "write")),
+        };
+        (
+            Verdict::ReadyToEnforce,
+            format!("In {} it has flagged {flagged}.", rough(age)),
+            self.commands_to_enforce(&it, guard),
+        )
+    }
+
+    fn commands_to_enforce(&self, it: &str, guard: &Value) -> Vec<String> {
+        let patch = |spec: Value| format!("kubectl patch {it} --type=merge -p '{}'", json!({"spec": spec}));
+        let namespaces =
+            self.selects.as_ref().map(|selection| &selection.namespaces).filter(|namespaces| namespaces.len() > 1);
+        let first =
+            namespaces.and_then(|namespaces| namespaces.first()).filter(|_| guard["spec"]["enforceIn"].is_null());
+        let one =
+            first.map(|name| patch(json!({"mode": "Warn", "enforceIn": {"matchLabels": {NAMESPACE_NAME: name}}})));
+        one.into_iter().chain([patch(json!({"mode": "Enforce", "enforceIn": null}))]).collect()
+    }
+
+    /// What the guard selects and has seen, for people: each line with its label.
+    pub fn facts(&self, now: Timestamp) -> Vec<(&'static str, String)> {
+        let mut facts = Vec::new();
+        if let Some(Selection { existing, objects, enforced, .. }) = &self.selects {
+            let enforced = if *enforced > 0 { format!(", and enforceIn covers {enforced}") } else { String::new() };
+            facts.push(("selects", format!("{objects} of {existing} {}{enforced}", self.target)));
+        }
+        if let Some(Calls { cleared, reviewed, since }) = self.writes {
+            let period = rough(age_of(since, now));
+            facts.push(("writes", format!("{cleared} cleared by the pre-filter and {reviewed} reviewed, in the {period} since the API server started")));
+        }
+        facts.push(("14 days", format!("{}  {} flagged", chart(&self.days), self.days.values().sum::<i64>())));
+        for rule in &self.rules {
+            let writers: Vec<_> = rule.writers.iter().map(|it| format!("{} ({})", it.name, it.violations)).collect();
+            let state = match rule.last_violation {
+                _ if !rule.in_force => "is not in force".to_owned(),
+                None => format!("has flagged nothing in {}", rough(age_of(rule.since, now))),
+                Some(last) => format!(
+                    "has flagged {}, the last {} ago, by {}",
+                    counted(rule.violations.unsigned_abs(), "write"),
+                    rough(age_of(last, now)),
+                    writers.join(", ")
+                ),
+            };
+            facts.push(("rule", format!("{} {state}", rule.name)));
+            facts.extend(rule.samples.iter().map(|Followed { sample, aftermath, .. }| {
+                let what = match (sample.path.as_str(), sample.sent.as_str()) {
+                    ("", _) => sample.message.clone(),
+                    (path, "") => path.to_owned(),
+                    (path, sent) => format!("{path} from {} to {sent}", sample.stored),
+                };
+                (
+                    "",
+                    format!(
+                        "  {} ago, {}: {what} ({}); {aftermath}",
+                        rough(age_of(sample.time, now)),
+                        sample.object(),
+                        sample.consequence
+                    ),
+                )
+            }));
+        }
+        facts
+    }
+}
+
+/// A sample comes from a review, which anyone can forge, so only a plain name may go into a command.
+fn word(name: &str) -> &str {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
+    if is_plain { name } else { "NAME" }
+}
+
+fn age_of(time: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(time).try_into().unwrap_or_default()
+}
+
+/// A duration in its largest unit, as kubectl writes an age.
+fn rough(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// One character for each day. The busiest day has the full height.
+fn chart(days: &BTreeMap<String, i64>) -> String {
+    const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let counts = || days.values().map(|count| usize::try_from(*count).unwrap_or_default());
+    let most = counts().max().unwrap_or_default().max(1);
+    counts().map(|count| BARS[count.saturating_mul(8).div_ceil(most)]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: i64 = 86_400;
+
+    /// The advice on day 30 for a rule that came into force on day `since`, and flagged one write on day `flagged`.
+    fn advice(since: i64, flagged: Option<i64>, cleared: Option<u64>) -> Advice {
+        let day = |day| Timestamp::from_second(day * DAY).unwrap();
+        let samples =
+            Vec::from_iter(flagged.map(|it| Sample { time: day(it), name: "a; b".into(), ..Sample::default() }));
+        let days = Vec::from_iter(flagged.map(|it| json!({"day": evidence::day_of(day(it)), "violations": 1})));
+        let rule = json!({"name": "a", "inForce": true, "digest": "", "since": day(since), "violations": samples.len(), "samples": samples, "days": days});
+        let ready =
+            json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": day(0)});
+        let guard = json!({"metadata": {"name": "it"}, "spec": {"mode": "Warn"}, "status": {"conditions": [ready], "rules": [rule]}});
+        let look =
+            Look { calls: cleared.map(|cleared| Calls { cleared, reviewed: 0, since: day(0) }), ..Look::default() };
+        Advice::new("StatusGuard", &guard, look, Thresholds { age: Duration::from_hours(168), writes: 100 }, day(30))
+    }
+
+    #[test]
+    fn a_guard_needs_time_and_writes_and_no_recent_doubt() {
+        for (since, flagged, cleared, expected) in [
+            (20, None, Some(100), Verdict::ReadyToEnforce),
+            (20, None, None, Verdict::ReadyToEnforce),
+            (25, None, Some(100), Verdict::TooEarly),
+            (20, None, Some(99), Verdict::TooEarly),
+            (25, None, Some(0), Verdict::TooEarly),
+            (20, None, Some(0), Verdict::Inert),
+            (1, Some(17), Some(100), Verdict::LookFirst),
+            (1, Some(16), Some(100), Verdict::ReadyToEnforce),
+        ] {
+            assert_eq!(advice(since, flagged, cleared).verdict, expected, "{since} {flagged:?} {cleared:?}");
+        }
+    }
+
+    #[test]
+    fn the_chart_ends_today_and_a_forged_name_reaches_no_command() {
+        let advice = advice(1, Some(29), None);
+        assert_eq!(chart(&advice.days), "············█·");
+        assert_eq!(advice.next[0], "kubectl get jobs.batch NAME -o yaml");
+    }
+}

@@ -1,0 +1,97 @@
+//! The live look at a guard that `report`, `explain` and `doctor` share. What may not be read becomes a note.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use axum::http::Request;
+use fencepost_cluster::{Cluster, Doing, Resolved};
+use fencepost_protocol::{
+    advice::{Look, Scope, Selection, ServerCounts},
+    api::GuardStatus,
+};
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{connection::object_name, list};
+
+/// Reads the API server's metrics, or says why it cannot.
+pub(crate) async fn server_counts(cluster: &Cluster) -> Result<ServerCounts, String> {
+    let request = Request::get("/metrics").body(Vec::new()).map_err(|error| error.to_string())?;
+    let text = cluster.client.request_text(request).await.doing("read the API server's /metrics");
+    text.map(|text| ServerCounts::parse(&text))
+        .map_err(|error| format!("The writes that it has seen are not counted: {error}"))
+}
+
+pub(crate) async fn at_guard(
+    cluster: &Cluster,
+    kind: &str,
+    guard: &Value,
+    counts: &Result<ServerCounts, String>,
+) -> Look {
+    let mut look = Look::default();
+    match counts {
+        Ok(counts) => look.calls = Some(counts.of_guard(kind, guard["metadata"]["name"].as_str().unwrap_or_default())),
+        Err(why) => look.notes.push(why.clone()),
+    }
+    let Some(scope) = Scope::of(guard) else { return look };
+    match selection(cluster, &scope).await {
+        Ok(selection) => look.selection = selection,
+        Err(error) => look.notes.push(format!("What it selects is unknown: {error:#}")),
+    }
+    let rules = GuardStatus::deserialize(&guard["status"]).unwrap_or_default().rules;
+    let mut failures = BTreeSet::new();
+    for sample in rules.iter().flat_map(|rule| &rule.samples) {
+        let read = async {
+            // The sample's path is one of the version that the write was judged in.
+            let (target, version) = (&scope.target, sample.api_version.rsplit('/').next().unwrap_or_default());
+            let found = cluster.resolve(&format!("{}.{version}.{}", target.resource, target.group)).await?;
+            let api = api(cluster, found.first().context("its version is not served")?, &sample.namespace);
+            let name = object_name(&sample.name).map_err(anyhow::Error::msg)?;
+            anyhow::Ok(json!(api.get_opt(&name).await.doing(format_args!("read {target}"))?))
+        };
+        // No value of a Secret is in a sample, so none is read.
+        if sample.sent != "[hidden]" && !look.objects.contains_key(&sample.object()) {
+            match read.await {
+                Ok(object) => drop(look.objects.insert(sample.object(), object)),
+                Err(error) => drop(failures.insert(format!("A sample cannot be followed up: {error:#}"))),
+            }
+        }
+    }
+    look.notes.extend(failures.into_iter().take(1));
+    look
+}
+
+/// Counts the objects that a guard selects. There is no count if its target is not served.
+pub(crate) async fn selection(cluster: &Cluster, scope: &Scope) -> Result<Option<Selection>> {
+    let target = &scope.target;
+    let Some(resolved) = cluster.resolve(&format!("{}.{}", target.resource, target.group)).await?.pop() else {
+        return Ok(None);
+    };
+    let (mut labels, no_labels, mut selection) = (BTreeMap::new(), BTreeMap::new(), Selection::default());
+    if scope.needs_labels() {
+        let labelled = |namespace: Namespace| Some((namespace.name_any(), namespace.labels().clone()));
+        labels
+            .extend(list::filter_map(&cluster.all(), ListParams::default(), labelled).await.doing("list namespaces")?);
+    }
+    let api = api(cluster, &resolved, "");
+    let mut objects =
+        std::pin::pin!(list::paged(ListParams::default(), async |params| api.list_metadata(params).await));
+    while let Some(object) = objects.try_next().await.doing(format_args!("list {target}"))? {
+        let labels = object.metadata.namespace.as_ref().and_then(|name| labels.get(name)).unwrap_or(&no_labels);
+        scope.count(&object.metadata, labels, &cluster.namespace, &mut selection);
+    }
+    Ok(Some(selection))
+}
+
+fn api(cluster: &Cluster, resolved: &Resolved, namespace: &str) -> Api<DynamicObject> {
+    if resolved.namespaced && fencepost_protocol::names::is_label(namespace) {
+        return Api::namespaced_with(cluster.client.clone(), namespace, &resolved.resource);
+    }
+    Api::all_with(cluster.client.clone(), &resolved.resource)
+}

@@ -1,0 +1,104 @@
+//! The evidence in a guard's status, and its copy for Policy Reporter.
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Cluster, Direct, Options, Protocol, eventually, free_port, items, race, yaml},
+    status::LATCH,
+};
+
+#[test]
+fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log() {
+    let cluster = Cluster::start(Options { audit: true, ..Options::default() });
+    let [webhook, controller] = cluster.install_by_url();
+    let (first, _controller) = (cluster.spawn_all(&webhook), cluster.spawn_all(&controller).ready());
+    let (mut first, space) = (first.ready(), cluster.space("counts"));
+    cluster.await_webhook();
+    let guard =
+        space.status_guard("{mode: Warn, rules: [{name: kept, freeze: {path: /status/shards/*, allow: [Add]}}]}");
+    let shards = |value: usize| json!({"status": {"shards": {"a": value, "b": value, "c": value}}});
+    let it = space.widget("it", "{}");
+    it.write(&shards(0)).ok();
+    let configuration =
+        || cluster.api.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost");
+    let (registered, audited_before) = (configuration(), cluster.plane().audit().len());
+
+    // The API server calls again for each racer that loses, and each write breaks the rule three times.
+    race(4, |racer| (1..=25).for_each(|index| drop(it.write(&shards(racer * 100 + index)).warned("kept"))));
+    space.api.merge(&format!("{}?dryRun=All", it.status_url), &shards(1000)).warned("kept");
+    assert!(first.metric("fencepost_violations_total", "kept") > 300);
+    assert_eq!(first.metric("fencepost_violating_writes_total", "kept"), 100);
+    assert!(first.logs().iter().filter(|line| line["message"] == "violation").count() <= 25);
+
+    // The API server knows one address, so the second replica gets its reviews directly.
+    let (address, mut entry) = (format!("127.0.0.1:{}", free_port()), cluster.entries("validating").pop().unwrap());
+    let elsewhere = |text: &str| text.replace(&webhook[3], &address);
+    let mut second = cluster.spawn_all(&webhook.iter().map(|word| elsewhere(word)).collect::<Vec<_>>()).ready();
+    entry["clientConfig"]["url"] = elsewhere(entry["clientConfig"]["url"].as_str().unwrap()).into();
+    let mut direct = Direct::connect(&entry, Protocol::Http1);
+    for index in 1..=20 {
+        direct.send(Direct::review(&space.name, &shards(0), &shards(index)).to_string()).ok();
+    }
+    drop(direct);
+    guard.when("has the counts of both replicas", |it| it["status"]["violations"] == 120);
+
+    it.write(&shards(2000)).warned("kept");
+    for replica in [&mut first, &mut second] {
+        replica.process.signal("TERM");
+        eventually("it has drained", || replica.process.exited());
+    }
+    let rule = guard.status()["rules"][0].take();
+    assert_eq!(
+        (&rule["violations"], &rule["writers"][0]),
+        (&json!(121), &json!({"name": "tester", "violations": 101}))
+    );
+
+    let calls = cluster.plane().audit().split_off(audited_before);
+    let count = |verb: &str, resource: &str| {
+        calls.iter().filter(|call| call["verb"] == verb && call["objectRef"]["resource"] == resource).count()
+    };
+    assert!(count("patch", "statusguards") <= 12, "{}", count("patch", "statusguards"));
+    // A pass of registration reads the CRD. One may still follow from the creation of the guard.
+    assert!(count("get", "customresourcedefinitions") <= 1 && count("patch", "statusguards") >= 3);
+    assert_eq!(configuration(), registered);
+}
+
+#[test]
+fn samples_are_published_as_a_cluster_report_and_hold_no_secret() {
+    let cluster = Cluster::start(Options::default());
+    let [webhook, mut controller] = cluster.install_by_url();
+    controller.push("--open-reports".to_owned());
+    let (webhook, _controller) = (cluster.spawn_all(&webhook), cluster.spawn_all(&controller).ready());
+    let (_webhook, space) = (webhook.ready(), cluster.space("reports"));
+    cluster.await_webhook();
+    let secrets =
+        space.status_guard("{mode: Warn, target: {resource: secrets}, rules: [{name: kept, freeze: {path: /data}}]}");
+    space
+        .create("secrets", "key", &yaml("data: {key: b2xkLXZhbHVl}"))
+        .patch("data: {key: bmV3LXZhbHVl}")
+        .warned("kept");
+    let guard = secrets.when("has a sample", |it| it["status"]["violations"] == 1);
+
+    // The CRD comes after the first finding.
+    let crd = "
+metadata: {name: clusterreports.openreports.io}
+spec:
+  group: openreports.io
+  scope: Cluster
+  names: {kind: ClusterReport, plural: clusterreports}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]";
+    cluster.api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &yaml(crd)).ok();
+    let report_on = |guard: &str| {
+        let url = format!("/apis/openreports.io/v1alpha1/clusterreports/fencepost-statusguard-{guard}");
+        eventually("the report is published", || cluster.api.find(&url))
+    };
+    let report = report_on(secrets.name());
+    let [result] = items(&report["results"]) else { panic!("{report}") };
+    assert_eq!([&result["rule"], &result["result"], &result["resources"][0]["name"]], ["kept", "warn", "key"]);
+    assert_eq!(report["metadata"]["ownerReferences"][0]["uid"], guard["metadata"]["uid"]);
+    assert!(!Value::from([guard, report]).to_string().contains("XZhbHVl"));
+
+    let latch = space.status_guard(LATCH);
+    space.widget("it", "phase: Done").patch("status: {phase: New}").refused("Conflict", "latch");
+    assert_eq!(report_on(latch.name())["summary"]["fail"], 1);
+}

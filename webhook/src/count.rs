@@ -1,0 +1,69 @@
+//! Counts writes, and not calls: once for each rule that a write violates, however many entries of the object do.
+
+use std::{
+    collections::VecDeque,
+    hash::{BuildHasher, RandomState},
+    sync::{Mutex, PoisonError},
+};
+
+use fencepost_protocol::{api::Sample, status::Violation};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use crate::review::Request;
+
+/// How many writes are remembered. The API server's next call for one request follows within milliseconds.
+const REMEMBERED: usize = 512;
+
+/// The stored versions that flagged writes have set out to replace.
+#[derive(Default)]
+pub(crate) struct RecentWrites {
+    hasher: RandomState,
+    versions: Mutex<VecDeque<u64>>,
+}
+
+impl RecentWrites {
+    /// The first violation of each rule, unless the write is a dry run or has been counted.
+    ///
+    /// When writers race, the API server calls again for each loser, with the winner's version as the stored one. Only one
+    /// write can replace a version, so each version counts once. A write that is refused or undone replaces nothing, and
+    /// counts each time.
+    pub(crate) fn new_ones<'a>(
+        &self,
+        request: &Request<'_>,
+        object: &Value,
+        violations: &'a [Violation],
+    ) -> Vec<&'a Violation> {
+        let replaced = object["metadata"]["uid"].as_str().zip(object["metadata"]["resourceVersion"].as_str());
+        let mut versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut is_new = |violation: &Violation| {
+            let Some(replaced) = replaced.filter(|_| violation.lets_the_write_pass()) else { return true };
+            let key = self.hasher.hash_one((replaced, violation.kind, &violation.guard, &violation.rule));
+            let is_new = !versions.contains(&key);
+            if is_new {
+                versions.truncate(REMEMBERED - 1);
+                versions.push_front(key);
+            }
+            is_new
+        };
+        let firsts = violations.chunk_by(|a, b| a.rule == b.rule).filter_map(<[_]>::first);
+        firsts.filter(|violation| !request.dry_run && is_new(violation)).collect()
+    }
+}
+
+/// Says who sent `request`, and for which object.
+pub(crate) fn sample(request: &Request<'_>, object: &Value, consequence: &str, message: &str) -> Sample {
+    let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
+    Sample {
+        time: Timestamp::now(),
+        writer: request.user_info.username.clone(),
+        consequence: consequence.to_owned(),
+        api_version: format!("{}/{}", request.kind.group, request.kind.version).trim_start_matches('/').to_owned(),
+        kind: request.kind.name.clone(),
+        namespace: request.namespace.clone(),
+        name: field("name").or_else(|| field("generateName")).unwrap_or_default(),
+        uid: field("uid").unwrap_or_default(),
+        message: message.to_owned(),
+        ..Sample::default()
+    }
+}
