@@ -53,10 +53,15 @@ pub(crate) async fn at_guard(
             let found = cluster.resolve(&format!("{}.{version}.{}", target.resource, target.group)).await?;
             let api = api(cluster, found.first().context("its version is not served")?, &sample.namespace);
             let name = object_name(&sample.name).map_err(anyhow::Error::msg)?;
-            anyhow::Ok(json!(api.get_opt(&name).await.doing(format_args!("read {target}"))?))
+            // No value of a Secret is in a sample, so none is read.
+            let object = if target.to_string() == "secrets" {
+                api.get_metadata_opt(&name).await.map(|object| json!(object))
+            } else {
+                api.get_opt(&name).await.map(|object| json!(object))
+            };
+            anyhow::Ok(object.doing(format_args!("read {target}"))?)
         };
-        // No value of a Secret is in a sample, so none is read.
-        if sample.sent != "[hidden]" && !look.objects.contains_key(&sample.object()) {
+        if !look.objects.contains_key(&sample.object()) {
             match read.await {
                 Ok(object) => drop(look.objects.insert(sample.object(), object)),
                 Err(error) => drop(failures.insert(format!("A sample cannot be followed up: {error:#}"))),

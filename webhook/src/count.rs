@@ -26,18 +26,19 @@ impl RecentWrites {
     /// The first violation of each rule, unless the write is a dry run or has been counted.
     ///
     /// When writers race, the API server calls again for each loser, with the winner's version as the stored one. Only one
-    /// write can replace a version, so each version counts once. A write that is refused or undone replaces nothing, and
-    /// counts each time.
+    /// write can replace a version, so each version counts once. `replaced` is the object whose version this write would
+    /// replace. A write that is refused or undone has none, and counts each time.
     pub(crate) fn new_ones<'a>(
         &self,
         request: &Request<'_>,
-        object: &Value,
+        replaced: Option<&Value>,
         violations: &'a [Violation],
     ) -> Vec<&'a Violation> {
-        let replaced = object["metadata"]["uid"].as_str().zip(object["metadata"]["resourceVersion"].as_str());
+        let replaced =
+            replaced.and_then(|it| it["metadata"]["uid"].as_str().zip(it["metadata"]["resourceVersion"].as_str()));
         let mut versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
         let mut is_new = |violation: &Violation| {
-            let Some(replaced) = replaced.filter(|_| violation.lets_the_write_pass()) else { return true };
+            let Some(replaced) = replaced else { return true };
             let key = self.hasher.hash_one((replaced, violation.kind, &violation.guard, &violation.rule));
             let is_new = !versions.contains(&key);
             if is_new {

@@ -40,11 +40,10 @@ impl CompiledGuard for Guard {
     }
 
     fn rule_ids(&self) -> Vec<RuleId> {
-        self.spec
-            .rules
-            .iter()
-            .map(|rule| RuleId::new(&rule.name, &json!([self.spec.target, self.spec.owner, rule])))
-            .collect()
+        let spec = &self.spec;
+        let scope =
+            json!([spec.target, spec.owner, spec.writers, spec.namespace_selector, spec.object_selector, spec.exempt]);
+        spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect()
     }
 
     fn targets(&self) -> Vec<&Target> {

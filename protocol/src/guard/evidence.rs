@@ -1,5 +1,7 @@
 //! What each rule of a guard has flagged. It lasts in the guard's status, and no writer can make it grow past a bound.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,7 +40,7 @@ pub struct RuleStatus {
     pub name: String,
     /// Whether the API server applies the rule. The Ready condition says why not.
     pub in_force: bool,
-    /// A hash of the rule. When it changes, the evidence starts afresh.
+    /// A hash of the rule, and of what and whom the guard selects. When it changes, the evidence starts afresh.
     #[schemars(length(max = 64))]
     pub digest: String,
     /// When the rule came into force as it is.
@@ -123,6 +125,11 @@ pub struct Sample {
 impl Sample {
     /// The `consequence` for a Job whose config changed before it ended.
     pub const SUPERSEDED: &str = "superseded";
+
+    /// Whether the guard kept the write from landing as it was sent.
+    pub(crate) fn was_stopped(&self) -> bool {
+        ["refused", "dropped", "repaired"].contains(&self.consequence.as_str())
+    }
 
     /// `namespace/name`, or just the name of a cluster-scoped object.
     pub fn object(&self) -> String {
@@ -224,20 +231,36 @@ impl RuleStatus {
 
         let mut samples: Vec<_> = more.samples.iter().cloned().chain(self.samples.drain(..)).collect();
         samples.sort_by_key(|sample| std::cmp::Reverse(sample.time));
-        for sample in samples {
-            let is_alike = |kept: &Sample| {
-                (&kept.namespace, &kept.name, &kept.writer) == (&sample.namespace, &sample.name, &sample.writer)
-            };
-            if self.samples.len() < SAMPLES && !self.samples.iter().any(is_alike) {
-                self.samples.push(sample);
-            }
-        }
+        let mut seen = BTreeSet::new();
+        samples.retain(|sample| seen.insert((sample.object(), sample.writer.clone())));
+        // Under enforceIn, retries of refused writes must not push out all of the writes that were let through.
+        let mut room_for_stopped = SAMPLES - samples.iter().filter(|sample| !sample.was_stopped()).count().min(2);
+        samples.retain(|sample| {
+            !sample.was_stopped() || room_for_stopped.checked_sub(1).map(|left| room_for_stopped = left).is_some()
+        });
+        samples.truncate(SAMPLES);
+        self.samples = samples;
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn refusals_leave_room_for_a_write_that_was_let_through() {
+        let rule = RuleId::new("a", &serde_json::Value::Null);
+        let mut status = RuleStatus::new(&rule, Timestamp::UNIX_EPOCH);
+        for second in 0..9 {
+            let consequence = if second == 0 { "would be refused" } else { "refused" }.to_owned();
+            let time = Timestamp::from_second(second).unwrap();
+            status.add(&RuleStatus::of_one(
+                &rule,
+                Sample { time, consequence, name: second.to_string(), ..Sample::default() },
+            ));
+        }
+        assert_eq!(status.samples.iter().map(|it| &it.name).collect::<Vec<_>>(), ["8", "7", "6", "5", "0"]);
+    }
 
     #[test]
     fn a_hot_loop_over_a_month_stays_small_and_keeps_its_main_writer() {

@@ -33,11 +33,6 @@ pub struct Violation {
 }
 
 impl Violation {
-    /// Whether the guard lets the write go on as it was sent.
-    pub fn lets_the_write_pass(&self) -> bool {
-        !self.refused && (self.mode != Mode::Enforce || self.action == Action::Warn)
-    }
-
     /// What was done about it, in a few words.
     pub fn consequence(&self) -> &'static str {
         match (self.action, self.mode == Mode::Enforce) {

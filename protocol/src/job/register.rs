@@ -48,9 +48,9 @@ impl CompiledGuard for Guard {
     }
 
     fn rule_ids(&self) -> Vec<RuleId> {
-        [Self::SUPERSEDED, Self::REFUSED]
-            .map(|name| RuleId::new(name, &json!([self.spec.policy, self.spec.task])))
-            .into()
+        let spec = &self.spec;
+        let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, spec.policy, spec.task]);
+        [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into()
     }
 
     fn permissions(&self) -> Vec<OptIn> {

@@ -37,7 +37,7 @@ pub fn report(guard: &Value) -> Value {
         for (field, text) in [("namespace", namespace), ("uid", uid)] {
             json::put(&mut object, &[field], (!text.is_empty()).then(|| json!(text)));
         }
-        let was_let_through = consequence.starts_with("would") || consequence == "allowed";
+        let was_let_through = !sample.was_stopped();
         json!({
             "source": SOURCE, "category": kind, "policy": metadata["name"], "rule": rule, "resources": [object],
             "result": if was_let_through { "warn" } else { "fail" },

@@ -37,7 +37,9 @@ impl CompiledGuard for Guard {
     }
 
     fn rule_ids(&self) -> Vec<RuleId> {
-        self.spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([self.spec.target, rule]))).collect()
+        let spec = &self.spec;
+        let scope = json!([spec.target, spec.namespace_selector, spec.object_selector, spec.exempt]);
+        spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect()
     }
 
     fn targets(&self) -> Vec<&Target> {

@@ -151,7 +151,7 @@ impl Write {
     }
 
     /// Whether storing `object` would change nothing.
-    pub(crate) fn is_no_op(&self, object: &Value) -> bool {
+    pub fn is_no_op(&self, object: &Value) -> bool {
         self.old
             .as_ref()
             .is_some_and(|old| json::same_but(old, object, |field| !self.scope.can_change(field), &SERVER_METADATA))

@@ -32,7 +32,7 @@ fn reconciled(space: &Space<'_>) -> Object {
 #[test]
 fn a_guard_goes_from_warn_through_a_race_and_enforce_in_to_enforce() {
     let cluster = Cluster::start(Options::default());
-    let fencepost = cluster.run_local();
+    let _fencepost = cluster.run_local();
     let spaces = ["canary", "production"].map(|name| cluster.space(name));
     let guard = spaces[0].status_guard(&format!("mode: Warn\nnamespaceSelector: null\n{NOT_OLDER}"));
     let [canary, production] = spaces.each_ref().map(reconciled);
@@ -74,11 +74,11 @@ fn a_guard_goes_from_warn_through_a_race_and_enforce_in_to_enforce() {
 
     follow(&guard, &ready["next"][0]);
     spaces[0].in_force([&guard]);
+    let partly = advice(&cluster, &guard, "20");
+    assert_eq!((&partly["selects"]["enforced"], items(&partly["next"]).len()), (&json!(1), 1), "{partly}");
     stale(&canary).refused("Conflict", "not-older");
     stale(&production).warned("would be refused");
     production.patch("status: {observedGeneration: 2}").ok();
-    let partly = advice(&cluster, &guard, "20");
-    assert_eq!((&partly["selects"]["enforced"], items(&partly["next"]).len()), (&json!(1), 1), "{partly}");
 
     guard.patch("spec: {mode: Enforce}").refused("Invalid", "remove enforceIn");
     follow(&guard, &partly["next"][0]);
@@ -93,7 +93,6 @@ fn a_guard_goes_from_warn_through_a_race_and_enforce_in_to_enforce() {
 
     guard.patch("spec: {rules: [{name: not-older, generation: {allowMissing: true}}]}").ok();
     guard.when("starts afresh", |it| it["status"]["violations"] == 0 && it["status"]["lastViolation"].is_null());
-    drop(fencepost);
 }
 
 #[test]
@@ -114,6 +113,12 @@ fn each_way_of_being_inert_is_told_apart() {
     let typo = space.status_guard(&format!("objectSelector: {{matchLabels: {{app: wbe}}}}\n{NOT_OLDER}"));
     is_inert(&typo, "check objectSelector");
     in_doctor().says(0, &["velero-restores is idle", &format!("{} selects nothing now", typo.name())]);
+
+    let digest = || typo.status()["rules"][0]["digest"].take();
+    let before = digest();
+    typo.patch("spec: {objectSelector: {matchLabels: {app: web}}}").ok();
+    cluster.readiness(&typo.url);
+    assert_ne!(digest(), before, "its time under the wrong selector must not count");
 
     for (spec, why) in [
         (format!("namespaceSelector: {{matchLabels: {{team: none}}}}\n{NOT_OLDER}"), "check namespaceSelector"),

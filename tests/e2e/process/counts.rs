@@ -64,6 +64,19 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
 }
 
 #[test]
+fn a_repaired_write_counts_once_whether_or_not_any_of_it_lands() {
+    let cluster = Cluster::start(Options::default());
+    let (fencepost, space) = (cluster.run_local(), cluster.space("repairs"));
+    space.status_guard("rules: [{name: kept, freeze: {path: /status/hash, allow: [Add]}, action: Repair}]");
+    let it = space.widget("it", "hash: a");
+    let repaired = |step: usize| drop(it.write(&json!({"status": {"hash": "b", "step": step}})).warned("repaired"));
+    race(4, |racer| (0..10).for_each(|index| repaired(racer * 10 + index)));
+    (0..10).for_each(|_| drop(it.patch("status: {hash: b}").warned("repaired")));
+    let counted = fencepost.metric("fencepost_violating_writes_total", "kept");
+    assert!((50..=55).contains(&counted), "{counted}");
+}
+
+#[test]
 fn samples_are_published_as_a_cluster_report_and_hold_no_secret() {
     let cluster = Cluster::start(Options::default());
     let [webhook, mut controller] = cluster.install_by_url();

@@ -20,7 +20,7 @@ use crate::{
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let fit = route.detail.as_deref().and_then(|detail| detail.parse().ok()).ok_or(ReviewError::UnknownRoute)?;
     // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<ChildGuard>(route, &request.namespace).await?;
+    let guard = webhook.guard::<ChildGuard>(route, request).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };
@@ -48,7 +48,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         named["metadata"]["name"] = name.into();
         reply = Reply::amend(&write.child, &named);
     }
-    webhook.report(guard.clone(), request, &write.child, verdict.violations, &mut reply);
+    webhook.report(guard.clone(), request, &write.child, false, verdict.violations, &mut reply);
     if let Some(error) = failure {
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }

@@ -38,7 +38,10 @@ pub(crate) async fn stamp(
         let now = Timestamp::now();
         decide(webhook, &request.namespace, &sent, |facts| {
             let decided = admit::create(guard, &sent, facts, now);
-            count_refusal(webhook, guard, request, &sent, &decided);
+            // A Job that is let through meets the entry of every guard that selects it.
+            if decided.is_err() || entry.is_some_and(|entry| entry.name == guard.name()) {
+                count_refusal(webhook, guard, request, &sent, &decided);
+            }
             decided
         })
         .await

@@ -30,7 +30,7 @@ impl Webhook {
     async fn guard<K: GuardKind + Clone + Debug>(
         &self,
         route: &GuardRoute,
-        namespace: &str,
+        request: &Request<'_>,
     ) -> Result<Option<Versioned<K::Compiled>>, ReviewError> {
         let found = match self.guards.cached::<K>(&route.guard) {
             Some(cached) => Some(cached),
@@ -40,7 +40,9 @@ impl Webhook {
         let part = match guard.enforcing_part() {
             None => None,
             Some(part) if version == route.guard => downcast(&part).filter(|_| route.is_enforced),
-            Some(_) => self.limits.read_live(self.enforcing_part_in(&*guard, namespace)).await?,
+            // The review of a Namespace has that as its namespace, although the kind is cluster-scoped.
+            Some(_) if request.resource.group.is_empty() && request.resource.name == "namespaces" => None,
+            Some(_) => self.limits.read_live(self.enforcing_part_in(&*guard, &request.namespace)).await?,
         };
         Ok(Some((version, part.unwrap_or(guard))))
     }
@@ -56,11 +58,14 @@ impl Webhook {
     }
 
     /// Reports the violations of a guard of any kind: in the reply, the metrics, its status, the log and Events.
+    ///
+    /// `is_undone` is true if the guard has repaired the write into one that changes nothing.
     fn report(
         &self,
         guard: Arc<dyn CompiledGuard>,
         request: &Request<'_>,
         object: &Value,
+        is_undone: bool,
         violations: Vec<Violation>,
         reply: &mut Reply,
     ) {
@@ -75,7 +80,8 @@ impl Webhook {
             }
         }
         self.metrics.violated(&violations);
-        let (new_ones, rules) = (self.recent_writes.new_ones(request, object, &violations), guard.rule_ids());
+        let replaced = Some(object).filter(|_| reply.refusal.is_none() && !is_undone);
+        let (new_ones, rules) = (self.recent_writes.new_ones(request, replaced, &violations), guard.rule_ids());
         for violation in new_ones {
             self.metrics.write_violated(violation);
             let (path, (stored, sent)) = (violation.path.clone(), violation.values.clone().unwrap_or_default());

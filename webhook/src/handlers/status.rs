@@ -20,7 +20,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
     let phase = route.phase;
     // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<StatusGuard>(route, &request.namespace).await?;
+    let guard = webhook.guard::<StatusGuard>(route, request).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };
@@ -72,6 +72,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         Err(error) => (judge(&Facts::default()), Some(error)),
     };
 
+    let is_undone = matches!(&answer, Answer::Amend(amended) if write.is_no_op(amended));
     let mut reply = match answer {
         Answer::Allow if grants_claim => {
             let sent = request.sent(Part::All)?;
@@ -85,7 +86,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
             Reply::amend(&sent, &if grants_claim { status::add_receipt(kept) } else { kept })
         }
     };
-    webhook.report(guard.clone(), request, write.object(), violations, &mut reply);
+    webhook.report(guard.clone(), request, write.object(), is_undone, violations, &mut reply);
     if let Some(error) = failure {
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }

@@ -31,12 +31,12 @@ impl Aftermath {
     /// `rule` is the rule as the guard has it, and `live` the sample's object now. That is `null` if there is none, and
     /// `None` if it could not be read.
     pub(super) fn of(sample: &Sample, rule: &Value, live: Option<&Value>) -> Self {
-        if ["refused", "dropped", "repaired"].contains(&sample.consequence.as_str()) {
+        if sample.was_stopped() {
             return Self::Stopped;
         }
-        if sample.consequence == Sample::SUPERSEDED
-            || ["fence", "leader", "quiet"].iter().any(|check| rule[check].is_object())
-        {
+        // `leader` and `read-from` also flag every write of an operator that is merely set up wrongly.
+        let shows_its_age = rule["fence"].is_object() && sample.path.starts_with("/metadata/");
+        if shows_its_age || rule["quiet"].is_object() || sample.consequence == Sample::SUPERSEDED {
             return Self::Stale;
         }
         let Some(live) = live else { return Self::Unknown };
@@ -44,6 +44,7 @@ impl Aftermath {
         let stands = match sample.path.split_once(' ') {
             Some(("delete", _)) => Some(live.is_null() || is_the_same),
             Some(("create", child)) => (!child.ends_with('*')).then_some(is_the_same),
+            _ if sample.stored == "[hidden]" || sample.sent == "[hidden]" => None,
             _ => is_the_same.then(|| value_stands(sample, live)).flatten(),
         };
         stands.map_or(Self::Unknown, |stands| if stands { Self::Stands } else { Self::Undone })
@@ -81,6 +82,16 @@ mod tests {
     use serde_json::json;
 
     use super::{Aftermath::*, *};
+
+    #[test]
+    fn only_a_write_for_another_generation_or_uid_is_stale_by_its_own_showing() {
+        for (check, path, expected) in
+            [("fence", "/metadata/uid", Stale), ("fence", "fencepost.dev/read-from", Unknown), ("leader", "", Unknown)]
+        {
+            let sample = Sample { path: path.into(), ..Sample::default() };
+            assert_eq!(Aftermath::of(&sample, &json!({check: {}}), Some(&json!({}))), expected, "{check} {path}");
+        }
+    }
 
     #[test]
     fn a_write_stands_until_another_changes_what_it_did() {

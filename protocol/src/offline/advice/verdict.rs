@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Aftermath, Calls, Scope, Selection};
 use crate::{
-    guard::{GuardStatus, Sample, WriterCount, evidence, selector::NAMESPACE_NAME},
+    guard::{GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
+    job::spec::Runs,
     json,
     offline::report::{CHECK_THE_CONTROLLER, counted},
 };
@@ -115,12 +116,19 @@ impl Advice {
             days.entry(count.day.clone()).and_modify(|sum| *sum = count.violations.saturating_add(*sum));
         }
         let rules = status.rules.iter().cloned().map(|rule| {
-            let written = json::items(&guard["spec"]["rules"]).iter().find(|written| written["name"] == rule.name);
+            let written = written_rule(guard, &rule.name);
             let follow = |sample: Sample| {
-                let aftermath =
-                    Aftermath::of(&sample, written.unwrap_or(&Value::Null), look.objects.get(&sample.object()));
+                let aftermath = Aftermath::of(&sample, written, look.objects.get(&sample.object()));
                 let is_recent = days.contains_key(&evidence::day_of(sample.time)) || sample.time > now;
-                let is_doubtful = aftermath == Aftermath::Stands || (aftermath == Aftermath::Unknown && is_recent);
+                let is_doubtful = match aftermath {
+                    Aftermath::Stands => true,
+                    Aftermath::Unknown => is_recent,
+                    // An operator that is stuck on a refusal under enforceIn tries again within minutes.
+                    Aftermath::Stopped => {
+                        sample.consequence == "refused" && age_of(sample.time, now) < Duration::from_hours(1)
+                    }
+                    Aftermath::Stale | Aftermath::Undone => false,
+                };
                 Followed { needs_a_look: is_doubtful && sample.consequence != "allowed", sample, aftermath }
             };
             RuleAdvice {
@@ -147,6 +155,11 @@ impl Advice {
             selects: look.selection,
             writes: look.calls,
         };
+        let runs = Runs::deserialize(&guard["spec"]["runs"]).is_ok_and(|runs| runs.needs_claim());
+        if runs && advice.mode != "Enforce" {
+            let note = "Outside Enforce it ignores `runs`, so nothing here shows what it would skip, hold or refuse for that. Try it under enforceIn first.";
+            advice.notes.push(note.to_owned());
+        }
         (advice.verdict, advice.reason, advice.next) = advice.decide(guard, &status, thresholds, now);
         advice
     }
@@ -187,28 +200,15 @@ impl Advice {
             let reason = format!("No write has reached it in {}. Check that the operator runs, {check}.", rough(age));
             return (Verdict::Inert, reason, edit);
         }
+        if ready.status != Truth::True {
+            return (Verdict::LookFirst, format!("It is not Ready ({}). {}", ready.reason, ready.message), edit);
+        }
         if self.mode == "Enforce" {
             return (Verdict::ReadyToEnforce, "It is already enforced.".into(), Vec::new());
         }
 
-        let samples = self.rules.iter().flat_map(|rule| rule.samples.iter().map(move |followed| (rule, followed)));
-        if let Some((rule, Followed { sample, aftermath, .. })) =
-            samples.filter(|(_, it)| it.needs_a_look).min_by_key(|(_, it)| it.aftermath != Aftermath::Stands)
-        {
-            let reason = format!(
-                "Rule {:?} flagged a write by {} to {}, and {aftermath}.",
-                rule.name,
-                sample.writer,
-                sample.object()
-            );
-            let namespace =
-                if sample.namespace.is_empty() { String::new() } else { format!(" -n {}", word(&sample.namespace)) };
-            let show = format!("kubectl get {} {}{namespace} -o yaml", self.target, word(&sample.name));
-            return (
-                Verdict::LookFirst,
-                reason,
-                vec![show, format!("If the write was meant, excuse it with `unless` or `exempt`: {}", edit[0])],
-            );
+        if let Some((reason, next)) = self.doubt(guard, seen, &edit[0]) {
+            return (Verdict::LookFirst, reason, next);
         }
         let later = vec![format!("Let it run, and ask again: fencepost report {it}")];
         if age < thresholds.age {
@@ -232,6 +232,33 @@ impl Advice {
             format!("In {} it has flagged {flagged}.", rough(age)),
             self.commands_to_enforce(&it, guard),
         )
+    }
+
+    /// Says what an admin must look at before enforcing, and how.
+    fn doubt(&self, guard: &Value, seen: Option<u64>, edit: &str) -> Option<(String, Vec<String>)> {
+        // Races are rare, so a rule that flags most writes is wrong about the operator, and would stop it.
+        let flags_most = |rule: &&RuleAdvice| {
+            let is_quiet = written_rule(guard, &rule.name)["quiet"].is_object();
+            !is_quiet && rule.violations >= 20 && seen.is_some_and(|seen| rule.violations.unsigned_abs() > seen / 2)
+        };
+        let samples = self.rules.iter().flat_map(|rule| rule.samples.iter().map(move |followed| (rule, followed)));
+        let doubtful = samples.filter(|(_, it)| it.needs_a_look);
+        let Some((rule, Followed { sample, aftermath, .. })) =
+            doubtful.min_by_key(|(_, it)| it.aftermath != Aftermath::Stands)
+        else {
+            let rule = self.rules.iter().find(flags_most)?;
+            return Some((format!("Rule {:?} flags more than half of all writes.", rule.name), vec![edit.to_owned()]));
+        };
+        let reason = format!(
+            "Rule {:?} flagged a write by {} to {}, and {aftermath}.",
+            rule.name,
+            sample.writer,
+            sample.object()
+        );
+        let namespace =
+            if sample.namespace.is_empty() { String::new() } else { format!(" -n {}", word(&sample.namespace)) };
+        let show = format!("kubectl get {} {}{namespace} -o yaml", self.target, word(&sample.name));
+        Some((reason, vec![show, format!("If the write was meant, excuse it with `unless` or `exempt`: {edit}")]))
     }
 
     fn commands_to_enforce(&self, it: &str, guard: &Value) -> Vec<String> {
@@ -291,6 +318,10 @@ impl Advice {
     }
 }
 
+fn written_rule<'a>(guard: &'a Value, name: &str) -> &'a Value {
+    json::items(&guard["spec"]["rules"]).iter().find(|rule| rule["name"] == name).unwrap_or(&Value::Null)
+}
+
 /// A sample comes from a review, which anyone can forge, so only a plain name may go into a command.
 fn word(name: &str) -> &str {
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -326,19 +357,26 @@ mod tests {
 
     const DAY: i64 = 86_400;
 
-    /// The advice on day 30 for a rule that came into force on day `since`, and flagged one write on day `flagged`.
-    fn advice(since: i64, flagged: Option<i64>, cleared: Option<u64>) -> Advice {
-        let day = |day| Timestamp::from_second(day * DAY).unwrap();
+    fn day(day: i64) -> Timestamp {
+        Timestamp::from_second(day * DAY).unwrap()
+    }
+
+    /// A guard whose rule came into force on day `since`, and flagged one write on day `flagged`.
+    fn guard(since: i64, flagged: Option<i64>) -> Value {
         let samples =
             Vec::from_iter(flagged.map(|it| Sample { time: day(it), name: "a; b".into(), ..Sample::default() }));
         let days = Vec::from_iter(flagged.map(|it| json!({"day": evidence::day_of(day(it)), "violations": 1})));
         let rule = json!({"name": "a", "inForce": true, "digest": "", "since": day(since), "violations": samples.len(), "samples": samples, "days": days});
         let ready =
             json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": day(0)});
-        let guard = json!({"metadata": {"name": "it"}, "spec": {"mode": "Warn"}, "status": {"conditions": [ready], "rules": [rule]}});
+        json!({"metadata": {"name": "it"}, "spec": {"mode": "Warn"}, "status": {"conditions": [ready], "rules": [rule]}})
+    }
+
+    /// The advice on day 30.
+    fn advise(guard: &Value, cleared: Option<u64>) -> Advice {
         let look =
             Look { calls: cleared.map(|cleared| Calls { cleared, reviewed: 0, since: day(0) }), ..Look::default() };
-        Advice::new("StatusGuard", &guard, look, Thresholds { age: Duration::from_hours(168), writes: 100 }, day(30))
+        Advice::new("StatusGuard", guard, look, Thresholds { age: Duration::from_hours(168), writes: 100 }, day(30))
     }
 
     #[test]
@@ -353,13 +391,35 @@ mod tests {
             (1, Some(17), Some(100), Verdict::LookFirst),
             (1, Some(16), Some(100), Verdict::ReadyToEnforce),
         ] {
-            assert_eq!(advice(since, flagged, cleared).verdict, expected, "{since} {flagged:?} {cleared:?}");
+            assert_eq!(advise(&guard(since, flagged), cleared).verdict, expected, "{since} {flagged:?} {cleared:?}");
+        }
+    }
+
+    #[test]
+    fn what_enforcing_would_wedge_needs_a_look() {
+        let now = day(30);
+        let refused = |time| [Sample { time, consequence: "refused".into(), ..Sample::default() }];
+        for (patch, expected) in [
+            (json!({}), Verdict::ReadyToEnforce),
+            (
+                json!({"conditions": [{"type": "Ready", "status": "False", "reason": "MissingPermission", "message": "", "lastTransitionTime": now}]}),
+                Verdict::LookFirst,
+            ),
+            (json!({"violations": 50}), Verdict::ReadyToEnforce),
+            (json!({"violations": 51}), Verdict::LookFirst),
+            (json!({"samples": refused(now)}), Verdict::LookFirst),
+            (json!({"samples": refused(day(29))}), Verdict::ReadyToEnforce),
+        ] {
+            let mut guard = guard(1, None);
+            let status = &mut guard["status"];
+            json_patch::merge(if patch["conditions"].is_null() { &mut status["rules"][0] } else { status }, &patch);
+            assert_eq!(advise(&guard, Some(100)).verdict, expected, "{patch}");
         }
     }
 
     #[test]
     fn the_chart_ends_today_and_a_forged_name_reaches_no_command() {
-        let advice = advice(1, Some(29), None);
+        let advice = advise(&guard(1, Some(29)), None);
         assert_eq!(chart(&advice.days), "············█·");
         assert_eq!(advice.next[0], "kubectl get jobs.batch NAME -o yaml");
     }
