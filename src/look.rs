@@ -61,11 +61,9 @@ pub(crate) async fn at_guard(
             };
             anyhow::Ok(object.doing(format_args!("read {target}"))?)
         };
-        if !look.objects.contains_key(&sample.object()) {
-            match read.await {
-                Ok(object) => drop(look.objects.insert(sample.object(), object)),
-                Err(error) => drop(failures.insert(format!("A sample cannot be followed up: {error:#}"))),
-            }
+        match read.await {
+            Ok(object) => drop(look.objects.insert(sample.object(), object)),
+            Err(error) => drop(failures.insert(format!("A sample cannot be followed up: {error:#}"))),
         }
     }
     look.notes.extend(failures.into_iter().take(1));

@@ -51,12 +51,14 @@ pub(crate) fn replay(
     mut take: impl FnMut(Event, Place<'_>) -> Result<()>,
 ) -> Result<Replayed> {
     let (stop, mut progress, mut replayed) = (shutdown::on_signal()?, Progress::start(), Replayed::default());
+    let mut has_taken = false;
     for path in files {
         let (mut reader, before) = (Reader::open(path)?, replayed.events);
         while let Some((event, line)) = reader.next()? {
             let place = Place { file: &reader.file, line };
             if namespace.zip(event.object["metadata"]["namespace"].as_str()).is_none_or(|(wanted, its)| wanted == its) {
                 take(event, place)?;
+                has_taken = true;
             }
             replayed.events += 1;
             progress.report(|| format!("{} events, up to {place}", replayed.events));
@@ -72,6 +74,7 @@ pub(crate) fn replay(
             replayed.notes.push(format!("{end}: the recording is cut off here, and was read up to that line"));
         }
     }
+    ensure!(has_taken, "the recording holds nothing of the namespace {}", namespace.unwrap_or_default());
     Ok(replayed)
 }
 
@@ -110,7 +113,9 @@ impl Reader {
         loop {
             self.advance(self.buffer[self.start..].iter().take_while(|byte| byte.is_ascii_whitespace()).count());
             let unread = &self.buffer[self.start..];
-            match serde_json::Deserializer::from_slice(unread).into_iter::<&RawValue>().next() {
+            // The parser takes a number that stops at one of these for a wrong one, and not for an unfinished one.
+            let end = unread.iter().rposition(|byte| !b"+-.Ee".contains(byte)).map_or(0, |last| last + 1);
+            match serde_json::Deserializer::from_slice(&unread[..end]).into_iter::<&RawValue>().next() {
                 Some(Ok(text)) => {
                     let (line, length) = (self.line, text.get().len());
                     let event = Event::parse(text.get()).map_err(|why| anyhow!("{}:{line}: {why}", self.file))?;

@@ -40,7 +40,7 @@ pub struct RuleStatus {
     pub name: String,
     /// Whether the API server applies the rule. The Ready condition says why not.
     pub in_force: bool,
-    /// A hash of the rule, and of what and whom the guard selects. When it changes, the evidence starts afresh.
+    /// A hash of the rule. When it changes, the evidence starts afresh.
     #[schemars(length(max = 64))]
     pub digest: String,
     /// When the rule came into force as it is.

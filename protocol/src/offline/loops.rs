@@ -55,9 +55,11 @@ impl Loops {
     /// Takes a write, and returns the loop that it starts. `quiet` is the path of a `quiet` rule that would undo it.
     pub(super) fn see(&mut self, old: &Value, new: &Value, quiet: Option<&str>, now: Timestamp) -> Option<HotLoop> {
         let key = stream::key(new);
-        if old["status"] == new["status"] || old["spec"] != new["spec"] {
-            // An edit is a reason to go through earlier states again.
-            self.0.get_mut(key)?.states.clear();
+        if stream::is_edited(old, new) {
+            self.edited(key);
+            return None;
+        }
+        if old["status"] == new["status"] {
             return None;
         }
         let recent = self.0.entry(key.to_owned()).or_default();
@@ -79,6 +81,14 @@ impl Loops {
         let found = recent.hot_loop()?;
         let goes_on = recent.looped_at.replace(now).is_some_and(|time| now.duration_since(time) < WINDOW);
         (!goes_on).then_some(found)
+    }
+
+    /// Notes that the object with this key has been edited. The writes that answer an edit are no loop.
+    pub(super) fn edited(&mut self, key: &str) {
+        if let Some(recent) = self.0.get_mut(key) {
+            recent.states.clear();
+            recent.wasted.clear();
+        }
     }
 
     /// Forgets the objects that `event` says are gone, or may be.
@@ -179,6 +189,14 @@ mod tests {
         assert_eq!(flapping, ["the status flaps: 6 writes within 10 s only went back to earlier states"]);
         let edited = |tick: i64| json!({"spec": {"on": (tick + 1) / 2 % 2 == 0}, "status": {"on": tick / 2 % 2 == 0}});
         assert_eq!(loops(1, edited), [""; 0]);
+    }
+
+    #[test]
+    fn the_answers_to_requests_by_annotation_are_no_loop() {
+        let time = |tick: i64| Timestamp::from_second(tick / 2).unwrap();
+        let asked =
+            |tick| json!({"metadata": {"annotations": {"at": time(tick + 1)}}, "status": {"handled": time(tick)}});
+        assert_eq!(loops(1, asked), [""; 0]);
     }
 
     #[test]

@@ -104,7 +104,7 @@ pub(super) fn fingerprint(value: &Value) -> u64 {
 pub(super) fn is_field_name(key: &str) -> bool {
     key.len() <= 63
         && key.starts_with(|c: char| c.is_ascii_lowercase())
-        && key.chars().all(|c| c.is_ascii_alphanumeric())
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Most text is no time, and a failed parse is slow.

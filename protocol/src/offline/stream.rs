@@ -25,6 +25,8 @@ pub(super) struct Version {
     pub(super) object: Value,
     pub(super) resource_version: Option<u64>,
     managed_fields: Value,
+    /// The resourceVersion from which the object has been followed.
+    followed_from: Option<u64>,
 }
 
 /// The write that most likely lay between two consecutive versions of one object.
@@ -59,10 +61,16 @@ impl VersionStream {
         }
         let new = Version::new(event.object);
         let Some(latest) = self.latest.get_mut(&key) else { return self.latest.insert(key, new).and(None) };
+        // Recordings may be given in any order.
+        if new.resource_version.zip(latest.followed_from).is_some_and(|(version, first)| version < first) {
+            *latest = new;
+            self.gaps += 1;
+            return None;
+        }
         if new.is_known_after(latest) {
             return None;
         }
-        let old = std::mem::replace(latest, new);
+        let old = std::mem::replace(latest, Version { followed_from: latest.followed_from, ..new });
         // A delete sets the deletionTimestamp, and no rule judges a delete.
         if is_being_deleted(&latest.object) && !is_being_deleted(&old.object) {
             return None;
@@ -121,6 +129,12 @@ pub(super) fn generation(object: &Value) -> i64 {
     object["metadata"]["generation"].as_i64().unwrap_or_default()
 }
 
+/// Whether the spec, the labels or the annotations differ. An operator has reason to answer such a write.
+pub(super) fn is_edited(old: &Value, new: &Value) -> bool {
+    old["spec"] != new["spec"]
+        || ["labels", "annotations"].iter().any(|field| old["metadata"][field] != new["metadata"][field])
+}
+
 pub(super) fn is_being_deleted(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -130,7 +144,7 @@ impl Version {
         let mut take = |field| object.get_mut("metadata")?.as_object_mut()?.remove(field);
         let resource_version = take("resourceVersion").and_then(|version| version.as_str()?.parse().ok());
         let managed_fields = take("managedFields").unwrap_or_default();
-        Self { object, resource_version, managed_fields }
+        Self { object, resource_version, managed_fields, followed_from: resource_version }
     }
 
     /// Whether this version is no news once `latest` has been seen, as where two recordings overlap.
@@ -233,6 +247,13 @@ pub(super) mod tests {
         let events =
             [(Added, 1, 1, 1), (Modified, 2, 1, 2), (Added, 1, 1, 1), (Modified, 2, 1, 2), (Modified, 3, 1, 3)];
         assert_eq!(writes(&events), (vec!["1 to 2".into(), "2 to 3".into()], 0));
+    }
+
+    #[test]
+    fn an_earlier_recording_is_judged_after_a_later_one() {
+        use EventType::{Added, Modified};
+        let events = [(Added, 5, 1, 5), (Modified, 6, 1, 6), (Added, 1, 1, 1), (Modified, 2, 1, 2)];
+        assert_eq!(writes(&events), (vec!["5 to 6".into(), "1 to 2".into()], 1));
     }
 
     fn writer(old: Value, new: Value) -> String {

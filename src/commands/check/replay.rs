@@ -103,7 +103,7 @@ pub(super) fn run(
     ensure!(unseen.len() < auditors.len(), "the recording holds no {wanted}, only {seen}. {fix}");
     totals.notes = replayed.notes;
     totals.notes.extend((!unseen.is_empty()).then(|| format!("the recording holds no {wanted}")));
-    totals.notes.extend((totals.writes == 0).then(|| "no guard selects any write, so nothing was judged".to_owned()));
+    ensure!(totals.writes > 0, "no guard selects any write in the recording, so nothing was judged");
     (totals.events, totals.interrupted) = (replayed.events, replayed.is_interrupted);
     totals.gaps = auditors.values().map(Auditor::gaps).sum();
     Ok(Replay { violations, totals })

@@ -1,4 +1,4 @@
-//! COMMAND, and every process that it starts. None outlives `provoke`, however that ends.
+//! COMMAND and its process group, which does not outlive `provoke`, however that ends.
 
 use std::{
     ffi::OsString,

@@ -20,6 +20,8 @@ pub(super) struct Report {
     pub(super) restarts: u64,
     /// The writes that the API server accepted.
     writes: u64,
+    /// Those of a kind that has a guard.
+    judged: u64,
     /// Those for which a read failed.
     unjudged: u64,
     findings: Vec<Finding>,
@@ -36,14 +38,15 @@ impl Report {
     }
 
     /// Counts a write that has landed, with its findings or the reason why it could not be judged.
-    pub(super) fn count(&mut self, resource: &str, findings: Result<Vec<Finding>>) {
+    pub(super) fn count(&mut self, resource: &str, findings: Result<Option<Vec<Finding>>>) {
         self.writes += 1;
         let findings = findings.unwrap_or_else(|error| {
             self.unjudged += 1;
             self.failures.entry(resource.to_owned()).or_insert_with(|| format!("{error:#}"));
-            Vec::new()
+            None
         });
-        for finding in findings {
+        self.judged += u64::from(findings.is_some());
+        for finding in findings.into_iter().flatten() {
             let (label, rule) = (finding.finding.label(), finding.violations.first().map_or("", |first| &first.rule));
             let count = self.counts.entry([resource, label, rule].map(str::to_owned)).or_default();
             *count += 1;
@@ -55,7 +58,7 @@ impl Report {
     }
 
     pub(super) fn has_only_unjudged_writes(&self) -> bool {
-        self.unjudged > 0 && self.unjudged == self.writes
+        self.unjudged > 0 && self.judged == 0
     }
 
     pub(super) fn totals(&self) -> String {
@@ -67,10 +70,11 @@ impl Report {
 
     /// Returns whether the run was clean.
     pub(super) fn print(&self, seed: u64, output: &Output) -> Result<bool> {
-        let Self { requests, restarts, writes, unjudged, findings, counts, .. } = self;
+        let Self { requests, restarts, writes, judged, unjudged, findings, counts, .. } = self;
         let idle = match (requests, writes) {
             (0, _) => Some("COMMAND never called the proxy, so nothing was judged: make it use $KUBECONFIG"),
             (_, 0) => Some("COMMAND wrote nothing, so nothing was judged: edit its objects while it runs"),
+            _ if *judged == 0 => Some("COMMAND wrote nothing that a guard is for, so nothing was judged"),
             _ => None,
         };
         let failures =
@@ -95,7 +99,7 @@ impl Report {
             .map(|([resource, finding, rule], count)| json!({"resource": resource, "finding": finding, "rule": rule, "count": count}))
             .collect();
         let summary = json!({
-            "seed": seed, "requests": requests, "writes": writes, "unjudgedWrites": unjudged, "restarts": restarts,
+            "seed": seed, "requests": requests, "writes": writes, "judgedWrites": judged, "unjudgedWrites": unjudged, "restarts": restarts,
             "findings": counts, "notes": notes,
         });
         output.emit(&json!({"findings": findings, "summary": summary}), lines)?;

@@ -101,21 +101,23 @@ impl Write<'_> {
         }
     }
 
-    async fn judge(&self, before: Before, status: StatusCode, answer: &[u8]) -> Result<Vec<Finding>> {
+    /// Gives `None` for a write that no guard is for.
+    async fn judge(&self, before: Before, status: StatusCode, answer: &[u8]) -> Result<Option<Vec<Finding>>> {
         let Self { run, call, arrival, .. } = self;
         match before {
             // A server-side apply creates too.
             _ if status == StatusCode::CREATED && self.is_of_a_guarded_child() => {
-                self.judge_children(Operation::Create, &[self.result(answer).await?]).await
+                self.judge_children(Operation::Create, &[self.result(answer).await?]).await.map(Some)
             }
             Before::Stored(kind, stored) if !stored.is_null() => {
                 let (user, has_status_subresource) = (run.user.clone(), kind.resolved.status_subresource);
                 let (sent_metadata, result) = (self.sent_metadata(), self.result(answer).await?);
                 let update = Update { user, has_status_subresource, stored, sent_metadata, result };
-                Ok(Vec::from_iter(run.state().trial.judge_update(call, arrival, &kind.guards, update)))
+                let finding = run.state().trial.judge_update(call, arrival, &kind.guards, update);
+                Ok((finding.is_some() || !kind.guards.is_empty()).then(|| Vec::from_iter(finding)))
             }
-            Before::Doomed(findings) => Ok(findings),
-            Before::Stored(..) | Before::Nothing => Ok(Vec::new()),
+            Before::Doomed(findings) => Ok(Some(findings)),
+            Before::Stored(..) | Before::Nothing => Ok(None),
         }
     }
 

@@ -56,7 +56,7 @@ fn the_same_patch_with_a_resource_version_is_clean() {
         run.process.log().split_once(RESTARTED).is_some_and(|(_, after)| after.contains("patched 409"))
     });
     let summary = run.interrupt(0)["summary"].take();
-    assert!(summary["writes"].as_u64() > Some(0) && summary["unjudgedWrites"] == 0, "{summary}");
+    assert!(summary["judgedWrites"].as_u64() > Some(0) && summary["unjudgedWrites"] == 0, "{summary}");
 }
 
 /// Creates databases and scales each up, until `is_enough`. Then scales the first down, and returns the report.

@@ -115,7 +115,7 @@ fn a_replay_finds_what_the_live_audit_found() {
     let replayed = with_recording(&["audit", "--replay"], &RECORDED.whole);
     replayed.says(1, &[&format!("recording:{}: widgets", stale_line()), "/b by laggard"]);
     assert_eq!(table(&replayed.text), table(&RECORDED.log));
-    with_recording(&["audit", "-n", "other", "--replay"], &RECORDED.whole).says(0, &["0 findings in 0 changes"]);
+    with_recording(&["audit", "-n", "other", "--replay"], &RECORDED.whole).says(2, &["nothing of the namespace other"]);
     let row = RECORDED.log.lines().last().unwrap().split_whitespace().collect::<Vec<_>>();
     assert!(RECORDED.log.contains("KIND") && row[0] == "widgets.example.com", "{}", RECORDED.log);
 }
@@ -164,6 +164,10 @@ fn a_damaged_recording_gets_a_message_with_the_line() {
     }
     check(format!("{cut}\n{whole}"))
         .says(2, &[&format!("recording:{last}: the event that starts on this line is not JSON")]);
+    for number in ["-", "1.", "1e", "1e+"] {
+        check(format!("{whole}{{\"type\": {number}"))
+            .says(1, &[&format!("recording:{}: the recording is cut off", last + 1)]);
+    }
     check(&whole[50..]).says(2, &["recording:1: "]);
     check(format!("{whole}{{\"kind\": \"Widget\"}}"))
         .says(2, &[&format!("recording:{}: this is no watch event", last + 1)]);

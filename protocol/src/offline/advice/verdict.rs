@@ -155,7 +155,7 @@ impl Advice {
             selects: look.selection,
             writes: look.calls,
         };
-        let runs = Runs::deserialize(&guard["spec"]["runs"]).is_ok_and(|runs| runs.needs_claim());
+        let runs = Runs::deserialize(&guard["spec"]["runs"]).is_ok_and(Runs::needs_claim);
         if runs && advice.mode != "Enforce" {
             let note = "Outside Enforce it ignores `runs`, so nothing here shows what it would skip, hold or refuse for that. Try it under enforceIn first.";
             advice.notes.push(note.to_owned());

@@ -122,6 +122,12 @@ impl History {
         }
     }
 
+    /// Whether `object` has been edited since its latest version here.
+    pub(super) fn is_edited(&self, object: &Value) -> bool {
+        let latest = self.objects.get(&stream::object_name(object)).and_then(|versions| versions.latest.as_ref());
+        latest.is_some_and(|latest| stream::is_edited(&latest.object, object))
+    }
+
     /// The edits of the last minute, apart from those so fresh that a list of them is hardly old.
     pub(super) fn recent_edits(&self, now: Duration) -> impl Iterator<Item = Rewind> {
         self.edits

@@ -80,7 +80,11 @@ impl Trial {
     pub fn observe(&mut self, target: &Target, event: Event, at: Duration, is_listed: bool) {
         let (history, loops) = self.resources.entry(target.to_string()).or_default();
         loops.follow(&event);
-        history.observe(event.redacted(), at, is_listed);
+        let event = event.redacted();
+        if history.is_edited(&event.object) {
+            loops.edited(stream::key(&event.object));
+        }
+        history.observe(event, at, is_listed);
     }
 
     /// Chooses the older list for the `nth` restart. There is none if nothing has been edited of late.

@@ -33,8 +33,8 @@ const ENOUGH_OBJECTS: usize = 3;
 const SEQUENCES: [&str; 6] = ["epoch", "generation", "offset", "revision", "sequence", "serial"];
 /// A number with one of these words in its name measures something that can shrink, or is reset after a success.
 const GAUGES: &str = "active attempt available backoff bytes capacity connection current desired duration error fail free healthy \
-    instance lag member node number pending percent pod progress queue ready replica retr running \
-    scheduled size step updated used worker";
+    instance item lag member node number pending percent pod progress queue ready replica retr running \
+    scheduled shard size step updated used worker";
 /// A condition of one of these types says that work has ended.
 const ENDINGS: [&str; 4] = ["Complete", "Completed", "Finished", "Succeeded"];
 
@@ -62,6 +62,8 @@ struct Candidate {
     /// The rule alone, compiled.
     guard: Guard,
     exercised: u64,
+    /// How many of those writes set it to a number that the spec has too.
+    mirrored: u64,
     objects: BTreeSet<String>,
     broken: u64,
     first_breach: Option<String>,
@@ -84,13 +86,13 @@ impl Candidates {
 
     /// The rules with their evidence, the conventional ones first.
     pub(super) fn rules(&self, has_status_subresource: bool) -> Vec<SuggestedRule> {
-        let shows_edits = has_status_subresource && self.candidates.keys().any(|(path, _)| path == OBSERVED);
+        let shows_edits = self.candidates.keys().any(|(path, _)| path == OBSERVED);
         let (mut candidates, mut names): (Vec<_>, _) = (self.candidates.values().collect(), BTreeSet::new());
         candidates.sort_by_key(|candidate| (candidate.basis, candidate.path.wildcards()));
         let mut rules: Vec<_> = candidates.into_iter().filter_map(Candidate::conclusion).collect();
         rules.retain(|rule| names.insert(rule.name.clone()));
-        for rule in rules.iter_mut().filter(|rule| shows_edits && rule.check.0 == "transitions") {
-            rule.unless.push(conventions::has_unseen_edit());
+        for rule in rules.iter_mut().filter(|rule| has_status_subresource && rule.check.0 == "transitions") {
+            rule.unless.push(if shows_edits { conventions::has_unseen_edit() } else { conventions::was_ever_edited() });
         }
         rules
     }
@@ -115,6 +117,12 @@ impl Candidates {
                 });
             } else if is_exercised(candidate, kept, objects) {
                 candidate.exercised += 1;
+                let is_in_spec = |value: &Value| {
+                    seen.write.new["spec"].as_object().is_some_and(|spec| spec.values().any(|it| it == value))
+                };
+                candidate
+                    .path
+                    .walk(objects, |found| candidate.mirrored += u64::from(found.value.new.is_some_and(is_in_spec)));
                 if candidate.objects.len() < ENOUGH_OBJECTS {
                     candidate.objects.insert(stream::key(&seen.write.new).to_owned());
                 }
@@ -186,8 +194,17 @@ impl Candidates {
         let (rule, basis) = make();
         if let (Ok(parsed), Ok(guard)) = (path.parse(), Suggestion::new(&self.target, vec![rule.clone()]).compile()) {
             let objects = BTreeSet::new();
-            let candidate =
-                Candidate { rule, basis, path: parsed, guard, exercised: 0, objects, broken: 0, first_breach: None };
+            let candidate = Candidate {
+                rule,
+                basis,
+                path: parsed,
+                guard,
+                exercised: 0,
+                mirrored: 0,
+                objects,
+                broken: 0,
+                first_breach: None,
+            };
             self.candidates.insert((path.to_owned(), kept.to_owned()), candidate);
         }
     }
@@ -221,6 +238,7 @@ impl Candidate {
             Basis::Counter | Basis::Coincidence(_) if self.broken > 0 || self.exercised == 0 => return None,
             _ if self.broken > 0 => Some(format!("{} broke it", counted(self.broken, "write"))),
             Basis::Coincidence(why) => Some(why.to_owned()),
+            Basis::Counter if self.mirrored * 2 > self.exercised => Some("it follows a number in the spec".to_owned()),
             _ if self.exercised < writes || self.objects.len() < objects => {
                 Some(format!("it needs {writes} writes to {}", counted(objects as u64, "object")))
             }

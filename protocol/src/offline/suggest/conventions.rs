@@ -66,3 +66,8 @@ pub(super) fn is_being_deleted() -> Value {
 pub(super) fn has_unseen_edit() -> Value {
     json!({"path": OBSERVED, "of": "Old", "operator": "LessThan", "valueFrom": {"path": "/metadata/generation"}})
 }
+
+/// The same exception for a status that does not say which spec it is for.
+pub(super) fn was_ever_edited() -> Value {
+    json!({"path": "/metadata/generation", "operator": "NotIn", "values": ["1"]})
+}

@@ -92,7 +92,10 @@ mod tests {
         let mut learner = Learner::new(target);
         for (object, tick) in (0..objects).flat_map(|object| (0..=writes).map(move |tick| (object, tick))) {
             let metadata = json!({"uid": object.to_string(), "name": "it", "generation": 9});
-            let event = modified(json!({"metadata": metadata, "status": status(tick)}));
+            let spec = json!({"size": tick + 1000});
+            let event = modified(
+                json!({"metadata": metadata, "spec": status(tick).get("mirror").map(|_| spec), "status": status(tick)}),
+            );
             learner.learn(Event { time: Timestamp::from_second(tick).ok(), ..event }, || format!("file:{tick}"));
         }
         learner
@@ -128,6 +131,23 @@ mod tests {
     }
 
     #[test]
+    fn a_number_that_follows_the_spec_may_fall_with_it() {
+        assert_eq!(rules(3, 9, |tick| json!({"mirror": tick + 1000})), ["#mirror-never-falls"]);
+    }
+
+    #[test]
+    fn without_an_observed_generation_a_finished_object_may_run_again_after_an_edit() {
+        let guard =
+            learner(3, 1, |tick| json!({"phase": if tick == 0 { "New" } else { "Done" }})).suggestion().unwrap();
+        for (generation, violations) in [(1, 1), (2, 0)] {
+            let [old, new] = ["Done", "New"]
+                .map(|phase| json!({"metadata": {"generation": generation}, "status": {"phase": phase}}));
+            let write = Write::stored(WriteScope::CustomStatus, old, new);
+            assert_eq!(guard.compile().unwrap().judge(&write, None, &Facts::default()).violations.len(), violations);
+        }
+    }
+
+    #[test]
     fn only_a_success_that_was_never_left_is_final() {
         let phases =
             |phases: [&'static str; 3]| rules(3, 2, |tick| json!({"phase": phases[usize::try_from(tick).unwrap()]}));
@@ -155,10 +175,12 @@ mod tests {
 
         assert_eq!(rules(1, 9, |tick| json!({"seen": time(tick), "expires": time(tick + 3600)})), [""; 0]);
 
+        assert_eq!(rules(1, 9, |tick| json!({"commit": format!("{:x}", request_id(tick))})), [""; 0]);
+
         let looping = |tick: i64| {
             let mut items = [
                 json!({"name": "a", "at": time(tick)}),
-                json!({"name": "b", "why": format!("id {:x}", request_id(tick))}),
+                json!({"name": "b", "last_error": format!("id {:x}", request_id(tick))}),
             ];
             items.rotate_left(usize::from(tick % 2 == 0));
             json!({"items": items})

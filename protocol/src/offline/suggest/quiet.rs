@@ -18,6 +18,8 @@ use crate::{
 
 /// A `quiet` rule has at most this many paths.
 const MAX_PATHS: usize = 16;
+/// A field with one of these words in its name holds text for people.
+const PROSE: [&str; 4] = ["error", "message", "reason", "requestid"];
 
 #[derive(Default)]
 pub(super) struct SeenLoops {
@@ -50,10 +52,10 @@ impl SeenLoops {
         Some(format!("It holds {}. The first is at {}.", counted(self.count, "hot loop"), self.first.as_ref()?))
     }
 
-    /// There is none for a status that flaps, or for the order of a list that has no key.
+    /// There is none for a status that flaps, for the order of a list that has no key, or for all values of a map.
     pub(super) fn rules(&self) -> Vec<SuggestedRule> {
         let rule = |name, wanted: fn(&str, Noise) -> bool, option: Value, what: &str| {
-            let named = self.noises.iter().filter(|(path, noise)| wanted(path, *noise));
+            let named = self.noises.iter().filter(|(path, noise)| wanted(path, *noise) && !path.ends_with('*'));
             let paths: BTreeSet<_> = named.map(|(path, _)| path).take(MAX_PATHS).collect();
             let mut check = json!({"paths": paths});
             json_patch::merge(&mut check, &option);
@@ -62,7 +64,11 @@ impl SeenLoops {
             (!paths.is_empty()).then_some(rule)
         };
         let every = json!({"every": format!("{}s", loops::WINDOW.as_secs())});
-        let is_in_text = |_: &str, noise| matches!(noise, Noise::Id | Noise::Numbers { .. });
+        // In any other field an ID or a number may be the news, as in a revision or the name of a leader.
+        let is_in_text = |path: &str, noise| {
+            let field = path.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+            matches!(noise, Noise::Id | Noise::Numbers { .. }) && PROSE.iter().any(|word| field.contains(word))
+        };
         let is_keyed_order =
             |path: &str, noise| noise == Noise::Order && path.rsplit('/').nth(1).is_some_and(|it| it.ends_with(')'));
         [

@@ -54,6 +54,9 @@ impl Suggestion {
             }
             if let Some(mut rule) = final_phases(name, json::items(&phase["enum"])) {
                 rule.unless.extend(has_generation(status).then(conventions::has_unseen_edit));
+                if !has_generation(status) {
+                    rule.comments.push("Remove it if an edit of the spec makes the operator run again.".to_owned());
+                }
                 draft.rules.push(rule);
             }
         }
