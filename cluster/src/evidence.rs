@@ -125,7 +125,7 @@ async fn write(
     if let Some(wait) = stored.evidence_due_in(now).filter(|_| !is_last) {
         return Ok(Some(wait));
     }
-    let status = stored.with_evidence(&compiled.rule_ids(), rules.values(), now);
+    let status = stored.with_evidence(compiled.rule_ids(), rules.values(), now);
     let params = PatchParams { field_manager: Some("fencepost-evidence".to_owned()), ..PatchParams::default() };
     let patch = Patch::Merge(status.patch(guard.metadata.resource_version.as_deref()));
     api.patch_status(name, &params, &patch).await.doing(format_args!("write the status of {kind_name} {name}"))?;

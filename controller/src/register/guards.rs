@@ -62,7 +62,7 @@ pub(super) async fn read(
                 resource: resource.clone(),
                 status: GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(),
                 metadata: guard.metadata,
-                rules: compiled.as_ref().map(|guard| guard.rule_ids()).unwrap_or_default(),
+                rules: compiled.as_ref().map(|guard| guard.rule_ids().to_vec()).unwrap_or_default(),
                 targets: Vec::new(),
                 registration: Ok(Registration::default()),
                 outgoing: Vec::new(),

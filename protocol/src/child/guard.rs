@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::{
     Operation,
@@ -10,7 +11,7 @@ use super::{
     spec::{ChildGuard, ChildGuardSpec, ChildRule, Unique, Writers},
 };
 use crate::{
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, Target, enforce_in, selector},
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, RuleId, Target, enforce_in, selector},
     path::{Path, overlaps},
     status::operator::{Side, parse_path},
 };
@@ -33,6 +34,8 @@ pub struct Guard {
     pub(super) namespaces: Namespaces,
     /// The guard that judges in the namespaces of `enforceIn`.
     pub(crate) enforcing_part: Option<Arc<Self>>,
+    /// Both parts of a guard have the same, because they share its evidence.
+    pub(super) rule_ids: Arc<[RuleId]>,
 }
 
 #[derive(Clone, Debug)]
@@ -88,6 +91,9 @@ impl Guard {
         if !problems.is_empty() {
             return Err(problems);
         }
+        let scope =
+            json!([spec.target, spec.owner, spec.writers, spec.namespace_selector, spec.object_selector, spec.exempt]);
+        let rule_ids: Arc<[_]> = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
         let enforcing = |namespaces| {
             let spec = ChildGuardSpec {
                 mode: Mode::Enforce,
@@ -95,10 +101,11 @@ impl Guard {
                 namespace_selector: Some(namespaces),
                 ..spec.clone()
             };
-            Self::compile(&ChildGuard::new(&name, spec)).map(Arc::new)
+            Self::compile(&ChildGuard::new(&name, spec))
+                .map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
         };
         let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces, enforcing_part })
+        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces, enforcing_part, rule_ids })
     }
 
     /// The ChildGuard's name.

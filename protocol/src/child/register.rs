@@ -2,8 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde_json::json;
-
 use super::{
     Guard, Operation,
     fit::FullFit,
@@ -39,11 +37,8 @@ impl CompiledGuard for Guard {
         Some(self.enforcing_part.clone()?)
     }
 
-    fn rule_ids(&self) -> Vec<RuleId> {
-        let spec = &self.spec;
-        let scope =
-            json!([spec.target, spec.owner, spec.writers, spec.namespace_selector, spec.object_selector, spec.exempt]);
-        spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect()
+    fn rule_ids(&self) -> &[RuleId] {
+        &self.rule_ids
     }
 
     fn targets(&self) -> Vec<&Target> {

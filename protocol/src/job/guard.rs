@@ -8,7 +8,7 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     plan::pattern::SourcePattern,
@@ -18,7 +18,7 @@ use super::{
     },
 };
 use crate::{
-    guard::{FailurePolicy, Mode, Namespaces, Problem, SourceKind, enforce_in, selector},
+    guard::{FailurePolicy, Mode, Namespaces, Problem, RuleId, SourceKind, enforce_in, selector},
     json, names,
     path::{Path, Schema},
 };
@@ -32,6 +32,8 @@ pub struct Guard {
     namespaces: Namespaces,
     /// The guard that judges in the namespaces of `enforceIn`.
     pub(crate) enforcing_part: Option<Arc<Self>>,
+    /// Both parts of a guard have the same, because they share its evidence.
+    pub(super) rule_ids: Arc<[RuleId]>,
 }
 
 impl Guard {
@@ -54,6 +56,8 @@ impl Guard {
         if !problems.is_empty() {
             return Err(problems);
         }
+        let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, spec.policy, spec.task]);
+        let rule_ids: Arc<[_]> = [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into();
         let enforcing = |namespaces| {
             let spec = JobGuardSpec {
                 mode: Mode::Enforce,
@@ -61,10 +65,10 @@ impl Guard {
                 namespace_selector: Some(namespaces),
                 ..spec.clone()
             };
-            Self::compile(&JobGuard::new(&name, spec)).map(Arc::new)
+            Self::compile(&JobGuard::new(&name, spec)).map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
         };
         let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec, objects, namespaces, enforcing_part })
+        Ok(Self { name, spec, objects, namespaces, enforcing_part, rule_ids })
     }
 
     /// The guard's name.

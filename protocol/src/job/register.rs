@@ -3,7 +3,6 @@
 use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use serde_json::json;
 
 use super::{
     Guard, prefilter,
@@ -47,10 +46,8 @@ impl CompiledGuard for Guard {
         Some(self.enforcing_part.clone()?)
     }
 
-    fn rule_ids(&self) -> Vec<RuleId> {
-        let spec = &self.spec;
-        let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, spec.policy, spec.task]);
-        [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into()
+    fn rule_ids(&self) -> &[RuleId] {
+        &self.rule_ids
     }
 
     fn permissions(&self) -> Vec<OptIn> {

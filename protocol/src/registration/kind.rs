@@ -38,8 +38,8 @@ pub trait CompiledGuard: Any + Debug + Send + Sync {
     }
 
     /// The rules that its status keeps evidence for.
-    fn rule_ids(&self) -> Vec<RuleId> {
-        Vec::new()
+    fn rule_ids(&self) -> &[RuleId] {
+        &[]
     }
 
     /// The resources that the controller must look up before it calls [`Self::entries`].

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::{
     operator::Test,
@@ -14,7 +15,7 @@ use super::{
     spec::{StatusGuard, StatusGuardSpec},
 };
 use crate::{
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, enforce_in, selector},
+    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector},
     path::{Path, overlaps},
     registration::Phase,
 };
@@ -28,6 +29,8 @@ pub struct Guard {
     namespaces: Namespaces,
     /// The guard that judges in the namespaces of `enforceIn`.
     pub(crate) enforcing_part: Option<Arc<Self>>,
+    /// Both parts of a guard have the same, because they share its evidence.
+    pub(super) rule_ids: Arc<[RuleId]>,
     fields: Option<BTreeSet<String>>,
 }
 
@@ -79,6 +82,8 @@ impl Guard {
             let roots = rules.iter().flat_map(Rule::reads).map(Path::root);
             roots.chain(["metadata", "status"]).map(str::to_owned).collect()
         });
+        let scope = json!([spec.target, spec.namespace_selector, spec.object_selector, spec.exempt]);
+        let rule_ids: Arc<[_]> = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
         let enforcing = |namespaces| {
             let spec = StatusGuardSpec {
                 mode: Mode::Enforce,
@@ -86,10 +91,11 @@ impl Guard {
                 namespace_selector: Some(namespaces),
                 ..spec.clone()
             };
-            Self::compile(&StatusGuard::new(&name, spec)).map(Arc::new)
+            Self::compile(&StatusGuard::new(&name, spec))
+                .map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
         };
         let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec: spec.clone(), rules, namespaces, enforcing_part, fields })
+        Ok(Self { name, spec: spec.clone(), rules, namespaces, enforcing_part, rule_ids, fields })
     }
 
     /// The StatusGuard's name.
@@ -134,6 +140,7 @@ impl Guard {
             rules: self.rules.iter().enumerate().filter_map(|(index, rule)| adapt(index, rule)).collect(),
             namespaces: self.namespaces.clone(),
             enforcing_part: None,
+            rule_ids: self.rule_ids.clone(),
             fields: self.fields.clone(),
         }
     }

@@ -5,8 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::json;
-
 use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::StatusGuard};
 use crate::{
     cel,
@@ -36,10 +34,8 @@ impl CompiledGuard for Guard {
         Some(self.enforcing_part.clone()?)
     }
 
-    fn rule_ids(&self) -> Vec<RuleId> {
-        let spec = &self.spec;
-        let scope = json!([spec.target, spec.namespace_selector, spec.object_selector, spec.exempt]);
-        spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect()
+    fn rule_ids(&self) -> &[RuleId] {
+        &self.rule_ids
     }
 
     fn targets(&self) -> Vec<&Target> {
