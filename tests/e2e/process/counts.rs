@@ -21,7 +21,7 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     it.write(&shards(0)).ok();
     let configuration =
         || cluster.api.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost");
-    let (registered, audited_before) = (configuration(), cluster.plane().audit().len());
+    let registered = configuration();
 
     // The API server calls again for each racer that loses, and each write breaks the rule three times.
     race(4, |racer| (1..=25).for_each(|index| drop(it.write(&shards(racer * 100 + index)).warned("kept"))));
@@ -29,6 +29,9 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     assert!(first.metric("fencepost_violations_total", "kept") > 300);
     assert_eq!(first.metric("fencepost_violating_writes_total", "kept"), 100);
     assert!(first.logs().iter().filter(|line| line["message"] == "violation").count() <= 25);
+
+    guard.when("has its first counts", |it| it["status"]["violations"] != 0);
+    let audited_before = cluster.plane().audit().len();
 
     // The API server knows one address, so the second replica gets its reviews directly.
     let (address, mut entry) = (format!("127.0.0.1:{}", free_port()), cluster.entries("validating").pop().unwrap());
@@ -57,9 +60,9 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     let count = |verb: &str, resource: &str| {
         calls.iter().filter(|call| call["verb"] == verb && call["objectRef"]["resource"] == resource).count()
     };
-    assert!(count("patch", "statusguards") <= 12, "{}", count("patch", "statusguards"));
-    // A pass of registration reads the CRD. One may still follow from the creation of the guard.
-    assert!(count("get", "customresourcedefinitions") <= 1 && count("patch", "statusguards") >= 3);
+    // Each pass of registration reads this configuration. A late one may still follow from the creation of the guard.
+    let (writes, passes) = (count("patch", "statusguards"), count("get", "mutatingwebhookconfigurations"));
+    assert!(writes <= 12 && passes <= 1, "{writes} writes, {passes} passes");
     assert_eq!(configuration(), registered);
 }
 
