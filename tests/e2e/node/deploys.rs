@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::harness::{
-    JobHandle, Space,
+    JobHandle, Space, merged,
     programs::{output, tool},
 };
 
@@ -27,8 +27,11 @@ fn kubectl_apply_of_a_held_or_settled_job_changes_nothing() {
     };
     apply();
     let job = space.handle(space.object("jobs", "it").get());
-    let held = job.held_for("approval");
-    assert_eq!((apply().trim(), job.get()), ("job.batch/it unchanged", held.clone()));
+    job.held_for("approval");
+    let held = job.when("has had its wait reported", |job| JobHandle::stamp(job, "reported-wait") == "approval");
+    // Whenever the Job controller looks at a held Job, it sends a startTime. That is removed, but its write is stored.
+    let content = |job| merged(job, &json!({"metadata": {"managedFields": null, "resourceVersion": null}}));
+    assert_eq!((apply().trim(), content(job.get())), ("job.batch/it unchanged", content(held.clone())));
     job.up_to_date("False");
     job.record.write(&json!({"spec": {"approvedPlanHash": JobHandle::stamp(&held, "plan-hash")}})).ok();
     let settled = job.succeed().settles_as("Succeeded");
