@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Findings, Promise,
-    jobs::{Job, has_ended, has_finalizer, has_finished, is_deleted, stamp},
+    jobs::{Job, failed_unkept, has_ended, has_finalizer, has_finished, is_deleted, stamp},
 };
 use crate::chaos::history::Version;
 
@@ -23,7 +23,8 @@ pub fn check(job: &Job<'_>, findings: &mut Findings) {
     }
 
     // No finalizer can be added to a Job that is being deleted.
-    let ended = job.first(has_ended).filter(|version| !is_deleted(&version.object)).map_or(u64::MAX, |it| it.at);
+    let is_kept = |job: &Value| !is_deleted(job) && !failed_unkept(job);
+    let ended = job.first(has_ended).filter(|version| is_kept(&version.object)).map_or(u64::MAX, |it| it.at);
     let lacks_outcome = |job: &Value| stamp(job, "outcome").is_null();
     for Version { at, object } in job.versions.iter().filter(|version| lacks_outcome(&version.object)) {
         if *at < started || *at >= ended {

@@ -42,6 +42,11 @@ pub fn has_ended(job: &Value) -> bool {
     JobHandle::shows_success(job) || shows_failure(job)
 }
 
+/// A Job that fails while the webhook is down gets no finalizer, because no outage may keep it from failing.
+pub fn failed_unkept(job: &Value) -> bool {
+    shows_failure(job) && !has_finalizer(job)
+}
+
 pub fn failed_as_superseded(job: &Value) -> bool {
     condition(job, "FailureTarget")["reason"] == "ConfigSuperseded"
 }
@@ -257,7 +262,9 @@ impl Job<'_> {
             return findings.check(Promise::RecordedOnceAndFirst, entries.len() <= 1, || self.to_string());
         }
         // A running Job has no finalizer, so one that is deleted may go before a controller has seen that.
-        let deleted_while_running = self.start().is_some() && !has_ended(at(self.versions, self.deleted() - 1));
+        let before_deletion = || at(self.versions, self.deleted() - 1);
+        let deleted_while_running =
+            self.start().is_some() && (!has_ended(before_deletion()) || failed_unkept(before_deletion()));
         let in_order = match (&entries[..], told) {
             ([(recorded, _)], Some(told)) => *recorded < told.at,
             ([] | [_], None) => deleted_while_running && !stamp(last, "record").is_null(),

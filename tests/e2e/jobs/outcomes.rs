@@ -60,7 +60,11 @@ fn also_when_finished_deletes_a_job_that_succeeded_earlier() {
 fn a_failure_and_a_deletion_are_recorded() {
     let space = guarded("failed", "{}");
     let failed = space.job("failed", "{}");
-    failed.end(1, "Failed").settles_as("Failed");
+    let history = space.api.record(&space.url("jobs"));
+    let versions = history.up_to_version_of(&failed.end(1, "Failed").settles_as("Failed"));
+    let has_failed =
+        |job: &&Value| ["FailureTarget", "Failed"].iter().any(|kind| condition(job, kind)["status"] == "True");
+    assert_eq!(versions.iter().find(has_failed).unwrap()["metadata"]["finalizers"], json!(["fencepost.dev/record"]));
     let abandoned = space.job("abandoned", "{}");
     abandoned.running(1);
     space.api.delete(&abandoned.url).ok();
