@@ -4,23 +4,18 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, ErrorKind, Read, Write},
     os::unix::fs::OpenOptionsExt,
-    panic::resume_unwind,
     path::{Path, PathBuf},
-    sync::mpsc::{self, SyncSender},
-    thread,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use fencepost_protocol::{depth::STACK_SIZE, recording::Event};
+use fencepost_protocol::recording::Event;
 use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
 use serde_json::value::RawValue;
 
 use crate::{progress::Progress, shutdown};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// How many parsed events may wait to be judged.
-const READ_AHEAD: usize = 64;
 const CHUNK: usize = 256 << 10;
 /// The largest event, in MiB. The API server stores no object above 3 MiB, but indentation adds to that.
 const MAX_EVENT_MIB: usize = 16;
@@ -58,14 +53,9 @@ pub(crate) fn replay(
     let (stop, mut progress, mut replayed) = (shutdown::on_signal()?, Progress::start(), Replayed::default());
     let mut has_taken = false;
     for path in files {
-        let (file, before) = (name_of(path), replayed.events);
-        // Parsing takes about as long as judging, so it has a thread of its own.
-        let (sender, events) = mpsc::sync_channel(READ_AHEAD);
-        let path = path.clone();
-        let reader =
-            thread::Builder::new().stack_size(STACK_SIZE).spawn(move || Reader::open(&path)?.send_all(&sender))?;
-        for (event, line) in events {
-            let place = Place { file: &file, line };
+        let (mut reader, before) = (Reader::open(path)?, replayed.events);
+        while let Some((event, line)) = reader.next()? {
+            let place = Place { file: &reader.file, line };
             if namespace.zip(event.object["metadata"]["namespace"].as_str()).is_none_or(|(wanted, its)| wanted == its) {
                 take(event, place)?;
                 has_taken = true;
@@ -77,20 +67,15 @@ pub(crate) fn replay(
                 return Ok(Replayed { is_interrupted: true, ..replayed });
             }
         }
-        let (line, is_cut_off) = reader.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        let end = Place { file: &file, line };
-        let how = if is_cut_off { "is cut off before its first event ends" } else { "holds no watch event" };
+        let end = Place { file: &reader.file, line: reader.line };
+        let how = if reader.is_cut_off { "is cut off before its first event ends" } else { "holds no watch event" };
         ensure!(replayed.events > before, "{end}: the recording {how}");
-        if is_cut_off {
+        if reader.is_cut_off {
             replayed.notes.push(format!("{end}: the recording is cut off here, and was read up to that line"));
         }
     }
     ensure!(has_taken, "the recording holds nothing of the namespace {}", namespace.unwrap_or_default());
     Ok(replayed)
-}
-
-fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
 /// Splits a stream of JSON into events, wherever its lines break.
@@ -107,7 +92,7 @@ struct Reader {
 impl Reader {
     fn open(path: &Path) -> Result<Self> {
         let from_stdin = path == Path::new("-");
-        let file = name_of(path);
+        let file = if from_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
         let open = || -> std::io::Result<Box<dyn Read>> {
             let source: Box<dyn Read> =
                 if from_stdin { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
@@ -121,12 +106,6 @@ impl Reader {
         let source = open().with_context(|| format!("cannot read {file}"))?;
         let source = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source));
         Ok(Self { file, source, buffer: Vec::new(), start: 0, line: 1, is_cut_off: false })
-    }
-
-    /// Sends each event with its line. Returns the last line, and whether the recording is cut off there.
-    fn send_all(mut self, events: &SyncSender<(Event, usize)>) -> Result<(usize, bool)> {
-        while self.next()?.is_some_and(|next| events.send(next).is_ok()) {}
-        Ok((self.line, self.is_cut_off))
     }
 
     /// The next event, and the line that it starts on.
