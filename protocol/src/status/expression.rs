@@ -1,5 +1,7 @@
 //! The pieces of CEL from which each rule builds its part of a pre-filter.
 
+use std::collections::BTreeSet;
+
 use crate::{
     cel,
     path::{Path, Token},
@@ -21,8 +23,8 @@ const RESERVED_COST: usize = 150_000;
 
 /// CEL for whether the write sends the annotation `key` itself, rather than inheriting it from the stored object.
 pub(crate) fn sends_annotation(key: &str) -> String {
-    let (old, new) = (cel::annotation("oldObject", key), cel::annotation("object", key));
-    format!("({new} != null && {})", cel::differ(&old, &new))
+    let [old, new] = cel::OBJECTS.map(|object| cel::optional(object, &["metadata", "annotations", key]));
+    format!("{new}.hasValue() && {}", cel::differ(&old, &new))
 }
 
 /// The keys of a path that is nothing but map keys.
@@ -46,11 +48,13 @@ pub(crate) struct Builder {
     loops_left: usize,
     /// Whether the current rule has used [`Self::mark_unfiltered`].
     pub(super) unfiltered: bool,
+    /// The tests of which one is true if something from [`Self::read`] would fail.
+    meets_list: BTreeSet<String>,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { loops_left: MAX_LOOPS, unfiltered: false }
+        Self { loops_left: MAX_LOOPS, unfiltered: false, meets_list: BTreeSet::new() }
     }
 }
 
@@ -58,6 +62,21 @@ impl Builder {
     /// How much of the expression's cost budget the rules so far have left.
     pub(super) fn cost_left(&self) -> usize {
         RESERVED_COST + self.loops_left * LOOP_COST
+    }
+
+    /// The value below `keys` in `object` or `oldObject`, as an optional.
+    ///
+    /// It checks no type itself, since the rules of a guard mostly pass through the same few maps. [`Self::finish`]
+    /// checks each of those once.
+    pub(super) fn read(&mut self, object: &str, keys: &[&str]) -> String {
+        self.meets_list.extend(cel::meets_list(object, keys));
+        cel::optional(object, keys)
+    }
+
+    /// Makes `terms` safe to evaluate: a write that has a list where they expect a map is passed on unread.
+    pub(super) fn finish(&self, terms: impl IntoIterator<Item = String>) -> String {
+        // A test of an inner map can fail on an outer list. CEL ignores that, because the test of the outer one is true.
+        cel::any(self.meets_list.iter().cloned().chain(terms))
     }
 
     /// Returns `term`, and notes that it cannot tell a healthy change from a bad one. The guard's status lists such
@@ -75,59 +94,53 @@ impl Builder {
     /// Does what [`Self::any_entry`] does, for part of a path. With `removal_counts`, a removed entry is tested too.
     pub(crate) fn any_match(&mut self, tokens: &[Token], removal_counts: bool, may_violate: &str) -> String {
         let keys = leading_keys(tokens);
-        let test = |old: &str, new: &str| {
-            let body = cel::all([cel::differ("o", "n"), may_violate.to_owned()]);
-            cel::bind("o", old, &cel::bind("n", new, &body))
-        };
+        let test = |old: &str, new: &str, body: &str| cel::bind("o", old, &cel::bind("n", new, body));
         let Some((token, rest)) = tokens[keys.len()..].split_first() else {
-            return test(&cel::get("oldObject", &keys), &cel::get("object", &keys));
+            if keys.is_empty() {
+                return test("oldObject", "object", may_violate);
+            }
+            // Most writes leave the value alone, and comparing it costs a fraction of binding it.
+            let [old, new] = cel::OBJECTS.map(|object| self.read(object, &keys));
+            let may_violate = test(&format!("{old}.orValue(null)"), &format!("{new}.orValue(null)"), may_violate);
+            return cel::all([cel::differ(&old, &new), may_violate]);
         };
         let Some(leaf) = plain_keys(rest).filter(|_| self.loops_left > 0) else {
             return self.mark_unfiltered(subtree_changed(tokens));
         };
-        let healthy = |old: &str, new: &str| cel::not(&test(&cel::get(old, &leaf), &cel::get(new, &leaf)));
+        let healthy = |old: &str, new: &str| {
+            cel::not(&test(old, new, &cel::all([cel::differ("o", "n"), may_violate.to_owned()])))
+        };
+        // The item is an optional, and a map if it is there.
+        let in_item = |item: &str| cel::get_in_map(item, &leaf);
 
         let (empty, all_healthy) = match token {
             Token::Each(prefix) => {
-                let entry = healthy("(k in os ? os[k] : null)", "(k in ns ? ns[k] : null)");
+                let [old, new] = ["os", "ns"].map(|map| cel::get(&format!("{map}[?k].orValue(null)"), &leaf));
+                let entry = healthy(&old, &new);
                 let each = |map| format!("{map}.all(k, !k.startsWith({}) || {entry})", cel::quote(prefix));
-                (
-                    "dyn({})",
-                    cel::all(
-                        [is_small_map("os"), is_small_map("ns"), each("ns")]
-                            .into_iter()
-                            .chain(removal_counts.then(|| each("os"))),
-                    ),
-                )
+                let terms = [both(is_small_map), each("ns")].into_iter().chain(removal_counts.then(|| each("os")));
+                ("{}", cel::all(terms))
             }
             Token::Keyed(fields) => {
-                let same_field = |field: &String| format!("a[{0}] == b[{0}]", cel::quote(field));
-                let same = cel::all(fields.iter().map(same_field));
-                let partner = format!("(os.filter(a, {same}) + [dyn(null)])[0]");
-                let paired =
-                    format!("ns.all(b, ns.exists_one(a, {same}) && {})", cel::bind("p", &partner, &healthy("p", "b")));
+                let same = same_key(fields);
+                let new = if leaf.is_empty() { "b".to_owned() } else { in_item("b") };
+                let entry = healthy(&in_item(&format!("os.filter(a, {same})[?0]")), &new);
+                let paired = format!("ns.all(b, ns.exists_one(a, {same}) && {entry})");
                 let kept = format!("os.all(b, ns.exists(a, {same}) && os.exists_one(a, {same}))");
-                (
-                    "dyn([])",
-                    cel::all(
-                        [is_short_keyed_list("os", fields), is_short_keyed_list("ns", fields), paired]
-                            .into_iter()
-                            .chain(removal_counts.then_some(kept)),
-                    ),
-                )
+                let terms = [both(|list| is_short_keyed_list(list, fields)), paired];
+                ("[]", cel::all(terms.into_iter().chain(removal_counts.then_some(kept))))
             }
             Token::Item { field, value } => {
-                let item = |list| {
-                    format!("({list}.filter(a, a[{}] == {}) + [dyn(null)])[0]", cel::quote(field), cel::quote(value))
+                let Some(is_it) = cel::is_among(&cel::get("a", &[field]), std::slice::from_ref(value)) else {
+                    return self.mark_unfiltered(subtree_changed(tokens));
                 };
-                let fields = std::slice::from_ref(field);
-                let both = cel::bind("p", &item("os"), &cel::bind("q", &item("ns"), &healthy("p", "q")));
-                ("dyn([])", cel::all([is_short_keyed_list("os", fields), is_short_keyed_list("ns", fields), both]))
+                let [old, new] = ["os", "ns"].map(|list| in_item(&format!("{list}.filter(a, {is_it})[?0]")));
+                ("[]", cel::all([both(is_short_list), healthy(&old, &new)]))
             }
             Token::Key(_) | Token::Json | Token::Ordinal => return self.mark_unfiltered(subtree_changed(tokens)),
         };
         self.loops_left -= 1;
-        any_pair(&keys, empty, &all_healthy)
+        any_pair(cel::OBJECTS.map(|object| format!("{}.orValue({empty})", self.read(object, &keys))), &all_healthy)
     }
 }
 
@@ -140,14 +153,24 @@ pub(crate) fn subtree_changed(tokens: &[Token]) -> String {
     };
     // Only keys with the prefix are compared, so that a kubelet can write its own annotations while the webhook is down.
     let kept = |a: &str, b: &str| format!("{a}.all(k, !k.startsWith({prefix}) || k in {b} && [{a}[k]] == [{b}[k]])");
-    any_pair(&keys, "dyn({})", &cel::all([is_small_map("os"), is_small_map("ns"), kept("os", "ns"), kept("ns", "os")]))
+    let maps = cel::OBJECTS.map(|object| cel::get_or(object, &keys, "dyn({})"));
+    any_pair(maps, &cel::all([both(is_small_map), kept("os", "ns"), kept("ns", "os")]))
 }
 
-/// Whether the stored and the new list or map below `keys`, which are `os` and `ns`, differ and are not `healthy`.
-fn any_pair(keys: &[&str], empty: &str, healthy: &str) -> String {
+/// Whether a stored and a new list or map, which are bound to `os` and `ns`, differ and are not `healthy`.
+fn any_pair([old, new]: [String; 2], healthy: &str) -> String {
     let body = cel::all([cel::differ("os", "ns"), cel::not(healthy)]);
-    let [old, new] = ["oldObject", "object"].map(|object| cel::get_or(object, keys, empty));
     cel::bind("os", &old, &cel::bind("ns", &new, &body))
+}
+
+/// Whether `test` holds of both `os` and `ns`.
+fn both(test: impl Fn(&str) -> String) -> String {
+    format!("[os, ns].all(c, {})", test("c"))
+}
+
+/// Whether the items `a` and `b`, which have all of `fields`, agree in them.
+pub(super) fn same_key(fields: &[String]) -> String {
+    cel::all(fields.iter().map(|field| format!("{} == {}", cel::member("a", field), cel::member("b", field))))
 }
 
 /// Whether `map` has few entries, with short keys.
@@ -155,13 +178,14 @@ pub(super) fn is_small_map(map: &str) -> String {
     format!("type({map}) == map && size({map}) <= {MAX_MAP_ENTRIES} && {map}.all(k, size(k) <= 317)")
 }
 
+fn is_short_list(list: &str) -> String {
+    format!("type({list}) == list && size({list}) <= {MAX_LIST_ITEMS}")
+}
+
 /// Whether `list` is short, and each of its items has a short string in each of `fields`.
 pub(super) fn is_short_keyed_list(list: &str, fields: &[String]) -> String {
-    let keyed = fields
-        .iter()
-        .map(|field| format!("{0} in a && type(a[{0}]) == string && size(a[{0}]) <= 253", cel::quote(field)));
-    format!(
-        "type({list}) == list && size({list}) <= {MAX_LIST_ITEMS} && {list}.all(a, type(a) == map && {})",
-        cel::all(keyed)
-    )
+    let is_short_string = |field: &String| {
+        format!("type({}) == string && size({}) <= 253", cel::get("a", &[field]), cel::member("a", field))
+    };
+    format!("{} && {list}.all(a, {})", is_short_list(list), cel::all(fields.iter().map(is_short_string)))
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::expression::plain_keys;
+use super::expression::{Builder, plain_keys};
 use crate::{
     cel,
     guard::Problem,
@@ -70,7 +70,7 @@ impl Operand {
     ///
     /// `status_is_written` says that `object.status` is what would be stored, which is not so for a write to the main
     /// resource.
-    fn cel(&self, status_is_written: bool) -> Option<(String, &'static str)> {
+    fn cel(&self, builder: &mut Builder, status_is_written: bool) -> Option<(String, &'static str)> {
         let keys = plain_keys(self.path.tokens())?;
         let (object, only_if) = match (self.side, keys.as_slice()) {
             (Side::Old, _) => ("oldObject", cel::ALWAYS),
@@ -79,7 +79,7 @@ impl Operand {
             (Side::New, ["spec", ..] | ["metadata", "generation"]) => ("oldObject", cel::ON_STATUS),
             (Side::New, _) => return None,
         };
-        Some((cel::get(object, &keys), only_if))
+        Some((format!("{}.orValue(null)", builder.read(object, &keys)), only_if))
     }
 }
 
@@ -176,33 +176,49 @@ impl Test {
     }
 
     /// Returns CEL that is true only if the test is sure to come out as `outcome`, or `None` if CEL can never tell.
-    pub(crate) fn cel_if_certain(&self, outcome: bool, status_is_written: bool) -> Option<String> {
-        // CEL prints other types differently from JSON.
-        const PRINTABLE: &str = "(type(v) == string || type(v) == int || type(v) == bool)";
-        let listed = format!("string(v) in {}", cel::list(&self.values));
+    pub(crate) fn cel_if_certain(
+        &self,
+        builder: &mut Builder,
+        outcome: bool,
+        status_is_written: bool,
+    ) -> Option<String> {
+        if !self.is_one_sided() {
+            return None;
+        }
+        let (value, only_if) = self.subject.cel(builder, status_is_written)?;
+        let Some(other) = &self.value_from else {
+            let holds = self.cel_of_value(&value)?;
+            return Some(cel::all([only_if.to_owned(), if outcome { holds } else { cel::not(&holds) }]));
+        };
         let ordered = |sign| format!("type(v) == int && type(w) == int && v {sign} w");
         let or_missing = |test: String| format!("(v == null || w == null || {test})");
         let test = match (self.operator, outcome) {
-            (Operator::In, true) | (Operator::NotIn, false) => format!("({PRINTABLE} && {listed})"),
-            (Operator::In, false) | (Operator::NotIn, true) => format!("(v == null || {PRINTABLE} && !({listed}))"),
-            (Operator::Exists, true) | (Operator::DoesNotExist, false) => "v != null".to_owned(),
-            (Operator::Exists, false) | (Operator::DoesNotExist, true) => "v == null".to_owned(),
             (Operator::Equals, true) | (Operator::NotEquals, false) => "v != null && [v] == [w]".to_owned(),
-            (Operator::Equals, false) | (Operator::NotEquals, true) => {
-                or_missing(format!("{PRINTABLE} && type(v) == type(w) && {}", cel::differ("v", "w")))
-            }
             (Operator::LessThan, true) => ordered("<"),
             (Operator::LessThan, false) => or_missing(ordered(">=")),
             (Operator::GreaterThan, true) => ordered(">"),
             (Operator::GreaterThan, false) => or_missing(ordered("<=")),
-            (Operator::Changed | Operator::Unchanged | Operator::Increased | Operator::Behind, _) => return None,
+            // Two values of another type can differ in CEL, and yet have the same text.
+            _ => or_missing(format!(
+                "(type(v) == string || type(v) == int || type(v) == bool) && type(v) == type(w) && {}",
+                cel::differ("v", "w")
+            )),
         };
-        let mut operands = [("w", self.value_from.as_ref()), ("v", Some(&self.subject))].into_iter();
-        operands.try_fold(test, |test, (name, operand)| {
-            let Some(operand) = operand else { return Some(test) };
-            let (value, only_if) = operand.cel(status_is_written)?;
-            Some(cel::all([only_if.to_owned(), cel::bind(name, &value, &test)]))
-        })
+        let (other, other_only_if) = other.cel(builder, status_is_written)?;
+        let test = cel::bind("v", &value, &cel::bind("w", &other, &test));
+        Some(cel::all([only_if.to_owned(), other_only_if.to_owned(), test]))
+    }
+
+    /// CEL for whether a label-selector test holds of `value`. It gives `None` for the other operators, and if CEL
+    /// cannot compare with the test's values.
+    pub(super) fn cel_of_value(&self, value: &str) -> Option<String> {
+        match self.operator {
+            Operator::In => cel::is_among(value, &self.values),
+            Operator::NotIn => cel::is_among(value, &self.values).map(|listed| cel::not(&listed)),
+            Operator::Exists => Some(format!("{value} != null")),
+            Operator::DoesNotExist => Some(format!("{value} == null")),
+            _ => None,
+        }
     }
 }
 

@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use super::operator::parse_path;
-use super::operator::{Operand, Operator, Side, Test, ValueFrom};
+use super::{
+    expression::Builder,
+    operator::{Operand, Operator, Side, Test, ValueFrom},
+};
 use crate::{
     User, cel,
     guard::Problem,
@@ -83,12 +86,12 @@ impl Predicate {
 
     /// CEL that is true only if the predicate is sure to come out as `outcome`. `status_is_written` says that `object.status` is
     /// what would be stored, which is not so for a write to the main resource.
-    pub(crate) fn cel_if_certain(&self, outcome: bool, status_is_written: bool) -> String {
+    pub(crate) fn cel_if_certain(&self, builder: &mut Builder, outcome: bool, status_is_written: bool) -> String {
         match self {
             Self::Writer { users, groups } if outcome => cel::writer_among(users, groups),
             Self::Writer { users, groups } => cel::not(&cel::writer_among(users, groups)),
             Self::Value(test) => {
-                test.cel_if_certain(outcome, status_is_written).unwrap_or_else(|| cel::NEVER.to_owned())
+                test.cel_if_certain(builder, outcome, status_is_written).unwrap_or_else(|| cel::NEVER.to_owned())
             }
         }
     }

@@ -41,14 +41,14 @@ pub(crate) fn compile(rules: &[&Rule], scopes: &[WriteScope]) -> Prefilter {
     let mut terms: Vec<_> = terms.collect();
     if !quiet.is_empty() {
         let touched = cel::any(quiet.iter().map(|rule| of_rule(&mut builder, rule, test_subresource)));
-        let room = MAX_LENGTH.saturating_sub(cel::any(terms.clone()).len() + touched.len());
+        let room = MAX_LENGTH.saturating_sub(builder.finish(terms.clone()).len() + touched.len());
         let (nothing_else, is_exact) = nothing_else_changed(&quiet, scopes, builder.cost_left(), room);
         terms.push(cel::all([touched, nothing_else]));
         if !is_exact {
             unfiltered.extend(quiet.iter().map(|rule| rule.name.clone()));
         }
     }
-    let expression = cel::any(terms);
+    let expression = builder.finish(terms);
     if expression.len() <= MAX_LENGTH {
         return Prefilter { expression, unfiltered };
     }
@@ -104,9 +104,9 @@ fn of_rule(builder: &mut Builder, rule: &Rule, test_subresource: bool) -> String
     let touched = (rule.check.scope() == Scope::State)
         .then(|| cel::any(triggers.iter().map(|path| subtree_changed(path.tokens()))));
     let may_violate = rule.check.prefilter(builder, status_is_written);
-    let when = rule.when.iter().map(|predicate| cel::not(&predicate.cel_if_certain(false, status_is_written)));
-    let unless = rule.unless.iter().map(|predicate| cel::not(&predicate.cel_if_certain(true, status_is_written)));
-    cel::all(on_status.into_iter().chain(touched).chain([may_violate]).chain(when).chain(unless))
+    let predicates = rule.when.iter().map(|it| (it, false)).chain(rule.unless.iter().map(|it| (it, true)));
+    let applies = predicates.map(|(it, excuses)| cel::not(&it.cel_if_certain(builder, excuses, status_is_written)));
+    cel::all(on_status.into_iter().chain(touched).chain([may_violate]).chain(applies))
 }
 
 #[cfg(test)]
@@ -135,28 +135,31 @@ mod tests {
 
     #[test]
     fn a_rule_on_state_is_called_only_for_a_change_to_what_it_reads() {
-        let rule = "require: {path: /spec/a, operator: Exists}, when: [{path: /b, operator: Exists}]";
-        let changed = cel::any([cel::changed(&["spec", "a"]), cel::changed(&["b"])]);
+        let rule = "require: {path: /a, operator: Exists}, when: [{path: /b, operator: Exists}]";
+        let changed = cel::any([cel::changed(&["a"]), cel::changed(&["b"])]);
         assert_eq!(prefilter(rule, false).expression, changed);
     }
 
     #[test]
     fn a_predicate_narrows_the_filter_only_if_its_outcome_is_certain() {
         let by_a = cel::writer_among(&["a".to_owned()], &[]);
-        let b = |object, test| cel::not(&cel::bind("v", &cel::get(object, &["status", "b"]), test));
-        for (path, predicate, term) in [
-            ("/status/a", "when: [{users: [a]}]", cel::not(&cel::not(&by_a))),
-            ("/status/a", "unless: [{users: [a]}]", cel::not(&by_a)),
-            ("/status/a", "when: [{path: /status/b, operator: Exists}]", b("object", "v == null")),
-            ("/spec/a", "unless: [{path: /status/b, operator: Exists, of: Old}]", b("oldObject", "v != null")),
+        let b = |object, test| format!("{}.orValue(null) {test} null", cel::optional(object, &["status", "b"]));
+        for (path, predicate, excused) in [
+            ("/status/a", "when: [{users: [a]}]", Some(cel::not(&by_a))),
+            ("/status/a", "unless: [{users: [a]}]", Some(by_a.clone())),
+            ("/status/a", "when: [{path: /status/b, operator: Exists}]", Some(cel::not(&b("object", "!=")))),
+            ("/spec/a", "unless: [{path: /status/b, operator: Exists, of: Old}]", Some(b("oldObject", "!="))),
             // The status that is sent with a change to the spec may not be the one that is stored.
-            ("/spec/a", "when: [{path: /status/b, operator: Exists}]", cel::ALWAYS.to_owned()),
-            ("/status/a", "when: [{path: /status/b, operator: Changed}]", cel::ALWAYS.to_owned()),
-            ("/status/a", "when: [{path: /status/*, operator: Exists}]", cel::ALWAYS.to_owned()),
+            ("/spec/a", "when: [{path: /status/b, operator: Exists}]", None),
+            ("/status/a", "when: [{path: /status/b, operator: Changed}]", None),
+            ("/status/a", "when: [{path: /status/*, operator: Exists}]", None),
         ] {
             let rule = format!("freeze: {{path: {path}}}");
-            let expected = cel::all([prefilter(&rule, false).expression, term]);
-            assert_eq!(prefilter(&format!("{rule}, {predicate}"), false).expression, expected, "{predicate}");
+            let expression = prefilter(&format!("{rule}, {predicate}"), false).expression;
+            match excused {
+                Some(excused) => assert!(expression.contains(&format!(" && {}", cel::not(&excused))), "{expression}"),
+                None => assert_eq!(expression, prefilter(&rule, false).expression, "{predicate}"),
+            }
         }
     }
 

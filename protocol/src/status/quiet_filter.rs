@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    expression::{MAX_LIST_ITEMS, MAX_MAP_ENTRIES, is_short_keyed_list, is_small_map, leading_keys},
+    expression::{MAX_LIST_ITEMS, MAX_MAP_ENTRIES, is_short_keyed_list, is_small_map, leading_keys, same_key},
     write::{REQUEST_ANNOTATIONS, SERVER_METADATA, WriteScope},
 };
 use crate::{
@@ -200,8 +200,7 @@ impl QuietFilter {
             let named = self.pair("p[0]", "b", &tails, place.inside(MAX_LIST_ITEMS));
             item = format!("(b[{}] == {} ? {named} : {item})", cel::quote(field), cel::quote(value));
         }
-        let same_key = cel::all(fields.iter().map(|field| format!("a[{0}] == b[{0}]", cel::quote(field))));
-        let partners = format!("o.filter(a, {same_key})");
+        let partners = format!("o.filter(a, {})", same_key(fields));
         let mut same =
             vec![format!("n.all(b, {})", cel::bind("p", &partners, &format!("size(p) > 1 || size(p) == 1 && {item}")))];
         if !any_order {

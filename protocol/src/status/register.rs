@@ -153,8 +153,8 @@ impl Registration {
         if guard.rules.iter().any(|rule| rule.check.reads_client_metadata()) {
             let entry =
                 Entry::new(Phase::Mutating, &format!("{}.strip", guard.name), Route::Strip, FailurePolicy::Ignore);
-            let present =
-                cel::any(REQUEST_ANNOTATIONS.map(|key| format!("{} != null", cel::annotation("object", key))));
+            let is_present = |key| cel::optional("object", &["metadata", "annotations", key]) + ".hasValue()";
+            let present = cel::any(REQUEST_ANNOTATIONS.map(is_present));
             registration.entries.push(
                 target.entry(entry, Requests { create: true, main: true, status: true }).only_if("annotated", present),
             );

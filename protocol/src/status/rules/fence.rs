@@ -45,8 +45,10 @@ impl Check for Fence {
     }
 
     fn prefilter(&self, _: &mut Builder, _: bool) -> String {
-        let moved = cel::any([cel::changed(&["metadata", "generation"]), cel::changed(&["metadata", "uid"])]);
-        let stale = cel::all([moved, "oldObject != null".to_owned(), cel::changed(&["status"])]);
+        // The stored values are short, and CEL charges a comparison by the shorter side.
+        let moved = ["generation", "uid"]
+            .map(|field| cel::OBJECTS.map(|object| cel::optional(object, &["metadata", field])).join(" != "));
+        let stale = cel::all([cel::any(moved), "oldObject != null".to_owned(), cel::changed(&["status"])]);
         cel::any([stale, sends_annotation(names::READ_FROM)])
     }
 

@@ -90,18 +90,21 @@ impl Check for GenerationCheck {
         let or_missing = |value: &str, healthy: &str| {
             cel::any(self.allow_missing.then(|| format!("{value} == null")).into_iter().chain([healthy.to_owned()]))
         };
-        let may_violate = match plain_keys(leaf) {
+        let generation = cel::optional("oldObject", &["metadata", "generation"]);
+        match plain_keys(leaf) {
             _ if !self.current => {
-                let rises = "type(n) == int && type(g) == int && n <= g && (o == null || type(o) == int && o <= n)";
-                builder.any_entry(&self.path, &cel::not(&or_missing("n", rises)))
+                let rises = format!(
+                    "type(n) == int && n <= {generation}.orValue(0) && (o == null || type(o) == int && o <= n)"
+                );
+                builder.any_entry(&self.path, &cel::not(&or_missing("n", &rises)))
             }
             Some(leaf) => {
-                let current = cel::bind("v", &cel::get("n", &leaf), &or_missing("v", "type(v) == int && v == g"));
+                let is_current = format!("type(v) == int && v == {generation}.orValue(null)");
+                let current = cel::bind("v", &cel::get("n", &leaf), &or_missing("v", &is_current));
                 builder.any_match(parent, false, &cel::not(&current))
             }
             None => builder.mark_unfiltered(subtree_changed(parent)),
-        };
-        cel::bind("g", &cel::get("oldObject", &["metadata", "generation"]), &may_violate)
+        }
     }
 
     fn reads_only_its_paths(&self) -> bool {

@@ -91,7 +91,7 @@ impl Check for RequireCheck {
     }
 
     fn prefilter(&self, builder: &mut Builder, status_is_written: bool) -> String {
-        match self.0.cel_if_certain(true, status_is_written).filter(|_| status_is_written) {
+        match self.0.cel_if_certain(builder, true, status_is_written).filter(|_| status_is_written) {
             Some(holds) => cel::not(&holds),
             None => builder.mark_unfiltered(cel::ALWAYS.to_owned()),
         }

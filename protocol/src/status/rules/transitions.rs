@@ -72,6 +72,12 @@ struct TransitionsCheck {
     allow_missing: bool,
 }
 
+/// CEL for whether `value` is one of `states`, if CEL can tell.
+fn is_in(value: &str, states: &[String]) -> Option<String> {
+    let is_missing = states.iter().any(String::is_empty).then(|| format!("{value} == null"));
+    Some(cel::any(is_missing.into_iter().chain([cel::is_among(value, states)?])))
+}
+
 impl Check for TransitionsCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         each_entry(&self.path, change, |found| {
@@ -89,12 +95,12 @@ impl Check for TransitionsCheck {
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
-        let terminal = (!self.terminal.is_empty()).then(|| format!("f in {}", cel::list(&self.terminal)));
-        let exits = self.exits.iter().map(|exit| {
-            format!(r#"f == {} && !((n == null ? dyn("") : n) in {})"#, cel::quote(&exit.from), cel::list(&exit.to))
+        let may_be_in = |states: &[String]| is_in("o", states).unwrap_or_else(|| cel::ALWAYS.to_owned());
+        let exits = self.exits.iter().map(|Exit { from, to }| {
+            let takes_exit = is_in("n", to).unwrap_or_else(|| cel::NEVER.to_owned());
+            cel::all([may_be_in(std::slice::from_ref(from)), cel::not(&takes_exit)])
         });
-        let leaves = cel::any(["type(f) != string".to_owned()].into_iter().chain(terminal).chain(exits));
-        let leaves = cel::bind("f", r#"o == null ? dyn("") : o"#, &leaves);
+        let leaves = cel::any([may_be_in(&self.terminal)].into_iter().chain(exits));
         let stays_present = self.allow_missing.then(|| "n != null".to_owned());
         builder.any_entry(&self.path, &cel::all(stays_present.into_iter().chain([leaves])))
     }
