@@ -10,8 +10,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fencepost_protocol::{
-    api::{self, ChildGuard, Problem, StatusGuard},
-    child, status,
+    api::{self, ChildGuard, Problem, StatusGuard, Target},
+    child,
+    kinds::GUARD_KINDS,
+    status,
 };
 use serde::{
     Deserialize, Deserializer,
@@ -68,6 +70,14 @@ impl Document {
         )
     }
 
+    /// Whether the object belongs to another API, and is not a guard with a mistake in its first two lines.
+    pub(crate) fn is_foreign(&self) -> bool {
+        let (Some(kind), Some(api_version)) = (self.value["kind"].as_str(), self.value["apiVersion"].as_str()) else {
+            return false;
+        };
+        !api_version.starts_with("fencepost") && !kind_names().iter().any(|name| name.eq_ignore_ascii_case(kind))
+    }
+
     pub(crate) fn child_guard(&self) -> Result<child::Guard> {
         api::decode::<ChildGuard>(&self.value)
             .and_then(|guard| child::Guard::compile(&guard))
@@ -101,6 +111,24 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
         ensure!(documents.len() > before, "{} holds no YAML or JSON document", path.display());
     }
     Ok(documents)
+}
+
+/// The documents of `--crd`.
+pub(crate) fn read_crds(paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let crds = read(paths)?;
+    if let Some(other) = crds.iter().find(|crd| crd.value["kind"] != "CustomResourceDefinition") {
+        bail!("{}: --crd takes only CustomResourceDefinitions", other.place("kind"));
+    }
+    Ok(crds)
+}
+
+pub(crate) fn crd_of<'a>(target: &Target, crds: &'a [Document]) -> Option<&'a Value> {
+    crds.iter().map(|crd| &crd.value).find(|crd| crd["metadata"]["name"] == target.to_string())
+}
+
+/// The kinds of guard.
+pub(crate) fn kind_names() -> Vec<String> {
+    GUARD_KINDS.iter().map(|kind| kind.resource().kind).collect()
 }
 
 /// The one object in a file.

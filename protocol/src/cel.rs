@@ -62,6 +62,16 @@ pub(crate) fn optional(base: &str, keys: &[&str]) -> String {
     base.to_owned() + &keys.iter().map(step).collect::<String>()
 }
 
+/// What `optional` holds, or the expression `absent`.
+pub(crate) fn or_value(optional: &str, absent: &str) -> String {
+    // After an index, the type checker would take the type of `absent` for that of the value.
+    if optional.ends_with(']') {
+        format!("{optional}.orValue(dyn({absent}))")
+    } else {
+        format!("{optional}.orValue({absent})")
+    }
+}
+
 /// The tests of which one is true if [`optional`] would fail, given that `map` itself is no list.
 pub(crate) fn meets_list(map: &str, keys: &[&str]) -> Vec<String> {
     // The API server has decoded an object's metadata, so the types in it are certain.
@@ -69,7 +79,7 @@ pub(crate) fn meets_list(map: &str, keys: &[&str]) -> Vec<String> {
         OBJECTS.contains(&map) && matches!(parent, ["metadata"] | ["metadata", "annotations" | "labels"])
     };
     let parents = (1..keys.len()).map(|length| &keys[..length]).filter(|parent| !is_map(parent));
-    parents.map(|parent| format!("type({}.orValue(0)) == list", optional(map, parent))).collect()
+    parents.map(|parent| format!("type({}) == list", or_value(&optional(map, parent), "0"))).collect()
 }
 
 /// The value below `keys`, or `null`. It cannot fail, whatever types it meets.
@@ -83,13 +93,13 @@ pub(crate) fn get_or(base: &str, keys: &[&str], absent: &str) -> String {
         return base.to_owned();
     }
     let is_list = (!OBJECTS.contains(&base)).then(|| format!("type({base}) == list"));
-    let value = format!("{}.orValue({absent})", optional(base, keys));
+    let value = or_value(&optional(base, keys), absent);
     choose(&any(is_list.into_iter().chain(meets_list(base, keys))), absent, &value)
 }
 
 /// The value below `keys`, which may not be empty, in `map`. That may also be `null` or an optional, but no list.
 pub(crate) fn get_in_map(map: &str, keys: &[&str]) -> String {
-    choose(&any(meets_list(map, keys)), "null", &format!("{}.orValue(null)", optional(map, keys)))
+    choose(&any(meets_list(map, keys)), "null", &or_value(&optional(map, keys), "null"))
 }
 
 /// `then` if `test` holds, and `otherwise` if not.

@@ -20,5 +20,5 @@ mod request;
 pub mod status;
 
 pub use guard::Namespaces;
-pub use offline::{advice, open_reports, provoke, recording, report};
+pub use offline::{advice, export, open_reports, provoke, recording, report};
 pub use request::{Reason, Refusal, User};

@@ -18,6 +18,10 @@ pub(crate) const OVERRIDE: &str = "fencepost.dev/override";
 pub const AGGREGATE_TO_READER: &str = "fencepost.dev/aggregate-to-reader";
 /// Keeps a Job until its outcome is in its record.
 pub const FINALIZER: &str = "fencepost.dev/record";
+/// The label that names the guard of an exported admission policy.
+pub(crate) const EXPORTED_FROM: &str = "fencepost.dev/exported-from";
+/// The namespace that no guard selects, wherever Fencepost runs.
+pub(crate) const KUBE_SYSTEM: &str = "kube-system";
 
 /// Sent by an operator: what it read before it decided on this write.
 pub const READ_FROM: &str = "fencepost.dev/read-from";
@@ -102,7 +106,7 @@ pub(crate) mod stamp {
 
 /// The namespaces in which no guard matches, given Fencepost's own.
 pub fn unguarded_namespaces(own: &str) -> [&str; 2] {
-    ["kube-system", own]
+    [KUBE_SYSTEM, own]
 }
 
 /// Whether `text` is a DNS label: the form of a namespace, a resource or a version.

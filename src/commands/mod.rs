@@ -9,6 +9,7 @@ mod completion;
 mod controller;
 mod doctor;
 mod explain;
+mod export;
 mod manifests;
 mod provoke;
 mod report;
@@ -30,6 +31,7 @@ pub(crate) enum Command {
     Provoke(provoke::Provoke),
     Suggest(suggest::Suggest),
     Check(check::Check),
+    Export(export::Export),
     Report(report::Report),
     Explain(explain::Explain),
     Approve(approve::Approve),
@@ -60,6 +62,7 @@ impl Command {
             Self::Adopt(command) => return command.run(connection, output).await,
             Self::Doctor(command) => return Box::pin(command.run(connection, output)).await,
             Self::Suggest(command) => command.run(connection, output).await?,
+            Self::Export(command) => command.run(connection, output).await?,
             Self::Report(command) => command.run(connection, output).await?,
             Self::Rerun(command) => command.run(connection, output).await?,
             Self::Manifests(command) => command.run(connection, output)?,

@@ -6,6 +6,7 @@ pub(crate) mod case;
 pub(crate) mod child_case;
 pub(crate) mod explain;
 pub(crate) mod explain_child;
+pub mod export;
 mod loops;
 mod noise;
 pub mod open_reports;

@@ -43,7 +43,7 @@ pub(crate) enum Token {
 }
 
 impl Token {
-    fn is_wildcard(&self) -> bool {
+    pub(crate) fn is_wildcard(&self) -> bool {
         matches!(self, Self::Each(_) | Self::Keyed(_))
     }
 }
@@ -65,6 +65,10 @@ pub(crate) type Bindings = Vec<Binding>;
 impl Path {
     pub(crate) fn of_keys(keys: &[&str]) -> Self {
         Self { tokens: keys.iter().map(|&key| Token::Key(key.to_owned())).collect() }
+    }
+
+    pub(crate) fn of_tokens(tokens: &[Token]) -> Self {
+        Self { tokens: tokens.to_vec() }
     }
 
     pub(crate) fn tokens(&self) -> &[Token] {

@@ -4,12 +4,14 @@ use std::sync::LazyLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, generate::SchemaSettings};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Path, Token};
 
 /// A CRD's schema says next to nothing about `metadata`, which is the same for every kind.
 static METADATA: LazyLock<Value> = LazyLock::new(|| Schema::of::<ObjectMeta>().root);
+
+static ORDINAL: LazyLock<Value> = LazyLock::new(|| json!({"type": "integer"}));
 
 /// The OpenAPI v3 schema of one version of a kind.
 #[derive(Clone, Debug, Default)]
@@ -20,8 +22,8 @@ pub struct Schema {
     pub definitions: Map<String, Value>,
 }
 
-/// The type that some tokens lead to, if the schema gives one. An error has the number of tokens left, and the cause.
-type Descent<'a> = Result<Option<&'a str>, (usize, String)>;
+/// The schema of what some tokens lead to, if there is one. An error has the number of tokens left, and the cause.
+type Descent<'a> = Result<Option<&'a Value>, (usize, String)>;
 
 impl Schema {
     /// Generates the schema of a built-in type, as the oldest supported Kubernetes has it.
@@ -37,6 +39,22 @@ impl Schema {
 
     /// Does what [`Self::check`] does, and returns the type of the path's value if the schema gives one.
     pub(crate) fn type_at(&self, path: &Path) -> Result<Option<&str>, String> {
+        Ok(self.node_at(path)?.and_then(|node| node["type"].as_str()))
+    }
+
+    /// Whether the API server would store a `null` inside the value at `path`. It gives `None` if the value has no type.
+    pub(crate) fn may_contain_null(&self, path: &Path) -> Option<bool> {
+        fn contains_null(node: &Value) -> bool {
+            let named = node["properties"].as_object().into_iter().flat_map(Map::values);
+            let mut children = named.chain(node.get("items")).chain(node.get("additionalProperties"));
+            node["x-kubernetes-preserve-unknown-fields"] == true
+                || children.any(|child| *child == true || child["nullable"] == true || contains_null(child))
+        }
+        let node = self.node_at(path).ok()??;
+        (node["type"].is_string() || node["x-kubernetes-int-or-string"] == true).then(|| contains_null(node))
+    }
+
+    fn node_at(&self, path: &Path) -> Result<Option<&Value>, String> {
         let (start, skip) = match path.root() {
             "apiVersion" | "kind" => return Ok(None),
             "metadata" => (&*METADATA, 1),
@@ -51,7 +69,7 @@ impl Schema {
     /// Checks that `tokens` can exist below `node`.
     fn descend<'a>(&'a self, node: &'a Value, tokens: &[Token]) -> Descent<'a> {
         let node = self.resolve(node);
-        let Some((token, rest)) = tokens.split_first() else { return Ok(node["type"].as_str()) };
+        let Some((token, rest)) = tokens.split_first() else { return Ok(Some(node)) };
         if self.takes_anything(node, token) {
             return Ok(None);
         }
@@ -59,7 +77,7 @@ impl Schema {
         match (node["type"].as_str(), token) {
             (None, _) if node["x-kubernetes-int-or-string"] != true && !node["properties"].is_object() => Ok(None),
             (Some("string") | None, Token::Json) => Ok(None),
-            (Some("string") | None, Token::Ordinal) => Ok(Some("integer")),
+            (Some("string") | None, Token::Ordinal) => Ok(Some(&ORDINAL)),
             (_, Token::Ordinal) => fail("is not a string, so @ordinal cannot follow it".to_owned()),
             (_, Token::Json) => fail("is not a string, so @json cannot follow it".to_owned()),
             (Some("array"), Token::Key(index)) if index.parse::<usize>().is_ok() => self.descend(&node["items"], rest),

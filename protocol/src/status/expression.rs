@@ -101,7 +101,7 @@ impl Builder {
             }
             // Most writes leave the value alone, and comparing it costs a fraction of binding it.
             let [old, new] = cel::OBJECTS.map(|object| self.read(object, &keys));
-            let may_violate = test(&format!("{old}.orValue(null)"), &format!("{new}.orValue(null)"), may_violate);
+            let may_violate = test(&cel::or_value(&old, "null"), &cel::or_value(&new, "null"), may_violate);
             return cel::all([cel::differ(&old, &new), may_violate]);
         };
         let Some(leaf) = plain_keys(rest).filter(|_| self.loops_left > 0) else {
@@ -115,7 +115,7 @@ impl Builder {
 
         let (empty, all_healthy) = match token {
             Token::Each(prefix) => {
-                let [old, new] = ["os", "ns"].map(|map| cel::get(&format!("{map}[?k].orValue(null)"), &leaf));
+                let [old, new] = ["os", "ns"].map(|map| cel::get(&cel::or_value(&format!("{map}[?k]"), "null"), &leaf));
                 let entry = healthy(&old, &new);
                 let each = |map| format!("{map}.all(k, !k.startsWith({}) || {entry})", cel::quote(prefix));
                 let terms = [both(is_small_map), each("ns")].into_iter().chain(removal_counts.then(|| each("os")));
@@ -140,7 +140,7 @@ impl Builder {
             Token::Key(_) | Token::Json | Token::Ordinal => return self.mark_unfiltered(subtree_changed(tokens)),
         };
         self.loops_left -= 1;
-        any_pair(cel::OBJECTS.map(|object| format!("{}.orValue({empty})", self.read(object, &keys))), &all_healthy)
+        any_pair(cel::OBJECTS.map(|object| cel::or_value(&self.read(object, &keys), empty)), &all_healthy)
     }
 }
 

@@ -15,6 +15,7 @@ use super::{
     spec::{StatusGuard, StatusGuardSpec},
 };
 use crate::{
+    cel,
     guard::{Action, FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector},
     path::{Path, overlaps},
     registration::Phase,
@@ -130,6 +131,14 @@ impl Guard {
             return None;
         }
         in_phase().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
+    }
+
+    /// CEL terms that all hold unless the writer is exempt, or overrides the guard.
+    pub(crate) fn not_exempt(&self) -> [String; 2] {
+        let exempt = self.spec.exempt.clone().unwrap_or_default();
+        // The API server asks its authorizer itself, so that an override works while the webhook is down.
+        let overridden = cel::all([cel::sent_by_override_manager(), cel::may_override("statusguards", &self.name)]);
+        [cel::writer_among(&exempt.users, &exempt.groups), overridden].map(|exemption| cel::not(&exemption))
     }
 
     /// Copies the guard, with the rules that `adapt` makes of each rule and its index.

@@ -1,5 +1,6 @@
 //! StatusGuard: from a guard and a write to a verdict.
 
+pub(crate) mod exact;
 mod expression;
 mod facts;
 mod fit;
@@ -22,6 +23,7 @@ pub(crate) mod spec;
 #[cfg(test)]
 pub(crate) mod testing;
 mod verdict;
+mod violated;
 mod write;
 
 pub use facts::{Facts, LeaseRef, Need};

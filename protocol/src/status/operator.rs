@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::expression::{Builder, plain_keys};
+use super::{
+    exact::{self, Entry, Exact, GENERATION, Place, Reader, Visit},
+    expression::{Builder, plain_keys},
+};
 use crate::{
     cel,
     guard::Problem,
@@ -46,6 +49,10 @@ impl Side {
     pub(crate) fn of(self, sides: Sides<'_>) -> Option<&Value> {
         if self == Self::Old { sides.old } else { sides.new }
     }
+
+    pub(super) fn in_cel(self, place: &Place) -> &str {
+        if self == Self::Old { &place.old } else { &place.new }
+    }
 }
 
 /// What Equals, NotEquals, LessThan and GreaterThan compare the value with. If either is missing, only NotEquals holds.
@@ -79,7 +86,7 @@ impl Operand {
             (Side::New, ["spec", ..] | ["metadata", "generation"]) => ("oldObject", cel::ON_STATUS),
             (Side::New, _) => return None,
         };
-        Some((format!("{}.orValue(null)", builder.read(object, &keys)), only_if))
+        Some((cel::or_value(&builder.read(object, &keys), "null"), only_if))
     }
 }
 
@@ -175,6 +182,36 @@ impl Test {
         }
     }
 
+    /// Returns exact CEL for whether the test holds of one entry of its path.
+    pub(super) fn holds_in_cel(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
+        let (place, value) = (&entry.value, self.subject.side.in_cel(&entry.value));
+        let with_other = |test: &dyn Fn(&str) -> Exact| match &self.value_from {
+            Some(Operand { path, side }) if path.wildcards() == 0 => {
+                reader.any_entry(path, (entry, 0), Visit::ALL, &|other| test(side.in_cel(&other.value)))
+            }
+            _ => Err("a policy cannot follow a wildcard in valueFrom".to_owned()),
+        };
+        let equals = || {
+            with_other(&|other| {
+                Ok(format!("{value} != null && {other} != null && {}", reader.equal((place, value), other)?))
+            })
+        };
+        Ok(match self.operator {
+            Operator::In => exact::is_among(value, &self.values)?,
+            Operator::NotIn => cel::not(&exact::is_among(value, &self.values)?),
+            Operator::Exists => format!("{value} != null"),
+            Operator::DoesNotExist => format!("{value} == null"),
+            Operator::Changed => reader.differ(place)?,
+            Operator::Unchanged => cel::not(&reader.differ(place)?),
+            Operator::Increased => exact::is_less(&place.old, &place.new),
+            Operator::Behind => exact::with_numbers(&place.old, GENERATION, "x != null && y != null && x < y"),
+            Operator::Equals => equals()?,
+            Operator::NotEquals => cel::not(&equals()?),
+            Operator::LessThan => with_other(&|other| Ok(exact::is_less(value, other)))?,
+            Operator::GreaterThan => with_other(&|other| Ok(exact::is_less(other, value)))?,
+        })
+    }
+
     /// Returns CEL that is true only if the test is sure to come out as `outcome`, or `None` if CEL can never tell.
     pub(crate) fn cel_if_certain(
         &self,
@@ -211,7 +248,7 @@ impl Test {
 
     /// CEL for whether a label-selector test holds of `value`. It gives `None` for the other operators, and if CEL
     /// cannot compare with the test's values.
-    pub(super) fn cel_of_value(&self, value: &str) -> Option<String> {
+    fn cel_of_value(&self, value: &str) -> Option<String> {
         match self.operator {
             Operator::In => cel::is_among(value, &self.values),
             Operator::NotIn => cel::is_among(value, &self.values).map(|listed| cel::not(&listed)),

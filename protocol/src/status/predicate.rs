@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use super::operator::parse_path;
 use super::{
+    exact::{Entry, Exact, Reader, Visit},
     expression::Builder,
     operator::{Operand, Operator, Side, Test, ValueFrom},
 };
@@ -82,6 +83,21 @@ impl Predicate {
             }
         }
         matching
+    }
+
+    /// Exact CEL for whether the predicate holds for one entry of the rule's path, `of`.
+    pub(super) fn holds_in_cel(&self, reader: &Reader<'_>, of: Option<&Path>, entry: &Entry) -> Exact {
+        let test = match self {
+            Self::Writer { users, groups } => return Ok(cel::writer_among(users, groups)),
+            Self::Value(test) => test,
+        };
+        let Operand { path, side } = &test.subject;
+        let shared = of.map_or(0, |of| of.shared_wildcards(path));
+        reader.any_entry(path, (entry, shared), Visit::ALL, &|found| {
+            let further = found.matched_after(shared).filter(|_| test.is_one_sided());
+            let is_on_this_side = further.map(|matched| format!("{} != null", side.in_cel(matched)));
+            Ok(cel::all(is_on_this_side.into_iter().chain([test.holds_in_cel(reader, found)?])))
+        })
     }
 
     /// CEL that is true only if the predicate is sure to come out as `outcome`. `status_is_written` says that `object.status` is

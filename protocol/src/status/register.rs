@@ -123,12 +123,6 @@ impl Registration {
         let mut registration = Self { rules_off: off.collect(), ..Self::default() };
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
-            let exempt = guard.spec.exempt.clone().unwrap_or_default();
-            // The API server asks its authorizer itself, so that an override works while the webhook is down.
-            let overridden =
-                cel::all([cel::sent_by_override_manager(), cel::may_override("statusguards", &guard.name)]);
-            let not_exempt =
-                [cel::writer_among(&exempt.users, &exempt.groups), overridden].map(|exemption| cel::not(&exemption));
             for (suffix, (rules, policy)) in
                 ["status", "quiet"].into_iter().zip(by_policy(rules, guard.failure_policy()))
             {
@@ -139,7 +133,7 @@ impl Registration {
                     [prefilter.expression]
                         .into_iter()
                         .chain(prefilter::more_than_finalizers(&rules))
-                        .chain(not_exempt.clone()),
+                        .chain(guard.not_exempt()),
                 );
                 let detail = fit.rules.with_only_quiet(suffix == "quiet").detail(&served.shape());
                 let route = Route::Guard(GuardRoute::new::<StatusGuard>(reference.clone(), phase, Some(detail)));

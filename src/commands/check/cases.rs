@@ -7,7 +7,8 @@ use fencepost_protocol::{
 };
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::guards::{Guards, child_guard, crd_of};
+use super::guards::{Guards, child_guard};
+use crate::input::crd_of;
 use crate::{
     input::Document,
     output::{Line, Tone},

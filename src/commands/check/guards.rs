@@ -10,9 +10,8 @@ use fencepost_protocol::{
     registration::{CompiledGuard, Served},
     status,
 };
-use serde_json::Value;
 
-use crate::input::Document;
+use crate::input::{Document, crd_of, kind_names};
 
 /// The valid guards of the kinds that judge writes and cases.
 #[derive(Default)]
@@ -49,22 +48,6 @@ impl Guards {
         let targets = self.status.iter().map(|guard| &guard.spec().target);
         targets.chain(self.child.iter().flat_map(CompiledGuard::targets)).any(|target| crd_of(target, crds).is_some())
     }
-}
-
-fn kind_names() -> Vec<String> {
-    GUARD_KINDS.iter().map(|kind| kind.resource().kind).collect()
-}
-
-/// Whether an object belongs to another API, and is not a guard with a mistake in its first two lines.
-pub(super) fn is_foreign(object: &Value) -> bool {
-    let (Some(kind), Some(api_version)) = (object["kind"].as_str(), object["apiVersion"].as_str()) else {
-        return false;
-    };
-    !api_version.starts_with("fencepost") && !kind_names().iter().any(|name| name.eq_ignore_ascii_case(kind))
-}
-
-pub(super) fn crd_of<'a>(target: &Target, crds: &'a [Document]) -> Option<&'a Value> {
-    crds.iter().map(|crd| &crd.value).find(|crd| crd["metadata"]["name"] == target.to_string())
 }
 
 pub(super) fn child_guard(document: &Document, crds: &[Document]) -> Result<child::Guard> {

@@ -7,7 +7,7 @@ mod write;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use fencepost_protocol::User;
 use serde::Serialize;
@@ -63,10 +63,7 @@ struct Report {
 
 impl Check {
     pub(crate) fn run(self, namespace: Option<&str>, output: &Output) -> Result<ExitCode> {
-        let crds = input::read(&self.crd)?;
-        if let Some(other) = crds.iter().find(|crd| crd.value["kind"] != "CustomResourceDefinition") {
-            bail!("{}: --crd takes only CustomResourceDefinitions", other.place("kind"));
-        }
+        let crds = input::read_crds(&self.crd)?;
         let (mut report, mut guards, mut suites, mut errors) =
             (Report::default(), Guards::default(), Vec::new(), Vec::new());
         for document in input::read(&self.files)? {
@@ -74,7 +71,7 @@ impl Check {
                 suites.push(document);
                 continue;
             }
-            if guards::is_foreign(&document.value) {
+            if document.is_foreign() {
                 continue;
             }
             match guards.add(&document, &crds) {

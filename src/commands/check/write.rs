@@ -10,7 +10,7 @@ use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::guards::crd_of;
+use crate::input::crd_of;
 use crate::{
     input::Document,
     output::{Line, Tone},

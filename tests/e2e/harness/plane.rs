@@ -27,6 +27,8 @@ pub struct Options {
     pub self_signed: bool,
     /// Whether streaming lists work. With etcd 3.4 they do only if the API server has no watch cache.
     pub streaming_lists: bool,
+    /// Whether MutatingAdmissionPolicies are served.
+    pub mutating_policies: bool,
 }
 
 pub struct Plane {
@@ -113,6 +115,11 @@ impl Plane {
             when(options.history, "storage-media-type=application/json"),
             when(options.streaming_lists, "watch-cache=false"),
             when(options.streaming_lists, "feature-gates=WatchList=true"),
+            when(options.mutating_policies, "feature-gates=MutatingAdmissionPolicy=true"),
+            when(
+                options.mutating_policies,
+                "runtime-config=admissionregistration.k8s.io/v1alpha1,admissionregistration.k8s.io/v1beta1",
+            ),
             gates.clone(),
         ];
         let manager = vec![

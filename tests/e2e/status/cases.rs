@@ -2,7 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Object, Options, Space, documents, items, merged, repository};
+use crate::harness::{Cluster, Object, Options, Space, documents, items, merged, once_kind_is_loaded, repository};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Judge {
+    Webhook,
+    /// What `fencepost export` prints. A policy answers 403 with a message, or 409 without one.
+    Policies,
+}
 
 /// Makes the object that a case starts from.
 fn store(object: &Object, head: &Value, case: &Value) {
@@ -20,15 +27,18 @@ fn store(object: &Object, head: &Value, case: &Value) {
 }
 
 /// Sends a case's write, and says how the result differs from the expected one.
-fn fault(object: &Object, case: &Value, rules: &Value) -> Option<String> {
+fn fault(object: &Object, case: &Value, rules: &Value, judge: Judge) -> Option<String> {
     let writer = case["user"].as_str().map_or_else(|| object.clone(), |user| object.by(&object.api.as_user(user)));
-    let (before, reply, after) = (object.get(), writer.write(&case["write"]), object.get());
+    let (before, reply, after) = (object.get(), once_kind_is_loaded(|| writer.write(&case["write"])), object.get());
     let content = |object: &Value| {
         merged(json!({}), &json!({"status": object["status"], "annotations": object["metadata"]["annotations"]}))
     };
     let names_a_rule = items(rules).iter().any(|rule| reply.message().contains(&format!("rule {}", rule["name"])));
     let lands = |change: &Value| reply.code == 200 && content(&after) == content(&merged(before.clone(), change));
     let as_expected = match case["expect"].as_str() {
+        Some("conflict" | "forbidden") if judge == Judge::Policies => {
+            (reply.code == 409 || (reply.code == 403 && names_a_rule)) && after == before
+        }
         Some("conflict") => reply.code == 409 && reply.body["reason"] == "Conflict" && names_a_rule && after == before,
         Some("forbidden") => {
             reply.code == 403 && reply.body["reason"] == "Forbidden" && names_a_rule && after == before
@@ -65,29 +75,36 @@ impl Trial {
         Self { case: case.clone(), rules: rules.clone(), guarded, unguarded }
     }
 
-    fn fault(&self) -> Option<String> {
-        let vacuous = || self.case["expect"] != "lands" && fault(&self.unguarded, &self.case, &self.rules).is_none();
-        fault(&self.guarded, &self.case, &self.rules)
-            .or_else(|| vacuous().then(|| format!("{}: passes without its guard", self.case["name"])))
+    fn fault(&self, judge: Judge) -> Option<String> {
+        let fault = |object| fault(object, &self.case, &self.rules, judge);
+        let vacuous = || self.case["expect"] != "lands" && fault(&self.unguarded).is_none();
+        fault(&self.guarded).or_else(|| vacuous().then(|| format!("{}: passes without its guard", self.case["name"])))
     }
+}
+
+/// The spec of a guard, and its trials.
+type Suite = (Value, Vec<Trial>);
+
+fn assert_webhook_passes(space: &Space, suites: &[Suite]) {
+    space.in_force(&suites.iter().map(|(spec, _)| space.submit("StatusGuard", spec)).collect::<Vec<_>>());
+    let trials = suites.iter().flat_map(|(_, trials)| trials);
+    assert_eq!(trials.filter_map(|trial| trial.fault(Judge::Webhook)).collect::<Vec<_>>(), [""; 0]);
+}
+
+/// Returns how many of the guards could be exported.
+fn assert_policies_pass(space: &Space, suites: &[Suite]) -> usize {
+    let exported: Vec<_> = suites.iter().filter(|(spec, _)| space.export(spec).is_ok()).collect();
+    space.await_policies();
+    let trials: Vec<_> = exported.iter().flat_map(|(_, trials)| trials).collect();
+    assert_eq!(trials.iter().filter_map(|trial| trial.fault(Judge::Policies)).collect::<Vec<_>>(), [""; 0]);
+    println!("{} of {} guards were exported, with {} cases", exported.len(), suites.len(), trials.len());
+    exported.len()
 }
 
 #[test]
 fn each_case_ends_as_expected_and_none_that_interferes_does_so_without_its_guard() {
     let space = Space::new("cases");
-    let (mut guards, mut trials) = (Vec::new(), Vec::new());
-    for case in items(&documents("tests/cases/status.yaml")[0]) {
-        let name = case["name"].as_str().unwrap();
-        let kind = if case["statusSubresource"] == false { "Gadget" } else { "Widget" };
-        let (resource, head) = (kind.to_lowercase() + "s", json!({"apiVersion": "example.com/v1", "kind": kind}));
-        trials.push(Trial::new(case, &case["rules"], name, &head, |name| space.object(&resource, name)));
-        let target = json!({"group": "example.com", "resource": resource});
-        let spec =
-            json!({"target": target, "objectSelector": {"matchLabels": {"guard": name}}, "rules": case["rules"]});
-        guards.push(space.submit("StatusGuard", &merged(spec, case.get("guard").unwrap_or(&json!({})))));
-    }
-    space.in_force(&guards);
-    assert_eq!(trials.iter().filter_map(Trial::fault).collect::<Vec<_>>(), [""; 0]);
+    assert_webhook_passes(&space, &status_cases(&space));
 }
 
 /// It has a control plane of its own, so that it cannot replace the CRDs of a project that a cluster really runs.
@@ -96,7 +113,35 @@ fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
     let space = cluster.space("ready-made");
-    let (mut guards, mut trials) = (Vec::new(), Vec::new());
+    assert_webhook_passes(&space, &ready_made_cases(&space));
+}
+
+#[test]
+fn each_exportable_case_ends_the_same_with_no_fencepost_in_the_cluster() {
+    let cluster = Cluster::start(Options { mutating_policies: true, ..Options::default() });
+    let space = cluster.space("exported");
+    assert!(assert_policies_pass(&space, &ready_made_cases(&space)) >= 10);
+    let cases = status_cases(&space);
+    assert!(assert_policies_pass(&space, &cases) >= cases.len() / 2);
+}
+
+fn status_cases(space: &Space) -> Vec<Suite> {
+    let mut suites = Vec::new();
+    for case in items(&documents("tests/cases/status.yaml")[0]) {
+        let name = case["name"].as_str().unwrap();
+        let kind = if case["statusSubresource"] == false { "Gadget" } else { "Widget" };
+        let (resource, head) = (kind.to_lowercase() + "s", json!({"apiVersion": "example.com/v1", "kind": kind}));
+        let trial = Trial::new(case, &case["rules"], name, &head, |name| space.object(&resource, name));
+        let target = json!({"group": "example.com", "resource": resource});
+        let spec =
+            json!({"target": target, "objectSelector": {"matchLabels": {"guard": name}}, "rules": case["rules"]});
+        suites.push((merged(spec, case.get("guard").unwrap_or(&json!({}))), vec![trial]));
+    }
+    suites
+}
+
+fn ready_made_cases(space: &Space) -> Vec<Suite> {
+    let mut suites = Vec::new();
     for file in repository("manifests/guards")
         .read_dir()
         .unwrap()
@@ -109,7 +154,7 @@ fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
             [&spec["target"]["group"], &spec["target"]["resource"], &kind["name"], &kind["version"]]
                 .map(|text| text.as_str().unwrap());
         let split = kind["statusSubresource"] == true;
-        cluster.define_as(
+        space.cluster.define_as(
             name,
             plural,
             group,
@@ -129,16 +174,10 @@ fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
             [true, false].iter().all(|lands| cases.iter().any(|case| (case["expect"] == "lands") == *lands)),
             "{file}"
         );
-        trials.extend(cases.iter().map(|case| Trial::new(case, &spec["rules"], "ready-made", &head, at)));
-        guards.push(space.submit(
-            "StatusGuard",
-            &merged(
-                spec.clone(),
-                &json!({"mode": "Enforce", "objectSelector": {"matchLabels": {"guard": "ready-made"}}}),
-            ),
-        ));
+        let trials = cases.iter().map(|case| Trial::new(case, &spec["rules"], "ready-made", &head, at)).collect();
+        let enforcing = json!({"mode": "Enforce", "objectSelector": {"matchLabels": {"guard": "ready-made"}}});
+        suites.push((merged(spec.clone(), &enforcing), trials));
     }
-    assert!(guards.len() >= 10);
-    space.in_force(&guards);
-    assert_eq!(trials.iter().filter_map(Trial::fault).collect::<Vec<_>>(), [""; 0]);
+    assert!(suites.len() >= 10);
+    suites
 }

@@ -5,7 +5,12 @@ use crate::{
     guard::{Action, Problem},
     json,
     path::{Bindings, Match, Path, Sides, Token},
-    status::{Facts, Need, expression::Builder, write::Change},
+    status::{
+        Facts, Need,
+        exact::{Entry, Exact, Reader},
+        expression::Builder,
+        write::Change,
+    },
 };
 
 /// The advice for a write that was made from a stale read.
@@ -19,6 +24,9 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
     /// Builds CEL that is true for every write with a finding. `status_is_written` says that `object.status` is what would
     /// be stored, which is not so for a write to the main resource.
     fn prefilter(&self, builder: &mut Builder, status_is_written: bool) -> String;
+
+    /// The rule as an admission policy can state it, or the reason why none can.
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str>;
 
     /// The paths that the rule judges, and that a repair edits.
     fn paths(&self) -> &[Path];
@@ -73,6 +81,20 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
     fn judges_creates(&self) -> bool {
         false
     }
+}
+
+/// A check that CEL can make exactly, so that `export` can put it in an admission policy.
+pub(crate) trait PolicyCheck {
+    /// CEL for whether one entry of the rule's path has a finding.
+    fn fails(&self, reader: &Reader<'_>, entry: &Entry) -> Exact;
+
+    /// CEL for whether the stored object has the same finding, if it can have one.
+    fn failed_before_write(&self, _: &Reader<'_>, _: &Entry) -> Result<Option<String>, String> {
+        Ok(None)
+    }
+
+    /// Says what is wrong and what to do, in words that fit every finding.
+    fn advice(&self) -> String;
 }
 
 /// Which changes can violate a rule.

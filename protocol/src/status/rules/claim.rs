@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::check::{Check, Compiled, Failure, Finding, each_entry, shown};
+use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, each_entry, shown};
 use crate::{
     cel,
     guard::{Action, FailurePolicy, Problem},
@@ -227,6 +227,10 @@ impl Check for ClaimCheck {
             terms.push(subtree_changed(path.tokens()));
         }
         builder.mark_unfiltered(cel::any(terms))
+    }
+
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Err("a claim needs the receipt that only the webhook can give")
     }
 
     fn paths(&self) -> &[Path] {

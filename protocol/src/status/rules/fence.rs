@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Failure, Finding, REREAD};
+use super::check::{Check, Failure, Finding, PolicyCheck, REREAD};
 use crate::{
     Reason, cel, names,
     path::{Path, Sides},
     status::{
         Facts, Need, ReadKind, Seen,
+        exact::{Entry, Exact, Reader},
         expression::{Builder, sends_annotation},
         read_from,
         write::Change,
@@ -52,6 +53,10 @@ impl Check for Fence {
         cel::any([stale, sends_annotation(names::READ_FROM)])
     }
 
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Ok(self)
+    }
+
     fn paths(&self) -> &[Path] {
         &[]
     }
@@ -92,6 +97,20 @@ fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<Finding<'st
         )),
     });
     findings.collect()
+}
+
+impl PolicyCheck for Fence {
+    fn fails(&self, _: &Reader<'_>, _: &Entry) -> Exact {
+        let moved = ["generation", "uid"].map(|field| {
+            let [old, new] = cel::OBJECTS.map(|object| format!("{object}.metadata.{field}"));
+            format!("has({old}) && has({new}) && {old} != {new}")
+        });
+        Ok(cel::all([cel::any(moved), cel::changed(&["status"])]))
+    }
+
+    fn advice(&self) -> String {
+        format!("the object has changed since this status was worked out. {REREAD}")
+    }
 }
 
 #[cfg(test)]

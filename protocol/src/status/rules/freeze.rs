@@ -3,12 +3,18 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Finding, each_entry};
+use super::check::{Check, Compiled, Finding, PolicyCheck, each_entry};
 use crate::{
     cel,
     guard::{Action, Problem},
     path::Path,
-    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
+    status::{
+        Facts,
+        exact::{Entry, Exact, Reader},
+        expression::Builder,
+        predicate::parse_path,
+        write::Change,
+    },
 };
 
 /// Violated when the value is added, changed or removed in a way that allow does not list.
@@ -68,12 +74,33 @@ impl Check for FreezeCheck {
         builder.any_entry(&self.path, &cel::any(forbidden))
     }
 
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Ok(self)
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
     }
 
     fn actions(&self) -> &'static [Action] {
         &[Action::Deny, Action::Drop, Action::Repair]
+    }
+}
+
+impl PolicyCheck for FreezeCheck {
+    fn fails(&self, reader: &Reader<'_>, Entry { value, .. }: &Entry) -> Exact {
+        let (old, new) = (&value.old, &value.new);
+        let forbidden = [ChangeKind::Add, ChangeKind::Change, ChangeKind::Remove].into_iter();
+        let edits = forbidden.filter(|edit| !self.allow.contains(edit)).map(|edit| match edit {
+            ChangeKind::Add => Ok(format!("{old} == null && {new} != null")),
+            ChangeKind::Change => Ok(format!("{old} != null && {new} != null && {}", reader.differ(value)?)),
+            ChangeKind::Remove => Ok(format!("{old} != null && {new} == null")),
+        });
+        Ok(cel::any(edits.collect::<Result<Vec<_>, String>>()?))
+    }
+
+    fn advice(&self) -> String {
+        "this value may not change like that now. Read the object again, and keep what is stored.".to_owned()
     }
 }
 

@@ -3,13 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Finding, REREAD, each_entry};
+use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
     cel,
     json::{self, Number},
     path::Path,
     status::{
         Facts, WriteScope,
+        exact::{self, Entry, Exact, GENERATION, Reader},
         expression::{Builder, plain_keys, subtree_changed},
         predicate::parse_path,
         write::Change,
@@ -115,8 +116,41 @@ impl Check for GenerationCheck {
         self.current
     }
 
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Ok(self)
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
+    }
+}
+
+impl PolicyCheck for GenerationCheck {
+    fn fails(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
+        let (old, new) = (&entry.value.old, &entry.value.new);
+        // Only a kind without a status subresource has its status written through the main resource.
+        let most = if self.path.in_status() { format!("g + ({} ? 0 : 1)", cel::ON_STATUS) } else { "g".to_owned() };
+        let mut terms = vec![
+            format!("x != null && (g == null || x <= g) && ({new} == null ? x > 0 : y != null && y < x)"),
+            format!("y != null && g != null && y > {most} && x != y"),
+        ];
+        let changed = if self.current {
+            terms.push(format!("y != null && g != null && (y < g || y > {most})"));
+            reader.differ(&entry.parent)?
+        } else {
+            format!("{old} != {new}")
+        };
+        let fails = cel::bind("g", GENERATION, &exact::with_numbers(old, new, &cel::any(terms)));
+        Ok(cel::all([changed].into_iter().chain(self.allow_missing.then(|| format!("{new} != null"))).chain([fails])))
+    }
+
+    fn advice(&self) -> String {
+        let wanted = if self.current {
+            "for the object's generation"
+        } else {
+            "between the stored one and the object's generation"
+        };
+        format!("this status is not {wanted}. {REREAD}")
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Failure, Finding, Scope};
+use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, Scope};
 use crate::{
     cel,
     guard::Problem,
@@ -64,6 +64,10 @@ impl Check for Leader {
             "has(request.userInfo.extra) && {} in request.userInfo.extra",
             cel::quote(POD_NAME)
         ))
+    }
+
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Err("a policy cannot read the Lease live")
     }
 
     fn paths(&self) -> &[Path] {

@@ -3,11 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Finding, REREAD, each_entry};
+use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
     json,
     path::Path,
-    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
+    status::{
+        Facts,
+        exact::{self, Entry, Exact, Reader},
+        expression::Builder,
+        predicate::parse_path,
+        write::Change,
+    },
 };
 
 /// Violated when a number or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears
@@ -30,9 +36,7 @@ struct MonotonicCheck(Path);
 
 impl Check for MonotonicCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
-        each_entry(&self.0, change, |found| {
-            json::decreased(found.value.old, found.value.new).then(|| format!("this value may not go back. {REREAD}"))
-        })
+        each_entry(&self.0, change, |found| json::decreased(found.value.old, found.value.new).then(|| self.advice()))
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
@@ -46,8 +50,22 @@ impl Check for MonotonicCheck {
         true
     }
 
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Ok(self)
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.0)
+    }
+}
+
+impl PolicyCheck for MonotonicCheck {
+    fn fails(&self, _: &Reader<'_>, Entry { value, .. }: &Entry) -> Exact {
+        Ok(format!("{} != {} && {}", value.old, value.new, exact::decreased(value)))
+    }
+
+    fn advice(&self) -> String {
+        format!("this value may not go back. {REREAD}")
     }
 }
 

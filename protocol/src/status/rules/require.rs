@@ -3,13 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Failure, Finding, Scope};
+use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, Scope};
 use crate::{
     cel,
     guard::{Action, Problem},
     path::Path,
     status::{
         Facts,
+        exact::{Entry, Exact, Reader},
         expression::Builder,
         operator::{Operand, Operator, Side, Test, ValueFrom, parse_path},
         write::Change,
@@ -50,24 +51,9 @@ impl Require {
 struct RequireCheck(Test);
 
 impl RequireCheck {
-    fn advice(&self) -> String {
-        let compared = |relation| {
-            let other = self.compared_paths().first().map(Path::to_string).unwrap_or_default();
-            format!("this must {relation} the value at {other}. Read the object again, then decide anew.")
-        };
-        match self.0.operator {
-            Operator::In => "this must be one of the rule's values. Send one of them.".into(),
-            Operator::NotIn => "this may not be one of the rule's values. Send another.".into(),
-            Operator::Exists => "this value must exist. Send it in the same write.".into(),
-            Operator::DoesNotExist => "this value may not exist. Remove it in the same write.".into(),
-            Operator::Changed => "this value must change. Send a new one in the same write.".into(),
-            Operator::Increased => "this value must increase. Send a higher one in the same write.".into(),
-            Operator::Unchanged | Operator::Behind => "this value may not change. Keep what is stored.".into(),
-            Operator::Equals => compared("equal"),
-            Operator::NotEquals => compared("differ from"),
-            Operator::LessThan => compared("be less than"),
-            Operator::GreaterThan => compared("be greater than"),
-        }
+    /// A test against the stored object is about a change, so only a value that stays can have failed it before.
+    fn tests_change(&self) -> bool {
+        !self.0.is_one_sided() || self.0.value_from.as_ref().is_some_and(|from| from.side == Side::Old)
     }
 }
 
@@ -75,12 +61,11 @@ impl Check for RequireCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let Self(test) = self;
         let (holds, held) = (test.on(change.objects), test.on(change.without_change().objects));
-        // A test against the stored object is about a change, so only a value that stays can have failed it before.
-        let tests_change = !test.is_one_sided() || test.value_from.as_ref().is_some_and(|from| from.side == Side::Old);
         let mut findings = Vec::new();
         test.subject.path.walk_judged(change.objects, |found| {
             if !holds(found) {
-                let failed_before = if tests_change { !found.value.differ() } else { !held(found.without_change()) };
+                let failed_before =
+                    if self.tests_change() { !found.value.differ() } else { !held(found.without_change()) };
                 findings.push(Finding::Failure(Failure {
                     failed_before_write: found.entry_root.old.is_some() && failed_before,
                     ..Failure::at(&test.subject.path, found, self.advice())
@@ -95,6 +80,10 @@ impl Check for RequireCheck {
             Some(holds) => cel::not(&holds),
             None => builder.mark_unfiltered(cel::ALWAYS.to_owned()),
         }
+    }
+
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Ok(self)
     }
 
     fn paths(&self) -> &[Path] {
@@ -122,6 +111,42 @@ impl Check for RequireCheck {
 
     fn scope(&self) -> Scope {
         Scope::State
+    }
+}
+
+impl PolicyCheck for RequireCheck {
+    fn fails(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
+        Ok(cel::not(&self.0.holds_in_cel(reader, entry)?))
+    }
+
+    fn failed_before_write(&self, reader: &Reader<'_>, entry: &Entry) -> Result<Option<String>, String> {
+        let failed = if self.tests_change() {
+            cel::not(&reader.differ(&entry.value)?)
+        } else {
+            self.fails(reader, &entry.without_change())?
+        };
+        let existed = entry.matched_after(0).map(|matched| format!("{} != null", matched.old));
+        Ok(Some(cel::all(existed.into_iter().chain([failed]))))
+    }
+
+    fn advice(&self) -> String {
+        let compared = |relation| {
+            let other = self.compared_paths().first().map(Path::to_string).unwrap_or_default();
+            format!("this must {relation} the value at {other}. Read the object again, then decide anew.")
+        };
+        match self.0.operator {
+            Operator::In => "this must be one of the rule's values. Send one of them.".into(),
+            Operator::NotIn => "this may not be one of the rule's values. Send another.".into(),
+            Operator::Exists => "this value must exist. Send it in the same write.".into(),
+            Operator::DoesNotExist => "this value may not exist. Remove it in the same write.".into(),
+            Operator::Changed => "this value must change. Send a new one in the same write.".into(),
+            Operator::Increased => "this value must increase. Send a higher one in the same write.".into(),
+            Operator::Unchanged | Operator::Behind => "this value may not change. Keep what is stored.".into(),
+            Operator::Equals => compared("equal"),
+            Operator::NotEquals => compared("differ from"),
+            Operator::LessThan => compared("be less than"),
+            Operator::GreaterThan => compared("be greater than"),
+        }
     }
 }
 

@@ -2,14 +2,21 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::check::{Check, Compiled, Finding, REREAD, each_entry};
+use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
     cel,
     guard::Problem,
     json,
     path::Path,
-    status::{Facts, expression::Builder, predicate::parse_path, write::Change},
+    status::{
+        Facts,
+        exact::{self, Entry, Exact, Reader},
+        expression::Builder,
+        predicate::parse_path,
+        write::Change,
+    },
 };
 
 /// Violated when the value leaves a terminal state, or leaves another by a way that is not listed. Absent is "".
@@ -72,10 +79,10 @@ struct TransitionsCheck {
     allow_missing: bool,
 }
 
-/// CEL for whether `value` is one of `states`, if CEL can tell.
-fn is_in(value: &str, states: &[String]) -> Option<String> {
+/// CEL for whether `value` is one of `states`.
+fn is_in(value: &str, states: &[String]) -> Exact {
     let is_missing = states.iter().any(String::is_empty).then(|| format!("{value} == null"));
-    Some(cel::any(is_missing.into_iter().chain([cel::is_among(value, states)?])))
+    Ok(cel::any(is_missing.into_iter().chain([exact::is_among(value, states)?])))
 }
 
 impl Check for TransitionsCheck {
@@ -95,9 +102,9 @@ impl Check for TransitionsCheck {
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {
-        let may_be_in = |states: &[String]| is_in("o", states).unwrap_or_else(|| cel::ALWAYS.to_owned());
+        let may_be_in = |states: &[String]| is_in("o", states).unwrap_or_else(|_| cel::ALWAYS.to_owned());
         let exits = self.exits.iter().map(|Exit { from, to }| {
-            let takes_exit = is_in("n", to).unwrap_or_else(|| cel::NEVER.to_owned());
+            let takes_exit = is_in("n", to).unwrap_or_else(|_| cel::NEVER.to_owned());
             cel::all([may_be_in(std::slice::from_ref(from)), cel::not(&takes_exit)])
         });
         let leaves = cel::any([may_be_in(&self.terminal)].into_iter().chain(exits));
@@ -109,8 +116,33 @@ impl Check for TransitionsCheck {
         true
     }
 
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Ok(self)
+    }
+
     fn paths(&self) -> &[Path] {
         std::slice::from_ref(&self.path)
+    }
+}
+
+impl PolicyCheck for TransitionsCheck {
+    fn fails(&self, _: &Reader<'_>, Entry { value, .. }: &Entry) -> Exact {
+        let (old, new) = (&value.old, &value.new);
+        let mut ways = vec![is_in(old, &self.terminal)?];
+        for Exit { from, to } in &self.exits {
+            ways.push(cel::all([is_in(old, std::slice::from_ref(from))?, cel::not(&is_in(new, to)?)]));
+        }
+        // A state such as "" or "3" is the text of two different values.
+        let mut states = self.terminal.iter().chain(self.exits.iter().map(|exit| &exit.from));
+        let is_ambiguous = states.any(|state| state.is_empty() || serde_json::from_str::<Value>(state).is_ok());
+        let moves = if is_ambiguous { cel::not(&exact::same_text(old, new)) } else { format!("{old} != {new}") };
+        Ok(cel::all(
+            [moves].into_iter().chain(self.allow_missing.then(|| format!("{new} != null"))).chain([cel::any(ways)]),
+        ))
+    }
+
+    fn advice(&self) -> String {
+        format!("the stored value may not be left for this one. {REREAD}")
     }
 }
 

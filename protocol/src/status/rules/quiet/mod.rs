@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::check::{Check, Compiled, Failure, Finding, each_entry};
+use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, each_entry};
 use crate::{
     cel,
     guard::{Action, Problem},
@@ -156,6 +156,10 @@ impl Check for QuietCheck {
 
     fn quiet_test(&self) -> Option<&str> {
         Some(&self.test)
+    }
+
+    fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
+        Err("a policy cannot put back single values, because it cannot correct managedFields")
     }
 
     fn paths(&self) -> &[Path] {

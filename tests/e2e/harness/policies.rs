@@ -1,0 +1,70 @@
+//! Native admission policies, as `fencepost export` prints them.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{Reply, Space, eventually, items, until};
+
+impl Space<'_> {
+    /// Exports a StatusGuard for this namespace alone, and creates its policies. It returns what the command printed on
+    /// standard error: its notes, or why it refused.
+    pub fn export(&self, spec: &Value) -> Result<String, String> {
+        let file = self.cluster.scratch("guard");
+        let name = file.file_name().unwrap().to_str().unwrap();
+        fs::write(&file, self.draft("StatusGuard", name, spec).to_string()).unwrap();
+        let output = self.cluster.command(&["export", "-o", "json", "-f"]).arg(&file).output().unwrap();
+        let notes = String::from_utf8(output.stderr).unwrap();
+        if !output.status.success() {
+            assert!(notes.contains("cannot export") && output.stdout.is_empty(), "{notes}\n{spec}");
+            return Err(notes);
+        }
+        for object in items(&serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"]) {
+            self.create_policy(object);
+        }
+        Ok(notes)
+    }
+
+    /// Creates a policy or a binding.
+    pub fn create_policy(&self, object: &Value) {
+        let resource = (object["kind"].as_str().unwrap().to_lowercase() + "s").replace("policys", "policies");
+        self.create_global(&format!("/apis/{}/{resource}", object["apiVersion"].as_str().unwrap()), object);
+    }
+
+    /// Waits until the API server has loaded the policies so far. It loads each kind in order, so a newer one that takes
+    /// effect shows that.
+    pub fn await_policies(&self) {
+        let failing_patch = r#"[JSONPatch{op: "remove", path: "/nothing/here"}]"#;
+        let mutation = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": failing_patch}});
+        for (kind, version, spec, binding) in [
+            (
+                "Validating",
+                "v1",
+                json!({"validations": [{"expression": "false"}]}),
+                json!({"validationActions": ["Deny"]}),
+            ),
+            ("Mutating", "v1beta1", json!({"mutations": [mutation], "reinvocationPolicy": "Never"}), json!({})),
+        ] {
+            let (name, mut spec, mut binding) = (format!("probe-{}", fastrand::u32(..)), spec, binding);
+            let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
+            spec["matchConstraints"] =
+                json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"probe": name}}});
+            binding["policyName"] = json!(name);
+            for (suffix, spec) in [("", spec), ("Binding", binding)] {
+                self.create_policy(&json!({
+                    "apiVersion": format!("admissionregistration.k8s.io/{version}"),
+                    "kind": format!("{kind}AdmissionPolicy{suffix}"), "metadata": {"name": name}, "spec": spec,
+                }));
+            }
+            let probe = json!({"metadata": {"name": name, "labels": {"probe": name}}});
+            until("the policies are loaded", || {
+                self.api.post(&format!("{}?dryRun=All", self.url("configmaps")), &probe).message().contains(&name)
+            });
+        }
+    }
+}
+
+/// Sends a write again while it gets a 503. A mutating policy answers so until it has the schema of a new CRD.
+pub fn once_kind_is_loaded(write: impl Fn() -> Reply) -> Reply {
+    eventually("the API server has the kind's schema", || Some(write()).filter(|reply| reply.code != 503))
+}
