@@ -1,15 +1,14 @@
 //! What a JobGuard costs. There is no Job controller here: the benchmarks write each Job's status as it would.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     sync::{Arc, Mutex},
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
-
 use super::{
+    calls,
     measure::{Samples, heading, in_parallel, interleave, timed},
     subjects::{SOURCES, complete, job, job_space, start},
 };
@@ -53,7 +52,7 @@ fn record() {
     let (space, unguarded) = (job_space(&cluster, "guarded"), job_space(&cluster, "unguarded"));
     space.job_guard("{}");
     let yardstick = unguarded.job("yardstick", "{}");
-    let calls_so_far = || calls(&cluster, &unguarded);
+    let calls_so_far = || calls::so_far(&cluster, &[&unguarded.name]);
     let before = calls_so_far().len();
 
     let recorded = Arc::<Mutex<HashMap<String, Instant>>>::default();
@@ -87,14 +86,7 @@ fn record() {
 
     sleep(Duration::from_secs(1));
     let busy = calls_so_far();
-    let mut counts = BTreeMap::new();
-    for call in &busy[before..] {
-        *counts.entry(call).or_insert(0.0) += 1.0 / f64::from(JOBS);
-    }
-    println!("API calls for each of {JOBS} Jobs, from create to settled: {:.2}", counts.values().sum::<f64>());
-    for (call, count) in counts {
-        println!("  {count:5.2} {call}");
-    }
+    calls::print(&format!("API calls for each of {JOBS} Jobs, from create to settled"), &busy[before..], JOBS);
     sleep(IDLE);
     assert_eq!(calls_so_far()[busy.len()..], [""; 0], "calls while idle");
     println!("API calls in {IDLE:?} of idleness: 0");
@@ -107,20 +99,4 @@ pub fn start_all(space: &Space, count: usize) {
         start(&space.api, &job);
         job.record.when("has the Job", |record| !record["status"]["latest"].is_null());
     });
-}
-
-/// Fencepost's calls, but for its watches. The benchmark's own are impersonated, or else in `unguarded`.
-fn calls(cluster: &Cluster, unguarded: &Space) -> Vec<String> {
-    let is_fenceposts = |event: &Value| {
-        event["user"]["username"] == "admin"
-            && event["impersonatedUser"].is_null()
-            && event["objectRef"]["namespace"] != unguarded.name
-            && event["verb"] != "watch"
-    };
-    let describe = |event: Value| {
-        let words = [&event["verb"], &event["objectRef"]["resource"], &event["objectRef"]["subresource"]];
-        let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
-        format!("{}: {}", words.join(" "), event["responseStatus"]["code"])
-    };
-    cluster.plane().audit().into_iter().filter(is_fenceposts).map(describe).collect()
 }

@@ -2,13 +2,16 @@
 //!
 //! They assert that each arm does the work that it stands for, and never how long that takes.
 
+pub mod calls;
 mod chart;
 mod direct;
 mod growth;
 mod jobs;
+mod jobs_at_scale;
 mod measure;
 mod memory;
 mod peers;
+pub mod queue;
 mod replay;
 mod status_writes;
 mod subjects;
