@@ -5,14 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use fencepost_protocol::{
     User,
     api::JobRecord,
-    job::{self, Job, PendingRelease, Pods, Record, Standing, Wanted},
+    job::{self, Job, PendingRelease, Record, Standing, Wanted},
     names, status,
 };
 use futures::future::try_join_all;
 use k8s_openapi::api::{
     batch::v1 as batch,
     coordination::v1::Lease,
-    core::v1::{Namespace, Pod, Secret},
+    core::v1::{Namespace, Secret},
 };
 use kube::{
     Api, ResourceExt,
@@ -33,9 +33,9 @@ impl Cluster {
                 let wanted: Vec<_> = sources.iter().map(Wanted::from).collect();
                 facts.config = Some(self.read_config(namespace, &wanted).await?);
             }
-            job::Need::Pods(selector) => {
-                let pods = self.api::<Pod>(namespace).list(&ListParams::default().labels(&selector)).await;
-                facts.pods = Some(Pods::count(&pods.doing(format_args!("list pods in namespace {namespace}"))?.items));
+            job::Need::Pods(selector) => facts.pods = Some(self.count_pods(namespace, &selector).await?),
+            job::Need::RunningPod(selector) => {
+                facts.has_running_pod = Some(self.has_running_pod(namespace, &selector).await?);
             }
             job::Need::Standing(wanted) => {
                 let job = self.job_named(namespace, &wanted.job_name).await?;

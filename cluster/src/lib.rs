@@ -8,6 +8,7 @@ mod error;
 pub mod events;
 mod evidence;
 mod facts;
+mod pods;
 mod read_from;
 mod resolve;
 mod sources;

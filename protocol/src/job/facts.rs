@@ -25,6 +25,8 @@ pub enum Need {
     PendingReleases,
     /// The Jobs of this record that have never started. A watch's cache will do, since it gets Jobs in order.
     UnstartedJobs(String),
+    /// Whether any pod that this label selector finds is running or may yet run, read live.
+    RunningPod(String),
 }
 
 /// The answers so far. They are good for one decision: discard them after each write.
@@ -48,6 +50,8 @@ pub struct Facts {
     pub pending_releases: Option<Vec<PendingRelease>>,
     /// The answer to [`Need::UnstartedJobs`], in any order.
     pub unstarted_jobs: Option<Vec<Arc<Job>>>,
+    /// The answer to [`Need::RunningPod`].
+    pub has_running_pod: Option<bool>,
 }
 
 impl Facts {
@@ -65,6 +69,12 @@ impl Facts {
 
     pub(crate) fn pods(&self, selector: &str) -> Result<Pods, Need> {
         self.pods.ok_or_else(|| Need::Pods(selector.to_owned()))
+    }
+
+    /// This costs one small answer, however many pods there are. [`Self::pods`] lists them all.
+    pub(crate) fn has_running_pod(&self, selector: &str) -> Result<bool, Need> {
+        let counted = self.pods.map(|pods| pods.running > 0);
+        counted.or(self.has_running_pod).ok_or_else(|| Need::RunningPod(selector.to_owned()))
     }
 
     pub(crate) fn pending_releases(&self) -> Result<&[PendingRelease], Need> {
@@ -92,10 +102,20 @@ pub struct Pods {
 impl Pods {
     /// Counts the pods by their phases.
     pub fn count(pods: &[Pod]) -> Self {
-        let phases = pods.iter().map(|pod| pod.status.as_ref().and_then(|status| status.phase.as_deref()));
-        let count = |phase| phases.clone().filter(|found| *found == Some(phase)).count();
-        let (succeeded, failed) = (count("Succeeded"), count("Failed"));
-        Self { running: pods.len() - succeeded - failed, succeeded, failed }
+        let mut counted = Self::default();
+        for pod in pods {
+            counted.add_phase(pod.status.as_ref().and_then(|status| status.phase.as_deref()));
+        }
+        counted
+    }
+
+    /// Counts one more pod, which has this `status.phase`.
+    pub fn add_phase(&mut self, phase: Option<&str>) {
+        match phase {
+            Some("Succeeded") => self.succeeded += 1,
+            Some("Failed") => self.failed += 1,
+            _ => self.running += 1,
+        }
     }
 }
 

@@ -118,6 +118,9 @@ fn next_write(scenario: &Scenario, view: &View) -> Option<Interned<Step>> {
                     .map(|pod| usize::from(view.pods[index_of(&selector)] == pod));
                 facts.pods = Some(Pods { running, succeeded, failed });
             }
+            Err(Need::RunningPod(selector)) => {
+                facts.has_running_pod = Some(view.pods[index_of(&selector)] == Pod::Running);
+            }
             Err(Need::UnstartedJobs(_)) => {
                 facts.unstarted_jobs =
                     Some(view.unstarted.iter().flatten().map(|job| Arc::new((**job).clone())).collect());

@@ -193,6 +193,10 @@ fn is_due(job: &Job, facts: &Facts) -> Result<bool, Need> {
     if job.stamp.acts_when(AlsoWhen::Running) {
         return Ok(true);
     }
+    // This is asked at every poll, so the pods are counted only once they have all ended.
+    if facts.has_running_pod(&job.pod_selector)? {
+        return Ok(false);
+    }
     let pods = facts.pods(&job.pod_selector)?;
     let none_to_come = job.suspended || job.completions == Some(0);
     Ok(pods.running == 0 && (pods.succeeded + pods.failed > 0 || job.progress == Progress::Underway || none_to_come))

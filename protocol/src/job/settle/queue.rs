@@ -71,7 +71,7 @@ pub(super) fn turn<'a>(unrecorded: UnrecordedJob<'a>, live: &Reading) -> Result<
     // A superseded Job is recorded before it is deleted, and until then it may replace a pod.
     let can_still_run = |claim: &Claim| -> Result<bool, Need> {
         let stopping = claim.outcome == Some(Outcome::Superseded) && facts.standing(&claim.job)? != Standing::Closed;
-        Ok(stopping || facts.pods(&claim.pod_selector)?.running > 0)
+        Ok(stopping || facts.has_running_pod(&claim.pod_selector)?)
     };
     Ok(match (record.permit(job), &record.status.claim) {
         (Permit::Repeat(outcome), _) => Turn::Skip(outcome.unwrap_or(Outcome::Abandoned)),
