@@ -148,7 +148,10 @@ fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
         Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {}
         Edit::Stamp(stamp) | Edit::Wait(stamp, _) => job.stamp = (**stamp).clone(),
         Edit::Resume(stamp) => (job.stamp, job.suspended) = ((**stamp).clone(), false),
-        Edit::Acknowledge(outcome) => job.stamp.outcome = Some(*outcome),
+        Edit::Acknowledge(outcome) => {
+            job.finalizer &= !job.is_settled_by(*outcome);
+            job.stamp.outcome = Some(*outcome);
+        }
         Edit::Skip(repeated) => {
             let counts = repeated.is_some_and(Outcome::counts);
             end_without_pods(&mut job, if counts { Progress::Complete(NOW) } else { Progress::Failed(NOW) });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     guard::{RuleId, Sample},
-    job::{Failure, Guard, Job, Stamp, outcome::Outcome},
+    job::{Failure, Guard, Job, Presence, Stamp, outcome::Outcome, spec::SupersededAction},
     names,
 };
 
@@ -18,7 +18,7 @@ pub enum Edit {
     Stamp(Box<Stamp>),
     /// Replace its stamp, and resume it.
     Resume(Box<Stamp>),
-    /// Give it its outcome.
+    /// Give it its outcome. If nothing else is left to do for the Job, this removes the finalizer too.
     Acknowledge(Outcome),
     /// Add these labels.
     Label(BTreeMap<String, String>),
@@ -89,7 +89,10 @@ impl Edit {
             Self::Resume(stamp) => json!({"metadata": stamp.patch()["metadata"], "spec": {"suspend": false}}),
             Self::Acknowledge(outcome) => {
                 let labels = if *outcome == Outcome::Skipped { json!({names::SKIPPED: "true"}) } else { json!({}) };
-                json!({"metadata": {"annotations": {names::stamp::OUTCOME: outcome}, "labels": labels}})
+                let mut patch = if job.is_settled_by(*outcome) { Self::drop_finalizer() } else { json!({}) };
+                patch["metadata"]["annotations"] = json!({names::stamp::OUTCOME: outcome});
+                patch["metadata"]["labels"] = labels;
+                patch
             }
             Self::Label(labels) => json!({"metadata": {"labels": labels}}),
             Self::DropFinalizer => Self::drop_finalizer(),
@@ -100,6 +103,22 @@ impl Edit {
             Self::FailAs(reason, message) => fail(job, *reason, message, now),
             Self::Skip(repeated) => skip(job, *repeated, now),
         }
+    }
+}
+
+impl Job {
+    /// Whether the finalizer has no more use once the Job carries `outcome`, so that one write can do both.
+    ///
+    /// A held Job needs two writes: the webhook lifts its hold in the first, and is not called for one that removes a
+    /// finalizer. So does a Job that is being deleted, which would go without ever showing its outcome.
+    pub(crate) fn is_settled_by(&self, outcome: Outcome) -> bool {
+        let will_be_deleted =
+            outcome == Outcome::Superseded && self.stamp.policy.superseded.action == SupersededAction::Delete;
+        self.finalizer
+            && self.presence == Presence::Live
+            && self.progress.finished_at().is_some()
+            && !self.stamp.is_held()
+            && !will_be_deleted
     }
 }
 
