@@ -7,7 +7,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use fencepost_protocol::api::{JobRecord, Source, SourceId, SourceKind};
+use fencepost_protocol::{
+    api::{JobRecord, SourceId, SourceKind},
+    job::{Reading, Wanted},
+};
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use kube::runtime::reflector::ObjectRef;
 use tokio::sync::Notify;
@@ -15,7 +18,7 @@ use tokio::sync::Notify;
 use crate::stamped::StampedJob;
 
 /// Something that a Job or a record depends on. The first field of each variant is the namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Dependency {
     /// The content of a ConfigMap or a Secret.
     Source(String, SourceId),
@@ -38,13 +41,21 @@ pub(crate) enum Dependent {
     Record(String, String),
 }
 
+/// What a live read found of one source.
+#[derive(Clone)]
+pub(crate) struct Digest {
+    pub(crate) reading: Reading,
+    /// When the read began.
+    pub(crate) read_at: u64,
+}
+
 #[derive(Default)]
 struct Subscribers {
     dependents: HashSet<Arc<Dependent>>,
     /// When the dependency last changed, or got its first subscriber.
     changed_at: u64,
     /// The digests that live reads have found since `changed_at`, one for each set of keys.
-    digests: Vec<Source>,
+    digests: HashMap<Wanted, Digest>,
 }
 
 struct Subscription {
@@ -139,14 +150,15 @@ impl Index {
         }
     }
 
-    pub(crate) fn subscribed_jobs(&self, dependency: &Dependency) -> Vec<ObjectRef<StampedJob>> {
+    /// Gives a time by which the controller had every copy of `dependent` that its watch has delivered.
+    pub(crate) fn seen_at(&self, dependent: &Dependent) -> u64 {
         let state = self.state();
-        let dependents = state.dependencies.get(dependency).into_iter().flat_map(|subscribers| &subscribers.dependents);
-        let jobs = dependents.filter_map(|dependent| match &**dependent {
-            Dependent::Job(namespace, name) => Some(ObjectRef::new(name).within(namespace)),
-            Dependent::Record(..) => None,
-        });
-        jobs.collect()
+        state.subscriptions.get(dependent).map_or(state.clock, |subscription| subscription.made_at)
+    }
+
+    pub(crate) fn dependents(&self, dependency: &Dependency) -> Vec<Arc<Dependent>> {
+        let state = self.state();
+        state.dependencies.get(dependency).into_iter().flat_map(|it| &it.dependents).cloned().collect()
     }
 
     pub(crate) fn has_subscribers(&self, dependency: &Dependency) -> bool {
@@ -200,32 +212,27 @@ impl Index {
 
     /// Caches what a live read found. A source that changed after `read_at` is left out: its digest may be stale, and
     /// the event that would invalidate it has already passed.
-    pub(crate) fn cache_digests(&self, namespace: &str, sources: &[Source], read_at: u64) {
+    pub(crate) fn cache_digest(&self, namespace: &str, wanted: &Wanted, digest: Digest) {
         let mut state = self.state();
-        for source in sources {
-            let watched = state.watched.contains(&source.id.kind);
-            let subscribers = state.dependencies.get_mut(&Dependency::Source(namespace.to_owned(), source.id.clone()));
-            if let Some(subscribers) = subscribers.filter(|subscribers| watched && subscribers.changed_at < read_at) {
-                subscribers.digests.retain(|seen| {
-                    (&seen.keys, &seen.ignored_keys, seen.csi) != (&source.keys, &source.ignored_keys, source.csi)
-                });
-                subscribers.digests.push(source.clone());
-            }
+        let watched = state.watched.contains(&wanted.id.kind);
+        let subscribers = state.dependencies.get_mut(&Dependency::Source(namespace.to_owned(), wanted.id.clone()));
+        if let Some(subscribers) = subscribers.filter(|it| watched && it.changed_at < digest.read_at) {
+            subscribers.digests.insert(wanted.clone(), digest);
         }
     }
 
-    /// True if each of `sources` was read live with this digest, and has had no watch event since.
-    pub(crate) fn is_cached(&self, namespace: &str, sources: &[Source]) -> bool {
+    /// Gives what a live read found, if the source has had no watch event since.
+    pub(crate) fn digest(&self, namespace: &str, wanted: &Wanted) -> Option<Digest> {
         let state = self.state();
-        sources.iter().all(|source| {
-            let subscribers = state.dependencies.get(&Dependency::Source(namespace.to_owned(), source.id.clone()));
-            subscribers.is_some_and(|subscribers| subscribers.digests.contains(source))
-        })
+        let subscribers = state.dependencies.get(&Dependency::Source(namespace.to_owned(), wanted.id.clone()))?;
+        subscribers.digests.get(wanted).cloned()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use fencepost_protocol::api::Source;
+
     use super::*;
 
     #[test]
@@ -234,19 +241,20 @@ mod tests {
         let id = SourceId { kind: SourceKind::ConfigMap, name: "app".into() };
         let (dependency, job) =
             (Dependency::Source("ns".into(), id.clone()), Dependent::Job("ns".into(), "job".into()));
-        let sources =
-            [Source { id, keys: None, ignored_keys: [].into(), csi: false, digest: Some("a".into()), key_id: None }];
+        let source =
+            Source { id, keys: None, ignored_keys: [].into(), csi: false, digest: Some("a".into()), key_id: None };
+        let (wanted, reading) = (Wanted::from(&source), Reading::from(vec![source]));
         index.notify_all_changed(SourceKind::ConfigMap);
         index.subscribe(job.clone(), [dependency.clone()]);
 
         let read_at = index.now();
         index.notify_changed(&dependency);
-        index.cache_digests("ns", &sources, read_at);
-        assert!(!index.is_cached("ns", &sources));
+        index.cache_digest("ns", &wanted, Digest { reading: reading.clone(), read_at });
+        assert!(index.digest("ns", &wanted).is_none());
         assert_eq!(wakeups.jobs.try_recv().unwrap().name, "job");
 
-        index.cache_digests("ns", &sources, index.now());
-        assert!(index.is_cached("ns", &sources));
+        index.cache_digest("ns", &wanted, Digest { reading: reading.clone(), read_at: index.now() });
+        assert_eq!(index.digest("ns", &wanted).unwrap().reading, reading);
         index.subscribe(job, []);
         assert!(!index.has_subscribers(&dependency));
     }

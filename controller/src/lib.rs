@@ -3,8 +3,11 @@
 //! Nothing depends on there being one controller. Every write has a precondition.
 
 mod backoff;
+mod cache;
+mod fetch;
 mod index;
 mod jobs;
+mod locks;
 mod metrics;
 mod open_reports;
 mod records;
@@ -39,8 +42,9 @@ const RETRY: Duration = Duration::from_secs(1);
 struct Context {
     cluster: Cluster,
     index: index::Index,
-    jobs: Store<stamped::StampedJob>,
-    records: Store<JobRecord>,
+    jobs: cache::Cache<stamped::StampedJob>,
+    records: cache::Cache<JobRecord>,
+    locks: locks::Locks,
     failing_jobs: backoff::Backoffs<stamped::Stage>,
     /// A new generation makes a record due, since an admin has edited it.
     failing_records: backoff::Backoffs<Option<i64>>,
@@ -59,11 +63,12 @@ pub fn start(
     let (jobs, job_writer) = reflector::store();
     let (index, wakeups) = index::Index::new();
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
-    let (failing_jobs, failing_records, ledger) = Default::default();
-    let context = Arc::new(Context { cluster, index, jobs, records, failing_jobs, failing_records, metrics, ledger });
+    let (jobs, records) = (cache::Cache::new(jobs), cache::Cache::new(records));
+    let (locks, failing_jobs, failing_records, ledger) = Default::default();
+    let context = Arc::new(Context { cluster, index, jobs, records, locks, failing_jobs, failing_records, metrics, ledger });
     let probed = context.clone();
     let readiness = move || {
-        let listed = async { probed.jobs.wait_until_ready().await.and(probed.records.wait_until_ready().await) };
+        let listed = async { probed.jobs.store.wait_until_ready().await.and(probed.records.store.wait_until_ready().await) };
         listed.now_or_never().map(drop).ok_or("the Jobs and records are not listed")
     };
     let work = async move {

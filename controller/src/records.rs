@@ -45,7 +45,8 @@ pub(crate) async fn run(
         .map(|event| Ok(event.modify(|record| record.metadata.managed_fields = None)))
         .reflect(writer)
         .inspect_ok(move |event| update_index(&indexing, event, &mut listed_at));
-    let reconciling = Controller::for_stream(changed(events, context.records.clone()), context.records.clone())
+    let store = context.records.store.clone();
+    let reconciling = Controller::for_stream(changed(events, store.clone()), store)
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
         .run(
@@ -99,6 +100,7 @@ fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64
     match event {
         Event::Init => *listed_at = index.now(),
         Event::InitDone => {
+            context.records.forget_answers();
             index.remove_unlisted(*listed_at, |dependent| matches!(dependent, Dependent::Record(..)));
             index.wake_all(|dependent| matches!(dependent, Dependent::Job(..)));
         }
@@ -121,6 +123,10 @@ fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64
 
 /// Reconciles a record unless it is backing off. After a failure it publishes each new cause once, and sets the pause.
 async fn reconcile_if_due(record: &JobRecord, context: &Context) -> Action {
+    // The watch delivers the newer copy, and a write that rests on this one would be lost.
+    if context.records.newer_than(record).is_some() {
+        return Action::await_change();
+    }
     let (backoffs, uid, mut calls) = (&context.failing_records, record.uid().unwrap_or_default(), 0);
     if let Some(left) = backoffs.pause_left(&uid, &record.metadata.generation, Instant::now()) {
         return Action::requeue(left);
@@ -151,7 +157,8 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
     let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
     let current = Record::from(record);
     // Until the Jobs are listed, every record looks unused.
-    context.jobs.wait_until_ready().await.ok();
+    context.jobs.store.wait_until_ready().await.ok();
+    let seen_at = context.index.seen_at(&Dependent::Record(namespace.clone(), name.clone()));
     let in_use = context.index.has_subscribers(&Dependency::RecordExists(namespace.clone(), name));
     let unused_since = record.creation_timestamp().filter(|_| !in_use).map(|time| time.0);
     let mut facts = Facts::default();
@@ -159,7 +166,7 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
         let now = Timestamp::now();
         let adoption = current.adopted(now).map(|status| Ok(Upkeep::Write(status.into())));
         match adoption.unwrap_or_else(|| record::upkeep(&current.status, unused_since, &facts, now)) {
-            Err(need) => context.fetch(&namespace, need, &mut facts, calls).await?,
+            Err(need) => context.fetch(&namespace, need, seen_at, &mut facts, calls).await?,
             Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
             Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
             Ok(Upkeep::Write(status)) => {
@@ -186,7 +193,7 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
 }
 
 /// Writes a record's status, unless the record has changed since it was read.
-pub(crate) async fn write_status(context: &Context, record: &JobRecord, status: JobRecordStatus) -> Result<JobRecord> {
+pub(crate) async fn write_status(context: &Context, record: &JobRecord, status: JobRecordStatus) -> Result<Arc<JobRecord>> {
     let next = JobRecord { metadata: record.metadata.clone(), spec: record.spec.clone(), status: Some(status) };
     let api = context.cluster.api(&record.namespace().unwrap_or_default());
     let written = api.replace_status(&record.name_any(), &post_params(), &next).await;
@@ -195,7 +202,9 @@ pub(crate) async fn write_status(context: &Context, record: &JobRecord, status: 
         let dropped = || kube::Error::Service("the API server dropped some fields: apply this version's CRDs".into());
         if written.status == next.status { Ok(written) } else { Err(dropped()) }
     });
-    whole.doing("write the record's status")
+    let written = Arc::new(whole.doing("write the record's status")?);
+    context.records.remember(written.clone());
+    Ok(written)
 }
 
 /// A write that lost a race needs no retry: the watch delivers the newer record, or its deletion.

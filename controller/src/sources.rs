@@ -2,10 +2,9 @@
 
 use std::fmt::Debug;
 
-use fencepost_cluster::{Result, watch};
+use fencepost_cluster::watch;
 use fencepost_protocol::{
     api::{SourceId, SourceKind},
-    job::{Facts, Need},
     names,
 };
 use futures::StreamExt;
@@ -46,35 +45,5 @@ where
                 context.index.notify_changed(&Dependency::Source(namespace, SourceId { kind, name }));
             }
         }
-    }
-}
-
-/// Counts one read for each source, and one for the hash key if a source is a Secret.
-fn reads<'a>(mut sources: impl ExactSizeIterator<Item = &'a SourceId>) -> usize {
-    sources.len() + usize::from(sources.any(|id| id.kind == SourceKind::Secret))
-}
-
-impl Context {
-    /// Fetches the fact that `need` asks for: from the index's cache if the need allows that, and otherwise live.
-    /// Adds to `calls` the most calls to the API server that this takes.
-    pub(crate) async fn fetch(&self, namespace: &str, need: Need, facts: &mut Facts, calls: &mut usize) -> Result<()> {
-        let reads_config = match &need {
-            Need::ConfigUnlessStill(sources) if self.index.is_cached(namespace, sources) => {
-                facts.config = Some(sources.clone().into());
-                return Ok(());
-            }
-            other => matches!(other, Need::Config(_) | Need::ConfigUnlessStill(_)),
-        };
-        *calls += match &need {
-            Need::Config(wanted) => reads(wanted.iter().map(|wanted| &wanted.id)),
-            Need::ConfigUnlessStill(sources) => reads(sources.iter().map(|source| &source.id)),
-            _ => 1,
-        };
-        let read_at = self.index.now();
-        self.cluster.learn(namespace, need, facts).await?;
-        if let Some(reading) = facts.config.as_ref().filter(|_| reads_config) {
-            self.index.cache_digests(namespace, &reading.sources, read_at);
-        }
-        Ok(())
     }
 }

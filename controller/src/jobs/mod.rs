@@ -1,5 +1,7 @@
-//! The loop that reconciles Jobs. This module wakes a Job, [`retry`] deals with failures, and [`steps`] makes the writes.
+//! The loop that reconciles Jobs. This module wakes a Job, [`cached`] finds whether it has anything to do, [`steps`] makes
+//! the writes, and [`retry`] deals with failures.
 
+mod cached;
 mod pinning;
 mod retry;
 mod steps;
@@ -56,7 +58,8 @@ pub(crate) async fn run(
                 deletions.unbounded_send(job.clone()).ok();
             }
         });
-    let reconciling = Controller::for_stream(changed(events, context.jobs.clone()), context.jobs.clone())
+    let store = context.jobs.store.clone();
+    let reconciling = Controller::for_stream(changed(events, store.clone()), store)
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(wakeups)
         .run(
@@ -74,11 +77,17 @@ fn update_index(context: &Context, event: &Event<StampedJob>, listed_at: &mut u6
     let index = &context.index;
     match event {
         Event::Init => *listed_at = index.now(),
-        Event::InitDone => index.remove_unlisted(*listed_at, |dependent| matches!(dependent, Dependent::Job(..))),
+        Event::InitDone => {
+            context.jobs.forget_answers();
+            index.remove_unlisted(*listed_at, |dependent| matches!(dependent, Dependent::Job(..)));
+        }
         Event::Apply(stamped) | Event::InitApply(stamped) => {
             let namespace = stamped.namespace().unwrap_or_default();
             let dependencies = stamped.job.as_ref().map(|job| dependencies(&namespace, job)).unwrap_or_default();
-            index.subscribe(Dependent::Job(namespace, stamped.name_any()), dependencies);
+            index.subscribe(Dependent::Job(namespace.clone(), stamped.name_any()), dependencies);
+            if let Some(job) = stamped.job.as_ref().filter(|job| has_ended_with_open_claim(context, &namespace, job)) {
+                index.notify_changed(&Dependency::RecordContent(namespace, job.stamp.record.clone()));
+            }
         }
         Event::Delete(stamped) => {
             let namespace = stamped.namespace().unwrap_or_default();
@@ -90,6 +99,16 @@ fn update_index(context: &Context, event: &Event<StampedJob>, listed_at: &mut u6
             }
         }
     }
+}
+
+/// Whether held Jobs may be resting on a cached copy of this Job that had no outcome. If the record was restored from a
+/// backup, no write to it comes to wake them.
+fn has_ended_with_open_claim(context: &Context, namespace: &str, job: &Job) -> bool {
+    let claimant = || {
+        let record = context.records.get(&ObjectRef::new(&job.stamp.record).within(namespace))?;
+        Some(record.status.as_ref()?.open_claim()?.job.job_uid.clone())
+    };
+    job.stamp.outcome.is_some() && claimant().is_some_and(|uid| uid == job.uid)
 }
 
 fn dependencies(namespace: &str, job: &Job) -> Vec<Dependency> {

@@ -17,11 +17,12 @@ use kube::{
     runtime::{controller::Action, reflector::ObjectRef},
 };
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 
-use super::pinning;
+use super::{cached, pinning};
 use crate::{
     Context, RETRY,
-    index::Dependency,
+    index::{Dependency, Dependent},
     metrics::{Loop, LostWrite},
     patch_params, post_params, records,
     stamped::StampedJob,
@@ -35,6 +36,8 @@ pub(super) struct Reconciler<'a> {
     context: &'a Context,
     namespace: String,
     pub(super) stamped: StampedJob,
+    /// A time on the index's clock by which the controller had this copy of the Job.
+    seen_at: u64,
     record: Option<Arc<JobRecord>>,
     /// True if the last read of the record failed, so that `record` proves nothing.
     is_record_unknown: bool,
@@ -49,8 +52,15 @@ pub(super) struct Reconciler<'a> {
 
 impl<'a> Reconciler<'a> {
     pub(super) async fn new(context: &'a Context, stamped: StampedJob) -> Self {
-        context.records.wait_until_ready().await.ok();
+        context.records.store.wait_until_ready().await.ok();
         let namespace = stamped.namespace().unwrap_or_default();
+        let (stamped, seen_at) = match context.jobs.newer_than(&stamped) {
+            Some(newer) => (Arc::unwrap_or_clone(newer), context.index.now()),
+            None => {
+                let seen_at = context.index.seen_at(&Dependent::Job(namespace.clone(), stamped.name_any()));
+                (stamped, seen_at)
+            }
+        };
         let record = stamped
             .job
             .as_ref()
@@ -59,6 +69,7 @@ impl<'a> Reconciler<'a> {
             context,
             namespace,
             stamped,
+            seen_at,
             record,
             is_record_unknown: false,
             facts: Facts::default(),
@@ -101,7 +112,7 @@ impl<'a> Reconciler<'a> {
                 Ok(Some(Action::await_change()))
             };
         };
-        let step = self.decide(&job, |facts, now| settle::next(&job, facts, now)).await?;
+        let (step, _record_lock) = self.next_step(&job).await?;
         self.facts = Facts {
             pinned: self.facts.pinned,
             pin_error: self.facts.pin_error.take(),
@@ -126,6 +137,30 @@ impl<'a> Reconciler<'a> {
         Ok(None)
     }
 
+    /// Decides on the next step. If that may write the record, it comes with the record's lock, to be held meanwhile.
+    async fn next_step(&mut self, job: &Job) -> Result<(Step, Vec<OwnedMutexGuard<()>>)> {
+        let (mut likely, mut lock) = (self.likely_step(job), Vec::new());
+        if job.stamp.outcome.is_none() && matches!(likely, None | Some(Step::WriteRecord(_))) {
+            let record = Dependency::RecordContent(self.namespace.clone(), job.stamp.record.clone());
+            lock = self.context.locks.lock([record].into()).await;
+            // Whoever had the lock may have done what this Job was about to do.
+            likely = self.likely_step(job);
+        }
+        let step = match likely {
+            Some(step @ (Step::Rest | Step::Poll)) => step,
+            _ => self.decide(job, |facts, now| settle::next(job, facts, now)).await?,
+        };
+        Ok((step, lock))
+    }
+
+    /// Takes up the newest copy of the record, and names the step that the caches suggest.
+    fn likely_step(&mut self, job: &Job) -> Option<Step> {
+        if let Some(newer) = self.record.as_ref().and_then(|record| self.context.records.newer_than(record)) {
+            self.record = Some(newer);
+        }
+        cached::next_step(self.context, &self.namespace, job, self.record.as_deref(), self.facts.clone())
+    }
+
     /// Asks for the next step, and fetches each fact that the decision needs.
     pub(super) async fn decide(
         &mut self,
@@ -143,13 +178,10 @@ impl<'a> Reconciler<'a> {
                     self.facts.record = Some(self.record.as_deref().map(Record::from));
                 }
                 Err(Need::UnstartedJobs(record)) => {
-                    let subscribed =
-                        self.context.index.subscribed_jobs(&Dependency::RecordContent(self.namespace.clone(), record));
-                    let jobs = subscribed.iter().filter_map(|job| self.context.jobs.get(job)?.job.clone());
-                    self.facts.unstarted_jobs = Some(jobs.filter(|job| job.never_started()).collect());
+                    self.facts.unstarted_jobs = Some(cached::unstarted_jobs(self.context, &self.namespace, record));
                 }
                 Err(need) => match (
-                    self.context.fetch(&self.namespace, need.clone(), &mut self.facts, &mut self.calls).await,
+                    self.context.fetch(&self.namespace, need.clone(), self.seen_at, &mut self.facts, &mut self.calls).await,
                     need,
                 ) {
                     // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as
@@ -170,6 +202,9 @@ impl<'a> Reconciler<'a> {
         let read = self.context.cluster.record(&self.namespace, &job.stamp.record).await;
         self.is_record_unknown = read.is_err();
         self.record = read?.map(Arc::new);
+        if let Some(record) = &self.record {
+            self.context.records.remember(record.clone());
+        }
         Ok(())
     }
 
@@ -196,7 +231,7 @@ impl<'a> Reconciler<'a> {
         let before = record.status.as_ref().and_then(|status| status.history.last());
         let new_run = status.history.last().filter(|run| Some(*run) != before).cloned();
         match records::write_status(self.context, &record, status).await {
-            Ok(written) => self.record = Some(Arc::new(written)),
+            Ok(written) => self.record = Some(written),
             Err(error) => {
                 return match self.count_if_lost(&error) {
                     Some(LostWrite::NotFound) => {
@@ -297,7 +332,8 @@ impl<'a> Reconciler<'a> {
                 Ok(Some(Action::requeue(RETRY)))
             }
             Ok(patched) => {
-                self.stamped = patched;
+                self.context.jobs.remember(patched.clone().into());
+                (self.stamped, self.seen_at) = (patched, self.context.index.now());
                 Ok(None)
             }
             Err(error) => self.await_change_if_lost(error),

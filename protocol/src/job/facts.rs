@@ -14,8 +14,8 @@ pub enum Need {
     Record(String),
     /// These sources, read live.
     Config(Vec<Wanted>),
-    /// The sources of a plan. A cached read will do. If it is stale, the source's watch event makes the controller
-    /// decide again.
+    /// The sources of a plan. A cached read will do if it agrees with the plan, or was made after the plan was read. If
+    /// it is stale, the source's watch event makes the controller decide again.
     ConfigUnlessStill(Vec<Source>),
     /// The pods that this label selector finds.
     Pods(String),

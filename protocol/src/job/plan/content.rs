@@ -88,6 +88,17 @@ impl From<Vec<Source>> for Reading {
     }
 }
 
+/// Joins readings into what one read of all their sources would have found.
+impl FromIterator<Self> for Reading {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        parts.into_iter().fold(Self::default(), |mut whole, part| {
+            whole.sources.extend(part.sources);
+            whole.lacking = whole.lacking.or(part.lacking);
+            whole
+        })
+    }
+}
+
 impl Reading {
     /// Digests what was read. Each wanted source comes with its content, or with `None` if it does not exist.
     pub fn new<'a>(
