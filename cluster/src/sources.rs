@@ -36,9 +36,8 @@ impl Cluster {
         namespace: &str,
         ids: &[&SourceId],
     ) -> Result<(Option<HashKey>, Vec<Option<Content>>)> {
-        let key = async {
-            if ids.iter().any(|id| id.kind == SourceKind::Secret) { self.hash_key().await } else { Ok(None) }
-        };
+        let key =
+            async { if ids.iter().any(|id| id.kind == SourceKind::Secret) { self.hash_key().await } else { Ok(None) } };
         let reads: Vec<BoxFuture<'_, _>> = ids.iter().map(|id| Box::pin(self.content(namespace, id)) as _).collect();
         futures::try_join!(key, stream::iter(reads).buffered(CONCURRENT_READS).try_collect::<Vec<_>>())
     }

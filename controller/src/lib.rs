@@ -65,10 +65,12 @@ pub fn start(
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
     let (jobs, records) = (cache::Cache::new(jobs), cache::Cache::new(records));
     let (locks, failing_jobs, failing_records, ledger) = Default::default();
-    let context = Arc::new(Context { cluster, index, jobs, records, locks, failing_jobs, failing_records, metrics, ledger });
+    let context =
+        Arc::new(Context { cluster, index, jobs, records, locks, failing_jobs, failing_records, metrics, ledger });
     let probed = context.clone();
     let readiness = move || {
-        let listed = async { probed.jobs.store.wait_until_ready().await.and(probed.records.store.wait_until_ready().await) };
+        let listed =
+            async { probed.jobs.store.wait_until_ready().await.and(probed.records.store.wait_until_ready().await) };
         listed.now_or_never().map(drop).ok_or("the Jobs and records are not listed")
     };
     let work = async move {

@@ -193,7 +193,11 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
 }
 
 /// Writes a record's status, unless the record has changed since it was read.
-pub(crate) async fn write_status(context: &Context, record: &JobRecord, status: JobRecordStatus) -> Result<Arc<JobRecord>> {
+pub(crate) async fn write_status(
+    context: &Context,
+    record: &JobRecord,
+    status: JobRecordStatus,
+) -> Result<Arc<JobRecord>> {
     let next = JobRecord { metadata: record.metadata.clone(), spec: record.spec.clone(), status: Some(status) };
     let api = context.cluster.api(&record.namespace().unwrap_or_default());
     let written = api.replace_status(&record.name_any(), &post_params(), &next).await;

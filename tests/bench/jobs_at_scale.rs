@@ -1,4 +1,6 @@
 //! What Jobs cost as they pile up: in a queue, on one record, on one ConfigMap, or behind many pods.
+//!
+//! The tests in `jobs/calls.rs` run the same work at smaller sizes, and assert the counts.
 
 use serde_json::{Value, json};
 
@@ -9,17 +11,15 @@ use super::{
     queue::Queue,
     subjects::{SOURCES, complete, job, job_space, start},
 };
-use crate::harness::{Cluster, JobHandle, Options, condition, until};
+use crate::harness::{Cluster, JobHandle, Options, Space, condition, until};
 
-/// A record keeps this many outcomes. Once it has them all, each write to it costs more reads.
-const HISTORY: usize = 10;
 const HANDOVERS: u16 = 3;
 const SHARING: u16 = 300;
 const RECORDS: usize = 1000;
 const PODS: usize = 5000;
 const BEHIND_PODS: usize = 20;
 
-fn audited() -> Cluster {
+pub fn audited() -> Cluster {
     Cluster::start(Options { audit: true, ..Options::default() })
 }
 
@@ -30,10 +30,7 @@ fn handover() {
     let cluster = audited();
     let _fencepost = cluster.run_local();
     let mut queue = Queue::new(&cluster);
-    for _ in 0..HISTORY {
-        queue.fill(1);
-        queue.hand_over();
-    }
+    queue.fill_history();
     for waiting in [10, 100] {
         let mut all = Vec::new();
         for _ in 0..HANDOVERS {
@@ -54,22 +51,28 @@ fn shared_record() {
     heading("Jobs that share a record");
     let cluster = audited();
     let _fencepost = cluster.run_local();
-    let space = job_space(&cluster, "shared");
+    let all = share_a_record(&cluster, SHARING.into());
+    calls::print(&format!("API calls for each of {SHARING} Jobs, from create to settled"), &all, SHARING);
+}
+
+/// Lists the calls that `jobs` Jobs of one task cause, from their creation until they are settled.
+pub fn share_a_record(cluster: &Cluster, jobs: usize) -> Vec<String> {
+    let space = job_space(cluster, "shared");
     space.job_guard("task: {by: Labels, labels: [task]}");
     let name = |index| format!("job-{index}");
-    let all = calls::caused_by(&cluster, || {
-        in_parallel(SHARING.into(), |index| {
+    let all = calls::caused_by(cluster, || {
+        in_parallel(jobs, |index| {
             let mut job = job(&name(index));
             job["metadata"]["labels"] = json!({"task": "it"});
             start(&space.api, &space.handle(space.api.post(&space.url("jobs"), &job).ok()));
         });
-        in_parallel(SHARING.into(), |index| complete(&space.api, &space.object("jobs", &name(index))));
-        for index in 0..SHARING.into() {
+        in_parallel(jobs, |index| complete(&space.api, &space.object("jobs", &name(index))));
+        for index in 0..jobs {
             space.handle(space.object("jobs", &name(index)).get()).settles_as("Succeeded");
         }
     });
     assert_eq!(space.api.list(&space.url("jobrecords")).len(), 1);
-    calls::print(&format!("API calls for each of {SHARING} Jobs, from create to settled"), &all, SHARING);
+    all
 }
 
 #[test]
@@ -116,13 +119,18 @@ fn many_pods() {
     let mut queue = Queue::new(&cluster);
     println!("idle, with one running Job: {}", peak_memory(&controller.process));
 
-    let (space, template) = (&queue.space, &queue.jobs[0].created["spec"]["template"]);
-    space.create("serviceaccounts", "default", &json!({}));
-    in_parallel(PODS, |index| {
-        space.create("pods", &format!("pod-{index}"), template).patch("status: {phase: Succeeded}").ok();
-    });
-    assert_eq!(queue.jobs[0].pods().len(), PODS);
+    add_succeeded_pods(&queue.space, &queue.jobs[0], PODS);
     queue.fill(BEHIND_PODS);
     queue.hand_over();
     println!("after a Job of {PODS} pods has ended, with {BEHIND_PODS} waiting: {}", peak_memory(&controller.process));
+}
+
+/// Gives a Job pods that have succeeded, as the Job controller and a kubelet would.
+pub fn add_succeeded_pods(space: &Space, job: &JobHandle, count: usize) {
+    space.create("serviceaccounts", "default", &json!({}));
+    in_parallel(count, |index| {
+        let pod = space.create("pods", &format!("pod-{index}"), &job.created["spec"]["template"]);
+        pod.patch("status: {phase: Succeeded}").ok();
+    });
+    assert_eq!(job.pods().len(), count);
 }

@@ -7,6 +7,9 @@ use serde_json::json;
 use super::subjects::{complete, job, job_space, start};
 use crate::harness::{Cluster, JobHandle, Space};
 
+/// A record keeps this many outcomes.
+const HISTORY: usize = 10;
+
 pub struct Queue<'a> {
     pub space: Space<'a>,
     /// The Job that runs comes first.
@@ -33,6 +36,14 @@ impl<'a> Queue<'a> {
         }
     }
 
+    /// Runs Jobs until the record's history is full. From then on, each write to the record costs more reads.
+    pub fn fill_history(&mut self) {
+        for _ in 0..HISTORY {
+            self.fill(1);
+            self.hand_over();
+        }
+    }
+
     /// Completes the running Job, and starts the next once it is released.
     pub fn hand_over(&mut self) {
         let ended = self.jobs.pop_front().unwrap();
@@ -50,7 +61,8 @@ impl<'a> Queue<'a> {
         self.jobs.back().unwrap()
     }
 
-    fn start_first(&self) {
+    /// Starts the first Job once it is released.
+    pub fn start_first(&self) {
         self.jobs[0].when("is released", |job| job["spec"]["parallelism"] == 1);
         start(&self.space.api, &self.jobs[0]);
     }

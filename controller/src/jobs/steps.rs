@@ -181,7 +181,9 @@ impl<'a> Reconciler<'a> {
                     self.facts.unstarted_jobs = Some(cached::unstarted_jobs(self.context, &self.namespace, record));
                 }
                 Err(need) => match (
-                    self.context.fetch(&self.namespace, need.clone(), self.seen_at, &mut self.facts, &mut self.calls).await,
+                    self.context
+                        .fetch(&self.namespace, need.clone(), self.seen_at, &mut self.facts, &mut self.calls)
+                        .await,
                     need,
                 ) {
                     // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as

@@ -1,5 +1,6 @@
 //! JobGuard and JobRecord.
 
+mod calls;
 mod doubts;
 mod edits;
 mod hold;
