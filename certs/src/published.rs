@@ -8,11 +8,12 @@ use k8s_openapi::{
     api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
 };
 use kube::{Resource, api::ObjectMeta, runtime::watcher::Event};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = MutatingWebhookConfiguration)]
 struct Mutating {
+    #[serde(deserialize_with = "name_and_version")]
     metadata: ObjectMeta,
     webhooks: Option<Vec<Webhook>>,
 }
@@ -20,6 +21,7 @@ struct Mutating {
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = ValidatingWebhookConfiguration)]
 struct Validating {
+    #[serde(deserialize_with = "name_and_version")]
     metadata: ObjectMeta,
     webhooks: Option<Vec<Webhook>>,
 }
@@ -34,6 +36,19 @@ struct Webhook {
 #[serde(rename_all = "camelCase")]
 struct ClientConfig {
     ca_bundle: Option<ByteString>,
+}
+
+/// Reads what a watch needs of the metadata. The `managedFields` name every field of every entry, and would take
+/// megabytes once parsed.
+fn name_and_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        name: Option<String>,
+        resource_version: Option<String>,
+    }
+    let Metadata { name, resource_version } = Metadata::deserialize(deserializer)?;
+    Ok(ObjectMeta { name, resource_version, ..ObjectMeta::default() })
 }
 
 /// Yields a CA bundle each time a configuration changes, with the index 0 for the mutating and 1 for the validating
