@@ -10,6 +10,8 @@ mod patch;
 #[path = "../src/review.rs"]
 #[allow(dead_code, reason = "most fields are the handlers'")]
 mod review;
+#[path = "../src/skim.rs"]
+mod skim;
 mod targets;
 
 #[cfg(fuzzing)]

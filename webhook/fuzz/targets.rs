@@ -15,6 +15,7 @@ use serde_json::{Value, from_str, from_value, json};
 use crate::{
     patch,
     review::{Part, Request},
+    skim::skim,
 };
 
 pub(crate) fn run(target: &str, input: &[u8]) -> Option<()> {
@@ -95,13 +96,19 @@ fn stamp(text: &str) -> Option<()> {
     Some(())
 }
 
-/// The partial reading agrees with the whole one, and an error never quotes a value.
+/// The partial readings agree with the whole one, and an error never quotes a value.
 fn review(input: &[u8]) -> Option<()> {
     let discreet = |error: crate::error::ReviewError| assert!(!error.to_string().contains("hunter2"), "{error}");
+    let (top, fields) = (BTreeSet::from(["metadata", "status"].map(String::from)), BTreeSet::from(["phase"]));
+    let part = Part::Fields { top: &top, status: Some(&fields) };
+    if let Some(skimmed) = skim(input, part) {
+        let request = Request::decode(input).unwrap();
+        assert_eq!(skimmed.request.uid, request.uid);
+        assert_eq!((skimmed.stored, skimmed.sent), (request.stored(part).unwrap(), request.sent(part).unwrap()));
+    }
     let request = Request::decode(input).map_err(discreet).ok()?;
     let whole = request.sent(Part::All).map_err(discreet).ok()?;
-    let (top, fields) = (BTreeSet::from(["metadata", "status"].map(String::from)), BTreeSet::from(["phase"]));
-    if let Ok(part) = request.sent(Part::Fields { top: &top, status: Some(&fields) }).map_err(discreet) {
+    if let Ok(part) = request.sent(part).map_err(discreet) {
         for pointer in ["/metadata/annotations", "/metadata/generation", "/status/phase"] {
             assert_eq!(part.pointer(pointer), whole.pointer(pointer));
         }

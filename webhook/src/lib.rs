@@ -19,6 +19,7 @@ mod review;
 mod router;
 mod schemas;
 mod server;
+mod skim;
 mod weight;
 
 use std::sync::Arc;

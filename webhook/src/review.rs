@@ -1,6 +1,6 @@
 //! Decodes an AdmissionReview. The two objects stay text until a handler asks for them, and then only in part.
 
-use std::{collections::BTreeSet, fmt};
+use std::{borrow::Cow, collections::BTreeSet, fmt};
 
 use fencepost_protocol::{User, api::Target, depth};
 use serde::{
@@ -75,16 +75,22 @@ pub(crate) enum Part<'a> {
 impl<'a> Request<'a> {
     pub(crate) fn decode(body: &'a [u8]) -> Result<Self, ReviewError> {
         let Review { request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
-        let has_its_objects = request.object.is_some() == (request.operation != Operation::Delete)
-            && request.old_object.is_some() == (request.operation != Operation::Create);
-        if request.uid.is_empty() || !has_its_objects {
+        request.check(request.object.is_some(), request.old_object.is_some())?;
+        Ok(request)
+    }
+
+    /// Checks what the types of the fields leave open.
+    pub(crate) fn check(&self, has_sent: bool, has_stored: bool) -> Result<(), ReviewError> {
+        let has_its_objects =
+            has_sent == (self.operation != Operation::Delete) && has_stored == (self.operation != Operation::Create);
+        if self.uid.is_empty() || !has_its_objects {
             let why = "a review needs a uid, an object unless it is a DELETE, and an oldObject unless it is a CREATE";
             return Err(ReviewError::Malformed(why.to_owned()));
         }
-        if !request.namespace.is_empty() && !fencepost_protocol::names::is_label(&request.namespace) {
+        if !self.namespace.is_empty() && !fencepost_protocol::names::is_label(&self.namespace) {
             return Err(ReviewError::Malformed("the review's namespace is no valid name".to_owned()));
         }
-        Ok(request)
+        Ok(())
     }
 
     pub(crate) fn is_for(&self, target: &Target) -> bool {
@@ -130,7 +136,7 @@ fn parse(raw: &RawValue, part: Part<'_>) -> serde_json::Result<Value> {
 
 /// Parses a JSON object, and skips what is not wanted without building it.
 #[derive(Clone, Copy)]
-enum Object<'a> {
+pub(crate) enum Object<'a> {
     Root(Part<'a>),
     Metadata(Part<'a>),
     Status(&'a BTreeSet<&'a str>),
@@ -156,6 +162,11 @@ impl Object<'_> {
     }
 }
 
+/// A key, which is copied only if it holds an escape.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
 impl<'de> DeserializeSeed<'de> for Object<'_> {
     type Value = Value;
 
@@ -173,13 +184,13 @@ impl<'de> Visitor<'de> for Object<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
-        while let Some(key) = fields.next_key::<String>()? {
+        while let Some(Key(key)) = fields.next_key()? {
             if !self.wants(&key) {
                 fields.next_value::<IgnoredAny>()?;
             } else if let Some(inner) = self.within(&key) {
-                object.insert(key, fields.next_value_seed(inner)?);
+                object.insert(key.into_owned(), fields.next_value_seed(inner)?);
             } else {
-                object.insert(key, fields.next_value()?);
+                object.insert(key.into_owned(), fields.next_value()?);
             }
         }
         Ok(Value::Object(object))

@@ -32,6 +32,14 @@ impl Webhook {
         Router::new().fallback(post(review)).with_state(self.clone())
     }
 
+    /// Gives the review's UID if a part of its objects shows that there is nothing to refuse, amend or log.
+    fn clear(&self, route: &Route, body: &[u8]) -> Option<String> {
+        match route {
+            Route::Guard(route) if route.is::<StatusGuard>() => status::clear(self, route, body),
+            _ => None,
+        }
+    }
+
     async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
         match route {
             Route::Guard(route) if route.is::<StatusGuard>() => status::judge(self, route, request).await,
@@ -58,12 +66,14 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     let answered = async {
         let body = body::receive(&webhook.limits, body).await?;
         let judge = std::pin::pin!(async {
+            if let Some(uid) = route.as_ref().and_then(|route| webhook.clear(route, &body.bytes)) {
+                return encode(&Reply::default(), &uid);
+            }
             let request = Request::decode(&body.bytes)?;
             let span = decoded_span.insert(review_span(route.as_ref(), Some(&request))).clone();
-            let reply =
-                webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, &request).instrument(span).await?;
-            let encoded = reply.encode(&request.uid).map_err(|error| ReviewError::Unavailable(error.to_string()))?;
-            Ok((reply.answer(), encoded))
+            // The handlers' state is large. In a box, only the reviews that get this far pay for it.
+            let answer = Box::pin(webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, &request));
+            encode(&answer.instrument(span).await?, &request.uid)
         });
         weight::within_parse_budget(&webhook.limits, &body.bytes, judge).await
     };
@@ -84,6 +94,12 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     };
     webhook.metrics.reviewed(route.as_ref(), answer, started.elapsed());
     (code, [(CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+/// Gives the `answer` label of the metrics, and the body of the response.
+fn encode(reply: &Reply, uid: &str) -> Result<(&'static str, Vec<u8>), ReviewError> {
+    let encoded = reply.encode(uid).map_err(|error| ReviewError::Unavailable(error.to_string()))?;
+    Ok((reply.answer(), encoded))
 }
 
 /// Makes the span that a review's log lines belong to. `request` is `None` if the review could not be decoded.

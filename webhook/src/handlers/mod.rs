@@ -47,6 +47,13 @@ impl Webhook {
         Ok(Some((version, part.unwrap_or(guard))))
     }
 
+    /// Gives what [`Self::guard`] would, if the watch has delivered the very generation that the entry was made from.
+    fn current_guard<K: GuardKind>(&self, route: &GuardRoute) -> Option<Arc<K::Compiled>> {
+        let (_, guard) = self.guards.cached::<K>(&route.guard).filter(|(version, _)| *version == route.guard)?;
+        let part = guard.enforcing_part().filter(|_| route.is_enforced).and_then(|part| downcast(&part));
+        Some(part.unwrap_or(guard))
+    }
+
     /// Gives the part of `guard` that enforces, if it has one and that selects the namespace.
     async fn enforcing_part_in<G: CompiledGuard>(
         &self,

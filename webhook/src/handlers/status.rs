@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use fencepost_protocol::{
     api::StatusGuard,
-    registration::GuardRoute,
-    status::{self, Answer, Facts, Need, RuleFit, Verdict, Write},
+    registration::{GuardRoute, Shape},
+    status::{self, Answer, Facts, Need, RuleFit, Verdict, Write, WriteScope},
 };
 
 use crate::{
@@ -14,7 +14,27 @@ use crate::{
     live::{decide, require_selected},
     reply::Reply,
     review::{Part, Request},
+    skim::{Skimmed, skim},
 };
+
+/// Gives the review's UID if its write is sure to pass untouched. Any other review is for [`judge`].
+///
+/// Most writes are healthy, and the few fields that the rules read are enough to see that.
+pub(crate) fn clear(webhook: &Webhook, route: &GuardRoute, body: &[u8]) -> Option<String> {
+    let (shape, fit) = RuleFit::parse_detail(route.detail.as_deref()?)?;
+    let guard = webhook.current_guard::<StatusGuard>(route)?;
+    let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
+    let status_fields = guard.status_fields(route.phase);
+    let part = Part::Fields { top: guard.fields()?, status: status_fields.as_ref() };
+    let Skimmed { request, stored, sent } = skim(body, part)?;
+    let is_for_guard = request.is_for(&guard.spec().target);
+    let write = Write::new(scope(&shape, &request), request.user_info, stored, sent);
+    (is_for_guard && guard.passes_in_part(&write, route.phase)).then_some(request.uid)
+}
+
+fn scope(shape: &Shape, request: &Request<'_>) -> WriteScope {
+    shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
+}
 
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
@@ -35,21 +55,8 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     }
     let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
 
-    let scope = shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status());
-    let status_fields = guard.status_fields(phase);
-    let read = |part| {
-        Ok::<_, ReviewError>(Write::new(scope, request.user_info.clone(), request.stored(part)?, request.sent(part)?))
-    };
-    // Most writes are healthy, and the few fields that the rules read are enough to see that.
-    // What cannot be read in part, such as a status that is no object, is left to the full reading.
-    if let Some(top) = guard.fields().filter(|_| current)
-        && let Ok(write) = read(Part::Fields { top, status: status_fields.as_ref() })
-        && guard.passes_in_part(&write, phase)
-    {
-        return Ok(Reply::default());
-    }
-
-    let write = read(Part::All)?;
+    let (stored, sent) = (request.stored(Part::All)?, request.sent(Part::All)?);
+    let write = Write::new(scope(&shape, request), request.user_info.clone(), stored, sent);
     let judge = |facts: &Facts| {
         if current { guard.judge(&write, Some(phase), facts) } else { guard.judge_ahead(&write, phase, facts) }
     };
