@@ -34,12 +34,7 @@ pub(crate) async fn within_parse_budget<T>(
 /// Returns an upper bound on the bytes that `text` takes once parsed. It counts inside strings too, since `@json` may
 /// parse those.
 fn weigh(text: &[u8]) -> usize {
-    // The count for 128 bytes fits in a `u8`, which lets the compiler use vector instructions.
-    let count = |wanted: u8| -> usize {
-        text.chunks(128)
-            .map(|run| usize::from(run.iter().fold(0_u8, |sum, byte| sum + u8::from(*byte == wanted))))
-            .sum()
-    };
+    let count = |wanted| memchr::memchr_iter(wanted, text).count();
     // Only a map with a member allocates, and such a map has two braces, a colon and two quotes.
     let maps = count(b'{').min(count(b'}')).min(count(b':')).min(count(b'"') / 2);
     let lists = count(b'[').min(count(b']'));
