@@ -12,19 +12,20 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-chart test-clients test-model test-monitoring test-node test-installed test-packaged kind-test
+.PHONY: demo test test-all test-chart test-clients test-docs test-model test-monitoring test-node test-installed test-packaged kind-test
 .PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients lint-api
 
 demo:
-	@cargo test --locked --workspace --test e2e --no-run
-	@echo
-	@echo "Starting a real etcd, kube-apiserver and kube-controller-manager."
-	@echo "There is no kubelet, so no container really runs: the demo ends each pod by writing its status."
-	@$(E2E) --quiet --nocapture --test-threads=1 failures::
+	@scripts/demo
 
 test:
 	cargo test --locked --workspace -- --test-threads=$(THREADS)
 	$(E2E) --ignored --test-threads=1 process::limits::
+	$(MAKE) test-docs
+
+# The pages' commands have fixed timeouts, so these do not run beside the other tests.
+test-docs:
+	$(E2E) --ignored --test-threads=2 demo::its_output readme:: how_tos::tutorial how_tos::volumes
 
 chaos:
 	$(foreach name,SEED WRITES JOBS FAULTS,FENCEPOST_CHAOS_$(name)=$($(name))) \

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{both_ways, say, tell};
+use super::story::{Story, fields, operator, sends};
 use crate::harness::{Object, Space, condition, merged, yaml};
 
 pub const START: &str = "status: {templateHash: b, conditions: [{type: RolloutInProgress, status: 'True'}]}";
@@ -19,27 +19,28 @@ pub fn fleet(space: &Space<'_>) -> Object {
 }
 
 #[test]
-fn the_hash_waits_for_the_rollout_so_that_it_is_planned() {
-    let endings = both_ways("early-hash", "Early hash: the template changes from a to b", |space| {
+pub(super) fn the_hash_waits_for_the_rollout_so_that_it_is_planned() {
+    let story = Story {
+        title: "Early hash: a rollout is recorded as done, and never happens",
+        setting: "A user has changed a fleet's template from a to b.",
+        example: "early-hash",
+        change: None,
+    };
+    story.play([yaml("[a, b, 'True']"), yaml("[b, b, 'False']")], |space, _| {
         let fleet = fleet(space);
         let locked = |patch: &str| {
             let version = fleet.get()["metadata"]["resourceVersion"].take();
             fleet.write(&merged(yaml(patch), &json!({"metadata": {"resourceVersion": version}})))
         };
-        tell("the operator starts a rollout, and sets the hash of b in the same write", &locked(START));
+        assert!(sends("starts the rollout, and already records the hash of b", &locked(START)));
         if fleet.status()["templateHash"] == "b" {
-            say("the stored hash matches the template, so the operator plans nothing");
+            operator("sees that the hash is b, and so rolls nothing out");
         } else {
-            tell("the stored hash is still that of a, so it plans the rollout", &locked(PLAN));
-            tell("it ends the rollout, and sets the hash of b", &locked(FINISH));
+            locked(PLAN).ok();
+            assert!(sends("sees that the hash is still a, and so rolls b out", &locked(FINISH)));
         }
         let stored = fleet.get();
         let (status, in_progress) = (&stored["status"], &condition(&stored, "RolloutInProgress")["status"]);
-        say(format!(
-            "stored running {}, templateHash {}, RolloutInProgress {in_progress}",
-            status["running"], status["templateHash"]
-        ));
-        [&status["running"], &status["templateHash"], in_progress].map(Clone::clone)
+        (json!([status["running"], status["templateHash"], in_progress]), fields(status, &["templateHash", "running"]))
     });
-    assert_eq!(endings, [["a", "b", "True"], ["b", "b", "False"]]);
 }

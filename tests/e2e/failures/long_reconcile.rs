@@ -3,8 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::{both_ways, say, tell};
-use crate::harness::{merged, yaml};
+use super::{
+    both_ways,
+    story::{Story, fields, sends},
+};
+use crate::harness::{Space, merged, yaml};
 
 /// Two checks in a row, of which the second starts from a cache that lacks the verdict of the first.
 pub struct Race {
@@ -40,45 +43,47 @@ pub fn fenced_failure(read: &Value) -> Value {
     merged(yaml(LOST_SUCCESS.first), &json!({"metadata": metadata}))
 }
 
-fn play(title: &str, race: &Race) -> [Value; 2] {
-    both_ways("long-reconcile", title, |space| {
-        let sink = space.widget("sink", race.cached);
-        tell(&format!("the first check sends `{}`", race.first), &sink.patch(race.first));
-        let stale = sink.patch(race.stale);
-        if !tell(&format!("the second, from a cache that lacks that, sends `{}`", race.stale), &stale) {
-            stale.refused("Conflict", race.rule);
-            tell(&format!("the operator reads and checks again, and sends `{}`", race.retry), &sink.patch(race.retry));
-        }
-        say(format!("stored {}", sink.status()));
-        sink.status()
-    })
+/// Plays a race whose second check has this `verdict`, and returns the stored status.
+fn play(space: &Space<'_>, race: &Race, verdict: &str) -> Value {
+    let sink = space.widget("sink", race.cached);
+    sink.patch(race.first).ok();
+    let stale = sink.patch(race.stale);
+    if !sends(&format!("sees {verdict}, and sends only what differs from its cache"), &stale) {
+        stale.refused("Conflict", race.rule);
+        assert!(sends("reads the object again, and sends the whole result", &sink.patch(race.retry)));
+    }
+    sink.status()
 }
 
 #[test]
 fn a_success_from_a_stale_cache_is_not_stored_as_a_failure() {
-    let endings = play("Long reconcile: a check fails, and the next one passes", &LOST_SUCCESS);
+    let endings = both_ways("long-reconcile", |space| play(space, &LOST_SUCCESS, "a success"));
     assert_eq!(endings, [json!({"ok": false}), json!({"ok": true})]);
 }
 
 #[test]
-fn a_failure_from_a_stale_cache_is_not_stored_as_a_success() {
-    let endings = play("Long reconcile: a check passes, and the next one fails", &LOST_FAILURE);
-    assert_eq!(endings, [json!({"ok": true, "reason": "bad source"}), json!({"ok": false, "reason": "bad source"})]);
+pub(super) fn a_failure_from_a_stale_cache_is_not_stored_as_a_success() {
+    let story = Story {
+        title: "Long reconcile: a failed check is stored as a success",
+        setting: "The status says ok: true. The operator's cache still says ok: false.",
+        example: "long-reconcile",
+        change: None,
+    };
+    let endings = [json!({"ok": true, "reason": "bad source"}), json!({"ok": false, "reason": "bad source"})];
+    story.play(endings, |space, _| {
+        let status = play(space, &LOST_FAILURE, "a failure");
+        let stored = fields(&status, &["ok", "reason"]);
+        (status, stored)
+    });
 }
 
 #[test]
 fn a_verdict_on_an_old_spec_is_refused_once_the_operator_sends_what_it_read() {
-    let title = "Long reconcile: the spec changes during a check (the operator needs two more lines)";
-    let endings = both_ways("long-reconcile", title, |space| {
+    let endings = both_ways("long-reconcile", |space| {
         let sink = space.widget("sink", "{ok: true}");
         let read = sink.get();
         sink.patch("spec: {url: https://other.example}").ok();
-        tell(
-            "it sends a failure of the old spec, with the generation that it read",
-            &sink.write(&fenced_failure(&read)),
-        );
-        say(format!("stored {}", sink.status()));
-        sink.status()["ok"].take()
+        (sink.write(&fenced_failure(&read)).code, sink.status()["ok"].take())
     });
-    assert_eq!(endings, [false, true]);
+    assert_eq!(endings, [(200, json!(false)), (409, json!(true))]);
 }

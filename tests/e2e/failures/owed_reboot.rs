@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{both_ways, say, tell};
+use super::both_ways;
 use crate::harness::{Object, Reply, Space, yaml};
 
 const KEY: &str = "example.com/state_main";
@@ -43,19 +43,18 @@ impl Node {
 
 #[test]
 fn an_owed_reboot_that_the_operator_has_flagged_is_kept_through_a_config_reset() {
-    let title = "Superseded Job: a node still owes a reboot (the operator needs a flag of its own, in four lines)";
-    let endings = both_ways("owed-reboot", title, |space| {
+    let endings = both_ways("owed-reboot", |space| {
         let node = Node::new(space);
         node.set(FAILED).ok();
-        tell("the reboot has failed, and a change that needs none resets the state", &node.set(RESET));
+        // A change that needs no reboot resets the state.
+        node.set(RESET).ok();
         let owed = node.entry()["interruptPending"] == true;
         if owed {
             node.set(REBOOTING).ok();
-            tell("the flag is still there, so the operator reboots the node", &node.set(REBOOTED));
+            node.set(REBOOTED).ok();
         } else {
-            tell("the flag is gone, so the operator finishes without a reboot", &node.set(NO_REBOOT));
+            node.set(NO_REBOOT).ok();
         }
-        say(format!("stored {}", node.entry()));
         assert_eq!(node.entry()["interruptPending"], Value::Null);
         owed
     });

@@ -4,7 +4,10 @@
 
 use serde_json::{Value, json};
 
-use super::{both_ways, say, tell};
+use super::{
+    both_ways,
+    story::{Story, fencepost, fields, operator},
+};
 use crate::harness::{Object, Reply, Space, merged, yaml};
 
 const PLAN: &str = "p1";
@@ -35,7 +38,7 @@ fn act_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
             json!({"consumedPlanHash": consumed})
         };
         let reply = report(machine, &status);
-        assert!(tell("the report", &reply), "a refusal stops a kopf timer");
+        assert!(reply.is_ok(), "a refusal stops a kopf timer");
     }
     resets.into()
 }
@@ -68,54 +71,73 @@ fn approved(space: &Space<'_>, name: &str) -> Object {
 }
 
 #[test]
-fn an_operator_that_acts_first_repeats_the_action_whatever_guards_it() {
-    let endings =
-        both_ways("replay", "Replay: the operator resets a machine, and dies before it writes that down", |space| {
-            let machine = approved(space, "machine");
-            let resets = act_first(&machine, &machine.get(), Reaches::Reset)
-                + act_first(&machine, &machine.get(), Reaches::Report);
-            say(format!("{resets} resets for one approval"));
-            resets
+pub(super) fn an_action_that_is_claimed_first_is_not_repeated_after_a_crash() {
+    let story = Story {
+        title: "Replay: one approval resets a machine twice",
+        setting: "A user has approved plan p1, which resets a machine.",
+        example: "replay",
+        change: Some("the operator must claim the plan before it acts"),
+    };
+    story.play([2, 1], |space, guarded| {
+        let machine = approved(space, "machine");
+        let cached = machine.get();
+        let pass = if guarded { claim_first } else { act_first };
+        let first = pass(&machine, &cached, Reaches::Reset);
+        assert_eq!(first, 1);
+        operator(if guarded {
+            "claims p1, resets the machine, and crashes"
+        } else {
+            "resets the machine, and crashes"
         });
-    say("No guard can stop what happens before any write. The operator must claim first.");
+        let second = pass(&machine, &cached, Reaches::Report);
+        if second == 0 {
+            operator("restarts with an old cache, and claims p1 again");
+            fencepost("grants only the first claim, so the operator does not act");
+        } else {
+            operator("restarts, finds no trace of that, and resets it again");
+        }
+        let resets = first + second;
+        (resets, format!("{} (resets of the machine: {resets})", fields(&machine.status(), &["consumedPlanHash"])))
+    });
+}
+
+/// No guard can stop what happens before any write.
+#[test]
+fn an_operator_that_acts_first_repeats_the_action_whatever_guards_it() {
+    let endings = both_ways("replay", |space| {
+        let machine = approved(space, "machine");
+        act_first(&machine, &machine.get(), Reaches::Reset) + act_first(&machine, &machine.get(), Reaches::Report)
+    });
     assert_eq!(endings, [2, 2]);
 }
 
 #[test]
 fn an_operator_that_acts_first_still_reports_when_its_approval_is_withdrawn() {
-    let endings = both_ways("replay", "Replay: the approval is withdrawn during the reset", |space| {
+    let endings = both_ways("replay", |space| {
         let machine = approved(space, "machine");
         let seen = machine.get();
         machine.patch("spec: {approvedPlanHash: null}").ok();
         let resets = act_first(&machine, &seen, Reaches::Report) + act_first(&machine, &machine.get(), Reaches::Report);
         let status = machine.status();
-        say(format!("resets: {resets}; stored {status}"));
         json!([resets, status["result"], status["consumedPlanHash"]])
     });
     assert_eq!(endings, [json!([1, "done", PLAN]), json!([1, "done", null])]);
 }
 
+/// Without a guard there is no receipt, so it does not act. With one it acts at most once for each approval.
 #[test]
 fn an_operator_that_claims_first_never_acts_twice_wherever_it_is_killed() {
-    let endings =
-        both_ways("replay", "Replay: the operator claims first, is killed, and restarts on a stale cache", |space| {
-            [Reaches::Plan, Reaches::Claim, Reaches::Reset, Reaches::Report].map(|reaches| {
-                let machine = approved(space, &format!("{reaches:?}").to_lowercase());
-                let cached = machine.get();
-                let restart = |cached: &Value| {
-                    claim_first(&machine, cached, Reaches::Report)
-                        + claim_first(&machine, &machine.get(), Reaches::Report)
-                };
-                let resets = claim_first(&machine, &cached, reaches) + restart(&cached);
-                let cached = machine.patch("spec: {approvedAttempt: 1}").ok();
-                let more = claim_first(&machine, &cached, Reaches::Report) + restart(&cached);
-                say(format!(
-                    "killed after {:<7} resets: {resets}, and {more} more once it is approved again",
-                    format!("{reaches:?}:")
-                ));
-                (resets, more)
-            })
-        });
-    say("Without a guard there is no receipt, so it does not act. With one it acts at most once for each approval.");
+    let endings = both_ways("replay", |space| {
+        [Reaches::Plan, Reaches::Claim, Reaches::Reset, Reaches::Report].map(|reaches| {
+            let machine = approved(space, &format!("{reaches:?}").to_lowercase());
+            let cached = machine.get();
+            let restart = |cached: &Value| {
+                claim_first(&machine, cached, Reaches::Report) + claim_first(&machine, &machine.get(), Reaches::Report)
+            };
+            let resets = claim_first(&machine, &cached, reaches) + restart(&cached);
+            let cached = machine.patch("spec: {approvedAttempt: 1}").ok();
+            (resets, claim_first(&machine, &cached, Reaches::Report) + restart(&cached))
+        })
+    });
     assert_eq!(endings, [[(0, 0); 4], [(1, 1), (0, 1), (1, 1), (1, 1)]]);
 }

@@ -3,7 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::{both_ways, say, tell};
+use super::{
+    both_ways,
+    story::{Story, plain, sends},
+};
 use crate::harness::{Object, Space, yaml};
 
 /// The Secret `db`, which has no password yet.
@@ -21,34 +24,33 @@ pub fn stale_report(cached: &Value) -> Value {
 }
 
 #[test]
-fn a_password_is_not_made_twice_from_a_cache_that_lacks_the_first() {
-    let title = "Stale read: the operator's cache lacks the password that it has just made";
-    let endings = both_ways("stale-read", title, |space| {
+pub(super) fn a_password_is_not_made_twice_from_a_cache_that_lacks_the_first() {
+    let story = Story {
+        title: "Stale read: a password that is in use is replaced",
+        setting: "The operator has put the password \"first\" in a Secret. Its cache lacks that.",
+        example: "stale-read",
+        change: None,
+    };
+    story.play(["second", "first"].map(String::from), |space, _| {
         let secret = secret(space);
-        let first = secret.patch("data: {password: Zmlyc3Q=}").ok()["data"].take();
-        tell("it makes a second password", &secret.patch("data: {password: c2Vjb25k}"));
-        let kept = secret.get()["data"] == first;
-        say(if kept { "the Secret keeps the first password" } else { "the first password is lost" });
-        kept
+        secret.patch("data: {password: Zmlyc3Q=}").ok();
+        sends("finds no password, and writes a second one", &secret.patch("data: {password: c2Vjb25k}"));
+        let password = data_encoding::BASE64.decode(plain(&secret.get()["data"]["password"]).as_bytes()).unwrap();
+        let password = String::from_utf8(password).unwrap();
+        let stored = format!("password: {password}");
+        (password, stored)
     });
-    assert_eq!(endings, [false, true]);
 }
 
 #[test]
 fn a_status_from_that_cache_is_refused_once_the_operator_names_what_it_read() {
-    let title = "Stale read: it reports from that cache (the operator needs one more line)";
-    let endings = both_ways("stale-read", title, |space| {
+    let endings = both_ways("stale-read", |space| {
         let secret = secret(space);
         let cached = secret.get();
         secret.patch("data: {password: Zmlyc3Q=}").ok();
         let database = space.widget("db", "{observedGeneration: 1, passwordSet: true}");
         database.patch("spec: {size: 2}").ok();
-        tell(
-            "it reports that there is no password, and names the Secret that it read",
-            &database.write(&stale_report(&cached)),
-        );
-        say(format!("stored {}", database.status()));
-        database.status()["passwordSet"].take()
+        (database.write(&stale_report(&cached)).code, database.status()["passwordSet"].take())
     });
-    assert_eq!(endings, [false, true]);
+    assert_eq!(endings, [(200, json!(false)), (409, json!(true))]);
 }

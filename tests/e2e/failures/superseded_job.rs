@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{both_ways, say, tell};
-use crate::harness::{JobHandle, Object, Space, condition, eventually, merged, yaml};
+use super::{
+    both_ways,
+    story::{Story, fencepost, fields, operator, plain, sends},
+};
+use crate::harness::{JobHandle, Object, Space, eventually, merged, yaml};
 
 pub const NEW_CONFIG: &str = "data: {tuning: b}";
 pub const RECORD: &str = "status: {applied: b}";
@@ -37,43 +40,45 @@ fn start(space: &Space<'_>) -> JobHandle {
 }
 
 #[test]
-fn a_job_that_ran_on_the_old_config_is_not_taken_for_the_new_run() {
-    let endings =
-        both_ways("superseded-job", "Superseded Job: its ConfigMap changes from a to b while it runs", |space| {
-            let (machine, job) = (machine(space), start(space));
-            space.object("configmaps", "app").patch(NEW_CONFIG).ok();
-            job.succeed();
-            let completed = eventually("the Job ends", || {
-                job.api.find(&job.url).map_or(Some(false), |job| JobHandle::shows_success(&job).then_some(true))
-            });
-            if completed {
-                tell("the Job that ran on a shows success, so the operator records b", &machine.patch(RECORD));
-            } else {
-                let status = job.recorded_as("Superseded");
-                say(format!("the Job is deleted before it shows success; lastOutcome {}", status["lastOutcome"]));
-                let next = start(space);
-                next.succeed().settles_as("Succeeded");
-                tell("a new Job succeeds on b, and the operator records b", &machine.patch(RECORD));
-                say(format!(
-                    "the rewritten node metadata does not count as config; UpToDate {}",
-                    condition(&next.up_to_date("True"), "UpToDate")["status"]
-                ));
-            }
-            completed
+pub(super) fn a_job_that_ran_on_the_old_config_is_not_taken_for_the_new_run() {
+    let story = Story {
+        title: "Superseded Job: a Job counts for config that it never read",
+        setting: "A Job applies config a. While it runs, its ConfigMap changes to b.",
+        example: "superseded-job",
+        change: None,
+    };
+    story.play(["a", "b"].map(String::from), |space, _| {
+        let (machine, config) = (machine(space), space.object("configmaps", "app"));
+        let tuning = || plain(&config.get()["data"]["tuning"]);
+        let (job, mut ran_on) = (start(space), tuning());
+        config.patch(NEW_CONFIG).ok();
+        job.succeed();
+        let completed = eventually("the Job ends", || {
+            job.api.find(&job.url).map_or(Some(false), |job| JobHandle::shows_success(&job).then_some(true))
         });
-    assert_eq!(endings, [true, false]);
+        if !completed {
+            let outcome = plain(&job.recorded_as("Superseded")["lastOutcome"]);
+            fencepost(format_args!("deletes the Job as {outcome}, before it shows success"));
+            operator("finds no Job, and starts a new one");
+            let next = start(space);
+            ran_on = tuning();
+            next.succeed().settles_as("Succeeded");
+            // The rewritten node metadata does not count as config.
+            next.up_to_date("True");
+        }
+        assert!(sends("sees the Job succeed, and records b as applied", &machine.patch(RECORD)));
+        let stored = format!("{} (the Job ran on {ran_on})", fields(&machine.status(), &["applied"]));
+        (ran_on, stored)
+    });
 }
 
 #[test]
 fn a_job_whose_config_changed_after_it_succeeded_is_not_recorded_either() {
-    let title = "Superseded Job: the config changes after the Job has succeeded (the operator needs four more lines)";
-    let endings = both_ways("superseded-job", title, |space| {
+    let endings = both_ways("superseded-job", |space| {
         let (machine, job) = (machine(space), start(space));
         job.succeed().when("completes", JobHandle::shows_success);
         space.object("configmaps", "app").patch(NEW_CONFIG).ok();
-        tell("the operator records b, and names the Job", &machine.write(&record_of(&job)));
-        say(format!("stored {}", machine.status()));
-        machine.status()["applied"].take()
+        (machine.write(&record_of(&job)).code, machine.status()["applied"].take())
     });
-    assert_eq!(endings, [json!("b"), Value::Null]);
+    assert_eq!(endings, [(200, json!("b")), (409, Value::Null)]);
 }

@@ -106,6 +106,11 @@ impl Cluster {
         file
     }
 
+    /// Writes a kubeconfig for the tests' user. The cluster's own user may count as the controller.
+    pub fn tester_kubeconfig(&self) -> PathBuf {
+        self.kubeconfig_as("tester", &["system:masters"])
+    }
+
     pub fn plane(&self) -> &Plane {
         self.plane.as_ref().expect("this test needs a control plane of its own")
     }

@@ -24,16 +24,22 @@ fn platform() -> (&'static str, &'static str) {
     (consts::OS, if consts::ARCH == "aarch64" { "arm64" } else { "amd64" })
 }
 
-pub fn install(releases: &Releases, version: &str, folder: &Path) -> Result<(), String> {
+/// Downloads one of Kubernetes' own programs.
+pub fn kubernetes_program(releases: &Releases, version: &str, name: &str, folder: &Path) -> Result<(), String> {
     let (os, arch) = platform();
     if os != "linux" {
         return Err("Kubernetes releases its control plane for Linux only".to_owned());
     }
     fs::create_dir_all(folder).unwrap();
+    let url = format!("{}/v{version}/bin/{os}/{arch}/{name}", releases.kubernetes);
+    fs::write(folder.join(name), verified(&url, &format!("{url}.sha256"))?).unwrap();
+    fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755)).map_err(|error| error.to_string())
+}
+
+pub fn control_plane(releases: &Releases, version: &str, folder: &Path) -> Result<(), String> {
+    let (os, arch) = platform();
     for name in ["kube-apiserver", "kube-controller-manager"] {
-        let url = format!("{}/v{version}/bin/{os}/{arch}/{name}", releases.kubernetes);
-        fs::write(folder.join(name), verified(&url, &format!("{url}.sha256"))?).unwrap();
-        fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+        kubernetes_program(releases, version, name, folder)?;
     }
     let release = format!("{}/{ETCD}", releases.etcd);
     let archive = verified(&format!("{release}/etcd-{ETCD}-{os}-{arch}.tar.gz"), &format!("{release}/SHA256SUMS"))?;
@@ -76,7 +82,10 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::harness::{block_on, programs};
+    use crate::harness::{
+        block_on,
+        programs::{self, Bundle},
+    };
 
     fn serve(tampered: &'static str) -> Releases {
         let (os, arch) = platform();
@@ -90,7 +99,7 @@ mod tests {
         let sums = format!("{}  etcd-{ETCD}-other.tar.gz\n{}  {name}\n", sha256(b""), sha256(&archive));
         let mut files =
             HashMap::from([(format!("/{ETCD}/SHA256SUMS"), sums.into_bytes()), (format!("/{ETCD}/{name}"), archive)]);
-        for name in ["kube-apiserver", "kube-controller-manager"] {
+        for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
             files.insert(format!("/v1.0.0/bin/{os}/{arch}/{name}"), name.into());
             files.insert(format!("/v1.0.0/bin/{os}/{arch}/{name}.sha256"), sha256(name.as_bytes()).into_bytes());
         }
@@ -109,19 +118,27 @@ mod tests {
     #[test]
     fn without_an_installer_the_releases_are_downloaded_once() {
         let cache = tempfile::tempdir().unwrap();
-        let folder = programs::cached(cache.path(), "1.0.0", &["no-such-installer"], &serve("nothing")).unwrap();
+        let folder =
+            programs::cached(cache.path(), Bundle::ControlPlane, "1.0.0", &["no-such-installer"], &serve("nothing"))
+                .unwrap();
         for name in programs::CONTROL_PLANE {
             assert_eq!(fs::read_to_string(folder.join(name)).unwrap(), name);
             assert_ne!(fs::metadata(folder.join(name)).unwrap().permissions().mode() & 0o100, 0);
         }
-        assert_eq!(programs::cached(cache.path(), "1.0.0", &[], &serve("kube-apiserver")), Ok(folder));
+        assert_eq!(
+            programs::cached(cache.path(), Bundle::ControlPlane, "1.0.0", &[], &serve("kube-apiserver")),
+            Ok(folder)
+        );
+        let folder = programs::cached(cache.path(), Bundle::Kubectl, "1.0.0", &[], &serve("nothing")).unwrap();
+        assert_eq!(fs::read_to_string(folder.join("kubectl")).unwrap(), "kubectl");
     }
 
     #[test]
     fn a_download_that_does_not_match_its_checksum_is_never_used() {
         let cache = tempfile::tempdir().unwrap();
         for tampered in ["kube-controller-manager", ".tar.gz"] {
-            let error = programs::cached(cache.path(), "1.0.0", &[], &serve(tampered)).unwrap_err();
+            let error =
+                programs::cached(cache.path(), Bundle::ControlPlane, "1.0.0", &[], &serve(tampered)).unwrap_err();
             assert!(error.ends_with(&format!("{tampered} does not match its checksum")), "{error}");
         }
     }

@@ -10,8 +10,10 @@ mod plane;
 mod policies;
 mod process;
 pub mod programs;
+mod progress;
 mod provoke;
 mod proxy;
+mod shell;
 mod space;
 
 use std::{
@@ -26,9 +28,11 @@ pub use job::JobHandle;
 pub use plane::{Options, free_port};
 pub use policies::once_kind_is_loaded;
 pub use process::Process;
+pub use progress::with_progress;
 pub use provoke::Provoked;
 pub use proxy::{Mishap, Proxy};
 use serde_json::Value;
+pub use shell::{Shell, blocks};
 pub use space::{Object, Space};
 
 /// How long a wait may take. The default is generous, because a loaded machine is slow. A test that passes never waits so long.

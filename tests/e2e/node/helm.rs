@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::Command};
 
 use serde_json::{Value, json};
 
-use super::{let_finish, manifest, printed, tag, tester_kubeconfig};
+use super::{let_finish, manifest, printed, tag};
 use crate::harness::{
     Process, Space, eventually, items,
     programs::{output, tool},
@@ -39,7 +39,7 @@ impl Release {
     fn helm(&self, verb: &str) -> Command {
         let mut helm = tool("helm");
         helm.args([verb, "app", "--debug", "--namespace", &self.space.name, &format!("--wait={}", self.waiter)]);
-        helm.env("KUBECONFIG", tester_kubeconfig(self.space.cluster));
+        helm.env("KUBECONFIG", self.space.cluster.tester_kubeconfig());
         helm
     }
 

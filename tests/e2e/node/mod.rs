@@ -5,12 +5,12 @@ mod firmware;
 mod helm;
 mod superseded;
 
-use std::{collections::BTreeSet, fs, path::PathBuf, sync::Mutex};
+use std::{collections::BTreeSet, fs, sync::Mutex};
 
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Cluster, JobHandle, Space, eventually, merged,
+    JobHandle, Space, eventually, merged,
     programs::{output, tool},
     until, yaml,
 };
@@ -35,15 +35,6 @@ pub fn tag(image: &str) {
         "localhost/busybox:lab",
         image,
     ]));
-}
-
-/// Writes a kubeconfig for the tests' user. The cluster's own user may count as the controller.
-pub fn tester_kubeconfig(cluster: &Cluster) -> PathBuf {
-    let mut config = yaml(&fs::read_to_string(&cluster.kubeconfig).unwrap());
-    json_patch::merge(&mut config["users"][0]["user"], &json!({"as": "tester", "as-groups": ["system:masters"]}));
-    let path = cluster.scratch("kubeconfig");
-    fs::write(&path, config.to_string()).unwrap();
-    path
 }
 
 /// A Job that mounts the key `mode` of the ConfigMap `app`, prints it, and waits for [`let_finish`].
