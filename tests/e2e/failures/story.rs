@@ -73,7 +73,7 @@ pub fn sends(does: &str, reply: &Reply) -> bool {
         let reason = reply.body["reason"].as_str().unwrap();
         fencepost(format_args!("refuses that with {} {reason} (rule {rule})", reply.code));
     }
-    for rule in reply.warnings.iter().filter(|it| it.contains("repaired")).filter_map(|it| rule_in(it)) {
+    for rule in reply.warnings.iter().filter(|it| it.contains("\"repaired: ")).filter_map(|it| rule_in(it)) {
         fencepost(format_args!("repairs that write (rule {rule})"));
     }
     reply.is_ok()
