@@ -38,7 +38,7 @@ fn throughput() {
     let arms =
         [("OPA", &opa.endpoint, 50), ("Fencepost", &entry, 600), ("allow-everything", &allow_all.endpoint, 1000)];
     let processes = [&opa.process, &fencepost.process];
-    let (before, mut sent) = (processes.map(processor_time), [0; 3]);
+    let (before, mut sent) = (processes.map(|process| processor_time(process.id())), [0; 3]);
     let per_review: [_; 3] = interleave(ROUNDS, |arm| {
         let (_, endpoint, times) = arms[arm];
         let reviews = times * u32::from(CONNECTIONS);
@@ -51,7 +51,7 @@ fn throughput() {
         println!("{name:20} {:7.0} a second  {ratio:.1}x OPA", 1e3 / samples.median());
     }
     for (arm, process) in processes.into_iter().enumerate() {
-        let used = processor_time(process).saturating_sub(before[arm]) / sent[arm];
+        let used = processor_time(process.id()).saturating_sub(before[arm]) / sent[arm];
         println!("{:20} {used:.0?} of processor time a review, {}", arms[arm].0, peak_memory(process));
     }
 }

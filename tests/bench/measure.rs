@@ -89,9 +89,9 @@ pub fn peak_memory(process: &Process) -> String {
 }
 
 /// The processor time that a process has used, in user and in kernel mode.
-pub fn processor_time(process: &Process) -> Duration {
+pub fn processor_time(process_id: u32) -> Duration {
     const TICK: Duration = Duration::from_millis(10);
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    let stat = fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
     let after_name = stat.rsplit(')').next().unwrap().split_whitespace();
     after_name.skip(11).take(2).map(|ticks| TICK * ticks.parse::<u32>().unwrap()).sum()
 }

@@ -5,6 +5,7 @@
 pub mod calls;
 mod chart;
 mod direct;
+mod entries;
 mod growth;
 mod jobs;
 pub mod jobs_at_scale;

@@ -1,4 +1,4 @@
-//! What Fencepost is compared with. The two policies hold the `generation` and `transitions` rules, but no `fence`.
+//! What Fencepost is compared with. The admission policies hold the same rules as the guard. OPA has no `fence`.
 
 use std::{
     fs,
@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use super::subjects::{GROUP, Subject};
-use crate::harness::{Cluster, Direct, Process, Protocol, block_on, programs, repository, until};
+use crate::harness::{Cluster, Direct, Process, Protocol, Space, block_on, programs, repository, until};
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 
@@ -26,24 +26,36 @@ fn status_updates(subject: &Subject) -> Value {
     json!([{"apiGroups": [GROUP], "apiVersions": ["v1"], "resources": [resource], "operations": ["UPDATE"]}])
 }
 
-pub fn admission_policy(cluster: &Cluster, subject: &Subject) {
+/// The guard's rules as someone would write them by hand: a mutating policy for `fence`, and a validating one for the rest.
+pub fn admission_policies(space: &Space, subject: &Subject) {
     let observed = |object| format!("{object}.?status.?observedGeneration.orValue(0)");
     let not_older = "variables.sent == variables.stored || variables.sent <= oldObject.metadata.generation \
         && (variables.sent > variables.stored || variables.stored > oldObject.metadata.generation)";
     let latch = "oldObject.?status.?phase.orValue('') != 'Done' || object.?status.?phase.orValue('') == 'Done'";
-    let policy = json!({
-        "matchConstraints": {"resourceRules": status_updates(subject)},
+    let validating = json!({
         "variables": [{"name": "stored", "expression": observed("oldObject")}, {"name": "sent", "expression": observed("object")}],
         "validations": [{"expression": not_older, "message": "not-older"}, {"expression": latch, "message": "latch"}],
     });
-    let binding = json!({"policyName": "peer", "validationActions": ["Deny"]});
-    for (resource, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
-        cluster
-            .admin
-            .post(&format!("{ADMISSION}/{resource}"), &json!({"metadata": {"name": "peer"}, "spec": spec}))
-            .ok();
+    let stale = "(object.metadata.?generation != oldObject.metadata.?generation \
+        || object.metadata.?uid != oldObject.metadata.?uid) && object.?status != oldObject.?status";
+    let conflict = r#"[JSONPatch{op: "add", path: "/metadata/resourceVersion", value: "1"}]"#;
+    let mutating = json!({
+        "matchConditions": [{"name": "stale", "expression": stale}], "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": conflict}}],
+    });
+    for (kind, version, mut policy, mut binding) in [
+        ("Validating", "v1", validating, json!({"validationActions": ["Deny"]})),
+        ("Mutating", "v1beta1", mutating, json!({})),
+    ] {
+        policy["matchConstraints"] = json!({"resourceRules": status_updates(subject)});
+        binding["policyName"] = "peer".into();
+        for (suffix, spec) in [("", policy), ("Binding", binding)] {
+            space.create_policy(&json!({
+                "apiVersion": format!("admissionregistration.k8s.io/{version}"),
+                "kind": format!("{kind}AdmissionPolicy{suffix}"), "metadata": {"name": "peer"}, "spec": spec,
+            }));
+        }
     }
-    until("the policy is in force", || !subject.try_stale().is_ok());
 }
 
 /// Sends every update of the subject's status to a webhook.

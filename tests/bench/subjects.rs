@@ -53,8 +53,11 @@ impl Subject {
 
     /// Creates a StatusGuard on its kind, and does not wait for it.
     pub fn guard(&self, space: &Space, rules: &str) -> Object {
-        let target = json!({"group": GROUP, "resource": self.resource});
-        space.submit("StatusGuard", &json!({"target": target, "rules": yaml(rules)}))
+        space.submit("StatusGuard", &self.guard_spec(rules))
+    }
+
+    pub fn guard_spec(&self, rules: &str) -> Value {
+        json!({"target": {"group": GROUP, "resource": self.resource}, "rules": yaml(rules)})
     }
 
     /// The entries of a configuration that take the writes to its status.
@@ -87,8 +90,16 @@ impl Subject {
 
     /// Tries to lower the observed generation, and stores nothing.
     pub fn try_stale(&self) -> Reply {
-        let stale = merged(self.stored.clone(), &json!({"status": {"observedGeneration": 0}}));
-        self.object.api.put(&format!("{}?dryRun=All", self.object.status_url), &stale)
+        self.try_write(&json!({"status": {"observedGeneration": 0}}))
+    }
+
+    /// Tries a status that was worked out for another generation, which only `fence` can refuse.
+    pub fn try_unfenced(&self) -> Reply {
+        self.try_write(&json!({"metadata": {"generation": 7}, "status": {"phase": "Done"}}))
+    }
+
+    fn try_write(&self, patch: &Value) -> Reply {
+        self.object.api.put(&format!("{}?dryRun=All", self.object.status_url), &merged(self.stored.clone(), patch))
     }
 }
 

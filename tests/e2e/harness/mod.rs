@@ -12,6 +12,7 @@ mod process;
 pub mod programs;
 mod provoke;
 mod proxy;
+mod ready_guards;
 mod space;
 
 use std::{
@@ -28,6 +29,7 @@ pub use policies::once_kind_is_loaded;
 pub use process::Process;
 pub use provoke::Provoked;
 pub use proxy::{Mishap, Proxy};
+pub use ready_guards::{ReadyGuard, ready_guards};
 use serde_json::Value;
 pub use space::{Object, Space};
 

@@ -156,6 +156,10 @@ impl Plane {
         });
     }
 
+    pub fn process_id(&self, program: &str) -> u32 {
+        self.processes.lock().unwrap()[program].id()
+    }
+
     /// Kills a program without warning, starts it again, and waits until the API server answers.
     pub fn restart(&self, program: &'static str) {
         self.launch(program);

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Object, Options, Space, documents, items, merged, once_kind_is_loaded, repository};
+use crate::harness::{
+    Cluster, Object, Options, ReadyGuard, Space, documents, items, merged, once_kind_is_loaded, ready_guards,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Judge {
@@ -142,24 +144,12 @@ fn status_cases(space: &Space) -> Vec<Suite> {
 
 fn ready_made_cases(space: &Space) -> Vec<Suite> {
     let mut suites = Vec::new();
-    for file in repository("manifests/guards")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-    {
-        let [guard, cases] =
-            ["manifests/guards", "tests/cases/guards"].map(|folder| documents(&format!("{folder}/{file}")).remove(0));
+    for ReadyGuard { file, guard, cases } in ready_guards(space.cluster) {
         let (spec, kind) = (&guard["spec"], &cases["kind"]);
         let [group, plural, name, version] =
             [&spec["target"]["group"], &spec["target"]["resource"], &kind["name"], &kind["version"]]
                 .map(|text| text.as_str().unwrap());
         let split = kind["statusSubresource"] == true;
-        space.cluster.define_as(
-            name,
-            plural,
-            group,
-            &json!([{"name": version, "subresources": {"status": split.then(|| json!({}))}}]),
-        );
         let at = |name: &str| {
             let url = format!("/apis/{group}/{version}/namespaces/{}/{plural}/{name}", space.name);
             Object {

@@ -1,0 +1,73 @@
+//! What the webhook configurations cost the API server. It compiles all of one again whenever it changes.
+
+use serde_json::{Value, json};
+
+use super::{
+    measure::{heading, processor_time},
+    subjects::{RULES, Subject},
+};
+use crate::harness::{Cluster, Options, items, ready_guards};
+
+const GUARDS: usize = 300;
+const MORE: u32 = 3;
+
+#[test]
+#[ignore = "a benchmark: run `make bench`"]
+fn of_the_ready_guards() {
+    heading("The ready guards' entries");
+    let cluster = Cluster::start(Options::default());
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("bench");
+    let all_entries = || ["mutating", "validating"].map(|phase| cluster.entries(phase)).concat();
+    let fixed = all_entries();
+    let guards: Vec<_> = ready_guards(&cluster)
+        .into_iter()
+        .map(|ready| space.create_global("/apis/fencepost.dev/v1alpha1/statusguards", &ready.guard))
+        .collect();
+    space.in_force(&guards);
+    let mut entries = all_entries();
+    entries.retain(|entry| fixed.iter().all(|other| other["name"] != entry["name"]));
+
+    let total = |bytes: fn(&Value) -> usize| entries.iter().map(bytes).sum::<usize>();
+    let whole = total(|entry| entry.to_string().len());
+    let expressions = total(|entry| {
+        items(&entry["matchConditions"]).iter().map(|condition| json!(condition["expression"]).to_string().len()).sum()
+    });
+    let bundles = total(|entry| entry["clientConfig"]["caBundle"].as_str().unwrap().len());
+    println!("{} guards have {} entries, as JSON", guards.len(), entries.len());
+    for (part, bytes) in [
+        ("in all", whole),
+        ("expressions", expressions),
+        ("CA bundles", bundles),
+        ("the rest", whole - expressions - bundles),
+    ] {
+        println!("{part:12} {bytes:6} bytes, {:5} for each guard", bytes / guards.len());
+    }
+}
+
+#[test]
+#[ignore = "a benchmark: run `make bench`"]
+fn one_more_guard() {
+    heading("One more guard");
+    let cluster = Cluster::start(Options::default());
+    // A running controller would register the guards one by one, which takes the API server much longer.
+    let [webhook, controller] = cluster.install_by_url();
+    let _webhook = cluster.spawn_all(&webhook);
+    let space = cluster.space("bench");
+    let subject = Subject::new(&space, "Guarded");
+    let first = cluster.spawn_all(&controller).ready();
+    cluster.await_webhook();
+    drop(first);
+    let guards: Vec<_> = (0..GUARDS).map(|_| subject.guard(&space, RULES)).collect();
+    let _controller = cluster.spawn_all(&controller).ready();
+    space.in_force(&guards);
+
+    let used = || processor_time(cluster.plane().process_id("kube-apiserver"));
+    let before = used();
+    for _ in 0..MORE {
+        space.in_force([&subject.guard(&space, RULES)]);
+    }
+    let each = used().saturating_sub(before) / MORE;
+    assert_eq!(subject.entries(&cluster, "validating").len(), GUARDS + MORE as usize);
+    println!("with {GUARDS} guards, one more takes {each:.2?} of the API server's processor time");
+}
