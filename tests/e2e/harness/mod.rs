@@ -13,6 +13,7 @@ pub mod programs;
 mod progress;
 mod provoke;
 mod proxy;
+mod ready_guards;
 mod shell;
 mod space;
 
@@ -31,6 +32,7 @@ pub use process::Process;
 pub use progress::with_progress;
 pub use provoke::Provoked;
 pub use proxy::{Mishap, Proxy};
+pub use ready_guards::{ReadyGuard, ready_guards};
 use serde_json::Value;
 pub use shell::{Shell, blocks};
 pub use space::{Object, Space};
