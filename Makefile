@@ -20,7 +20,7 @@ demo:
 
 test:
 	cargo test --locked --workspace -- --test-threads=$(THREADS)
-	$(E2E) --ignored --test-threads=1 process::limits::
+	$(E2E) --ignored --test-threads=1 process::limits:: jobs::calls::
 	$(MAKE) test-docs
 
 # The pages' commands have fixed timeouts, so these do not run beside the other tests.

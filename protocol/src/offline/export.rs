@@ -9,7 +9,7 @@ use crate::{
     cel,
     guard::{Action, Mode, Problem, enforce_in, selector},
     names,
-    path::{Path, Schema},
+    path::{Path, Schema, Token},
     registration::Served,
     status::{Guard, Rule, WriteScope, exact::Reader, prefilter, spec::DenyAs},
 };
@@ -301,6 +301,14 @@ impl<'a> Exporter<'a> {
                 "no schema gives the type of {paths}. If it has a null inside, that differs from absent"
             ));
         }
+        let pairs_items = |path: &Path| path.tokens().iter().any(|token| matches!(token, Token::Keyed(_)));
+        for rule in rules.iter().filter(|rule| rule.triggers().into_iter().any(pairs_items)) {
+            notes.push(format!(
+                "rule {:?} pairs the items of a list. With more than about 50, a write can exceed CEL's cost budget, and is \
+                 then allowed",
+                rule.name
+            ));
+        }
         if rules.iter().any(|rule| rule.check.reads_client_metadata()) {
             notes
                 .push(format!("fence checks the generation and the UID. Only the webhook checks {}", names::READ_FROM));
@@ -384,8 +392,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_value_of_unknown_type_gets_a_note() {
-        for (path, notes) in [("/status/n", 0), ("/status/plain", 0), ("/status/other", 1)] {
+    fn only_a_value_of_unknown_type_and_a_keyed_list_get_a_note() {
+        for (path, notes) in [("/status/n", 0), ("/status/plain", 0), ("/status/other", 1), ("/status/list/(a)/a", 1)] {
             let export =
                 export(&format!("rules: [{{name: a, freeze: {{path: {path}}}}}]"), Some(&served(true))).unwrap();
             assert_eq!(export.notes.len(), notes, "{path}");

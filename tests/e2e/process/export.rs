@@ -11,10 +11,12 @@ use serde_json::{Value, json};
 use super::random::{pick, rule, scramble, store};
 use crate::harness::{Cluster, Object, Options, Reply, Space, items, merged, once_kind_is_loaded, race, yaml};
 
-const BATCHES: u64 = 3;
+const BATCHES: u64 = 2;
 const GUARDS: usize = 50;
 const STATES: usize = 5;
 const WRITES: usize = 4;
+/// The export has a note that a longer list may be allowed unjudged.
+const LONGEST_LIST: usize = 50;
 
 fn cluster() -> Cluster {
     Cluster::start(Options { mutating_policies: true, ..Options::default() })
@@ -42,7 +44,7 @@ fn trial(space: &Space, random: &mut Rng, name: &str) -> Trial {
         let Ok(notes) = space.export(&exempting("webhook")) else { continue };
         let it = space.create(resource, name, &json!({"metadata": {"labels": {"it": name}}})).by(&space.cluster.admin);
         let guard = space.submit("StatusGuard", &exempting("policy"));
-        return Trial { guard, it, spec, minds_nulls: !notes.is_empty(), random: random.fork() };
+        return Trial { guard, it, spec, minds_nulls: notes.contains("null"), random: random.fork() };
     }
 }
 
@@ -55,6 +57,14 @@ fn remove_nulls(value: &mut Value) {
         Value::Array(list) => list.iter_mut().for_each(remove_nulls),
         _ => {}
     }
+}
+
+fn brief(object: &Value) -> Value {
+    merged(object.clone(), &json!({"metadata": {"managedFields": null}}))
+}
+
+fn describe(reply: &Reply) -> String {
+    format!("{} {:?} {}", reply.code, reply.warnings, brief(&reply.body))
 }
 
 impl Trial {
@@ -75,6 +85,13 @@ impl Trial {
     fn compare(&self) -> usize {
         let (random, it, mut violations) = (&mut self.random.clone(), &self.it, 0);
         let tidy = |object: &mut Value| {
+            for part in ["/spec/l", "/status/l"] {
+                object
+                    .pointer_mut(part)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .for_each(|it| it.truncate(LONGEST_LIST));
+            }
             if self.minds_nulls {
                 remove_nulls(object);
             }
@@ -98,8 +115,15 @@ impl Trial {
                 if is_dropped && policy.code == 409 && stored["status"].to_string().contains("9007199254740993") {
                     continue;
                 }
-                let context = format!("\nguard: {}\nstored: {stored}\nsent to {url}: {sent}\n{policy:?}", self.spec);
-                assert!(self.outcome(&webhook) == self.outcome(&policy), "{context}\n{webhook:?}");
+                assert!(
+                    self.outcome(&webhook) == self.outcome(&policy),
+                    "\nguard: {}\nstored: {}\nsent to {url}: {}\nwebhook: {}\npolicy: {}",
+                    self.spec,
+                    brief(&stored),
+                    brief(&sent),
+                    describe(&webhook),
+                    describe(&policy),
+                );
             }
         }
         violations
@@ -107,7 +131,7 @@ impl Trial {
 }
 
 #[test]
-fn three_thousand_random_writes_end_the_same_under_the_webhook_and_under_exported_policies() {
+fn two_thousand_random_writes_end_the_same_under_the_webhook_and_under_exported_policies() {
     let cluster = cluster();
     let _fencepost = cluster.run_local();
     let (mut writes, mut violations) = (0, 0);

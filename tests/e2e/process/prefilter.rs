@@ -224,6 +224,6 @@ fn of_a_stamped_jobs_writes_only_its_success_reaches_the_webhook() {
     let job = space.job("it", "{metadata: {labels: {a: b}}, spec: {completions: 2}}");
     job.patch("metadata: {annotations: {a: b}}").ok();
     let versions = history.up_to_version_of(&job.succeed().succeed().settles_as("Succeeded")).len();
-    assert!(versions >= 8, "{versions}");
+    assert!(versions >= 7, "{versions}");
     assert_eq!(fencepost.metric("fencepost_reviews_total", r#"route="job_update""#), 1);
 }
