@@ -171,7 +171,11 @@ fn a_repair_sets_a_value_with_the_type_that_the_schema_gives() {
     it.patch("status: {phase: Done}").warned("repaired");
     assert_eq!(it.status(), json!({"phase": "Done", "count": 0, "proof": "0"}));
     let cause = r#"/status/count is of type integer, so a repair cannot set it to "none""#;
-    guard.refuses("Invalid", cause, |guard| edit(guard, &[&set("count", "none")]));
+    // The shared webhook may be busy with other tests' look-ups. It then allows an edit, with a warning.
+    let edit = yaml(&format!("spec: {{rules: [{}]}}", set("count", "none")));
+    let is_checked = |reply: &Reply| !reply.warnings.iter().any(|warning| warning.contains("were not checked"));
+    let try_edit = || Some(guard.api.merge(&format!("{}?dryRun=All", guard.url), &edit)).filter(is_checked);
+    eventually("the edit is checked", try_edit).refused("Invalid", cause);
 }
 
 #[test]
