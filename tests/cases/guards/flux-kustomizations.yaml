@@ -40,8 +40,28 @@ cases:
   stored: {status: {observedGeneration: 7}}
   write: {status: {observedGeneration: 1}}
   expect: lands
+- name: paused-leader-takes-the-revision-back
+  stored: {status: {lastAttemptedRevision: "main@sha1:ccc", lastAppliedRevision: "main@sha1:ccc"}}
+  write: {status: {lastAppliedRevision: "main@sha1:bbb"}}
+  expect: conflict
+- name: first-result-after-another-revision-was-attempted
+  stored: {status: {lastAttemptedRevision: "main@sha1:bbb"}}
+  write: {status: {lastAppliedRevision: "main@sha1:aaa"}}
+  expect: conflict
+- name: new-revision-is-attempted
+  stored: {status: {lastAttemptedRevision: "main@sha1:aaa", lastAppliedRevision: "main@sha1:aaa"}}
+  write: {status: {lastAttemptedRevision: "main@sha1:bbb"}}
+  expect: lands
 - name: source-goes-back-to-an-older-commit
   generation: 2
-  stored: {status: {observedGeneration: 2, lastAppliedRevision: "main@sha1:bbb"}}
+  stored: {status: {observedGeneration: 2, lastAttemptedRevision: "main@sha1:aaa", lastAppliedRevision: "main@sha1:bbb"}}
   write: {status: {lastAppliedRevision: "main@sha1:aaa"}}
+  expect: lands
+- name: failing-status-restored-from-a-backup
+  stored: {status: {observedGeneration: -1}}
+  write: {status: {observedGeneration: 7, lastAttemptedRevision: "main@sha1:bbb", lastAppliedRevision: "main@sha1:aaa"}}
+  expect: lands
+- name: revisions-cleared-by-hand
+  stored: {status: {lastAttemptedRevision: "main@sha1:aaa", lastAppliedRevision: "main@sha1:aaa"}}
+  write: {status: {lastAttemptedRevision: null, lastAppliedRevision: null}}
   expect: lands
