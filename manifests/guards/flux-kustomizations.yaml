@@ -32,9 +32,9 @@ spec:
     - {path: /status/lastAppliedRevision, operator: Equals, valueFrom: {path: /status/lastAttemptedRevision}}
     - {path: /status/lastAttemptedRevision, of: Old, operator: DoesNotExist}
 
-# Optional: refuse every status write of a pod that has lost the Lease, its conditions included. Every status write of
-# the controller then calls the webhook, and `fencepost export` cannot turn this guard into a policy. It is commented
-# out because a wrong Lease stops all reconciles. Copy it, check it against `kubectl get leases -A`, and keep it in Warn
+# Optional: refuse every status change by a pod that has lost the Lease, its conditions included. Every update by the
+# controller then calls the webhook, and `fencepost export` cannot turn this guard into a policy. It is commented out
+# because a wrong Lease stops all reconciles. Copy it, check it against `kubectl get leases -A`, and keep it in Warn
 # until `fencepost report` shows that it flags no ordinary write.
 #
 # - A default install needs no change.
