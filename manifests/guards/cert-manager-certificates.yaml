@@ -6,6 +6,9 @@
 # restoring a backed-up status onto a new object. Failure counts and validity times fall in normal use and are not
 # judged.
 #
+# It does not make two active replicas safe. One that lags deletes the private key of an issuance in progress, which a
+# self-signed issuer then fails, and the next attempt is an hour later. Keep leader election on.
+#
 # Written from cert-manager/cert-manager v1.21.1: the issuing, readiness, trigger and keymanager controllers in
 # pkg/controller/certificates, pkg/api/util/conditions.go and deploy/crds/cert-manager.io_certificates.yaml.
 apiVersion: fencepost.dev/v1alpha1
