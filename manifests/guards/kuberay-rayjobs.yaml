@@ -5,8 +5,8 @@
 # goes from Running to Retrying without storing Failed, and only an unfinished job is suspended. Both clear jobStatus,
 # and observedGeneration is not filled in, so neither field is judged.
 #
-# Written from ray-project/kuberay v1.7.0: ray-operator/controllers/ray/rayjob_controller.go and
-# ray-operator/config/crd/bases/ray.io_rayjobs.yaml.
+# Tried with ray-project/kuberay v1.7.0. See ray-operator/controllers/ray/rayjob_controller.go there. Its races are in
+# what it creates: kuberay-rayclusters, kuberay-submitters and kuberay-head-pods stop those.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:
