@@ -5,7 +5,7 @@
 # There is no reset to allow: the controller does not reopen a finished run. startTime may move backwards and
 # observedGeneration is not filled in, so neither is judged.
 #
-# Written from tektoncd/pipeline v1.15.0: pkg/reconciler/pipelinerun/{pipelinerun,cancel}.go,
+# Tried with tektoncd/pipeline v1.15.0. See pkg/reconciler/pipelinerun/{pipelinerun,cancel}.go,
 # pkg/client/injection/reconciler/pipeline/v1/pipelinerun/reconciler.go and config/300-crds/300-pipelinerun.yaml.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard

@@ -6,7 +6,7 @@
 # stopped. A stale write with one of these two reasons passes too. startTime is cleared by a retry or a full quota,
 # and observedGeneration is not filled in, so neither is judged.
 #
-# Written from tektoncd/pipeline v1.15.0: pkg/reconciler/taskrun/taskrun.go,
+# Tried with tektoncd/pipeline v1.15.0. See pkg/reconciler/taskrun/taskrun.go,
 # pkg/client/injection/reconciler/pipeline/v1/taskrun/reconciler.go and config/300-crds/300-taskrun.yaml.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
