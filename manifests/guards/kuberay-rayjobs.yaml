@@ -6,7 +6,7 @@
 # and observedGeneration is not filled in, so neither field is judged.
 #
 # Tried with ray-project/kuberay v1.7.0. See ray-operator/controllers/ray/rayjob_controller.go there. Its races are in
-# what it creates: kuberay-rayclusters, kuberay-submitters and kuberay-head-pods stop those.
+# what it creates, and the guards in ../child-guards stop those.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:

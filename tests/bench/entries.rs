@@ -4,12 +4,17 @@ use serde_json::{Value, json};
 
 use super::{
     measure::{heading, processor_time},
-    subjects::{RULES, Subject},
+    subjects::Subject,
 };
 use crate::harness::{Cluster, Options, items, ready_guards};
 
 const GUARDS: usize = 300;
 const MORE: u32 = 3;
+/// These rules take one entry, as those of most ready guards do. With `fence` too, so many guards would not fit.
+const RULES: &str = "
+- {name: not-older, generation: {}}
+- {name: latch, transitions: {path: /status/phase, terminal: [Done]}}
+";
 
 #[test]
 #[ignore = "a benchmark: run `make bench`"]

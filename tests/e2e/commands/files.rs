@@ -145,15 +145,21 @@ fn a_write_is_judged_rule_by_rule() {
 }
 
 #[test]
+fn the_optional_guard_in_the_comments_of_the_flux_guard_is_valid() {
+    let text = fs::read_to_string(repository("manifests/guards/flux-kustomizations.yaml")).unwrap();
+    let optional = text[text.find("\n# apiVersion").unwrap()..].replace("\n# ", "\n");
+    with_files("check", &[("-f", optional.as_bytes())], &[]).says(0, &["flux-kustomizations-leader"]);
+}
+
+#[test]
 fn offline_cases_end_as_they_do_through_the_api_server() {
     offline(&["check", "-f", "tests/cases/status.yaml"]).says(0, &["46 passed, 0 failed, 1 not judged"]);
-    for file in repository("manifests/guards")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-    {
-        offline(&["check", "-f", &format!("manifests/guards/{file}"), "-f", &format!("tests/cases/guards/{file}")])
-            .says(0, &[" 0 failed"]);
+    for folder in ["guards", "child-guards"] {
+        for entry in repository(&format!("manifests/{folder}")).read_dir().unwrap() {
+            let file = format!("{folder}/{}", entry.unwrap().file_name().display());
+            offline(&["check", "-f", &format!("manifests/{file}"), "-f", &format!("tests/cases/{file}")])
+                .says(0, &[" 0 failed"]);
+        }
     }
     let wrong =
         b"cases:\n- {name: wrong, stored: {status: {phase: Done}}, write: {status: {phase: New}}, expect: lands}";
