@@ -5,7 +5,8 @@
 # Allows failed to become completed: the operator can give up on a backup that the instance goes on to finish. An
 # unfinished Backup may move freely, as it does when it restarts on another pod.
 #
-# Written from cloudnative-pg/cloudnative-pg v1.30.0: internal/controller/backup_controller.go,
+# Tried with the operator of cloudnative-pg/cloudnative-pg v1.30.0, and a stand-in for its instance manager.
+# See internal/controller/backup_controller.go,
 # pkg/management/postgres/{backup,webserver/plugin_backup}.go, pkg/resources/status/backup.go and
 # config/crd/bases/postgresql.cnpg.io_backups.yaml.
 apiVersion: fencepost.dev/v1alpha1
