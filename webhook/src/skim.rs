@@ -90,6 +90,7 @@ struct WithoutObjects<'p, A> {
     fields: A,
     part: Part<'p>,
     /// The stored and the sent object. Each is `None` until its key is met, and `Some(None)` if it is `null`.
+    #[expect(clippy::option_option, reason = "a key that is given twice must be noticed, even after a `null`")]
     objects: [Option<Option<Value>>; 2],
 }
 

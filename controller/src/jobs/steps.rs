@@ -54,12 +54,11 @@ impl<'a> Reconciler<'a> {
     pub(super) async fn new(context: &'a Context, stamped: StampedJob) -> Self {
         context.records.store.wait_until_ready().await.ok();
         let namespace = stamped.namespace().unwrap_or_default();
-        let (stamped, seen_at) = match context.jobs.newer_than(&stamped) {
-            Some(newer) => (Arc::unwrap_or_clone(newer), context.index.now()),
-            None => {
-                let seen_at = context.index.seen_at(&Dependent::Job(namespace.clone(), stamped.name_any()));
-                (stamped, seen_at)
-            }
+        let (stamped, seen_at) = if let Some(newer) = context.jobs.newer_than(&stamped) {
+            (Arc::unwrap_or_clone(newer), context.index.now())
+        } else {
+            let seen_at = context.index.seen_at(&Dependent::Job(namespace.clone(), stamped.name_any()));
+            (stamped, seen_at)
         };
         let record = stamped
             .job

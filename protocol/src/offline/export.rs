@@ -11,7 +11,7 @@ use crate::{
     names,
     path::{Path, Schema, Token},
     registration::Served,
-    status::{Guard, Rule, WriteScope, exact::Reader, prefilter, spec::DenyAs},
+    status::{Guard, Rule, WriteScope, exact::Reader, prefilter, rules::check::PolicyCheck, spec::DenyAs},
 };
 
 /// The API group of admission policies.
@@ -229,7 +229,7 @@ impl<'a> Exporter<'a> {
         let violated = self.violated(rules, None);
         let validation = |((_, rule), violated): (&(usize, &Rule), String)| {
             let path = rule.check.paths().first().map(Path::to_string).unwrap_or_default();
-            let advice = rule.check.as_policy().map(|check| check.advice()).unwrap_or_default();
+            let advice = rule.check.as_policy().map(PolicyCheck::advice).unwrap_or_default();
             json!({
                 "expression": format!("!({violated} && variables.isJudged)"),
                 "message": format!("StatusGuard {:?}, rule {:?}: {path}: {advice}", self.guard.name, rule.name),

@@ -17,7 +17,7 @@ impl Rule {
                 .to_owned());
         }
         let (path, whole_write) = (self.check.paths().first(), Entry::default());
-        let violates = |entry: &Entry| {
+        let at_entry = |entry: &Entry| {
             let was_broken = match check.failed_before_write(reader, entry)? {
                 Some(failed) => cel::all([failed, self.applies_in_cel(reader, path, &entry.without_change())?]),
                 None => cel::NEVER.to_owned(),
@@ -28,10 +28,10 @@ impl Rule {
                 cel::not(&was_broken),
             ]))
         };
-        let Some(path) = path else { return violates(&whole_write) };
+        let Some(path) = path else { return at_entry(&whole_write) };
         let tests_state = self.check.scope() == Scope::State;
         let visit = Visit { removed: path.ends_at_wildcard(), unchanged: tests_state };
-        let violated = reader.any_entry(path, (&whole_write, 0), visit, &violates)?;
+        let violated = reader.any_entry(path, (&whole_write, 0), visit, &at_entry)?;
         if !tests_state {
             return Ok(violated);
         }
