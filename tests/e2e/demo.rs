@@ -69,7 +69,7 @@ fn its_output_is_clean_and_ends_with_a_command_that_works() {
     assert_eq!(story.matches("\n    Fencepost  ").count(), 6, "{story}");
 
     let mut shell = tool("bash");
-    shell.args(["-c", &next.replace("--duration 1m", "--duration 2s")]).current_dir(repository("."));
+    shell.args(["-c", &next.replace("--duration 1m", "--duration 20s")]).current_dir(repository("."));
     // Other tests make stale writes in the shared cluster, and `audit` fails if it finds one.
     let cluster = Cluster::start(Options::default());
     output(shell.env("KUBECONFIG", &cluster.kubeconfig));

@@ -13,8 +13,8 @@ const STAND_INS: [(&str, &str); 6] = [
     ("make test", "make --dry-run test"),
     // tests/packaged runs `cargo install`.
     ("cargo install --locked --path .", "fencepost --version"),
-    ("--duration 10m", "--duration 3s"),
-    ("--duration 2m -- bin/manager", r#"--duration 3s -- "$KUBECTL" get backups --watch"#),
+    ("--duration 10m", "--duration 20s"),
+    ("--duration 2m -- bin/manager", r#"--duration 10s -- "$KUBECTL" get backups --watch"#),
     ("guard.yaml", r#""$TMPDIR/guard.yaml""#),
 ];
 
