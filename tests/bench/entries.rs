@@ -55,13 +55,13 @@ fn of_the_ready_guards() {
 fn one_more_guard() {
     heading("One more guard");
     let cluster = Cluster::start(Options::default());
-    // A running controller would register the guards one by one, which takes the API server much longer.
     let [webhook, controller] = cluster.install_by_url();
     let _webhook = cluster.spawn_all(&webhook);
     let space = cluster.space("bench");
     let subject = Subject::new(&space, "Guarded");
     let first = cluster.spawn_all(&controller).ready();
     cluster.await_webhook();
+    // A running controller would register the guards one by one, which takes the API server much longer.
     drop(first);
     let guards: Vec<_> = (0..GUARDS).map(|_| subject.guard(&space, RULES)).collect();
     let _controller = cluster.spawn_all(&controller).ready();
