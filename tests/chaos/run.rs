@@ -1,6 +1,7 @@
 //! One run: who takes part, at what pace, and when it ends.
 
 use std::{
+    fmt,
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -26,7 +27,7 @@ pub struct Goals {
 
 pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
     let started = Instant::now();
-    let reached = |stage| println!("{:4} s: {stage}", started.elapsed().as_secs());
+    let reached = |stage: &str| println!("{:4} s: {stage}", started.elapsed().as_secs());
     let cluster = Cluster::start(Options { controllers: true, durable: true, history: true, ..Options::default() });
     let stack = Stack::start(&cluster);
     let (writers, tasks) = (Writers::prepare(&cluster, guarded), Tasks::prepare(&cluster, guarded));
@@ -50,13 +51,18 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
             tasks.load(load, &run);
             children.load(load, &run);
             faults.inject(load, &run);
-            while run.progress() < 1.0 {
-                let before = run.progress();
-                until("the run gets on", || run.progress() > before || run.failed.load(Relaxed));
-                assert!(!run.failed.load(Relaxed));
+            for percent in (10..=100).step_by(10) {
+                while run.progress() < f64::from(percent) / 100.0 {
+                    let before = run.progress();
+                    until("the run gets on", || run.progress() > before || run.failed.load(Relaxed));
+                    assert!(!run.failed.load(Relaxed));
+                }
+                reached(&format!(
+                    "{percent}% of the goals: {} writes, {} Jobs, {} faults",
+                    run.writes, run.jobs, run.faults
+                ));
             }
         });
-        reached("the goals are met");
         tasks.await_all_gone();
         for guard in guards() {
             until("the guard is Ready", || cluster.readiness(&guard.url)["status"] == "True");
@@ -94,6 +100,12 @@ impl Tally {
     }
 }
 
+impl fmt::Display for Tally {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.count.load(Relaxed).fmt(formatter)
+    }
+}
+
 pub struct Run {
     pub api: Api,
     pub writes: Tally,
@@ -119,9 +131,10 @@ impl Run {
         self.writes.share().min(self.jobs.share()).min(self.faults.share())
     }
 
-    /// Whether this kind of load should let the others catch up, so that all three last the whole run.
+    /// Whether this kind of load should let the others catch up. A run has ten rounds, each with a tenth of every goal,
+    /// so that the faults strike while Jobs race, however long the writes take.
     pub fn is_ahead(&self, tally: &Tally) -> bool {
-        tally.share() > self.progress() + 0.1
+        tally.share() * 10.0 >= (self.progress() * 10.0).floor() + 1.0
     }
 
     /// Repeats `step` until the goals are met, with a pause of some milliseconds before each.

@@ -1,6 +1,6 @@
 //! Those who create Jobs, edit their config, approve, meddle and delete, and a stand-in for the kubelet.
 
-use std::{ops::RangeInclusive, sync::Mutex, thread::Scope, time::Duration};
+use std::{ops::RangeInclusive, sync::Mutex, thread::Scope};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -114,9 +114,9 @@ impl<'a> Tasks<'a> {
     pub fn load<'s>(&'s self, scope: &'s Scope<'s, '_>, run: &'s Run) {
         let any = |random: &mut Rng| random.choice(&self.spaces).unwrap();
         for creator in 0..2 {
-            run.load(scope, ("creator", creator), 20..200, move |random| {
+            run.load(scope, ("creator", creator), 20..1000, move |random| {
                 if run.is_ahead(&run.jobs) {
-                    std::thread::sleep(Duration::from_secs(1));
+                    return;
                 }
                 let (lane, space, _) = any(random);
                 let refusal = create(run, lane, space, random);

@@ -35,6 +35,8 @@ pub struct Plane {
     /// By program. They go before their folder does.
     processes: Mutex<HashMap<&'static str, Process>>,
     flags: HashMap<&'static str, Vec<String>>,
+    /// The size up to which a program may grow before it collects garbage as often as it must.
+    memory_limit: &'static str,
     pub kubeconfig: PathBuf,
     pub etcd_url: String,
     folder: Folder,
@@ -133,7 +135,8 @@ impl Plane {
             gates,
         ];
         let flags = [("etcd", etcd), ("kube-apiserver", api_server), ("kube-controller-manager", manager)].into();
-        Self { processes: Mutex::default(), flags, kubeconfig: kubeconfig.into(), etcd_url, folder }
+        let memory_limit = if options.history { "4GiB" } else { "700MiB" };
+        Self { processes: Mutex::default(), flags, memory_limit, kubeconfig: kubeconfig.into(), etcd_url, folder }
     }
 
     /// Starts a program, after killing it if it runs.
@@ -144,7 +147,7 @@ impl Plane {
         let log = self.folder.join(&format!("{program}.log"));
         let mut command = Command::new(FOLDER.join(program));
         // Collecting garbage less often saves processor time, until the program has grown to the limit.
-        command.args(flags).env("GOGC", "400").env("GOMEMLIMIT", "700MiB");
+        command.args(flags).env("GOGC", "400").env("GOMEMLIMIT", self.memory_limit);
         processes.insert(program, Process::start(&mut command, &log));
     }
 
