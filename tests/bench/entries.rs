@@ -61,11 +61,7 @@ fn one_more_guard() {
     let subject = Subject::new(&space, "Guarded");
     let first = cluster.spawn_all(&controller).ready();
     cluster.await_webhook();
-    // A running controller would register the guards one by one, which takes the API server much longer.
-    drop(first);
-    let guards: Vec<_> = (0..GUARDS).map(|_| subject.guard(&space, RULES)).collect();
-    let _controller = cluster.spawn_all(&controller).ready();
-    space.in_force(&guards);
+    let _controller = subject.many_guards(&space, RULES, GUARDS, first, &controller);
 
     let used = || processor_time(cluster.plane().process_id("kube-apiserver"));
     let before = used();

@@ -27,11 +27,7 @@ fn webhook() {
     cluster.await_webhook();
     println!("with no guard: {}", peak_memory(&webhook.process));
 
-    // A running controller would register the guards one by one, which takes the API server much longer.
-    drop(first);
-    let guards: Vec<_> = (0..GUARDS).map(|_| subject.guard(&space, RULES)).collect();
-    let _controller = cluster.spawn_all(&controller).ready();
-    space.in_force(&guards);
+    let _controller = subject.many_guards(&space, RULES, GUARDS, first, &controller);
     let entries = subject.entries(&cluster, "validating");
     assert_eq!(entries.len(), GUARDS);
 

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::measure::timed;
-use crate::harness::{Api, Cluster, Direct, Object, Reply, Space, items, merged, yaml};
+use crate::harness::{Api, Cluster, Direct, Fencepost, Object, Reply, Space, items, merged, yaml};
 
 pub const GROUP: &str = "bench.example.com";
 
@@ -54,6 +54,23 @@ impl Subject {
     /// Creates a StatusGuard on its kind, and does not wait for it.
     pub fn guard(&self, space: &Space, rules: &str) -> Object {
         space.submit("StatusGuard", &self.guard_spec(rules))
+    }
+
+    /// Puts many guards in force, and returns the controller that takes the place of the `running` one. That one would
+    /// register the guards one by one, which takes the API server much longer.
+    pub fn many_guards(
+        &self,
+        space: &Space,
+        rules: &str,
+        count: usize,
+        running: Fencepost,
+        arguments: &[String],
+    ) -> Fencepost {
+        drop(running);
+        let guards: Vec<_> = (0..count).map(|_| self.guard(space, rules)).collect();
+        let restarted = space.cluster.spawn_all(arguments).ready();
+        space.in_force(&guards);
+        restarted
     }
 
     pub fn guard_spec(&self, rules: &str) -> Value {

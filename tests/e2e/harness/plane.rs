@@ -135,7 +135,8 @@ impl Plane {
             gates,
         ];
         let flags = [("etcd", etcd), ("kube-apiserver", api_server), ("kube-controller-manager", manager)].into();
-        let memory_limit = if options.history { "4GiB" } else { "700MiB" };
+        // The control planes that run for long, and so grow, all have controllers.
+        let memory_limit = if options.controllers { "4GiB" } else { "700MiB" };
         Self { processes: Mutex::default(), flags, memory_limit, kubeconfig: kubeconfig.into(), etcd_url, folder }
     }
 
