@@ -12,7 +12,8 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-chart test-clients test-docs test-model test-monitoring test-node test-installed test-packaged kind-test
+.PHONY: demo test test-all test-ci test-chart test-clients test-docs test-model test-monitoring test-node test-installed
+.PHONY: test-packaged test-random kind-test
 .PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients lint-api
 
 demo:
@@ -34,7 +35,12 @@ chaos:
 fuzz:
 	scripts/fuzz $(SECONDS)
 
-test-all: test test-chart test-monitoring chaos test-clients test-installed test-packaged
+test-all: test-ci test-packaged test-random
+
+test-ci: test test-chart test-monitoring chaos test-clients test-installed
+
+test-random:
+	FENCEPOST_TEST_BATCHES=5 $(E2E) --nocapture ::random_writes
 
 test-chart:
 	$(WITH_TOOLS) $(E2E) --ignored install::values::

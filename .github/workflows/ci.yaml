@@ -16,6 +16,13 @@ jobs:
       with: {go-version-file: tests/clients/go.work, cache: false}
     - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
 
+  slow:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+    - uses: actions/checkout@v4
+    - run: make test-packaged test-random test-model
+
   api:
     runs-on: ubuntu-24.04
     timeout-minutes: 45

@@ -8,10 +8,9 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::random::{pick, rule, scramble, store};
+use super::random::{batches, pick, rule, scramble, store};
 use crate::harness::{Cluster, Object, Options, Reply, Space, items, merged, once_kind_is_loaded, race, yaml};
 
-const BATCHES: u64 = 2;
 const GUARDS: usize = 50;
 const STATES: usize = 5;
 const WRITES: usize = 4;
@@ -131,11 +130,11 @@ impl Trial {
 }
 
 #[test]
-fn two_thousand_random_writes_end_the_same_under_the_webhook_and_under_exported_policies() {
+fn random_writes_end_the_same_under_the_webhook_and_under_exported_policies() {
     let cluster = cluster();
     let _fencepost = cluster.run_local();
     let (mut writes, mut violations) = (0, 0);
-    for batch in 0..BATCHES {
+    for batch in 0..batches() {
         let (space, mut random) = (cluster.space("exported"), Rng::with_seed(batch));
         let trials: Vec<_> = (0..GUARDS).map(|index| trial(&space, &mut random, &format!("it-{index}"))).collect();
         space.in_force(trials.iter().map(|trial| &trial.guard));

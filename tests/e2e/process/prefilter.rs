@@ -7,10 +7,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::random::{mutate, pick, rule, scramble, store};
+use super::random::{batches, mutate, pick, rule, scramble, store};
 use crate::harness::{Cluster, Object, Options, Reply, items, merged, race};
 
-const BATCHES: u64 = 5;
 const GUARDS: usize = 50;
 const STATES: usize = 5;
 const WRITES: usize = 4;
@@ -143,8 +142,8 @@ fn calls(cluster: &Cluster) -> [usize; 2] {
 }
 
 #[test]
-fn five_thousand_random_writes_are_answered_the_same_with_and_without_the_prefilter() {
-    assert!(differential(&Draw { batches: BATCHES, guards: GUARDS, rule, prepare: |_, _| {}, edit: scramble }) >= 5000);
+fn random_writes_are_answered_the_same_with_and_without_the_prefilter() {
+    differential(&Draw { batches: batches(), guards: GUARDS, rule, prepare: |_, _| {}, edit: scramble });
 }
 
 #[test]
@@ -153,8 +152,8 @@ fn writes_that_change_little_are_answered_the_same_under_quiet_with_and_without_
     differential(&Draw { batches: 10, guards: 4, rule: quiet_rule, prepare, edit: stir });
 }
 
-/// Compares the answers, and returns the number of writes.
-fn differential(draw: &Draw) -> usize {
+/// Compares the answers, and the numbers of calls.
+fn differential(draw: &Draw) {
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
     let mut violations = 0;
@@ -210,7 +209,6 @@ fn differential(draw: &Draw) -> usize {
     // A pre-filter that is always true makes as many calls as none. Each violation needs one.
     assert!((violations..unfiltered * 2 / 3).contains(&filtered), "the pre-filter must save a third of the calls");
     assert!((writes / 10..writes / 2).contains(&violations), "both kinds of write must be common");
-    writes
 }
 
 #[test]
