@@ -40,7 +40,7 @@ test-all: test-ci test-packaged test-random
 test-ci: test test-chart test-monitoring chaos test-clients test-installed
 
 test-random:
-	FENCEPOST_TEST_BATCHES=5 $(E2E) --nocapture ::random_writes
+	FENCEPOST_TEST_SCALE=5 $(E2E) --nocapture --test-threads=4 ::random_writes process::crashes::
 
 test-chart:
 	$(WITH_TOOLS) $(E2E) --ignored install::values::

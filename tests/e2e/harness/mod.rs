@@ -42,6 +42,11 @@ static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
     Duration::from_secs(std::env::var("FENCEPOST_TEST_TIMEOUT").map_or(240, |seconds| seconds.parse().unwrap()))
 });
 
+/// How many times its usual size a seeded random test is. `make test-random` raises it.
+pub fn scale() -> usize {
+    std::env::var("FENCEPOST_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
+
 /// Waits until `check` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {

@@ -1,19 +1,21 @@
 //! The controller is killed again and again while Jobs complete.
 
-use std::time::Duration;
+use std::{cmp::Ordering, time::Duration};
 
-use crate::harness::{Cluster, JobHandle, Options, items, until};
+use crate::harness::{Cluster, JobHandle, Options, items, scale, until};
 
-const JOBS: usize = 200;
-const KILLS: usize = 50;
+const JOBS_PER_KILL: usize = 4;
+const JOBS_PER_TASK: usize = 5;
 
 #[test]
 fn with_the_controller_killed_at_random_no_completion_is_lost_or_counted_twice() {
+    let kills = 10 * scale();
+    let tasks = kills * JOBS_PER_KILL / JOBS_PER_TASK;
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
     let [webhook, controller] = cluster.install_by_url();
     let (first, _webhook) = (cluster.spawn_all(&controller).ready(), cluster.spawn_all(&webhook).ready());
     cluster.await_webhook();
-    // Five Jobs to a task, so that each record's history holds them all. Half of the tasks take turns.
+    // A task has so few Jobs that its record's history holds them all. Half of the tasks take turns.
     let spaces = [("plain", "{}"), ("claimed", "{onRepeat: Deny}"), ("doomed", "{}")].map(|(name, runs)| {
         let space = cluster.space(name);
         space.job_guard(&format!(
@@ -35,17 +37,17 @@ fn with_the_controller_killed_at_random_no_completion_is_lost_or_counted_twice()
     let job = |space: usize, index: usize| {
         spaces[space].job(
             &format!("job-{index}"),
-            &format!("{{metadata: {{labels: {{task: t{}}}}}, spec: {{ttlSecondsAfterFinished: 0}}}}", index % 40),
+            &format!("{{metadata: {{labels: {{task: t{}}}}}, spec: {{ttlSecondsAfterFinished: 0}}}}", index % tasks),
         )
     };
 
     let (mut random, mut jobs, mut running) = (fastrand::Rng::with_seed(4), Vec::<JobHandle>::new(), first);
-    for kill in 0..KILLS {
-        jobs.extend((0..JOBS / KILLS).map(|offset| kill * JOBS / KILLS + offset).map(|index| job(index % 2, index)));
-        match kill {
-            0..20 => drop(job(2, kill)),
-            20 => drop(cluster.api.delete(&format!("/api/v1/namespaces/{}", spaces[2].name)).ok()),
-            _ => {}
+    for kill in 0..kills {
+        jobs.extend((kill * JOBS_PER_KILL..).take(JOBS_PER_KILL).map(|index| job(index % 2, index)));
+        match kill.cmp(&(kills / 2)) {
+            Ordering::Less => drop(job(2, kill)),
+            Ordering::Equal => drop(cluster.api.delete(&format!("/api/v1/namespaces/{}", spaces[2].name)).ok()),
+            Ordering::Greater => {}
         }
         end_pods();
         // This is the random moment, not a wait for anything.
@@ -60,8 +62,8 @@ fn with_the_controller_killed_at_random_no_completion_is_lost_or_counted_twice()
             && cluster.api.find(&format!("/api/v1/namespaces/{}", spaces[2].name)).is_none()
     });
     for job in &jobs {
-        assert_eq!(items(&job.recorded_as("Succeeded")["history"]).len(), 5);
+        assert_eq!(items(&job.recorded_as("Succeeded")["history"]).len(), JOBS_PER_TASK);
         job.up_to_date("True");
     }
-    assert_eq!(jobs.len(), JOBS);
+    assert_eq!(jobs.len(), tasks * JOBS_PER_TASK);
 }

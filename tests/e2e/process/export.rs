@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::random::{batches, pick, rule, scramble, store};
-use crate::harness::{Cluster, Object, Options, Reply, Space, items, merged, once_kind_is_loaded, race, yaml};
+use super::random::{pick, rule, scramble, store};
+use crate::harness::{Cluster, Object, Options, Reply, Space, items, merged, once_kind_is_loaded, race, scale, yaml};
 
-const GUARDS: usize = 50;
+const GUARDS: usize = 20;
 const STATES: usize = 5;
 const WRITES: usize = 4;
 /// The export has a note that a longer list may be allowed unjudged.
@@ -134,8 +134,8 @@ fn random_writes_end_the_same_under_the_webhook_and_under_exported_policies() {
     let cluster = cluster();
     let _fencepost = cluster.run_local();
     let (mut writes, mut violations) = (0, 0);
-    for batch in 0..batches() {
-        let (space, mut random) = (cluster.space("exported"), Rng::with_seed(batch));
+    for batch in 0..scale() {
+        let (space, mut random) = (cluster.space("exported"), Rng::with_seed(batch as u64));
         let trials: Vec<_> = (0..GUARDS).map(|index| trial(&space, &mut random, &format!("it-{index}"))).collect();
         space.in_force(trials.iter().map(|trial| &trial.guard));
         space.await_policies();

@@ -7,8 +7,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::random::{batches, mutate, pick, rule, scramble, store};
-use crate::harness::{Cluster, Object, Options, Reply, items, merged, race};
+use super::random::{mutate, pick, rule, scramble, store};
+use crate::harness::{Cluster, Object, Options, Reply, items, merged, race, scale};
 
 const GUARDS: usize = 50;
 const STATES: usize = 5;
@@ -73,7 +73,7 @@ fn stir(random: &mut Rng, sent: &mut Value) {
 
 /// What one run draws its guards and its writes from.
 struct Draw {
-    batches: u64,
+    batches: usize,
     /// How many guards a batch has. The API server must compile all their pre-filters within one request.
     guards: usize,
     rule: fn(&mut Rng, usize, bool) -> Value,
@@ -143,13 +143,13 @@ fn calls(cluster: &Cluster) -> [usize; 2] {
 
 #[test]
 fn random_writes_are_answered_the_same_with_and_without_the_prefilter() {
-    differential(&Draw { batches: batches(), guards: GUARDS, rule, prepare: |_, _| {}, edit: scramble });
+    differential(&Draw { batches: scale(), guards: GUARDS, rule, prepare: |_, _| {}, edit: scramble });
 }
 
 #[test]
-fn writes_that_change_little_are_answered_the_same_under_quiet_with_and_without_the_prefilter() {
+fn random_writes_that_change_little_are_answered_the_same_under_quiet_with_and_without_the_prefilter() {
     let prepare = |random: &mut Rng, stored: &mut Value| (0..6).for_each(|_| stir(random, stored));
-    differential(&Draw { batches: 10, guards: 4, rule: quiet_rule, prepare, edit: stir });
+    differential(&Draw { batches: 3 * scale(), guards: 4, rule: quiet_rule, prepare, edit: stir });
 }
 
 /// Compares the answers, and the numbers of calls.
@@ -158,7 +158,7 @@ fn differential(draw: &Draw) {
     let _fencepost = cluster.run_local();
     let mut violations = 0;
     for batch in 0..draw.batches {
-        let (space, mut random) = (cluster.space("differential"), Rng::with_seed(batch));
+        let (space, mut random) = (cluster.space("differential"), Rng::with_seed(batch as u64));
         let trial = |index| {
             let (name, resource, mode) = (
                 format!("it-{index}"),
@@ -203,7 +203,7 @@ fn differential(draw: &Draw) {
         };
         violations += race(3, share).into_iter().sum::<usize>();
     }
-    let writes = usize::try_from(draw.batches).unwrap() * draw.guards * STATES * WRITES;
+    let writes = draw.batches * draw.guards * STATES * WRITES;
     let [filtered, unfiltered] = calls(&cluster);
     println!("{writes} writes, {violations} with violations, {filtered} calls, {unfiltered} without the pre-filter");
     // A pre-filter that is always true makes as many calls as none. Each violation needs one.

@@ -5,11 +5,6 @@ use serde_json::{Value, json};
 
 use crate::harness::{Object, items, merged};
 
-/// How many sets of guards a test draws. `make test-random` asks for more than one.
-pub fn batches() -> u64 {
-    std::env::var("FENCEPOST_TEST_BATCHES").map_or(1, |batches| batches.parse().unwrap())
-}
-
 const ODD: &str = "a\"b\\c'\n";
 
 const PATHS: [&str; 20] = [
