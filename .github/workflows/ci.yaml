@@ -21,6 +21,8 @@ jobs:
     timeout-minutes: 45
     steps:
     - uses: actions/checkout@v4
+      # tests/packaged lets cargo clone the checkout.
+      with: {fetch-depth: 0}
     - run: make test-packaged test-random test-model
 
   api:
