@@ -1,6 +1,7 @@
 //! What Fencepost is compared with. The admission policies hold the same rules as the guard. OPA has no `fence`.
 
 use std::{
+    fmt::Display,
     fs,
     net::TcpListener,
     sync::{Arc, Mutex},
@@ -84,13 +85,12 @@ fn configure(cluster: &Cluster, phase: &str, subject: &Subject, entries: &[Value
     cluster.admin.post(&format!("{ADMISSION}/{phase}webhookconfigurations"), &configuration).ok();
 }
 
-/// A listener, its certificate, and the part of a webhook entry that points there.
-fn listen() -> (TcpListener, CertifiedKey<KeyPair>, Value) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+/// A certificate for a loopback address, and the part of a webhook entry that points there.
+fn certify(address: impl Display) -> (CertifiedKey<KeyPair>, Value) {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let url = format!("https://{}/", listener.local_addr().unwrap());
+    let url = format!("https://{address}/");
     let bundle = data_encoding::BASE64.encode(identity.cert.pem().as_bytes());
-    (listener, identity, json!({"clientConfig": {"url": url, "caBundle": bundle}}))
+    (identity, json!({"clientConfig": {"url": url, "caBundle": bundle}}))
 }
 
 pub struct Opa {
@@ -100,15 +100,15 @@ pub struct Opa {
 
 impl Opa {
     pub fn start(cluster: &Cluster) -> Self {
-        let (listener, identity, endpoint) = listen();
+        let address = cluster.reserve_address();
+        let (identity, endpoint) = certify(&address);
         let (cert, key) = (cluster.scratch("cert.pem"), cluster.scratch("key.pem"));
         fs::write(&cert, identity.cert.pem()).unwrap();
         fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
         let mut command = programs::tool("opa");
         command.args(["run", "--server", "--skip-version-check", "--log-level=error"]);
-        command.arg(format!("--addr={}", listener.local_addr().unwrap()));
+        command.arg(format!("--addr={address}"));
         command.arg("--tls-cert-file").arg(cert).arg("--tls-private-key-file").arg(key);
-        drop(listener);
         let mut process =
             Process::start(command.arg(repository("tests/bench/policy.rego")), &cluster.scratch("opa.log"));
         until("OPA listens", || {
@@ -135,7 +135,8 @@ pub struct Seen {
 
 impl AllowAll {
     pub fn start() -> Self {
-        let (listener, identity, endpoint) = listen();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (identity, endpoint) = certify(listener.local_addr().unwrap());
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let builder = rustls::ServerConfig::builder_with_provider(fencepost_certs::provider());
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();

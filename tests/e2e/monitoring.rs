@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::{
-        Cluster, Direct, Fencepost, Options, Process, Protocol, documents, free_port, items, programs::tool,
-        repository, until,
+        Cluster, Direct, Fencepost, Options, Process, Protocol, documents, items, programs::tool, repository, until,
     },
     status::LATCH,
 };
@@ -21,11 +20,11 @@ struct Prometheus {
 
 impl Prometheus {
     fn scraping(cluster: &Cluster, fencepost: &Fencepost) -> Self {
-        let (address, config) = (format!("127.0.0.1:{}", free_port()), cluster.scratch("prometheus.yaml"));
+        let (address, config) = (cluster.reserve_address(), cluster.scratch("prometheus.yaml"));
         let settings = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [repository(ALERTS)],
-            "scrape_configs": [{"job_name": "fencepost", "static_configs": [{"targets": [fencepost.health]}]}],
+            "scrape_configs": [{"job_name": "fencepost", "static_configs": [{"targets": [fencepost.health.get()]}]}],
         });
         fs::write(&config, settings.to_string()).unwrap();
         let mut command = tool("prometheus");

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
     process::Command,
     sync::{
-        LazyLock,
+        LazyLock, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
 };
@@ -13,10 +13,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Api, Options, Process, Space, condition, eventually, items, merged,
-    plane::{Plane, free_port},
-    process::Folder,
-    until, yaml,
+    Api, Options, Process, Space, address::ReservedAddress, condition, eventually, items, merged, plane::Plane,
+    process::Folder, until, yaml,
 };
 
 pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -44,6 +42,7 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
     plane: Option<Plane>,
     folder: Folder,
+    addresses: Mutex<Vec<ReservedAddress>>,
 }
 
 impl Cluster {
@@ -60,7 +59,8 @@ impl Cluster {
 
     fn new(kubeconfig: PathBuf, plane: Option<Plane>) -> Self {
         let admin = Api::connect(&kubeconfig);
-        let cluster = Self { api: admin.as_user("tester"), admin, kubeconfig, plane, folder: Folder::new() };
+        let api = admin.as_user("tester");
+        let cluster = Self { api, admin, kubeconfig, plane, folder: Folder::new(), addresses: Mutex::default() };
         cluster.define("Widget", "example.com", &json!([{"subresources": {"status": {}}}]));
         cluster.define("Gadget", "example.com", &json!([{}]));
         cluster
@@ -97,6 +97,11 @@ impl Cluster {
         self.folder.join(&format!("{}-{name}", COUNT.fetch_add(1, Ordering::Relaxed)))
     }
 
+    /// A loopback address that stays reserved as long as the cluster lives.
+    pub fn reserve_address(&self) -> String {
+        self.addresses.lock().unwrap().push_mut(ReservedAddress::new()).to_string()
+    }
+
     /// Writes a kubeconfig that impersonates a user.
     pub fn kubeconfig_as(&self, user: &str, groups: &[&str]) -> PathBuf {
         let (mut config, file) = (yaml(&fs::read_to_string(&self.kubeconfig).unwrap()), self.scratch("kubeconfig"));
@@ -125,10 +130,13 @@ impl Cluster {
 
     /// Starts a Fencepost process, and does not wait for it.
     pub fn spawn(&self, arguments: &[&str]) -> Fencepost {
-        let health = format!("127.0.0.1:{}", free_port());
+        let health = ReservedAddress::new();
         let mut command = self.command(arguments);
         Fencepost {
-            process: Process::start(command.args(["--health-listen", &health]), &self.scratch("fencepost.log")),
+            process: Process::start(
+                command.args(["--health-listen", &health.to_string()]),
+                &self.scratch("fencepost.log"),
+            ),
             health,
         }
     }
@@ -142,7 +150,7 @@ impl Cluster {
     /// Sets up what an install would, and returns the arguments for `fencepost webhook` and `fencepost controller`.
     pub fn install_by_url(&self) -> [Vec<String>; 2] {
         drop(self.run_local());
-        let address = format!("127.0.0.1:{}", free_port());
+        let address = self.reserve_address();
         let url = format!("--url=https://{address}");
         let webhook = ["webhook", &url, "--listen", &address, "--controller-user=admin", "--shutdown-delay=3s"];
         [webhook.map(String::from).into(), ["controller", &url].map(String::from).into()]
@@ -205,7 +213,7 @@ impl Cluster {
 /// One `fencepost` process. Dropping it kills it.
 pub struct Fencepost {
     pub process: Process,
-    pub health: String,
+    pub health: ReservedAddress,
 }
 
 impl Fencepost {

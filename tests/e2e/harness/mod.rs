@@ -1,5 +1,6 @@
 //! A real control plane, Fencepost on it, and short ways to say what a test does.
 
+mod address;
 mod api;
 mod cluster;
 mod direct;
@@ -26,7 +27,7 @@ pub use api::{Api, History, Reply, block_on};
 pub use cluster::{Cluster, Fencepost};
 pub use direct::{Direct, Protocol};
 pub use job::JobHandle;
-pub use plane::{Options, free_port};
+pub use plane::Options;
 pub use policies::once_kind_is_loaded;
 pub use process::Process;
 pub use progress::with_progress;

@@ -1,12 +1,13 @@
-//! Real etcd, kube-apiserver and kube-controller-manager, on free loopback ports. There is no kubelet.
+//! Real etcd, kube-apiserver and kube-controller-manager, on reserved loopback ports. There is no kubelet.
 
-use std::{collections::HashMap, env, fs, net::TcpListener, path::PathBuf, process::Command, sync::Mutex};
+use std::{collections::HashMap, env, fs, path::PathBuf, process::Command, sync::Mutex};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
 use super::{
     Api,
+    address::ReservedAddress,
     process::{Folder, Process},
     programs::FOLDER,
     until,
@@ -40,10 +41,7 @@ pub struct Plane {
     pub kubeconfig: PathBuf,
     pub etcd_url: String,
     folder: Folder,
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    _addresses: [ReservedAddress; 3],
 }
 
 impl Plane {
@@ -73,9 +71,10 @@ impl Plane {
         let public_key = file("public.pem", &key_pair.public_key_pem());
         let token = data_encoding::HEXLOWER.encode(&KeyPair::generate().unwrap().public_key_raw()[1..17]);
         let tokens = file("tokens.csv", &format!("{token},admin,admin,system:masters\n"));
-        let [etcd_url, peer, port] = [(); 3].map(|()| free_port());
-        let (etcd_url, peer) = (format!("http://127.0.0.1:{etcd_url}"), format!("http://127.0.0.1:{peer}"));
-        let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": ca});
+        let addresses = [(); 3].map(|()| ReservedAddress::new());
+        let [etcd_url, peer, secure] = addresses.each_ref().map(ReservedAddress::get);
+        let (etcd_url, peer) = (format!("http://{etcd_url}"), format!("http://{peer}"));
+        let server = json!({"server": format!("https://{secure}"), "certificate-authority": ca});
         let kubeconfig = file("kubeconfig", &kubeconfig(&server, &json!({"token": token})));
         let audit = file(
             "audit.yaml",
@@ -99,7 +98,7 @@ impl Plane {
         ];
         let api_server = vec![
             format!("etcd-servers={etcd_url}"),
-            format!("secure-port={port}"),
+            format!("secure-port={}", secure.port()),
             "bind-address=127.0.0.1".into(),
             "advertise-address=127.0.0.1".into(),
             "endpoint-reconciler-type=none".into(),
@@ -137,7 +136,15 @@ impl Plane {
         let flags = [("etcd", etcd), ("kube-apiserver", api_server), ("kube-controller-manager", manager)].into();
         // The control planes that run for long, and so grow, all have controllers.
         let memory_limit = if options.controllers { "4GiB" } else { "700MiB" };
-        Self { processes: Mutex::default(), flags, memory_limit, kubeconfig: kubeconfig.into(), etcd_url, folder }
+        Self {
+            processes: Mutex::default(),
+            flags,
+            memory_limit,
+            kubeconfig: kubeconfig.into(),
+            etcd_url,
+            folder,
+            _addresses: addresses,
+        }
     }
 
     /// Starts a program, after killing it if it runs.

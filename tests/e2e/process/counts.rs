@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Cluster, Direct, Options, Protocol, eventually, free_port, items, race, yaml},
+    harness::{Cluster, Direct, Options, Protocol, eventually, items, race, yaml},
     status::LATCH,
 };
 
@@ -34,7 +34,7 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     let audited_before = cluster.plane().audit().len();
 
     // The API server knows one address, so the second replica gets its reviews directly.
-    let (address, mut entry) = (format!("127.0.0.1:{}", free_port()), cluster.entries("validating").pop().unwrap());
+    let (address, mut entry) = (cluster.reserve_address(), cluster.entries("validating").pop().unwrap());
     let elsewhere = |text: &str| text.replace(&webhook[3], &address);
     let mut second = cluster.spawn_all(&webhook.iter().map(|word| elsewhere(word)).collect::<Vec<_>>()).ready();
     entry["clientConfig"]["url"] = elsewhere(entry["clientConfig"]["url"].as_str().unwrap()).into();

@@ -25,7 +25,7 @@ fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
         fs::write(&path, config.to_string()).unwrap();
         path
     };
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = cluster.reserve_address();
     let unreachable = edited(&|config| config["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into());
     let stranger = cluster.scratch("stranger.pem");
     fs::write(&stranger, super::certificates::new_ca("stranger").pem()).unwrap();

@@ -76,7 +76,7 @@ fn idle_connections_cannot_keep_the_api_server_out() {
     let mut useful = Direct::connect(&cluster.entries("validating").pop().unwrap(), Protocol::Http1);
     let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
     useful.send(review.clone()).ok();
-    for address in [useful.url.authority().unwrap().as_str(), &fencepost.health] {
+    for address in [useful.url.authority().unwrap().as_str(), &fencepost.health.to_string()] {
         let idle: Vec<_> = (0..600).map(|_| TcpStream::connect(address).unwrap()).collect();
         // Which ones go depends on the order in which the server's threads take them up.
         let is_closed = |mut socket: &TcpStream| {

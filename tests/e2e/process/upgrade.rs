@@ -8,8 +8,6 @@
 //! - `held` is suspended, and waits for approval.
 //! - `approved` is suspended too. Its plan was approved after the release had stopped.
 
-use std::net::TcpListener;
-
 use serde_json::{Value, json};
 
 use crate::harness::{Api, Cluster, JobHandle, Options, Space, documents, merged, repository, until};
@@ -64,7 +62,7 @@ fn restore(api: &Api, address: &str) {
 fn an_upgrade_runs_nothing_again_releases_nothing_and_lets_every_job_carry_on() {
     // Until every object is back, the Job controller must not see any.
     let cluster = Cluster::start(Options::default());
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = cluster.reserve_address();
     apply_crds(&cluster.api, &documents("protocol/fixtures/v0.1/crds.yaml"));
     restore(&cluster.api, &address);
     let space = Space::existing(&cluster, "upgrade");
