@@ -31,6 +31,13 @@ impl Space<'_> {
         self.create_global(&format!("/apis/{}/{resource}", object["apiVersion"].as_str().unwrap()), object);
     }
 
+    /// The version in which the API server serves MutatingAdmissionPolicies.
+    fn mutating_version(&self) -> &'static str {
+        let url = |version| format!("/apis/admissionregistration.k8s.io/{version}/mutatingadmissionpolicies");
+        let served = ["v1", "v1beta1", "v1alpha1"].into_iter().find(|version| self.api.reachable(&url(*version)));
+        served.expect("this test needs MutatingAdmissionPolicies, and so Kubernetes 1.32 or later")
+    }
+
     /// Waits until the API server has loaded the policies so far. It loads each kind in order, so a newer one that takes
     /// effect shows that.
     pub fn await_policies(&self) {
@@ -43,7 +50,12 @@ impl Space<'_> {
                 json!({"validations": [{"expression": "false"}]}),
                 json!({"validationActions": ["Deny"]}),
             ),
-            ("Mutating", "v1beta1", json!({"mutations": [mutation], "reinvocationPolicy": "Never"}), json!({})),
+            (
+                "Mutating",
+                self.mutating_version(),
+                json!({"mutations": [mutation], "reinvocationPolicy": "Never"}),
+                json!({}),
+            ),
         ] {
             let (name, mut spec, mut binding) = (format!("probe-{}", fastrand::u32(..)), spec, binding);
             let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
