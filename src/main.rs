@@ -67,6 +67,9 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         .enable_all()
         .build()?;
     let finished = runtime.block_on(cli.command.run(&cli.connection, &cli.output));
-    runtime.shutdown_background();
+    // The workers end with the process. Dropping the runtime would wait for blocked work, such as a DNS lookup.
+    // `shutdown_background` detaches the workers just as they end, which can crash glibc:
+    // https://sourceware.org/bugzilla/show_bug.cgi?id=19951
+    std::mem::forget(runtime);
     finished
 }

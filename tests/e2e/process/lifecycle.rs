@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Direct, Options, Protocol, block_on, eventually, until};
+use crate::harness::{Cluster, Direct, Options, Protocol, block_on, eventually, programs::output, repository, until};
 
 /// Asserts that the command fails with exactly one line, which holds `text`.
 #[track_caller]
@@ -102,4 +102,19 @@ fn the_webhook_and_the_controller_work_as_two_processes_and_drain_on_sigterm() {
 
     controller.process.signal("TERM");
     assert!(eventually("the controller exits", || controller.process.exited()).success());
+}
+
+/// glibc can crash if a thread ends just as it is detached. That is too rare to wait for, so here every detach is fatal.
+#[test]
+fn a_command_ends_without_detaching_a_thread() {
+    let folder = tempfile::tempdir().unwrap();
+    let [source, library] = ["detach.c", "detach.so"].map(|name| folder.path().join(name));
+    fs::write(&source, "#include <unistd.h>\nint pthread_detach(unsigned long thread) { _exit(99); }").unwrap();
+    output(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]));
+
+    for (guards, code) in [("manifests/guards", 0), ("missing.yaml", 2)] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
+        let ran = command.args(["check", "-f"]).arg(repository(guards)).env("LD_PRELOAD", &library).output().unwrap();
+        assert_eq!(ran.status.code(), Some(code), "{ran:?}");
+    }
 }
