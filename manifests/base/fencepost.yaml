@@ -3539,6 +3539,8 @@ spec:
             fieldRef: {fieldPath: metadata.namespace}
         - name: FENCEPOST_LOG
           value: "info"
+        - name: MALLOC_ARENA_MAX
+          value: "1"
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}
@@ -3615,6 +3617,8 @@ spec:
             fieldRef: {fieldPath: metadata.namespace}
         - name: FENCEPOST_LOG
           value: "info"
+        - name: MALLOC_ARENA_MAX
+          value: "1"
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}

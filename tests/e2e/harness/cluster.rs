@@ -13,11 +13,22 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Api, Options, Process, Space, address::ReservedAddress, condition, eventually, items, merged, plane::Plane,
-    process::Folder, until, yaml,
+    Api, Options, Process, Space, address::ReservedAddress, condition, documents, eventually, items, merged,
+    plane::Plane, process::Folder, until, yaml,
 };
 
 pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
+
+/// The variables with which the manifests tune malloc. A process here must use memory as its pod would.
+static ALLOCATOR_SETTINGS: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let is_webhook = |it: &Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "fencepost-webhook";
+    let webhook = documents("manifests/base/fencepost.yaml").into_iter().find(is_webhook).unwrap();
+    items(&webhook["spec"]["template"]["spec"]["containers"][0]["env"])
+        .iter()
+        .filter_map(|it| Some((it["name"].as_str()?.to_owned(), it["value"].as_str()?.to_owned())))
+        .filter(|(name, _)| name.starts_with("MALLOC_"))
+        .collect()
+});
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 static SHARED: LazyLock<(Cluster, Option<Fencepost>)> = LazyLock::new(|| {
@@ -132,6 +143,7 @@ impl Cluster {
     pub fn spawn(&self, arguments: &[&str]) -> Fencepost {
         let health = ReservedAddress::new();
         let mut command = self.command(arguments);
+        command.envs(ALLOCATOR_SETTINGS.clone());
         Fencepost {
             process: Process::start(
                 command.args(["--health-listen", &health.to_string()]),

@@ -142,7 +142,9 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
         let review = Direct::review(&space.name, &json!("OLD"), &json!("NEW")).to_string();
         Direct::connect(&entry, Protocol::Http1).send(review.replace("\"OLD\"", old).replace("\"NEW\"", new))
     };
-    for (index, [_, new, repaired]) in writes.iter().enumerate() {
+    // The second repair of the dense object runs on another thread, and must reuse the memory of the first.
+    for index in [0, 0, 1, 2] {
+        let [_, new, repaired] = &writes[index];
         assert!(repairs(send(index), new, repaired), "write {index}");
     }
 
