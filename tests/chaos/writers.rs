@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::run::{Run, revision};
-use crate::harness::{Cluster, Object, Space, merged, yaml};
+use crate::harness::{Cluster, Object, Reply, Space, merged, yaml};
 
 const WRITERS: usize = 6;
 const WIDGETS: [&str; 2] = ["a", "b"];
@@ -78,6 +78,9 @@ pub struct Write {
     /// It was sent after this revision.
     pub since: u64,
     pub answer: Answer,
+    /// What the API server said, if it did not accept the write.
+    #[expect(dead_code, reason = "a failed check prints it")]
+    pub message: String,
 }
 
 /// Each has the revision by which it had arrived.
@@ -86,7 +89,7 @@ pub enum Answer {
     Stored(u64),
     /// A guard denied or dropped it.
     Stopped(u64),
-    /// The API server could not reach the webhook.
+    /// The API server could not reach the webhook, or the webhook could not read the guard.
     Outage(u64),
     Unknown,
 }
@@ -180,21 +183,23 @@ impl Lane<'_> {
         let manager = if self.rule == Rule::Excused(Excuse::Override) { "fencepost-override" } else { "operator" };
         let url = format!("{}?fieldManager={manager}", self.space.object("widgets", WIDGETS[index]).status_url);
         let since = run.at_least();
-        let answer = match run.call_as(&run.api.as_user("operator").in_pod(pod), "PATCH", &url, &patch) {
+        let reply = run.call_as(&run.api.as_user("operator").in_pod(pod), "PATCH", &url, &patch);
+        let message = reply.as_ref().map(Reply::message).unwrap_or_default().to_owned();
+        let answer = match reply {
             Some(reply) if reply.is_ok() => {
                 let (stored, at) = (reply.body["status"]["write"] == id, revision(&reply.body));
                 self.remember(index, reply.body);
                 if stored { Answer::Stored(at) } else { Answer::Stopped(run.at_most()) }
             }
-            Some(reply) if reply.message().contains("StatusGuard") => Answer::Stopped(run.at_most()),
+            Some(reply) if reply.is_denied_by("StatusGuard") => Answer::Stopped(run.at_most()),
             Some(reply) if reply.message().contains("failed calling webhook") => Answer::Outage(run.at_most()),
             _ => Answer::Unknown,
         };
         if let Answer::Stored(_) = answer {
             run.writes.add();
         }
-        let namespace = self.space.name.clone();
-        Write { rule: self.rule, namespace, widget: WIDGETS[index], status: patch["status"].clone(), since, answer }
+        let (namespace, status) = (self.space.name.clone(), patch["status"].clone());
+        Write { rule: self.rule, namespace, widget: WIDGETS[index], status, since, answer, message }
     }
 
     /// What an operator would send that has `read` in its cache. It notes in the status what the checker must know.

@@ -53,6 +53,11 @@ impl Reply {
         self.body["message"].as_str().unwrap_or_default()
     }
 
+    /// Whether a guard of `kind` has judged the write and denied it. A 500 can name the guard too, but is no verdict.
+    pub fn is_denied_by(&self, kind: &str) -> bool {
+        self.code < 500 && self.message().contains(kind)
+    }
+
     #[track_caller]
     pub fn ok(self) -> Value {
         assert!(self.is_ok(), "answered {}: {}", self.code, self.body);

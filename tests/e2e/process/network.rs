@@ -60,6 +60,34 @@ fn a_live_read_that_fails_or_hangs_follows_the_failure_policy_and_says_why() {
 }
 
 #[test]
+fn a_guard_that_the_webhook_cannot_read_follows_the_failure_policy_and_gives_no_verdict() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 0);
+
+    // The watch delivers none of these guards, and the pre-filter cannot clear a write to embedded JSON.
+    proxy.stall_watches();
+    let spaces = ["fail", "ignore", "warn"].map(|name| cluster.space(name));
+    let [fail, ignore, warn] = spaces.each_ref().map(|space| space.widget("it", "state: '[1]'"));
+    for (space, setting) in spaces.iter().zip(["failurePolicy: Fail", "failurePolicy: Ignore", "mode: Warn"]) {
+        space.status_guard(&format!("{setting}\nrules: [{{name: rises, monotonic: {{path: /status/state/@json/0}}}}]"));
+    }
+    let (healthy, stale) = ("status: {state: '[2]'}", "status: {state: '[0]'}");
+
+    proxy.spoil(|_, target| target.contains("/statusguards/").then_some(Mishap::Refused(500)));
+    let failed = fail.patch(healthy);
+    failed.refused("InternalError", "failed calling webhook");
+    failed.refused("InternalError", "cannot read StatusGuard");
+    assert!(!failed.is_denied_by("StatusGuard"));
+    ignore.patch(stale).ok();
+    warn.patch(stale).ok();
+
+    proxy.spoil(|_, _| None);
+    fail.patch(healthy).ok();
+    assert!(fail.patch(stale).is_denied_by("StatusGuard"));
+}
+
+#[test]
 fn the_waits_of_one_review_share_a_deadline_so_the_writer_learns_the_cause() {
     let cluster = Cluster::start(Options::default());
     let proxy = Proxy::start(&cluster);
