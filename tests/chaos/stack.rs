@@ -48,7 +48,9 @@ impl<'a> Stack<'a> {
             let mut member = member.lock().unwrap();
             let Some(status) = member.process.exited() else { continue };
             let log = member.process.log();
-            assert!(status.code().is_none_or(|code| code == 0 || !log.contains("\"level\"")), "{status}:\n{log}");
+            // Two drains can follow each other, and a second SIGTERM ends a process at once, with 130.
+            let was_signalled = matches!(status.code(), None | Some(0 | 130));
+            assert!(was_signalled || !log.contains("\"level\""), "{status}:\n{log}");
             self.logs.lock().unwrap().push_str(&log);
             *member = self.cluster.spawn_all(arguments);
         }
