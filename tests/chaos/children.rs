@@ -159,7 +159,7 @@ impl Lane<'_> {
         };
         let answer = match reply {
             Some(reply) if reply.is_ok() => Answer::Stored(run.at_most()),
-            Some(reply) if reply.is_denied_by("ChildGuard") => Answer::Stopped(run.at_most()),
+            Some(reply) if reply.is_denied_with("ChildGuard") => Answer::Stopped(run.at_most()),
             // The API server itself refuses the loser of a race for a fixed name.
             Some(reply) if self.rule == Rule::Unique && reply.body["reason"] == "AlreadyExists" => {
                 Answer::Stopped(run.at_most())

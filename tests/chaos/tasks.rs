@@ -241,7 +241,7 @@ fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) -> Option
     if reply.is_ok() {
         run.jobs.add();
     }
-    let refused = reply.code < 500 && reply.message().contains("denied the request");
+    let refused = reply.is_denied_with("denied the request");
     refused.then(|| Request {
         kind: Asked::Refused,
         namespace: space.name.clone(),

@@ -191,7 +191,7 @@ impl Lane<'_> {
                 self.remember(index, reply.body);
                 if stored { Answer::Stored(at) } else { Answer::Stopped(run.at_most()) }
             }
-            Some(reply) if reply.is_denied_by("StatusGuard") => Answer::Stopped(run.at_most()),
+            Some(reply) if reply.is_denied_with("StatusGuard") => Answer::Stopped(run.at_most()),
             Some(reply) if reply.message().contains("failed calling webhook") => Answer::Outage(run.at_most()),
             _ => Answer::Unknown,
         };

@@ -53,9 +53,9 @@ impl Reply {
         self.body["message"].as_str().unwrap_or_default()
     }
 
-    /// Whether a guard of `kind` has judged the write and denied it. A 500 can name the guard too, but is no verdict.
-    pub fn is_denied_by(&self, kind: &str) -> bool {
-        self.code < 500 && self.message().contains(kind)
+    /// Whether the write was denied with a message that holds `text`. A 500 can name a guard too, but is no verdict.
+    pub fn is_denied_with(&self, text: &str) -> bool {
+        self.code < 500 && self.message().contains(text)
     }
 
     #[track_caller]

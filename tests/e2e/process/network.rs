@@ -78,13 +78,13 @@ fn a_guard_that_the_webhook_cannot_read_follows_the_failure_policy_and_gives_no_
     let failed = fail.patch(healthy);
     failed.refused("InternalError", "failed calling webhook");
     failed.refused("InternalError", "cannot read StatusGuard");
-    assert!(!failed.is_denied_by("StatusGuard"));
+    assert!(!failed.is_denied_with("StatusGuard"));
     ignore.patch(stale).ok();
     warn.patch(stale).ok();
 
     proxy.spoil(|_, _| None);
     fail.patch(healthy).ok();
-    assert!(fail.patch(stale).is_denied_by("StatusGuard"));
+    assert!(fail.patch(stale).is_denied_with("StatusGuard"));
 }
 
 #[test]

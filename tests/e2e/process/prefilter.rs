@@ -115,7 +115,7 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value, draw: &Draw) -> usize {
             let url = if on_status { &it.status_url } else { &it.url };
             let [filtered, unfiltered] = ["operator", "fencepost-override"]
                 .map(|manager| it.api.put(&format!("{url}?dryRun=All&fieldManager={manager}"), &sent));
-            let violated = filtered.is_denied_by("StatusGuard")
+            let violated = filtered.is_denied_with("StatusGuard")
                 || filtered.warnings.iter().any(|warning| warning.contains("StatusGuard"));
             assert!(filtered.is_ok() || violated, "{filtered:?}\nguard: {spec}");
             assert_eq!(
