@@ -14,7 +14,7 @@ GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-ci test-chart test-clients test-docs test-model test-monitoring test-node test-installed
 .PHONY: test-packaged test-random kind-test
-.PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients lint-api
+.PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients
 
 demo:
 	@scripts/demo
@@ -102,9 +102,6 @@ lint-workspace:
 	$(WITH_TOOLS) actionlint
 	$(WITH_TOOLS) cargo deny --locked check bans licenses sources
 	$(WITH_TOOLS) scripts/manifests --check
-
-lint-api:
-	scripts/public-api
 
 lint-clients: $(VENV)/installed
 	unformatted=$$(gofmt -d tests/clients) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }

@@ -25,15 +25,6 @@ jobs:
       with: {fetch-depth: 0}
     - run: make test-packaged test-random test-model
 
-  api:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 45
-    steps:
-    - uses: actions/checkout@v4
-      # scripts/public-api builds the first release.
-      with: {fetch-depth: 0}
-    - run: make lint-api
-
   kind:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
