@@ -3531,7 +3531,7 @@ spec:
             app.kubernetes.io/component: controller
       containers:
       - name: controller
-        image: "localhost/fencepost:0.1.0"
+        image: "localhost/fencepost:0.2.0"
         imagePullPolicy: IfNotPresent
         env:
         - name: FENCEPOST_NAMESPACE
@@ -3609,7 +3609,7 @@ spec:
             app.kubernetes.io/component: webhook
       containers:
       - name: webhook
-        image: "localhost/fencepost:0.1.0"
+        image: "localhost/fencepost:0.2.0"
         imagePullPolicy: IfNotPresent
         env:
         - name: FENCEPOST_NAMESPACE

@@ -33,5 +33,5 @@ impl Manifests {
 
 fn image_reference(text: &str) -> Result<String, &'static str> {
     let valid = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
-    valid.then(|| text.to_owned()).ok_or("write an image such as example.com/fencepost:0.1.0")
+    valid.then(|| text.to_owned()).ok_or("write an image such as example.com/fencepost:0.2.0")
 }
