@@ -36,23 +36,29 @@ impl Confirmation {
         let (refusal, fine) = match objection {
             Some(objection) => (Some(objection), false),
             None if self.dry_run => (Some("this is a dry run".to_owned()), true),
-            None if self.yes || self.is_confirmed(question)? => (None, true),
-            None => (Some("you declined".to_owned()), false),
+            None if self.yes => (None, true),
+            None => {
+                let refusal = self.prompt(question)?;
+                let fine = refusal.is_none();
+                (refusal.map(str::to_owned), fine)
+            }
         };
         Ok(Answer { refusal, fine })
     }
 
-    fn is_confirmed(&self, question: &str) -> Result<bool> {
+    /// Reads the answer, and says why it is no yes, if it is none.
+    fn prompt(&self, question: &str) -> Result<Option<&'static str>> {
         let is_script = !stdin().is_terminal();
         if is_script && self.plan.is_some() {
-            return Ok(true);
+            return Ok(None);
         }
         if !is_script {
             eprint!("{question} [y/N] ");
         }
         let mut answer = String::new();
-        // A script that gives no input at all has always meant yes.
-        let is_silent = stdin().read_line(&mut answer)? == 0;
-        Ok((is_script && is_silent) || matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+        if stdin().read_line(&mut answer)? == 0 {
+            return Ok(Some("there was no answer: in a script, give --yes or --plan"));
+        }
+        Ok((!matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")).then_some("you declined"))
     }
 }

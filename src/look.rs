@@ -6,14 +6,15 @@ use anyhow::{Context, Result};
 use axum::http::Request;
 use fencepost_cluster::{Cluster, Doing, Resolved};
 use fencepost_protocol::{
-    advice::{Look, Scope, Selection, ServerCounts},
-    api::GuardStatus,
+    advice::{ConfigFinding, Look, Scope, Selection, ServerCounts},
+    api::{GuardStatus, JobGuard, JobRecord},
 };
 use futures::TryStreamExt;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
+    core::DeserializeGuard,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -38,6 +39,10 @@ pub(crate) async fn at_guard(
     match counts {
         Ok(counts) => look.calls = Some(counts.of_guard(kind, guard["metadata"]["name"].as_str().unwrap_or_default())),
         Err(why) => look.notes.push(why.clone()),
+    }
+    match config_findings(cluster, kind, guard).await {
+        Ok(findings) => look.findings = findings,
+        Err(error) => look.notes.push(format!("Its tasks were not looked at: {error}")),
     }
     let Some(scope) = Scope::of(guard) else { return look };
     match selection(cluster, &scope).await {
@@ -68,6 +73,20 @@ pub(crate) async fn at_guard(
     }
     look.notes.extend(failures.into_iter().take(1));
     look
+}
+
+/// Says what the records of a JobGuard show to be wrong with its `config`. A guard of another kind has no such findings.
+pub(crate) async fn config_findings(
+    cluster: &Cluster,
+    kind: &str,
+    guard: &Value,
+) -> fencepost_cluster::Result<Vec<ConfigFinding>> {
+    let Some(guard) = JobGuard::deserialize(guard).ok().filter(|_| kind == "JobGuard") else { return Ok(Vec::new()) };
+    let of_guard = |record: DeserializeGuard<JobRecord>| {
+        record.0.ok().filter(|record| record.status.as_ref().is_some_and(|status| status.guard == guard.metadata.name))
+    };
+    let records = list::filter_map(&cluster.all(), ListParams::default(), of_guard).await.doing("list JobRecords")?;
+    Ok(ConfigFinding::of_guard(&guard, &records, Timestamp::now()))
 }
 
 /// Counts the objects that a guard selects. There is no count if its target is not served.

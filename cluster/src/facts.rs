@@ -1,12 +1,12 @@
 //! Fetches the facts that `protocol` asks for.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use fencepost_protocol::{
     User,
     api::JobRecord,
-    job::{self, Job, PendingRelease, Record, Standing, Wanted},
-    names, status,
+    job::{self, HelmQuery, HelmRevision, Job, Record, Standing, Wanted},
+    status,
 };
 use futures::future::try_join_all;
 use k8s_openapi::api::{
@@ -15,7 +15,7 @@ use k8s_openapi::api::{
     core::v1::{Namespace, Secret},
 };
 use kube::{
-    Api, ResourceExt,
+    Api,
     api::{ApiResource, DynamicObject, ListParams},
 };
 
@@ -42,26 +42,25 @@ impl Cluster {
                 let job = job.filter(|job| job["metadata"]["uid"] == wanted.job_uid);
                 facts.standings.insert(wanted.job_uid, Standing::of_object(job.as_ref()));
             }
-            job::Need::PendingReleases => facts.pending_releases = Some(self.pending_releases(namespace).await?),
-            job::Need::UnstartedJobs(record) => {
-                let api = self.api::<batch::Job>(namespace);
-                let jobs = api.list(&ListParams::default().labels(names::CONFIG_HASH)).await;
-                let jobs = jobs.doing(format_args!("list Jobs in namespace {namespace}"))?;
-                let jobs = jobs.iter().filter_map(|job| Job::read(&serde_json::json!(job)));
-                let unstarted = jobs.filter(|job| job.stamp.record == record && job.never_started());
-                facts.unstarted_jobs = Some(unstarted.map(Arc::new).collect());
+            job::Need::HelmRevisions(query) => {
+                let revisions = self.helm_revisions(&query).await?;
+                facts.helm_revisions.insert(query, revisions);
+            }
+            job::Need::FieldKey => facts.field_key = Some(self.hash_key().await?.map(|key| key.for_fields(namespace))),
+            job::Need::OpenJobs(_) | job::Need::OrphanedRecords(_) => {
+                let error = kube::Error::Service("only the controller's caches have them".into());
+                return Err(error).doing("list a task's other Jobs and records");
             }
         }
         Ok(())
     }
 
-    /// Lists only the labels of Helm's Secrets. Access to Secrets is opt-in, and without it no release is seen.
-    async fn pending_releases(&self, namespace: &str) -> Result<Vec<PendingRelease>> {
-        let secrets =
-            self.api::<Secret>(namespace).list_metadata(&ListParams::default().labels(PendingRelease::SELECTOR)).await;
-        match secrets.doing(format_args!("list Helm's releases in namespace {namespace}")) {
+    /// Lists only the metadata of Helm's Secrets. Access to Secrets is opt-in, and without it no release is seen.
+    async fn helm_revisions(&self, query: &HelmQuery) -> Result<Vec<HelmRevision>> {
+        let api = query.namespace.as_ref().map_or_else(|| self.all::<Secret>(), |namespace| self.api(namespace));
+        match api.list_metadata(&ListParams::default().labels(&query.selector)).await.doing("list Helm's releases") {
             Err(error) if error.has_code(403) => Ok(Vec::new()),
-            listed => Ok(listed?.iter().map(|secret| PendingRelease::of(secret.labels())).collect()),
+            listed => Ok(listed?.iter().map(|secret| HelmRevision::from(&secret.metadata)).collect()),
         }
     }
 

@@ -16,7 +16,14 @@ const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 #[derive(Clone, Deserialize)]
 struct ListedPod {
+    metadata: ListedMetadata,
     status: Option<ListedStatus>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedMetadata {
+    deletion_timestamp: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -30,7 +37,10 @@ impl Cluster {
         let (mut params, mut pods) = (ListParams::default().labels(selector).limit(PAGE_SIZE), Pods::default());
         loop {
             for pod in self.next_pods(namespace, &mut params).await? {
-                pods.add_phase(pod.status.and_then(|status| status.phase).as_deref());
+                pods.add(
+                    pod.status.and_then(|status| status.phase).as_deref(),
+                    pod.metadata.deletion_timestamp.is_some(),
+                );
             }
             if params.continue_token.is_none() {
                 return Ok(pods);

@@ -12,34 +12,31 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use crate::{Cluster, Doing, Result};
 
-const CONCURRENT_READS: usize = 16;
+/// A source holds up to 1 MiB, and the controller works on 16 Jobs at once.
+const CONCURRENT_READS: usize = 8;
 
 impl Cluster {
     /// Reads the wanted sources concurrently, and digests them. It reads the hash key only if one is a Secret.
     pub async fn read_config(&self, namespace: &str, wanted: &[Wanted]) -> Result<Reading> {
-        let ids: Vec<_> = wanted.iter().map(|wanted| &wanted.id).collect();
-        let (key, contents) = self.key_and_contents(namespace, &ids).await?;
-        Ok(Reading::new(namespace, key.as_ref(), wanted.iter().zip(contents)))
+        Ok(self.read_each(namespace, wanted).await?.into_iter().collect())
     }
 
     /// Does the same, but gives a reading for each of `wanted`. A source that is wanted in several ways is read once.
+    ///
+    /// Each source is digested as it arrives, and then dropped, so the memory does not grow with their number.
     pub async fn read_each(&self, namespace: &str, wanted: &[Wanted]) -> Result<Vec<Reading>> {
-        let ids = Vec::from_iter(wanted.iter().map(|wanted| &wanted.id).collect::<BTreeSet<_>>());
-        let (key, contents) = self.key_and_contents(namespace, &ids).await?;
-        let contents: BTreeMap<_, _> = ids.into_iter().zip(contents).collect();
-        let digest = |wanted: &Wanted| Reading::new(namespace, key.as_ref(), [(wanted, contents[&wanted.id].clone())]);
-        Ok(wanted.iter().map(digest).collect())
-    }
-
-    async fn key_and_contents(
-        &self,
-        namespace: &str,
-        ids: &[&SourceId],
-    ) -> Result<(Option<HashKey>, Vec<Option<Content>>)> {
-        let key =
-            async { if ids.iter().any(|id| id.kind == SourceKind::Secret) { self.hash_key().await } else { Ok(None) } };
-        let reads: Vec<BoxFuture<'_, _>> = ids.iter().map(|id| Box::pin(self.content(namespace, id)) as _).collect();
-        futures::try_join!(key, stream::iter(reads).buffered(CONCURRENT_READS).try_collect::<Vec<_>>())
+        let ids: BTreeSet<_> = wanted.iter().map(|wanted| &wanted.id).collect();
+        let key = if ids.iter().any(|id| id.kind == SourceKind::Secret) { self.hash_key().await? } else { None };
+        let digest = async |id: &SourceId| {
+            let content = self.content(namespace, id).await?;
+            let ways = wanted.iter().enumerate().filter(|(_, wanted)| wanted.id == *id);
+            let reading = |wanted| Reading::new(namespace, key.as_ref(), [(wanted, content.as_ref())]);
+            Ok(ways.map(|(index, wanted)| (index, reading(wanted))).collect::<Vec<_>>())
+        };
+        let reads: Vec<BoxFuture<'_, Result<Vec<(usize, Reading)>>>> =
+            ids.into_iter().map(|id| Box::pin(digest(id)) as _).collect();
+        let readings = stream::iter(reads).buffer_unordered(CONCURRENT_READS).try_concat().await?;
+        Ok(BTreeMap::from_iter(readings).into_values().collect())
     }
 
     /// Reads the data of a ConfigMap or a Secret. Returns `None` if it does not exist.
@@ -55,7 +52,8 @@ impl Cluster {
         content.doing(format_args!("read {id} in namespace {namespace}"))
     }
 
-    async fn hash_key(&self) -> Result<Option<HashKey>> {
+    /// Reads the hash key. Returns `None` if there is none yet.
+    pub async fn hash_key(&self) -> Result<Option<HashKey>> {
         let secret = self.api::<Secret>(&self.namespace).get_opt(names::KEY_SECRET).await.doing("read the hash key")?;
         Ok(secret.as_ref().and_then(HashKey::from_secret))
     }

@@ -1,11 +1,11 @@
 //! Fetches the facts that a decision needs. One read of a source serves every Job and record that it may serve.
 
-use std::{collections::HashSet, slice};
+use std::{collections::HashSet, slice, sync::Arc};
 
 use fencepost_cluster::Result;
 use fencepost_protocol::{
-    api::{Source, SourceId, SourceKind},
-    job::{Facts, Need, Reading, Wanted},
+    api::{JobRecord, Source, SourceId, SourceKind},
+    job::{Facts, Job, Need, Reading, Record, Wanted},
 };
 use kube::runtime::reflector::ObjectRef;
 
@@ -34,12 +34,41 @@ impl Context {
             Need::ConfigUnlessStill(sources) => {
                 facts.config = Some(self.read_unless_cached(namespace, &sources, seen_at, calls).await?);
             }
+            other if self.recall(namespace, &other, facts) => {}
             other => {
                 *calls += 1;
                 self.cluster.learn(namespace, other, facts).await?;
             }
         }
         Ok(())
+    }
+
+    /// Answers a need for which the watches' caches will always do. Returns false for any other.
+    pub(crate) fn recall(&self, namespace: &str, need: &Need, facts: &mut Facts) -> bool {
+        match need {
+            Need::OpenJobs(record) => facts.open_jobs = Some(self.open_jobs(namespace, record)),
+            Need::OrphanedRecords(name) => {
+                let is_orphan =
+                    |it: &JobRecord| it.metadata.namespace.as_deref() == Some(namespace) && it.is_orphan_of(name);
+                let orphans = self.records.store.state_filter(is_orphan);
+                facts.orphaned_records = Some(orphans.iter().map(|record| Record::from(&**record)).collect());
+            }
+            Need::FieldKey => {
+                facts.field_key = self.hash_key.for_fields(namespace).map(Some);
+                return facts.field_key.is_some();
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn open_jobs(&self, namespace: &str, record: &str) -> Vec<Arc<Job>> {
+        let dependents = self.index.dependents(&Dependency::RecordExists(namespace.to_owned(), record.to_owned()));
+        let jobs = dependents.iter().filter_map(|dependent| match &**dependent {
+            Dependent::Job(_, name) => self.jobs.store.get(&ObjectRef::new(name).within(namespace))?.job.clone(),
+            Dependent::Record(..) => None,
+        });
+        jobs.filter(|job| job.stamp.outcome.is_none()).collect()
     }
 
     /// Reads those of a plan's sources for which the cache will not do.

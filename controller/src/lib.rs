@@ -5,6 +5,7 @@
 mod backoff;
 mod cache;
 mod fetch;
+mod hash_key;
 mod index;
 mod jobs;
 mod locks;
@@ -38,12 +39,16 @@ const CONCURRENCY: u16 = 16;
 /// How long to wait after a failed call.
 const RETRY: Duration = Duration::from_secs(1);
 
+/// How long an exit waits for the last write of evidence.
+const LAST_WRITE: Duration = Duration::from_secs(5);
+
 /// What the loops for Jobs and records share.
 struct Context {
     cluster: Cluster,
     index: index::Index,
     jobs: cache::Cache<stamped::StampedJob>,
     records: cache::Cache<JobRecord>,
+    hash_key: hash_key::WatchedKey,
     locks: locks::Locks,
     failing_jobs: backoff::Backoffs<stamped::Stage>,
     /// A new generation makes a record due, since an admin has edited it.
@@ -53,20 +58,31 @@ struct Context {
     ledger: Ledger,
 }
 
-/// Registers the metrics. Returns the work, which never ends but may be dropped at any moment, and a readiness check.
-pub fn start(
+/// Registers the metrics. Returns the work, which goes on until `stop` ends, and a readiness check.
+pub fn start<Stop: Future<Output = ()>>(
     cluster: Cluster,
     registrar: Registrar,
     registry: &mut Registry,
-) -> (impl Future<Output = ()> + use<>, impl Fn() -> Result<(), &'static str> + Clone + use<>) {
+    stop: Stop,
+) -> (impl Future<Output = ()> + use<Stop>, impl Fn() -> Result<(), &'static str> + Clone + use<Stop>) {
     let (records, record_writer) = reflector::store();
     let (jobs, job_writer) = reflector::store();
     let (index, wakeups) = index::Index::new();
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
     let (jobs, records) = (cache::Cache::new(jobs), cache::Cache::new(records));
-    let (locks, failing_jobs, failing_records, ledger) = Default::default();
-    let context =
-        Arc::new(Context { cluster, index, jobs, records, locks, failing_jobs, failing_records, metrics, ledger });
+    let (hash_key, locks, failing_jobs, failing_records, ledger) = Default::default();
+    let context = Arc::new(Context {
+        cluster,
+        index,
+        jobs,
+        records,
+        hash_key,
+        locks,
+        failing_jobs,
+        failing_records,
+        metrics,
+        ledger,
+    });
     let probed = context.clone();
     let readiness = move || {
         let listed =
@@ -74,13 +90,27 @@ pub fn start(
         listed.now_or_never().map(drop).ok_or("the Jobs and records are not listed")
     };
     let work = async move {
-        futures::join!(
-            registrar.run(&context.metrics),
-            context.ledger.run(&context.cluster),
-            sources::follow(&context),
-            records::run(context.clone(), record_writer, wakeups.records),
-            jobs::run(context.clone(), job_writer, wakeups.jobs),
-        );
+        let loops = async {
+            futures::join!(
+                registrar.run(&context.metrics),
+                context.hash_key.follow(&context.cluster),
+                sources::follow(&context),
+                records::run(context.clone(), record_writer, wakeups.records),
+                jobs::run(context.clone(), job_writer, wakeups.jobs),
+            );
+        };
+        let until_stopped = async {
+            // The loops are safe to drop between any two writes. Only the counts that they have made are still to be written.
+            tokio::select! {
+                () = loops => {}
+                () = stop => {}
+            }
+            tokio::time::timeout(LAST_WRITE, context.ledger.flush(&context.cluster)).await.ok();
+        };
+        tokio::select! {
+            () = until_stopped => {}
+            () = context.ledger.run(&context.cluster) => {}
+        }
     };
     (Box::pin(work), readiness)
 }

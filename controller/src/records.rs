@@ -7,8 +7,7 @@ use fencepost_protocol::{
     api::{JobRecord, JobRecordSpec, JobRecordStatus},
     job::{
         Explanation, Facts, Record,
-        record::{self, Upkeep},
-        settle::JobEvent,
+        settle::{self, JobEvent, Upkeep},
     },
 };
 use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready};
@@ -164,8 +163,7 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
     let mut facts = Facts::default();
     loop {
         let now = Timestamp::now();
-        let adoption = current.adopted(now).map(|status| Ok(Upkeep::Write(status.into())));
-        match adoption.unwrap_or_else(|| record::upkeep(&current.status, unused_since, &facts, now)) {
+        match settle::upkeep(&current, unused_since, &facts, now) {
             Err(need) => context.fetch(&namespace, need, seen_at, &mut facts, calls).await?,
             Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
             Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),

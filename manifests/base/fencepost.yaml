@@ -1191,10 +1191,14 @@ spec:
                     - Deny
                     type: string
                   remember:
-                    description: "Which plans count as already run: the Last one (the default), or All of the last 100, so that A, B, A runs A once."
+                    description: |-
+                      Which plans count as already run: the Last one, or All of the last 100, so that A, B, A runs A once. If this is not
+                      stated, an earlier plan that returns runs under UntilSuccess, and waits for an admin under Never.
                     enum:
                     - Last
                     - All
+                    - null
+                    nullable: true
                     type: string
                   repeat:
                     default: Always
@@ -1214,9 +1218,8 @@ spec:
                     type: string
                   whenUnsure:
                     description: |-
-                      What becomes of a repeat under UntilSuccess that may not really be one: its Secret is not hashed, its image's tag may
-                      have moved, it is a CronJob's tick, or Helm may be installing afresh. Run runs it. Skip, the default, skips it with a
-                      warning.
+                      What becomes of a Job under UntilSuccess that may or may not repeat finished work, as when its Secret is not hashed or
+                      its Helm release may have been installed afresh. Run, the default, runs it. Skip skips it with a warning.
                     enum:
                     - Skip
                     - Run
@@ -1225,19 +1228,19 @@ spec:
                     type: string
                 type: object
               superseded:
-                default:
-                  action: Report
+                default: {}
                 description: What becomes of a Job whose config changed after it started.
                 properties:
                   action:
-                    default: Report
                     description: |-
-                      Report lets the Job complete and records it as Superseded. Fail (for Helm and Argo CD hooks) and Delete (where an
-                      operator or GitOps makes a new Job) withhold its success, and then fail or delete it.
+                      Fail, the default, and Delete (where an operator or GitOps makes a new Job) withhold the Job's success, and then fail or
+                      delete it. Report lets the Job complete, and only records it as Superseded.
                     enum:
                     - Report
                     - Fail
                     - Delete
+                    - null
+                    nullable: true
                     type: string
                   alsoWhen:
                     description: |-
@@ -1572,11 +1575,26 @@ spec:
                     description: The hash of the sources' digests.
                     maxLength: 63
                     type: string
+                  configSelection:
+                    description: >-
+                      A digest of all that chose which sources are in configHash, such as the guard's
+                      config.
+                    maxLength: 63
+                    type: string
                   fieldDigests:
                     description: >-
-                      A short digest of each field of the workload, from which `fencepost approve`
-                      and `explain` tell what has changed.
-                    maxLength: 16000
+                      A short keyed digest of each field of the Job, from which Fencepost tells what
+                      has changed.
+                    maxLength: 24000
+                    type: string
+                  fieldKeyID:
+                    description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                    maxLength: 63
+                    type: string
+                  helmRevisionUID:
+                    description: The UID of the Secret in which Helm kept the revision that created the Job.
+                    maxLength: 63
+                    nullable: true
                     type: string
                   jobName:
                     description: The name of the Job that the plan was taken from.
@@ -1586,6 +1604,11 @@ spec:
                     description: The hash of configHash and workloadHash.
                     maxLength: 63
                     type: string
+                  sourceUIDs:
+                    additionalProperties:
+                      type: string
+                    description: The UID of each source that is no hook.
+                    type: object
                   sources:
                     description: The ConfigMaps and Secrets that the Job reads.
                     items:
@@ -1653,6 +1676,12 @@ spec:
                       run or an approval from before v2.
                     maxLength: 63
                     type: string
+                  workloadSelection:
+                    description: >-
+                      A digest of all that chose which fields are in workloadHash, such as the
+                      guard's plan.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - time
@@ -1690,11 +1719,26 @@ spec:
                     description: The hash of the sources' digests.
                     maxLength: 63
                     type: string
+                  configSelection:
+                    description: >-
+                      A digest of all that chose which sources are in configHash, such as the guard's
+                      config.
+                    maxLength: 63
+                    type: string
                   fieldDigests:
                     description: >-
-                      A short digest of each field of the workload, from which `fencepost approve`
-                      and `explain` tell what has changed.
-                    maxLength: 16000
+                      A short keyed digest of each field of the Job, from which Fencepost tells what
+                      has changed.
+                    maxLength: 24000
+                    type: string
+                  fieldKeyID:
+                    description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                    maxLength: 63
+                    type: string
+                  helmRevisionUID:
+                    description: The UID of the Secret in which Helm kept the revision that created the Job.
+                    maxLength: 63
+                    nullable: true
                     type: string
                   jobName:
                     description: The Job's name.
@@ -1738,6 +1782,11 @@ spec:
                     description: The revision of the Job's stamp. A claim is void once the Job is stamped again.
                     format: int64
                     type: integer
+                  sourceUIDs:
+                    additionalProperties:
+                      type: string
+                    description: The UID of each source that is no hook.
+                    type: object
                   sources:
                     description: The ConfigMaps and Secrets that the Job reads.
                     items:
@@ -1803,6 +1852,12 @@ spec:
                       run or an approval from before v2.
                     maxLength: 63
                     type: string
+                  workloadSelection:
+                    description: >-
+                      A digest of all that chose which fields are in workloadHash, such as the
+                      guard's plan.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - jobUID
@@ -1819,17 +1874,32 @@ spec:
                     description: The hash of the sources' digests.
                     maxLength: 63
                     type: string
+                  configSelection:
+                    description: >-
+                      A digest of all that chose which sources are in configHash, such as the guard's
+                      config.
+                    maxLength: 63
+                    type: string
                   fieldDigests:
                     description: >-
-                      A short digest of each field of the workload, from which `fencepost approve`
-                      and `explain` tell what has changed.
-                    maxLength: 16000
+                      A short keyed digest of each field of the Job, from which Fencepost tells what
+                      has changed.
+                    maxLength: 24000
+                    type: string
+                  fieldKeyID:
+                    description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                    maxLength: 63
                     type: string
                   helmHook:
                     description: >-
                       True if the Job was a Helm hook. Helm deletes a hook's config once it has
                       succeeded, which changes nothing.
                     type: boolean
+                  helmRevisionUID:
+                    description: The UID of the Secret in which Helm kept the revision that created the Job.
+                    maxLength: 63
+                    nullable: true
+                    type: string
                   jobName:
                     description: The Job's name.
                     maxLength: 253
@@ -1853,6 +1923,11 @@ spec:
                     description: The hash of configHash and workloadHash.
                     maxLength: 63
                     type: string
+                  sourceUIDs:
+                    additionalProperties:
+                      type: string
+                    description: The UID of each source that is no hook.
+                    type: object
                   sources:
                     description: The ConfigMaps and Secrets that the Job reads.
                     items:
@@ -1922,6 +1997,12 @@ spec:
                       run or an approval from before v2.
                     maxLength: 63
                     type: string
+                  workloadSelection:
+                    description: >-
+                      A digest of all that chose which fields are in workloadHash, such as the
+                      guard's plan.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - jobUID
@@ -1980,16 +2061,47 @@ spec:
                 description: The hash of the sources' digests.
                 maxLength: 63
                 type: string
+              configSelection:
+                description: >-
+                  A digest of all that chose which sources are in configHash, such as the guard's
+                  config.
+                maxLength: 63
+                type: string
               consumedPlanHash:
                 description: The plan of the claim. It is written before the Job may start.
                 maxLength: 63
                 nullable: true
                 type: string
               earlierPlans:
-                description: "Under remember: All, the plans that ran before the claim's, oldest first."
+                description: The plans that ran before the last one, oldest first.
                 items:
                   description: A plan that has run, and how its last run ended.
                   properties:
+                    configHash:
+                      description: The hash of the sources' digests.
+                      maxLength: 63
+                      type: string
+                    configSelection:
+                      description: >-
+                        A digest of all that chose which sources are in configHash, such as the guard's
+                        config.
+                      maxLength: 63
+                      type: string
+                    fieldDigests:
+                      description: >-
+                        A short keyed digest of each field of the Job, from which Fencepost tells what
+                        has changed.
+                      maxLength: 24000
+                      type: string
+                    fieldKeyID:
+                      description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                      maxLength: 63
+                      type: string
+                    helmRevisionUID:
+                      description: The UID of the Secret in which Helm kept the revision that created the Job.
+                      maxLength: 63
+                      nullable: true
+                      type: string
                     outcome:
                       description: How its last run ended.
                       enum:
@@ -2002,26 +2114,142 @@ spec:
                       - Adopted
                       type: string
                     planHash:
-                      description: The plan's hash.
+                      description: The hash of configHash and workloadHash.
+                      maxLength: 63
+                      type: string
+                    sourceUIDs:
+                      additionalProperties:
+                        type: string
+                      description: The UID of each source that is no hook.
+                      type: object
+                    sources:
+                      description: The ConfigMaps and Secrets that the Job reads.
+                      items:
+                        description: A ConfigMap or Secret, and a digest of what the Job can see of it.
+                        properties:
+                          csi:
+                            description: |-
+                              True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                              it afterwards.
+                            type: boolean
+                          digest:
+                            description: Absent if the source does not exist. For a Secret it is an HMAC.
+                            maxLength: 63
+                            nullable: true
+                            type: string
+                          ignoredKeys:
+                            description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                            items:
+                              maxLength: 253
+                              type: string
+                            type: array
+                          keyID:
+                            description: "For a Secret: which key made the HMAC."
+                            maxLength: 63
+                            nullable: true
+                            type: string
+                          keys:
+                            description: >-
+                              The keys that the Job reads. If absent, it reads them all. A * stands for any
+                              text.
+                            items:
+                              maxLength: 253
+                              type: string
+                            nullable: true
+                            type: array
+                          kind:
+                            description: ConfigMap or Secret.
+                            enum:
+                            - ConfigMap
+                            - Secret
+                            type: string
+                          name:
+                            description: Its name, in the Job's namespace.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      maxItems: 512
+                      type: array
+                    stampedAt:
+                      description: When the Job was created.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    workloadHash:
+                      description: "The hash of what runs and where: images, commands, volumes, node and so on."
+                      maxLength: 63
+                      type: string
+                    workloadHashV1:
+                      description: >-
+                        The same workload by hash version v1, with which a v2 plan is compared with a
+                        run or an approval from before v2.
+                      maxLength: 63
+                      type: string
+                    workloadSelection:
+                      description: >-
+                        A digest of all that chose which fields are in workloadHash, such as the
+                        guard's plan.
                       maxLength: 63
                       type: string
                   required:
                   - outcome
-                  - planHash
                   type: object
                 maxItems: 100
                 type: array
               fieldDigests:
                 description: >-
-                  A short digest of each field of the workload, from which `fencepost approve`
-                  and `explain` tell what has changed.
-                maxLength: 16000
+                  A short keyed digest of each field of the Job, from which Fencepost tells what
+                  has changed.
+                maxLength: 24000
+                type: string
+              fieldKeyID:
+                description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                maxLength: 63
+                type: string
+              guard:
+                description: The JobGuard that stamped that Job.
+                maxLength: 253
+                nullable: true
+                type: string
+              helmRevisionUID:
+                description: The UID of the Secret in which Helm kept the revision that created the Job.
+                maxLength: 63
+                nullable: true
                 type: string
               history:
                 description: The last ten outcomes, oldest first.
                 items:
                   description: How one Job ended.
                   properties:
+                    changed:
+                      description: "For Superseded: some of the sources that changed."
+                      items:
+                        description: A ConfigMap or a Secret.
+                        properties:
+                          kind:
+                            description: ConfigMap or Secret.
+                            enum:
+                            - ConfigMap
+                            - Secret
+                            type: string
+                          name:
+                            description: Its name, in the Job's namespace.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      maxItems: 5
+                      type: array
+                    doubt:
+                      description: "For Skipped: why the Job may not really have been a repeat."
+                      maxLength: 2048
+                      nullable: true
+                      type: string
                     jobName:
                       description: The Job's name.
                       maxLength: 253
@@ -2076,6 +2304,11 @@ spec:
                   type: object
                 maxItems: 10
                 type: array
+              ignoreMatches:
+                additionalProperties:
+                  type: boolean
+                description: "For each pattern in that guard's config.ignore: whether it has named a source of any Job of the task."
+                type: object
               lastOutcome:
                 description: The outcome of the Job that ended last.
                 enum:
@@ -2089,6 +2322,132 @@ spec:
                 - null
                 nullable: true
                 type: string
+              lastRun:
+                description: >-
+                  The last run, where that is neither the claim's nor the last completion as they
+                  are stored.
+                nullable: true
+                properties:
+                  configHash:
+                    description: The hash of the sources' digests.
+                    maxLength: 63
+                    type: string
+                  configSelection:
+                    description: >-
+                      A digest of all that chose which sources are in configHash, such as the guard's
+                      config.
+                    maxLength: 63
+                    type: string
+                  fieldDigests:
+                    description: >-
+                      A short keyed digest of each field of the Job, from which Fencepost tells what
+                      has changed.
+                    maxLength: 24000
+                    type: string
+                  fieldKeyID:
+                    description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                    maxLength: 63
+                    type: string
+                  helmRevisionUID:
+                    description: The UID of the Secret in which Helm kept the revision that created the Job.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                  outcome:
+                    description: How its last run ended.
+                    enum:
+                    - Succeeded
+                    - Superseded
+                    - Failed
+                    - Skipped
+                    - Unverified
+                    - Abandoned
+                    - Adopted
+                    type: string
+                  planHash:
+                    description: The hash of configHash and workloadHash.
+                    maxLength: 63
+                    type: string
+                  sourceUIDs:
+                    additionalProperties:
+                      type: string
+                    description: The UID of each source that is no hook.
+                    type: object
+                  sources:
+                    description: The ConfigMaps and Secrets that the Job reads.
+                    items:
+                      description: A ConfigMap or Secret, and a digest of what the Job can see of it.
+                      properties:
+                        csi:
+                          description: |-
+                            True for a Secret of a pod with a CSI volume. The CSI driver may make that Secret when the pod starts, and delete
+                            it afterwards.
+                          type: boolean
+                        digest:
+                          description: Absent if the source does not exist. For a Secret it is an HMAC.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        ignoredKeys:
+                          description: The keys that the guard's config.ignore leaves out. A * stands for any text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          type: array
+                        keyID:
+                          description: "For a Secret: which key made the HMAC."
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        keys:
+                          description: >-
+                            The keys that the Job reads. If absent, it reads them all. A * stands for any
+                            text.
+                          items:
+                            maxLength: 253
+                            type: string
+                          nullable: true
+                          type: array
+                        kind:
+                          description: ConfigMap or Secret.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: Its name, in the Job's namespace.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 512
+                    type: array
+                  stampedAt:
+                    description: When the Job was created.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  workloadHash:
+                    description: "The hash of what runs and where: images, commands, volumes, node and so on."
+                    maxLength: 63
+                    type: string
+                  workloadHashV1:
+                    description: >-
+                      The same workload by hash version v1, with which a v2 plan is compared with a
+                      run or an approval from before v2.
+                    maxLength: 63
+                    type: string
+                  workloadSelection:
+                    description: >-
+                      A digest of all that chose which fields are in workloadHash, such as the
+                      guard's plan.
+                    maxLength: 63
+                    type: string
+                required:
+                - outcome
+                type: object
               latest:
                 description: >-
                   The task's newest Job. The plan that would run now is that Job on the live
@@ -2126,11 +2485,26 @@ spec:
                     description: The hash of the sources' digests.
                     maxLength: 63
                     type: string
+                  configSelection:
+                    description: >-
+                      A digest of all that chose which sources are in configHash, such as the guard's
+                      config.
+                    maxLength: 63
+                    type: string
                   fieldDigests:
                     description: >-
-                      A short digest of each field of the workload, from which `fencepost approve`
-                      and `explain` tell what has changed.
-                    maxLength: 16000
+                      A short keyed digest of each field of the Job, from which Fencepost tells what
+                      has changed.
+                    maxLength: 24000
+                    type: string
+                  fieldKeyID:
+                    description: Which key made fieldDigests. It depends on the hash key and on the namespace.
+                    maxLength: 63
+                    type: string
+                  helmRevisionUID:
+                    description: The UID of the Secret in which Helm kept the revision that created the Job.
+                    maxLength: 63
+                    nullable: true
                     type: string
                   jobName:
                     description: The Job's name.
@@ -2174,6 +2548,11 @@ spec:
                     description: The revision of the Job's stamp. A claim is void once the Job is stamped again.
                     format: int64
                     type: integer
+                  sourceUIDs:
+                    additionalProperties:
+                      type: string
+                    description: The UID of each source that is no hook.
+                    type: object
                   sources:
                     description: The ConfigMaps and Secrets that the Job reads.
                     items:
@@ -2239,6 +2618,12 @@ spec:
                       run or an approval from before v2.
                     maxLength: 63
                     type: string
+                  workloadSelection:
+                    description: >-
+                      A digest of all that chose which fields are in workloadHash, such as the
+                      guard's plan.
+                    maxLength: 63
+                    type: string
                 required:
                 - jobName
                 - jobUID
@@ -2246,6 +2631,19 @@ spec:
                 - rerun
                 - revision
                 - stampedAt
+                type: object
+              remember:
+                description: What that guard's runs.remember says.
+                enum:
+                - Last
+                - All
+                - null
+                nullable: true
+                type: string
+              sourceUIDs:
+                additionalProperties:
+                  type: string
+                description: The UID of each source that is no hook.
                 type: object
               sources:
                 description: The ConfigMaps and Secrets that the Job reads.
@@ -2298,6 +2696,13 @@ spec:
                   type: object
                 maxItems: 512
                 type: array
+              spentApproval:
+                description: >-
+                  The value of spec.approvedPlanHash, once that plan has run. Such an approval
+                  starts no further Job.
+                maxLength: 63
+                nullable: true
+                type: string
               task:
                 description: >-
                   The values of the labels that name the task, if other values could give the
@@ -2313,6 +2718,12 @@ spec:
                 description: >-
                   The same workload by hash version v1, with which a v2 plan is compared with a
                   run or an approval from before v2.
+                maxLength: 63
+                type: string
+              workloadSelection:
+                description: >-
+                  A digest of all that chose which fields are in workloadHash, such as the
+                  guard's plan.
                 maxLength: 63
                 type: string
             type: object

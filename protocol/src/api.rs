@@ -8,10 +8,8 @@ pub use crate::{
     },
     job::{
         outcome::Outcome,
-        plan::{Plan, Source},
-        record::spec::{
-            Adoption, Claim, Completion, EarlierPlan, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, Run,
-        },
+        plan::{Fingerprint, Plan, Source},
+        record::spec::{Adoption, Claim, Completion, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, PastRun, Run},
         spec::{
             AlsoWhen, Approval, Config, Delivery, Hold, JobGuard, JobGuardSpec, OnRepeat, OwnerKind, PlanPaths, Policy,
             Remember, Repeat, Runs, Superseded, SupersededAction, Task, TaskBy, WhenBusy, WhenUnsure,

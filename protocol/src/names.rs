@@ -72,8 +72,12 @@ pub(crate) mod stamp {
     pub(crate) const NODE_SELECTOR_KEYS: &str = "fencepost.dev/node-selector-keys";
     pub(crate) const REPORTED_WAIT: &str = "fencepost.dev/reported-wait";
     pub(crate) const WAITING_SINCE: &str = "fencepost.dev/waiting-since";
+    pub(crate) const SOURCE_UIDS: &str = "fencepost.dev/source-uids";
+    pub(crate) const HELM_HISTORY: &str = "fencepost.dev/helm-history";
+    pub(crate) const DOUBT: &str = "fencepost.dev/doubt";
+    pub(crate) const DEADLINE_EXTENSION: &str = "fencepost.dev/deadline-extension";
 
-    pub(crate) const ALL: [&str; 27] = [
+    pub(crate) const ALL: [&str; 31] = [
         PLAN_HASH,
         WORKLOAD_HASH,
         GUARD,
@@ -101,6 +105,10 @@ pub(crate) mod stamp {
         NODE_SELECTOR_KEYS,
         REPORTED_WAIT,
         WAITING_SINCE,
+        SOURCE_UIDS,
+        HELM_HISTORY,
+        DOUBT,
+        DEADLINE_EXTENSION,
     ];
 }
 

@@ -5,12 +5,12 @@
 use std::collections::BTreeSet;
 
 use fencepost_protocol::{
-    api::{self, JobGuard, JobRecord, Outcome, StatusGuard, decode},
+    api::{ChildGuard, GuardStatus, JobGuard, JobRecord, Outcome, StatusGuard, decode},
     job::{
-        self, Drift, Facts, HashKey, Job, Reading,
-        record::{self, Upkeep},
+        self, Content, Drift, Facts, HashKey, Job, Reading, Record,
+        settle::{self, Upkeep},
     },
-    names, status,
+    kinds, names, status,
 };
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
@@ -33,7 +33,7 @@ fn assert_whole(stored: &Value, written: &Value) {
 
 fn reading(job: &Job) -> Reading {
     let map: ConfigMap = from_value(fixture("config-map")).unwrap();
-    Reading::new("firmware", None, [(&job.stamped_sources()[0], Some(map.into()))])
+    Reading::new("firmware", None, [(&job.stamped_sources()[0], Some(Content::from(map)))])
 }
 
 #[test]
@@ -63,6 +63,8 @@ fn narrowings(at: &str, old: &Value, new: &Value) -> Vec<String> {
         let (at, old, new) = (format!("{at}/{key}"), &old[key], &new[key]);
         let kept = match key.as_str() {
             "description" | "additionalPrinterColumns" => true,
+            // The API server has written the old default into each stored guard.
+            "default" if at.contains("/superseded/") => true,
             "metadata" if at.matches('/').count() == 2 => old["name"] == new["name"],
             "enum" => new.is_null() || (!old.is_null() && within(old, new)),
             "required" => within(new, old),
@@ -78,8 +80,11 @@ fn narrowings(at: &str, old: &Value, new: &Value) -> Vec<String> {
 
 #[test]
 fn the_crds_take_all_that_they_did() {
-    let released: Vec<Value> = serde_saphyr::from_multiple(include_str!("../fixtures/v0.1/crds.yaml")).unwrap();
-    let mut current = json!(api::crds());
+    let [released, with_hash_v2]: [Vec<Value>; 2] =
+        [include_str!("../fixtures/v0.1/crds.yaml"), include_str!("../fixtures/v0.1-hash-v2/crds.yaml")]
+            .map(|text| serde_saphyr::from_multiple(text).unwrap());
+    assert_eq!(narrowings("", &json!(with_hash_v2), &json!(kinds::all_crds())), [""; 0]);
+    let mut current = json!(kinds::crds());
     assert_eq!(narrowings("", &json!(released), &current), [""; 0]);
 
     let spec = &mut current[2]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
@@ -99,12 +104,81 @@ fn a_stamp_reads_writes_back_and_still_matches_its_config() {
 }
 
 #[test]
-fn a_record_loses_nothing_and_needs_no_change() {
+fn a_record_loses_nothing_and_gains_only_that_its_approval_is_spent() {
     let stored = fixture("record");
     let record: JobRecord = from_value(stored.clone()).unwrap();
     assert_whole(&stored, &json!(record));
     let facts = Facts { config: Some(reading(&Job::read(&fixture("job")).unwrap())), ..Facts::default() };
-    assert_eq!(record::upkeep(&record.status.unwrap(), None, &facts, Timestamp::MAX), Ok(Upkeep::Rest(None)));
+    let Ok(Upkeep::Write(status)) = settle::upkeep(&Record::from(&record), None, &facts, Timestamp::MAX) else {
+        panic!()
+    };
+    let spent = json!({"spentApproval": stored["spec"]["approvedPlanHash"]});
+    assert_eq!(json!(status), merged(json!(record.status), &spent));
+}
+
+fn merged(mut base: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut base, patch);
+    base
+}
+
+/// Lists the objects of one kind that the release with plan hash `v2` left in a cluster.
+fn with_hash_v2(kind: &str) -> Vec<Value> {
+    let cluster: Vec<Value> = serde_json::from_str(include_str!("../fixtures/v0.1-hash-v2/cluster.json")).unwrap();
+    let objects: Vec<_> = cluster.into_iter().filter(|object| object["kind"] == kind).collect();
+    assert!(!objects.is_empty(), "no {kind}");
+    objects
+}
+
+#[test]
+fn guards_keep_their_evidence() {
+    for (kind, plural) in [("StatusGuard", "statusguards"), ("ChildGuard", "childguards"), ("JobGuard", "jobguards")] {
+        for stored in with_hash_v2(kind) {
+            let written = match kind {
+                "StatusGuard" => json!(decode::<StatusGuard>(&stored).unwrap()),
+                "ChildGuard" => json!(decode::<ChildGuard>(&stored).unwrap()),
+                _ => json!(decode::<JobGuard>(&stored).unwrap()),
+            };
+            assert_whole(&stored["spec"], &written["spec"]);
+            let status: GuardStatus = from_value(stored["status"].clone()).unwrap();
+            assert_whole(&stored["status"], &json!(status));
+            // Evidence starts afresh when the digest of its rule changes.
+            let guard = kinds::by_resource(plural).unwrap().compile_stored(&stored).unwrap();
+            assert!(guard.rule_ids().iter().map(|rule| &rule.digest).eq(status.rules.iter().map(|rule| &rule.digest)));
+        }
+    }
+}
+
+#[test]
+fn stamps_with_hash_v2_read_and_write_back() {
+    for stored in with_hash_v2("Job") {
+        assert_eq!(merged(stored.clone(), &Job::read(&stored).unwrap().stamp.patch()), stored);
+    }
+}
+
+#[test]
+fn the_digests_of_fields_get_a_key_and_nothing_else_changes() {
+    let key =
+        HashKey::from_secret(&from_value(with_hash_v2("Secret").remove(0)).unwrap()).unwrap().for_fields("upgrade");
+    for stored in with_hash_v2("JobRecord") {
+        let record = Record::from(&from_value::<JobRecord>(stored.clone()).unwrap());
+        let config = Some(record.status.plan.sources.clone().into());
+        let facts = Facts { config, field_key: Some(Some(key.clone())), ..Facts::default() };
+        let upkeep = |record: &Record| settle::upkeep(record, None, &facts, Timestamp::MAX).unwrap();
+        let Upkeep::Write(status) = upkeep(&record) else { panic!("{stored}") };
+
+        let (mut expected, written) = (stored["status"].clone(), json!(status));
+        for at in ["", "/claim", "/completed"] {
+            let Some(part) = expected.pointer_mut(at) else { continue };
+            let keyed = written.pointer(at).unwrap();
+            let [old, new] = [&*part, keyed].map(|it| it["fieldDigests"].as_str().unwrap().to_owned());
+            assert!(old.lines().map(|line| &line[11..]).eq(new.lines().map(|line| &line[11..])));
+            assert!(old.lines().all(|line| !written.to_string().contains(&line[..10])));
+            part["fieldDigests"] = new.into();
+            part["fieldKeyID"] = keyed["fieldKeyID"].clone();
+        }
+        assert_eq!(written, expected);
+        assert_eq!(upkeep(&Record { status: *status, ..record }), Upkeep::Rest(None));
+    }
 }
 
 #[test]

@@ -138,11 +138,16 @@ async fn of_job(cluster: &Cluster, namespace: &str, job: &Value) -> Result<Optio
         Err(error) if error.has_code(409) => dry_run(true).await?,
         stamped => stamped?,
     };
+    // Without the key the record gets no digests of fields, and a later edit of the guard makes the next Job wait.
+    let key = match cluster.hash_key().await {
+        Err(error) if error.has_code(403) => None,
+        key => key?.map(|key| key.for_fields(namespace)),
+    };
     Ok(Job::read(&stamped).map(|mut stamped| {
         if let Some(name) = job["metadata"]["name"].as_str() {
             name.clone_into(&mut stamped.name);
         }
-        let adoption = Adoption::of_job(&stamped, Timestamp::now());
+        let adoption = Adoption::of_job(&stamped, key.as_ref(), Timestamp::now());
         Candidate {
             namespace: namespace.to_owned(),
             record: stamped.stamp.record.clone(),

@@ -16,7 +16,7 @@ use crate::{
 
 /// Show what has changed since a task last ran, and approve exactly that plan
 ///
-/// It asks first, and a piped answer counts. If the record changes meanwhile, nothing is approved.
+/// It asks first, and only y, --yes or --plan is a yes. If the record changes meanwhile, nothing is approved.
 #[derive(Args)]
 pub(crate) struct Approve {
     /// The JobRecord
@@ -60,7 +60,12 @@ impl Approve {
         });
         let Answer { refusal, fine } = self.confirmation.ask("Approve this plan?", objection)?;
         if refusal.is_none() {
-            record::write(&cluster, &stored, json!({"approvedPlanHash": plan})).await?;
+            let mut spec = json!({"approvedPlanHash": plan});
+            // The spec already has this hash, so only a rerun can tell the new approval from the spent one.
+            if record.spent_approval() == Some(plan) {
+                spec["rerun"] = record.next_rerun().into();
+            }
+            record::write(&cluster, &stored, spec).await?;
         }
         let line = refusal
             .clone()

@@ -82,13 +82,10 @@ async fn drop_finalizers(cluster: &Cluster) -> Result<()> {
                 _ => print(&format!("dropped the finalizer of Job {namespace}/{name}\n"))?,
             }
         }
-        let stamp = Stamp::read(&serde_json::json!(job.metadata)).filter(|_| job.metadata.deletion_timestamp.is_none());
+        let metadata = serde_json::json!(job.metadata);
+        let stamp = Stamp::read(&metadata).filter(|_| job.metadata.deletion_timestamp.is_none());
         if let Some(stamp) = stamp.filter(|stamp| stamp.is_held() && stamp.outcome.is_none()) {
-            print(&format!(
-                "Job {namespace}/{name} stays held: delete it, or {}
-",
-                stamp.how_to_release()
-            ))?;
+            print(&format!("Job {namespace}/{name} stays held: delete it, or {}\n", stamp.how_to_release(&metadata)))?;
         }
     }
     Ok(())

@@ -54,11 +54,14 @@ impl Controller {
         let settings =
             Settings { install, endpoint: self.address.endpoint(), authority, ca_overlap: self.rotation.ca_overlap };
         let (mut registry, stop) = (health::registry(), shutdown::on_signal()?);
-        let (work, readiness) =
-            fencepost_controller::start(cluster.clone(), Registrar::new(cluster, settings), &mut registry);
+        let (work, readiness) = fencepost_controller::start(
+            cluster.clone(),
+            Registrar::new(cluster, settings),
+            &mut registry,
+            stop.clone().cancelled_owned(),
+        );
         health::serve(health_listener, health::router(registry, stop.clone(), readiness))?;
-        // There is nothing to drain: the work is safe to drop between any two writes.
-        stop.run_until_cancelled(work).await;
+        work.await;
         Ok(())
     }
 }

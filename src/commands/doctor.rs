@@ -269,6 +269,8 @@ async fn guards(cluster: &Cluster) -> Findings {
         };
         for guard in guards {
             findings.extend(check_guard(cluster, &resource.kind, &guard).await);
+            let of_config = look::config_findings(cluster, &resource.kind, &json!(guard)).await?;
+            findings.extend(of_config.into_iter().map(|it| finding(it.problem, &it.fix)));
         }
     }
     Ok(findings)

@@ -105,7 +105,8 @@ impl Run {
         install_crds(&cluster).await?;
 
         let mut registry = health::registry();
-        let (work, _) = fencepost_controller::start(cluster.clone(), registrar, &mut registry);
+        let (work, _) =
+            fencepost_controller::start(cluster.clone(), registrar, &mut registry, stop.clone().cancelled_owned());
         let origin = Origin::Secret(names::TLS_SECRET.to_owned());
         let replica = Replica {
             cluster,
@@ -116,7 +117,7 @@ impl Run {
             listener,
             shutdown_delay: Duration::ZERO,
         };
-        let (_, served) = tokio::join!(stop.run_until_cancelled(work), async {
+        let ((), served) = tokio::join!(work, async {
             let served = replica.serve(registry, health_listener, stop.clone()).await;
             stop.cancel();
             served

@@ -58,11 +58,13 @@ impl Lane {
 
     fn guard(&self) -> Value {
         let manual = |yes, no| if self.manual_and_pinned { yes } else { no };
+        // The config goes back and forth all the time. Only the lane with approvals asks each time that a plan returns.
+        let remember = (!self.manual_and_pinned).then_some("Last");
         json!({
             "mode": self.mode,
             "config": {"kinds": &["ConfigMap", "Secret"][..=self.secrets.into()], "delivery": manual("Pinned", "Live")},
             "superseded": {"action": self.superseded, "alsoWhen": &["Running"][..(self.name == "eager").into()]},
-            "runs": {"repeat": self.repeat, "onRepeat": self.on_repeat, "approval": manual("Manual", "Automatic")},
+            "runs": {"repeat": self.repeat, "onRepeat": self.on_repeat, "approval": manual("Manual", "Automatic"), "remember": remember},
             "task": {"by": "Labels", "labels": ["task"]},
         })
     }

@@ -3,8 +3,6 @@
 //! The caches may be stale, so no write rests on this decision: it is made again on live reads first. Resting on it is
 //! safe, because each fact that is used here wakes the Job when its watch delivers a change.
 
-use std::sync::Arc;
-
 use fencepost_protocol::{
     api::{JobRecord, JobRef},
     job::{
@@ -15,10 +13,7 @@ use fencepost_protocol::{
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::ObjectRef;
 
-use crate::{
-    Context,
-    index::{Dependency, Dependent},
-};
+use crate::Context;
 
 /// Names the step that the caches suggest. `None` if the decision needs a fact that they lack.
 pub(super) fn next_step(
@@ -40,23 +35,13 @@ pub(super) fn next_step(
             Err(Need::ConfigUnlessStill(sources)) => {
                 facts.config = Some(config(context, namespace, sources.iter().map(Wanted::from))?);
             }
-            Err(Need::UnstartedJobs(record)) => facts.unstarted_jobs = Some(unstarted_jobs(context, namespace, record)),
             Err(Need::Standing(other)) if is_open(context, namespace, &other) => {
                 facts.standings.insert(other.job_uid, Standing::Open);
             }
-            Err(Need::Standing(_) | Need::Pods(_) | Need::RunningPod(_) | Need::PendingReleases) => return None,
+            Err(other) if context.recall(namespace, &other, &mut facts) => {}
+            Err(_) => return None,
         }
     }
-}
-
-/// Answers [`Need::UnstartedJobs`].
-pub(super) fn unstarted_jobs(context: &Context, namespace: &str, record: String) -> Vec<Arc<Job>> {
-    let dependents = context.index.dependents(&Dependency::RecordContent(namespace.to_owned(), record));
-    let jobs = dependents.iter().filter_map(|dependent| match &**dependent {
-        Dependent::Job(_, name) => context.jobs.store.get(&ObjectRef::new(name).within(namespace))?.job.clone(),
-        Dependent::Record(..) => None,
-    });
-    jobs.filter(|job| job.never_started()).collect()
 }
 
 fn config(context: &Context, namespace: &str, wanted: impl IntoIterator<Item = Wanted>) -> Option<Reading> {

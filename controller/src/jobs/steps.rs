@@ -176,9 +176,6 @@ impl<'a> Reconciler<'a> {
                     }
                     self.facts.record = Some(self.record.as_deref().map(Record::from));
                 }
-                Err(Need::UnstartedJobs(record)) => {
-                    self.facts.unstarted_jobs = Some(cached::unstarted_jobs(self.context, &self.namespace, record));
-                }
                 Err(need) => match (
                     self.context
                         .fetch(&self.namespace, need.clone(), self.seen_at, &mut self.facts, &mut self.calls)

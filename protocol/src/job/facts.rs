@@ -1,11 +1,13 @@
-//! What a decision about a Job may ask of the cluster. Everything is in the Job's namespace.
+//! What a decision about a Job may ask of the cluster. All but Helm's Secrets is in the Job's namespace.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::{Job, PendingRelease, Presence, Reading, Record, Stamp, Wanted, plan::Source, record::spec::JobRef};
+use super::{
+    FieldKey, HelmQuery, HelmRevision, Job, Presence, Reading, Record, Stamp, Wanted, plan::Source,
+    record::spec::JobRef,
+};
 
 /// A fact that a decision lacks. Put it in [`Facts`] and ask again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,10 +23,14 @@ pub enum Need {
     Pods(String),
     /// A live look at a Job, taken after the record was read.
     Standing(JobRef),
-    /// The Helm releases that [`PendingRelease::SELECTOR`] finds. There are none if Fencepost may not list Secrets.
-    PendingReleases,
-    /// The Jobs of this record that have never started. A watch's cache will do, since it gets Jobs in order.
-    UnstartedJobs(String),
+    /// Some of Helm's Secrets. There are none if Fencepost may not list Secrets.
+    HelmRevisions(HelmQuery),
+    /// The Jobs of this record that have no outcome. A watch's cache will do, since it gets Jobs in order.
+    OpenJobs(String),
+    /// The records that [`JobRecord::is_orphan_of`](crate::api::JobRecord::is_orphan_of) the record of this name.
+    OrphanedRecords(String),
+    /// The key for the digests of fields.
+    FieldKey,
     /// Whether any pod that this label selector finds is running or may yet run, read live.
     RunningPod(String),
 }
@@ -46,10 +52,14 @@ pub struct Facts {
     pub homeless: bool,
     /// Why the pinned ConfigMaps cannot be made, once that has been tried.
     pub pin_error: Option<String>,
-    /// The answer to [`Need::PendingReleases`].
-    pub pending_releases: Option<Vec<PendingRelease>>,
-    /// The answer to [`Need::UnstartedJobs`], in any order.
-    pub unstarted_jobs: Option<Vec<Arc<Job>>>,
+    /// The answers to [`Need::HelmRevisions`].
+    pub helm_revisions: BTreeMap<HelmQuery, Vec<HelmRevision>>,
+    /// The answer to [`Need::OrphanedRecords`].
+    pub orphaned_records: Option<Vec<Record>>,
+    /// The answer to [`Need::FieldKey`]. It is `Some(None)` while there is no hash key.
+    pub field_key: Option<Option<FieldKey>>,
+    /// The answer to [`Need::OpenJobs`], in any order.
+    pub open_jobs: Option<Vec<Arc<Job>>>,
     /// The answer to [`Need::RunningPod`].
     pub has_running_pod: Option<bool>,
 }
@@ -77,12 +87,20 @@ impl Facts {
         counted.or(self.has_running_pod).ok_or_else(|| Need::RunningPod(selector.to_owned()))
     }
 
-    pub(crate) fn pending_releases(&self) -> Result<&[PendingRelease], Need> {
-        self.pending_releases.as_deref().ok_or(Need::PendingReleases)
+    pub(crate) fn helm_revisions(&self, query: HelmQuery) -> Result<&[HelmRevision], Need> {
+        self.helm_revisions.get(&query).map(Vec::as_slice).ok_or(Need::HelmRevisions(query))
     }
 
-    pub(crate) fn unstarted_jobs(&self, record: &str) -> Result<&[Arc<Job>], Need> {
-        self.unstarted_jobs.as_deref().ok_or_else(|| Need::UnstartedJobs(record.to_owned()))
+    pub(crate) fn open_jobs(&self, record: &str) -> Result<&[Arc<Job>], Need> {
+        self.open_jobs.as_deref().ok_or_else(|| Need::OpenJobs(record.to_owned()))
+    }
+
+    pub(crate) fn orphaned_records(&self, record: &str) -> Result<&[Record], Need> {
+        self.orphaned_records.as_deref().ok_or_else(|| Need::OrphanedRecords(record.to_owned()))
+    }
+
+    pub(crate) fn field_key(&self) -> Result<Option<&FieldKey>, Need> {
+        self.field_key.as_ref().map(Option::as_ref).ok_or(Need::FieldKey)
     }
 
     pub(crate) fn standing(&self, job: &JobRef) -> Result<Standing, Need> {
@@ -96,23 +114,19 @@ pub struct Pods {
     /// The pods that are running or may yet run, terminating ones included.
     pub(crate) running: usize,
     pub(crate) succeeded: usize,
+    /// Those of them that nobody has deleted. A program that is told to stop may exit with 0 before its work is done.
+    pub(crate) succeeded_undisturbed: usize,
     pub(crate) failed: usize,
 }
 
 impl Pods {
-    /// Counts the pods by their phases.
-    pub fn count(pods: &[Pod]) -> Self {
-        let mut counted = Self::default();
-        for pod in pods {
-            counted.add_phase(pod.status.as_ref().and_then(|status| status.phase.as_deref()));
-        }
-        counted
-    }
-
     /// Counts one more pod, which has this `status.phase`.
-    pub fn add_phase(&mut self, phase: Option<&str>) {
+    pub fn add(&mut self, phase: Option<&str>, is_deleted: bool) {
         match phase {
-            Some("Succeeded") => self.succeeded += 1,
+            Some("Succeeded") => {
+                self.succeeded += 1;
+                self.succeeded_undisturbed += usize::from(!is_deleted);
+            }
             Some("Failed") => self.failed += 1,
             _ => self.running += 1,
         }

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use super::{
     plan::pattern::SourcePattern,
     spec::{
-        Config, Delivery, JobGuard, JobGuardSpec, OwnerKind, PlanPaths, Policy, Remember, Repeat, SupersededAction,
-        TaskBy, WhenUnsure,
+        Config, Delivery, JobGuard, JobGuardSpec, OwnerKind, PlanPaths, Policy, Remember, Repeat, Superseded,
+        SupersededAction, TaskBy, WhenUnsure,
     },
 };
 use crate::{
@@ -56,7 +56,10 @@ impl Guard {
         if !problems.is_empty() {
             return Err(problems);
         }
-        let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, spec.policy, spec.task]);
+        // Release 0.1 left `remember: Last` out of this digest, and a guard's evidence must outlast an upgrade.
+        let mut policy = spec.policy.clone();
+        policy.runs.remember.take_if(|remember| *remember == Remember::Last);
+        let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, policy, spec.task]);
         let rule_ids: Arc<[_]> = [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into();
         let enforcing = |namespaces| {
             let spec = JobGuardSpec {
@@ -87,13 +90,22 @@ impl Guard {
     }
 
     /// The policy that is in force. Outside `Enforce` it says only what is hashed.
+    ///
+    /// It spells out the defaults that have changed between releases, so that a stamp means the same to each.
     pub fn policy(&self) -> Policy {
-        let policy = self.spec.policy.clone();
+        let mut policy = self.spec.policy.clone();
         match self.spec.mode {
-            Mode::Enforce => policy,
+            Mode::Enforce => {
+                policy.superseded.action = Some(policy.superseded.action());
+                if policy.runs.repeat == Repeat::UntilSuccess {
+                    policy.runs.when_unsure.get_or_insert(WhenUnsure::Run);
+                }
+                policy
+            }
             Mode::Warn | Mode::Audit => Policy {
                 config: Config { delivery: Delivery::Live, ..policy.config },
                 plan: policy.plan,
+                superseded: Superseded { action: Some(SupersededAction::Report), also_when: Vec::new() },
                 ..Policy::default()
             },
         }
@@ -148,7 +160,7 @@ fn check(spec: &JobGuardSpec) -> Vec<Problem> {
             "only ConfigMaps are pinned: add ConfigMap to kinds",
         ),
         (
-            superseded.action == SupersededAction::Report && !superseded.also_when.is_empty(),
+            superseded.action() == SupersededAction::Report && !superseded.also_when.is_empty(),
             "spec.superseded.alsoWhen",
             "Report leaves Jobs alone: set action to Fail or Delete, or remove alsoWhen",
         ),
@@ -168,7 +180,7 @@ fn check(spec: &JobGuardSpec) -> Vec<Problem> {
             "Run goes only with repeat: UntilSuccess",
         ),
         (
-            runs.remember == Remember::All && runs.repeat == Repeat::Always,
+            runs.remember == Some(Remember::All) && runs.repeat == Repeat::Always,
             "spec.runs.remember",
             "with repeat: Always every plan may run again: set repeat to UntilSuccess or Never",
         ),
@@ -261,7 +273,7 @@ mod tests {
         for (spec, field) in [
             ("objectSelector: null", "spec"),
             ("owner: {group: batch/v1, kind: CronJob}", "spec.owner.group"),
-            ("superseded: {alsoWhen: [Running]}", "spec.superseded.alsoWhen"),
+            ("superseded: {action: Report, alsoWhen: [Running]}", "spec.superseded.alsoWhen"),
             ("runs: {repeat: UntilSuccess}", "spec.task"),
             ("{runs: {repeat: Never}, task: {by: Name}, mode: Warn}", "spec.mode"),
             ("{runs: {approval: Manual}, task: {by: Name}, failurePolicy: Ignore}", "spec.failurePolicy"),

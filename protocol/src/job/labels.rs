@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::velero;
 use crate::names;
 
 /// The API server adds these, and the two below, to a Job's pod template.
@@ -12,7 +13,7 @@ pub(crate) const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io
 pub(crate) fn is_generated(key: &str) -> bool {
     NAME_LABELS.contains(&key)
         || UID_LABELS.contains(&key)
-        || [names::CONFIG_HASH, names::PINNED, names::SKIPPED].contains(&key)
+        || [names::CONFIG_HASH, names::PINNED, names::SKIPPED, velero::EXCLUDE_LABEL].contains(&key)
 }
 
 /// Whether the Job has no labels but its template's. The API server gives a Job without labels those of its template.

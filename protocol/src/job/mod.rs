@@ -1,12 +1,13 @@
 //! JobGuard: how a Job is stamped, held, judged and recorded.
 //!
-//! The webhook's decisions are in [`admit`], and the controller's are in [`settle`].
+//! The webhook's decisions are in [`admit`], and the controller's are in [`settle`]. Both ask [`repeat`] whether a Job may run.
 
 pub mod admit;
 mod doubt;
 mod facts;
 mod failure;
 mod guard;
+mod helm;
 mod kueue;
 mod labels;
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod prefilter;
 mod progress;
 pub mod record;
 mod register;
+mod repeat;
 mod restore;
 pub mod settle;
 pub(crate) mod spec;
@@ -26,15 +28,16 @@ mod stamp;
 mod state;
 #[cfg(test)]
 pub(crate) mod testing;
+mod velero;
 mod verdict;
 mod wait;
 
-pub use doubt::PendingRelease;
 pub use facts::{Facts, Need, Pods, Standing};
 pub use failure::Failure;
 pub use guard::Guard;
+pub use helm::{HelmQuery, HelmRevision};
 pub use owner::Owner;
-pub use plan::{Content, Drift, HashKey, Reading, Wanted, summary};
+pub use plan::{Content, Drift, FieldKey, HashKey, Reading, Wanted, summary};
 pub use progress::Progress;
 pub use record::Record;
 pub use settle::Edit;

@@ -2,7 +2,7 @@
 //!
 //! A Job is a typed object, so its fields are either absent or of the right type.
 
-use super::{Failure, Guard, kueue};
+use super::{Failure, Guard, kueue, velero};
 use crate::{
     cel,
     names::{self, stamp as key},
@@ -102,6 +102,12 @@ fn spec_matters(by_controller: &str) -> String {
         differs("spec.?completions"),
         differs("spec.?parallelism"),
         differs(&format!("spec.template.?{}", label(names::PINNED))),
+        cel::all([
+            format!("oldObject.spec.template.?{}.hasValue()", label(velero::EXCLUDE_LABEL)),
+            format!("!object.spec.template.?{}.hasValue()", label(velero::EXCLUDE_LABEL)),
+        ]),
+        differs(&format!("metadata.?annotations[?{}]", cel::quote(key::DEADLINE_EXTENSION))),
+        cel::all([has_annotation("oldObject", key::DEADLINE_EXTENSION), differs("spec.?activeDeadlineSeconds")]),
         cel::all([was_held(), differs(&label(kueue::QUEUE_LABEL))]),
         hold_changes,
     ])

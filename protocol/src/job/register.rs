@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use super::{
     Guard, prefilter,
-    spec::{Delivery, JobGuard, Repeat},
+    spec::{Delivery, JobGuard},
 };
 use crate::{
     cel,
@@ -65,16 +65,6 @@ impl CompiledGuard for Guard {
             needed.push(opt_in("create", SourceKind::ConfigMap, "pinning"));
         }
         needed
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        let runs = self.spec.policy.runs;
-        if runs.repeat != Repeat::UntilSuccess || runs.when_unsure.is_some() {
-            return Vec::new();
-        }
-        let warning = "spec.runs.whenUnsure is not set, so a Job is skipped even if its Secret, its image's tag or its Helm \
-                       release may have changed unseen: set it to Run, or to Skip to keep that";
-        vec![warning.to_owned()]
     }
 
     fn entries(

@@ -13,4 +13,7 @@ pub(crate) struct RestoredRun {
     pub(crate) plan_hash: String,
     /// `None` if the stamp does not say how the plan's run ended.
     pub(crate) outcome: Option<Outcome>,
+    /// True if the Job had not started at its backup. It may have run afterwards.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) was_held: bool,
 }

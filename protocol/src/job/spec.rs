@@ -166,7 +166,8 @@ impl Hold {
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs, reason = "a field without a comment has that of its type in the CRD")]
 pub struct Superseded {
-    pub action: SupersededAction,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<SupersededAction>,
     /// With Running, act at once instead of when the pods have ended. With Finished, also delete a Job that succeeded
     /// before its config changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -174,13 +175,20 @@ pub struct Superseded {
     pub also_when: Vec<AlsoWhen>,
 }
 
-/// Report lets the Job complete and records it as Superseded. Fail (for Helm and Argo CD hooks) and Delete (where an
-/// operator or GitOps makes a new Job) withhold its success, and then fail or delete it.
+impl Superseded {
+    /// The action under `Enforce`.
+    pub(crate) fn action(&self) -> SupersededAction {
+        self.action.unwrap_or_default()
+    }
+}
+
+/// Fail, the default, and Delete (where an operator or GitOps makes a new Job) withhold the Job's success, and then fail or
+/// delete it. Report lets the Job complete, and only records it as Superseded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum SupersededAction {
-    #[default]
     Report,
+    #[default]
     Fail,
     Delete,
 }
@@ -203,8 +211,8 @@ pub struct Runs {
     pub approval: Approval,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when_unsure: Option<WhenUnsure>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub remember: Remember,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remember: Option<Remember>,
     #[serde(skip_serializing_if = "is_default")]
     pub when_busy: WhenBusy,
 }
@@ -212,7 +220,8 @@ pub struct Runs {
 impl Runs {
     /// Whether a Job is held until its record names it.
     pub(crate) fn needs_claim(self) -> bool {
-        Self { when_unsure: None, ..self } != Self::default()
+        let remember = self.remember.filter(|remember| *remember == Remember::All);
+        Self { when_unsure: None, remember, ..self } != Self::default()
     }
 
     /// Whether a second attempt would break the promise.
@@ -250,9 +259,8 @@ pub enum Approval {
     Manual,
 }
 
-/// What becomes of a repeat under UntilSuccess that may not really be one: its Secret is not hashed, its image's tag may
-/// have moved, it is a CronJob's tick, or Helm may be installing afresh. Run runs it. Skip, the default, skips it with a
-/// warning.
+/// What becomes of a Job under UntilSuccess that may or may not repeat finished work, as when its Secret is not hashed or
+/// its Helm release may have been installed afresh. Run, the default, runs it. Skip skips it with a warning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum WhenUnsure {
@@ -260,11 +268,11 @@ pub enum WhenUnsure {
     Run,
 }
 
-/// Which plans count as already run: the Last one (the default), or All of the last 100, so that A, B, A runs A once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+/// Which plans count as already run: the Last one, or All of the last 100, so that A, B, A runs A once. If this is not
+/// stated, an earlier plan that returns runs under UntilSuccess, and waits for an admin under Never.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "a comment on a variant would turn the CRD's enum into a oneOf")]
 pub enum Remember {
-    #[default]
     Last,
     All,
 }

@@ -1,6 +1,6 @@
 //! The stamp: all that Fencepost keeps on a Job, and how it is written in labels and annotations.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{
     Reading, Wait,
-    doubt::HelmAction,
-    kueue::QUEUE_LABEL,
+    helm::{HelmAction, HelmHistory},
+    kueue::{self, QUEUE_LABEL},
     outcome::Outcome,
     plan::{Plan, Workload},
     restore::RestoredRun,
@@ -66,6 +66,13 @@ pub struct Stamp {
     /// Whether the guard says `task: {by: Owner}`, and so asks for a CronJob's ticks to be compared.
     pub(crate) task_by_owner: bool,
     pub(crate) helm_action: Option<HelmAction>,
+    pub(crate) helm_history: Option<HelmHistory>,
+    /// The UID of each source that is no hook.
+    pub(crate) source_uids: BTreeMap<String, String>,
+    /// Why the Job was skipped, or must wait for an admin, although it may not be a repeat. It can follow "because".
+    pub(crate) doubt: Option<String>,
+    /// The seconds that the webhook adds to `activeDeadlineSeconds`, because the Job got its `startTime` while it was held.
+    pub(crate) deadline_extension: Option<i64>,
     /// Under `Never`, the run that the Job's stamp told of when the Job was created, as from a backup.
     pub(crate) restored_run: Option<RestoredRun>,
     /// The last wait that the controller has published an Event about, and the time from which a timeout counts.
@@ -114,6 +121,10 @@ impl Stamp {
             task: owned(key::TASK),
             task_by_owner: text(key::TASK_BY) == Some("Owner"),
             helm_action: optional(text(key::HELM_ACTION), word).ok()?,
+            helm_history: optional(text(key::HELM_HISTORY), |text| serde_json::from_str(text).ok()).ok()?,
+            source_uids: serde_json::from_str(text(key::SOURCE_UIDS).unwrap_or("{}")).ok()?,
+            doubt: owned(key::DOUBT),
+            deadline_extension: optional(text(key::DEADLINE_EXTENSION), |text| text.parse().ok()).ok()?,
             reported_wait: text(key::REPORTED_WAIT)
                 .map(Wait::from)
                 .zip(json::time(&metadata["annotations"][key::WAITING_SINCE])),
@@ -155,6 +166,10 @@ impl Stamp {
             (key::TASK, json!(self.task)),
             (key::TASK_BY, json!(self.task_by_owner.then_some("Owner"))),
             (key::HELM_ACTION, json!(self.helm_action)),
+            (key::HELM_HISTORY, json!(self.helm_history.as_ref().map(|history| json!(history).to_string()))),
+            (key::SOURCE_UIDS, json!((!self.source_uids.is_empty()).then(|| json!(self.source_uids).to_string()))),
+            (key::DOUBT, json!(self.doubt)),
+            (key::DEADLINE_EXTENSION, json!(self.deadline_extension.map(|seconds| seconds.to_string()))),
             (key::REPORTED_WAIT, json!(reported_wait)),
             (key::WAITING_SINCE, json!(waiting_since)),
         ]);
@@ -174,20 +189,32 @@ impl Stamp {
             || self.suspended_by == Some(Suspender::Fencepost)
     }
 
-    /// Says how an admin starts a held Job once Fencepost is gone.
-    pub fn how_to_release(&self) -> String {
+    /// Says how an admin starts a held Job, which has this `metadata`, once Fencepost is gone.
+    pub fn how_to_release(&self, metadata: &Value) -> String {
+        if let Some(queue) = &self.queue_name {
+            return format!("create it again with the label {QUEUE_LABEL}={}", json::one_line(queue, 63));
+        }
         let start = self
             .parallelism
             .map_or("set spec.suspend to false".to_owned(), |count| format!("set spec.parallelism to {count}"));
-        match &self.queue_name {
-            None => start,
-            Some(queue) => format!("create it again with the label {QUEUE_LABEL}={}", json::one_line(queue, 63)),
-        }
+        let gate = kueue::has_gate(metadata).then(kueue::how_to_remove_gate);
+        let deadline =
+            self.deadline_extension.map(|_| "choose a spec.activeDeadlineSeconds, which was raised".to_owned());
+        [start].into_iter().chain(gate).chain(deadline).collect::<Vec<_>>().join(" and ")
+    }
+
+    /// Tells the Job's owner why it waits and what ends that. `command` spells out a `fencepost` command for its record.
+    pub(crate) fn advice(&self, command: impl Fn(&str) -> String) -> Option<String> {
+        let advice = self.waiting_for.as_ref()?.advice(command);
+        Some(match &self.doubt {
+            Some(doubt) => format!("It may or may not be a repeat, because {}. {advice}", json::one_line(doubt, 1500)),
+            None => advice,
+        })
     }
 
     /// Whether the success of a superseded Job is refused.
     pub(crate) fn withholds(&self) -> bool {
-        self.policy.superseded.action != SupersededAction::Report
+        self.policy.superseded.action() != SupersededAction::Report
     }
 
     pub(crate) fn acts_when(&self, when: AlsoWhen) -> bool {
@@ -218,13 +245,21 @@ impl Stamp {
         } else {
             workload.on(&reading.sources)
         };
+        let is_recreated = self.source_uids.iter().any(|(id, uid)| reading.uids.get(id) != Some(uid));
         // This version cannot work out the plan of a later one.
-        (plan != self.plan && self.plan.version().is_some()).then(|| self.revised(plan, reading))
+        ((plan != self.plan || is_recreated) && self.plan.version().is_some()).then(|| self.revised(plan, reading))
     }
 
     /// Makes the next revision, which voids any claim that the Job has.
     pub(crate) fn revised(&self, plan: Plan, reading: &Reading) -> Self {
-        Self { plan, revision: self.revision + 1, waiting_for: self.first_wait(reading), ..self.clone() }
+        Self {
+            plan,
+            revision: self.revision + 1,
+            waiting_for: self.first_wait(reading),
+            source_uids: reading.uids.clone(),
+            doubt: None,
+            ..self.clone()
+        }
     }
 }
 

@@ -12,16 +12,20 @@ use serde_json::Value;
 
 use super::{
     Failure, Owner, Progress, Stamp, Suspender, Wait, Wanted,
-    doubt::{self, Doubt, HelmAction},
+    doubt::{self, Doubt},
+    helm::{self, HelmAction},
     kueue,
     labels::{self, NAME_LABELS, UID_LABELS},
-    plan::{Version, Workload, sources},
+    plan::{FieldKey, Fingerprint, Version, Workload, sources},
     spec::{Repeat, WhenUnsure},
+    velero,
 };
 use crate::{
     guard::{SourceId, SourceKind},
     json, names,
 };
+
+const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
 /// A Job with a stamp that this version can read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,21 +49,34 @@ pub struct Job {
     pub error: Option<String>,
     /// Its `spec.parallelism`, which is 0 while it is held.
     pub(crate) parallelism: u32,
-    pub(crate) has_start_time: bool,
+    pub(crate) start_time: Option<Timestamp>,
+    /// Whether the Job controller has failed it at its `activeDeadlineSeconds`.
+    pub(crate) is_past_deadline: bool,
+    /// Whether its `managedBy` names another controller than Kubernetes' own.
+    pub(crate) is_managed_elsewhere: bool,
+    /// Whether its pods have the label that keeps them out of Velero's backups.
+    pub(crate) excludes_pods_from_backup: bool,
+    /// Whether it has Fencepost's admission gate for Kueue.
+    pub(crate) is_gated: bool,
     /// The reason and the message, if Fencepost has failed it.
     pub(crate) failure: Option<(Failure, String)>,
     pub(crate) finalizer: bool,
     /// The value of Kueue's queue label.
     pub(crate) queue_label: Option<String>,
-    /// Whether it must be held by `suspend`: an earlier release stamped it, or Kueue would refuse `parallelism: 0`.
+    /// Whether it must be held by `suspend`: it has a `v1` plan, or `parallelism: 0` would be refused.
     pub(crate) holds_by_suspend: bool,
     pub(crate) is_helm_hook: bool,
     /// The sources that its spec and annotations name now. The stamp has those that they named.
     pub(crate) wanted: Vec<Wanted>,
     /// What its spec says now.
     pub(crate) workload: Workload,
-    /// Why it may be more than a repeat, even if its plan has run.
+    /// See [`Fingerprint::config_selection`].
+    pub(crate) config_selection: String,
+    /// Whether each pattern of `config.ignore` names one of its sources.
+    pub(crate) ignore_matches: BTreeMap<String, bool>,
+    /// Why it may be more than a repeat even if its plan has run, as far as the Job alone shows.
     pub(crate) doubts: Vec<Doubt>,
+    /// Its `activeDeadlineSeconds`, as its author wrote it.
     pub(crate) active_deadline: Option<SignedDuration>,
     pub(crate) completions: Option<usize>,
     pub(crate) indexed: bool,
@@ -103,7 +120,7 @@ impl Job {
         };
         if stamp.outcome.is_some() {
             // The record has them, and the controller keeps finished Jobs in memory for as long as they exist.
-            workload.field_digests = String::new();
+            workload.fields = Vec::new();
         }
         let selector =
             LabelSelector::deserialize(&spec["selector"]).ok().and_then(|selector| Selector::try_from(selector).ok());
@@ -119,16 +136,24 @@ impl Job {
             suspended: spec["suspend"] == true,
             error: metadata["annotations"][names::stamp::ERROR].as_str().map(|text| json::one_line(text, 4096)),
             parallelism: u32::deserialize(&spec["parallelism"]).unwrap_or(1),
-            has_start_time: status["startTime"].is_string(),
+            start_time: json::time(&status["startTime"]),
+            is_past_deadline: json::items(&status["conditions"]).iter().any(|it| it["reason"] == "DeadlineExceeded"),
+            is_managed_elsewhere: spec["managedBy"].as_str().is_some_and(|manager| manager != JOB_CONTROLLER),
+            excludes_pods_from_backup: template[velero::EXCLUDE_LABEL] == "true",
+            is_gated: kueue::has_gate(metadata),
             failure: failure(status),
             finalizer: has_finalizer(metadata),
             queue_label: metadata["labels"][kueue::QUEUE_LABEL].as_str().map(str::to_owned),
-            holds_by_suspend: stamp.plan.version() == Some(Version::V1) || kueue::needs_parallelism(metadata),
-            is_helm_hook: doubt::helm_events(metadata).next().is_some(),
+            holds_by_suspend: stamp.plan.version() == Some(Version::V1)
+                || kueue::needs_parallelism(metadata, spec)
+                || is_gang(spec),
+            is_helm_hook: helm::is_hook(metadata),
             wanted,
+            config_selection: sources::selection(metadata, &stamp.policy),
+            ignore_matches: sources::ignore_matches(metadata, &spec["template"]["spec"], &stamp.policy),
             doubts: doubts(&stamp, owner.as_ref(), unhashed, &workload),
             workload,
-            active_deadline: spec["activeDeadlineSeconds"].as_i64().map(SignedDuration::from_secs),
+            active_deadline: own_deadline(spec, stamp.deadline_extension).map(SignedDuration::from_secs),
             completions: usize::deserialize(&spec["completions"]).ok(),
             indexed: spec["completionMode"] == "Indexed",
             pod_selector: selector.unwrap_or_default().to_string(),
@@ -148,6 +173,11 @@ impl Job {
     /// Whether the Job has been held or suspended ever since it was created. It may have been failed or skipped meanwhile.
     pub(crate) fn was_never_let_start(&self) -> bool {
         self.is_held_at_zero() || (self.suspended && self.stamp.suspended_by.is_some())
+    }
+
+    /// Whether someone has undone the Job's hold while the webhook was not called, as `fencepost cleanup` says to.
+    pub(crate) fn is_started_by_hand(&self) -> bool {
+        self.stamp.is_held() && !self.was_never_let_start() && self.stamp.outcome.is_none()
     }
 
     pub(crate) fn is_held_at_zero(&self) -> bool {
@@ -221,19 +251,43 @@ impl Job {
         self.stamp.plan.sources.iter().map(Wanted::from).collect()
     }
 
+    /// Gives what a record keeps of the Job beside its plan.
+    pub(crate) fn fingerprint(&self, key: Option<&FieldKey>) -> Fingerprint {
+        Fingerprint {
+            config_selection: self.config_selection.clone(),
+            source_uids: self.stamp.source_uids.clone(),
+            helm_revision_uid: self.stamp.helm_history.as_ref().and_then(|history| history.uids.first().cloned()),
+            ..Fingerprint::of_workload(&self.workload, key)
+        }
+    }
+
     /// Says why the Job may be more than a repeat even if its plan has run, and what to do about that.
     pub fn doubt(&self) -> Option<String> {
-        let doubts: Vec<_> = self.doubts.iter().take(5).map(Doubt::to_string).collect();
+        Some(self.explain_doubt(&self.stamp.doubt.clone().or_else(|| doubt::join(&self.doubts))?))
+    }
+
+    pub(crate) fn explain_doubt(&self, reason: &str) -> String {
         let runs = self.stamp.policy.runs;
         let fix = if runs.when_unsure == Some(WhenUnsure::Run) {
-            "Such a Job runs, since the JobGuard has runs.whenUnsure: Run"
+            "Such a Job runs, unless the JobGuard has runs.whenUnsure: Skip"
         } else if runs.repeat == Repeat::UntilSuccess {
-            "To run such Jobs, set runs.whenUnsure: Run in the JobGuard"
+            "To run such Jobs, remove runs.whenUnsure from the JobGuard"
         } else {
-            "Only repeat: UntilSuccess with runs.whenUnsure: Run runs such Jobs unasked"
+            "Under repeat: Never, such a Job runs only after `fencepost rerun`, whatever runs.whenUnsure says"
         };
-        (!doubts.is_empty()).then(|| format!("It may not really be a repeat, because {}. {fix}", doubts.join(", and ")))
+        format!("It may not really be a repeat, because {}. {fix}", json::one_line(reason, 1500))
     }
+}
+
+/// Kubernetes refuses a gang that is larger than the Job's parallelism.
+fn is_gang(spec: &Value) -> bool {
+    spec["scheduling"].as_object().into_iter().flatten().any(|(_, policy)| policy["gang"]["minCount"].is_number())
+}
+
+/// Gives `activeDeadlineSeconds` without the seconds that the webhook has added.
+pub(crate) fn own_deadline(spec: &Value, extension: Option<i64>) -> Option<i64> {
+    let seconds = spec["activeDeadlineSeconds"].as_i64()?;
+    Some(seconds.checked_sub(extension.unwrap_or(0)).filter(|own| *own >= 0).unwrap_or(seconds))
 }
 
 fn failure(status: &Value) -> Option<(Failure, String)> {

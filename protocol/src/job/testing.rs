@@ -1,12 +1,17 @@
 //! Lets unit tests state guards and Jobs in a line of YAML.
 
-use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+    jiff::Timestamp,
+};
 use serde_json::{Value, json};
 
 use super::{
-    Content, Facts, Guard, Job, Need, Pods, Reading, Record, Wanted,
+    Content, Facts, FieldKey, Guard, HashKey, Job, Need, Pods, Reading, Record, Wanted,
     admit::{self, Admitted, Stop},
     outcome::Outcome,
+    plan::Plan,
     record::spec::{JobRef, Run},
     spec::JobGuard,
 };
@@ -28,7 +33,7 @@ pub(crate) fn day(day: i64) -> Timestamp {
 
 pub(crate) fn run(name: &str, outcome: Outcome, ended: i64) -> Run {
     let job = JobRef { job_name: name.into(), job_uid: name.into(), stamped_at: day(0) };
-    Run { job, plan_hash: name.into(), outcome, repeats: None, time: day(ended) }
+    Run::new(job, &Plan { plan_hash: name.into(), ..Plan::default() }, outcome, day(ended))
 }
 
 pub(crate) fn patched(object: &Value, patch: &str) -> Value {
@@ -68,13 +73,23 @@ pub(crate) fn reading(wanted: &[Wanted], value: Option<&str>) -> Reading {
     Reading::new("shop", None, wanted.iter().map(|wanted| (wanted, value.map(content))))
 }
 
-/// Gives the facts of a task with this record, in a namespace with no pod, no other Job and no Helm release.
+pub(crate) fn hash_key(byte: u8) -> HashKey {
+    let data = Some([(HashKey::FIELD.to_owned(), ByteString(vec![byte; HashKey::LENGTH]))].into());
+    HashKey::from_secret(&Secret { data, ..Secret::default() }).unwrap()
+}
+
+pub(crate) fn field_key(namespace: &str) -> FieldKey {
+    hash_key(1).for_fields(namespace)
+}
+
+/// Gives the facts of a task with this record, in a namespace with no pod and no other Job.
 pub(crate) fn facts(record: &Record) -> Facts {
     Facts {
         record: Some(Some(record.clone())),
-        pods: Some(Pods { running: 0, succeeded: 0, failed: 0 }),
-        pending_releases: Some(Vec::new()),
-        unstarted_jobs: Some(Vec::new()),
+        pods: Some(Pods::default()),
+        open_jobs: Some(Vec::new()),
+        orphaned_records: Some(Vec::new()),
+        field_key: Some(Some(field_key("shop"))),
         ..Facts::default()
     }
 }
@@ -82,12 +97,12 @@ pub(crate) fn facts(record: &Record) -> Facts {
 /// Creates a Job on `day(0)`, while its sources have the value `config`.
 pub(crate) fn create(guard: &str, sent: &Value, record: &Record, config: Option<&str>) -> Result<Admitted, Stop> {
     let (guard, mut facts) = (compile("guard", guard).unwrap(), facts(record));
-    match admit::create(&guard, sent, &facts, day(0)) {
-        Err(Stop::Need(Need::Config(wanted))) => {
-            facts.config = Some(reading(&wanted, config));
-            admit::create(&guard, sent, &facts, day(0))
+    loop {
+        match admit::create(&guard, sent, &facts, day(0)) {
+            Err(Stop::Need(Need::Config(wanted))) => facts.config = Some(reading(&wanted, config)),
+            Err(Stop::Need(Need::HelmRevisions(query))) => drop(facts.helm_revisions.insert(query, Vec::new())),
+            other => return other,
         }
-        other => other,
     }
 }
 
@@ -105,11 +120,11 @@ pub(crate) fn job(guard: &str, name: &str, patch: &str) -> Job {
 pub(crate) fn record_after(jobs: &[(&Job, Option<Outcome>)]) -> Record {
     let mut record = Record::default();
     for (job, outcome) in jobs {
-        record.status.set_latest(job, &job.stamp.plan.sources.clone().into());
-        record.status.grant(job, 0);
+        let key = field_key("shop");
+        record.status.set_latest(job, &job.stamp.plan.sources.clone().into(), Some(&key));
+        record.status.grant(job, 0, Some(&key));
         if let Some(outcome) = *outcome {
-            let plan_hash = job.stamp.plan.plan_hash.clone();
-            record.status.add_run(Run { job: job.reference(), plan_hash, outcome, repeats: None, time: day(0) }, 10);
+            record.status.add_run(Run::new(job.reference(), &job.stamp.plan, outcome, day(0)), 10);
         }
     }
     record.status.derive(day(0));

@@ -11,7 +11,7 @@ pub enum Wait {
     HashKey,
     /// An admin has yet to approve the plan.
     Approval,
-    /// The plan cannot be compared with the one that ran last, so an admin must say that it may run.
+    /// The Job may or may not be a repeat, so an admin must say whether it runs.
     Rerun,
     /// The controller has yet to write the Job into its record.
     Claim,
@@ -19,7 +19,7 @@ pub enum Wait {
     Pin,
     /// The Job of this name has the claim, or is next in line before this one.
     Job(String),
-    /// The Job comes from a backup and has run before, and its record has yet to be restored.
+    /// The Job or its record comes from a backup, and the record's status has yet to be restored.
     Record,
 }
 
@@ -51,12 +51,9 @@ impl Wait {
                 command("approve"),
                 command("rerun")
             ),
-            Self::Rerun => format!(
-                "Its plan cannot be compared with the one that ran last, so it may be a repeat. If it should run, use {}. \
-                 If it should not, use {}.",
-                command("rerun"),
-                command("adopt")
-            ),
+            Self::Rerun => {
+                format!("If it should run, use {}. If its work is done, use {}.", command("rerun"), command("adopt"))
+            }
             Self::Claim | Self::Pin | Self::HashKey => {
                 "The controller ends this wait. If it takes more than a moment, run `fencepost doctor`.".to_owned()
             }
@@ -65,10 +62,12 @@ impl Wait {
                     "A task runs one Job at a time, oldest first. Wait for {self} and its pods to end, or delete them."
                 )
             }
-            Self::Record => "It came with the stamp of a Job that has run, as from a backup. Restore its JobRecord with the \
-                status. If there is none to restore, use `fencepost adopt` on the Job. To run it again, create it without \
-                its fencepost.dev annotations."
-                .to_owned(),
+            Self::Record => format!(
+                "It or its record comes from a backup, so it may have run. Restore its JobRecord with the status. If there \
+                 is none to restore and its work is done, use `fencepost adopt` on the Job. To run it, use {} if the record \
+                 exists, and otherwise create the Job without its fencepost.dev annotations.",
+                command("rerun")
+            ),
             Self::Source(source) => format!("Create {source}, with the keys that the Job names."),
         }
     }

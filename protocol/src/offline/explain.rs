@@ -7,7 +7,7 @@ use crate::{
     job::{
         Drift, Failure, Job, Presence, Record,
         outcome::Outcome,
-        plan::{Plan, Source, Version, drift, fields},
+        plan::{Plan, Source, Version, drift},
     },
     json,
 };
@@ -59,7 +59,7 @@ impl Explanation {
             facts.insert(1, error.clone());
             return Self { fine: false, facts, next: vec![REMOVE_THE_CAUSE.to_owned()] };
         }
-        let is_plain_skip = stamp.outcome == Some(Outcome::Skipped) && job.failure.is_none() && job.doubts.is_empty();
+        let is_plain_skip = stamp.outcome == Some(Outcome::Skipped) && job.failure.is_none() && job.doubt().is_none();
         Self { fine: next.is_none() || is_plain_skip, facts, next: next.into_iter().collect() }
     }
 
@@ -171,12 +171,12 @@ fn retry(job: &Job, command: impl Fn(&str) -> String) -> String {
 fn not_ended(job: &Job, changed: Option<String>, command: impl Fn(&str) -> String) -> (String, Option<String>) {
     if let Some(what) = &job.stamp.waiting_for {
         let until = job.hold_deadline().map(|time| format!(", and fails at {time:.0} if it still waits then"));
-        return (format!("is held, waiting for {what}{}", until.unwrap_or_default()), Some(what.advice(command)));
+        return (format!("is held, waiting for {what}{}", until.unwrap_or_default()), job.stamp.advice(command));
     }
     if let Some(changed) = changed.filter(|_| !job.never_started()) {
         let next = format!(
             "Its guard's superseded.action is {:?}. Then create a new Job.",
-            job.stamp.policy.superseded.action
+            job.stamp.policy.superseded.action()
         );
         return (format!("is superseded: {changed} changed after it was stamped"), Some(next));
     }
@@ -245,10 +245,8 @@ impl Record {
             edited.chain(dropped.map(|source| format!("{} is no longer read", source.id))).collect();
 
         if last.plan.has_workload_of(now) != Some(true) {
-            let are_known = !last.field_digests.is_empty() && !self.status.field_digests.is_empty();
-            let fields =
-                if are_known { fields::changes(last.field_digests, &self.status.field_digests) } else { Vec::new() };
-            // The first release kept no digests of fields, and a new order of containers or variables changes none.
+            let fields = last.fingerprint.changes(&self.status.fingerprint);
+            // The run may have no digests of fields, and a new order of containers or variables changes none.
             if fields.is_empty() {
                 changes.push("what runs, or where, has changed".to_owned());
             }

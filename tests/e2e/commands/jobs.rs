@@ -26,8 +26,9 @@ fn an_admin_is_led_from_a_held_job_through_approval_to_a_rerun() {
     fencepost(&space, &["approve", "it", "--dry-run"])
         .says(0, &[&plan, "work:1", "nothing has run before", "leaves out"]);
     piped(&mut space.cluster.command(&["approve", "it", "-n", &space.name]), "n\n").says(1, &["you declined"]);
+    fencepost(&space, &["approve", "it"]).says(1, &["there was no answer", "--yes"]);
     assert!(first.record.get()["spec"]["approvedPlanHash"].is_null());
-    fencepost(&space, &["approve", "it"]).says(0, &["approved"]);
+    piped(&mut space.cluster.command(&["approve", "it", "-n", &space.name]), "y\n").says(0, &["approved"]);
     first.succeed().settles_as("Succeeded");
     fencepost(&space, &["explain", "jobrecord", "it"]).says(0, &["is up to date"]);
 
@@ -41,7 +42,10 @@ fn an_admin_is_led_from_a_held_job_through_approval_to_a_rerun() {
     third.marked();
     third.succeed().settles_as("Superseded");
     fencepost(&space, &["explain", "job/third"]).says(1, &["was superseded: configmaps/app changed", "is out of date"]);
-    assert_eq!(fencepost(&space, &["approve", "it", "-o", "json"]).json()["changes"][0], "configmaps/app has changed");
+    assert_eq!(
+        fencepost(&space, &["approve", "it", "--yes", "-o", "json"]).json()["changes"][0],
+        "configmaps/app has changed"
+    );
     fencepost(&space, &["rerun", "missing"]).says(2, &["there is no JobRecord missing"]);
 }
 

@@ -163,3 +163,34 @@ fn what_the_user_may_not_read_becomes_a_note() {
         .says(0, &["too early", "cannot read the API server's /metrics", "What it selects is unknown"]);
     run(&mut space.cluster.command(&["report", "no-such-guard"])).says(2, &["has no guard no-such-guard"]);
 }
+
+#[test]
+fn a_source_that_keeps_superseding_a_task_and_a_pattern_that_matches_nothing_are_findings() {
+    let cluster = crate::harness::Cluster::start(crate::harness::Options { controllers: true, ..Default::default() });
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("superseding");
+    let guard = space
+        .job_guard("{mode: Warn, config: {ignore: [configmaps/app-metadata]}, task: {by: Labels, labels: [task]}}");
+    let say = |arguments: &[&str]| run(&mut cluster.command(arguments));
+    let report = ["report", guard.name(), "--min-age=1s", "--min-writes=0"];
+    say(&["doctor"]).says(0, &[]);
+    space.config("app", "mode: start");
+    for name in ["a", "b", "c"] {
+        let job = space.job(name, "metadata: {labels: {task: it}}");
+        job.running(1);
+        space.config("app", &format!("mode: {name}"));
+        job.succeed().settles_as("Superseded");
+    }
+    let findings = [
+        "configmaps/app has superseded 3 of the last 3 Jobs",
+        "`- configmaps/app`",
+        "configmaps/app-metadata in spec.config.ignore",
+    ];
+    say(&["doctor"]).says(1, &findings);
+    say(&report).says(0, &findings).says(0, &["look first"]);
+
+    guard.patch("spec: {config: {ignore: [configmaps/app]}}").ok();
+    space.in_force([&guard]);
+    space.job("d", "metadata: {labels: {task: it}}").succeed().settles_as("Succeeded");
+    say(&["doctor"]).says(0, &[]);
+}

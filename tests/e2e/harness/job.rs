@@ -138,6 +138,13 @@ impl JobHandle {
         job
     }
 
+    /// Does the same, once the controller has decided that this is what the Job waits for.
+    #[track_caller]
+    pub fn reports_wait_for(&self, reason: &str) -> Value {
+        self.when(&format!("reports a wait for {reason}"), |job| Self::stamp(job, "reported-wait") == reason);
+        self.held_for(reason)
+    }
+
     /// Approves the plan that the Job is held with.
     #[track_caller]
     pub fn approve(&self) -> &Self {

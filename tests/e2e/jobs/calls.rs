@@ -93,7 +93,7 @@ fn an_edited_config_map_is_read_once_whichever_keys_its_jobs_see() {
     let cluster = audited();
     let _fencepost = cluster.run_local();
     let space = job_space(&cluster, "edited");
-    space.job_guard("{}");
+    space.job_guard("superseded: {action: Report}");
     let jobs = (0..30).map(|index| {
         let mut manifest = job(&format!("job-{index}"));
         let key = json!({"name": "app", "key": (["host", "level", "workers"][index % 3])});

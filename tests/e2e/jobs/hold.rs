@@ -6,6 +6,7 @@ use super::{TASK, guarded, with_runs};
 use crate::harness::{JobHandle, Space, condition, items, merged, yaml};
 
 const QUEUE: &str = "kueue.x-k8s.io/queue-name";
+const GATES: &str = "kueue.x-k8s.io/admission-gated-by";
 
 #[test]
 fn a_held_job_is_not_suspended_has_no_start_and_gets_the_parallelism_that_its_author_last_applied() {
@@ -110,12 +111,19 @@ fn a_job_that_its_creator_suspended_stays_theirs_to_resume_and_blocks_no_other()
 }
 
 #[test]
-fn a_held_job_is_out_of_its_queue_and_enters_it_suspended_and_a_flavor_changes_no_plan() {
+fn a_held_job_is_gated_in_its_queue_and_is_left_to_it_suspended_and_a_flavor_changes_no_plan() {
     let space = with_runs("kueue", "{repeat: Never, approval: Manual}");
-    let in_queue = format!("metadata: {{labels: {{task: it, {QUEUE}: batch}}}}");
+    let in_queue =
+        format!("metadata: {{labels: {{task: it, {QUEUE}: batch}}, annotations: {{{GATES}: example.com/other}}}}");
+    // Kueue's webhook comes after Fencepost's. It needs the label to give a MultiKueue Job its `managedBy`.
     let job = space.job("it", &in_queue);
-    assert_eq!(job.patch(&in_queue).ok()["metadata"]["labels"][QUEUE], Value::Null);
-    let queued = job.approve().when("is in its queue", |job| job["metadata"]["labels"][QUEUE] == "batch");
+    let metadata = &job.created["metadata"];
+    assert_eq!(
+        [&metadata["labels"][QUEUE], &metadata["annotations"][GATES]],
+        ["batch", "example.com/other,fencepost.dev/hold"]
+    );
+    let queued =
+        job.approve().when("has lost the gate", |job| job["metadata"]["annotations"][GATES] == "example.com/other");
     assert_eq!((&queued["spec"]["suspend"], &queued["spec"]["parallelism"]), (&json!(true), &json!(1)));
 
     // These are Kueue's writes when it admits the Job, and when it preempts it.
@@ -125,6 +133,36 @@ fn a_held_job_is_out_of_its_queue_and_enters_it_suspended_and_a_flavor_changes_n
     job.running(1);
     job.patch("spec: {suspend: true}").ok();
     job.fails_for("NotResumable");
+}
+
+#[test]
+fn an_older_kueue_that_admits_a_gated_job_starts_no_pod_and_a_gated_job_that_fails_is_not_suspended() {
+    let space =
+        guarded("old-kueue", "{hold: {timeout: 5s}, runs: {approval: Manual}, task: {by: Labels, labels: [task]}}");
+    let [admitted, waiting] = ["admitted", "waiting"].map(|name| {
+        space.job(name, &format!("{{metadata: {{labels: {{task: {name}, {QUEUE}: batch}}}}, spec: {{suspend: true}}}}"))
+    });
+    let resumed = admitted.patch("spec: {suspend: false, template: {spec: {nodeSelector: {flavor: spot}}}}").ok();
+    assert_eq!(resumed["spec"]["parallelism"], 0);
+    for job in [admitted, waiting] {
+        let failed = job.fails_for("HeldTooLong");
+        assert_eq!((&failed["spec"]["suspend"], job.pods().len()), (&json!(false), 0));
+        assert_eq!(JobHandle::stamp(&failed, "plan-hash"), JobHandle::stamp(&job.created, "plan-hash"));
+    }
+}
+
+#[test]
+fn a_job_with_topology_slices_keeps_its_parallelism_because_kueue_refuses_a_slice_that_is_larger() {
+    let space = with_runs("slices", "{approval: Manual}");
+    let template = "{metadata: {annotations: {kueue.x-k8s.io/podset-slice-size: '2'}}}";
+    let job = space.job(
+        "it",
+        &format!(
+            "{{metadata: {{labels: {{task: it, {QUEUE}: batch}}}}, spec: {{parallelism: 2, template: {template}}}}}"
+        ),
+    );
+    assert_eq!((&job.created["spec"]["parallelism"], &job.created["spec"]["suspend"]), (&json!(2), &json!(true)));
+    job.approve().when("is in its queue", |job| job["metadata"]["labels"][QUEUE] == "batch");
 }
 
 #[test]

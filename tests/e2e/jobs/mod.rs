@@ -1,5 +1,6 @@
 //! JobGuard and JobRecord.
 
+mod break_glass;
 mod calls;
 mod doubts;
 mod edits;
@@ -7,6 +8,7 @@ mod hold;
 mod outcomes;
 mod plans;
 mod queue;
+mod repeats;
 mod restore;
 mod runs;
 mod shapes;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{TASK, user_who_may, with_runs};
+use super::{TASK, guarded, user_who_may, with_runs};
 use crate::harness::{JobHandle, Space, condition, merged, yaml};
 
 const NEVER: &str = "{repeat: Never}";
@@ -32,8 +32,9 @@ impl Backup {
     fn restore_record(&self, space: &Space<'_>) {
         let velero = user_who_may(space, "[get, create, update, restore]");
         let created = velero.post(&space.url("jobrecords"), &as_new(&self.record)).ok();
+        let name = self.record["metadata"]["name"].as_str().unwrap();
         let with_status = merged(created, &json!({"status": self.record["status"]}));
-        velero.put(&space.object("jobrecords", "it").status_url, &with_status).ok();
+        velero.put(&space.object("jobrecords", name).status_url, &with_status).ok();
     }
 }
 
@@ -42,6 +43,7 @@ fn as_new(object: &Value) -> Value {
         .into_iter()
         .map(|it| (it, object["metadata"][it].clone()))
         .collect();
+    let metadata = merged(metadata, &yaml("labels: {velero.io/restore-name: nightly}"));
     json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"]})
 }
 
@@ -94,4 +96,67 @@ fn on_other_config_a_restored_job_waits_for_a_rerun() {
     first.held_for("rerun");
     first.record.patch("spec: {rerun: 1}").ok();
     first.succeed().settles_as("Succeeded");
+}
+
+#[test]
+fn a_job_with_a_generated_name_keeps_its_task_although_the_field_is_dropped() {
+    let by_name = "{runs: {repeat: Never}, task: {by: Name}}";
+    let old = guarded("generated-old", by_name);
+    let job = old.job("", "metadata: {name: null, generateName: flash-}");
+    let backup = Backup { job: job.end(1, "Failed").settles_as("Failed"), record: job.record.get() };
+    let space = guarded("generated", by_name);
+    backup.restore_record(&space);
+    backup.restore_job(&space).settles_as("Skipped");
+}
+
+#[test]
+fn the_pods_of_a_one_shot_job_stay_out_of_backups() {
+    for (runs, expected) in [(NEVER, json!("true")), ("{repeat: UntilSuccess}", Value::Null)] {
+        let space = with_runs("pods", runs);
+        let job = space.job("it", TASK);
+        assert_eq!(job.running(1)[0]["metadata"]["labels"]["velero.io/exclude-from-backup"], expected);
+        // `kubectl replace` sends the template without that label, and a template cannot change.
+        let replaced = job.patch("spec: {template: {metadata: {labels: {velero.io/exclude-from-backup: null}}}}").ok();
+        assert_eq!(replaced["metadata"]["labels"]["velero.io/exclude-from-backup"], Value::Null);
+    }
+}
+
+#[test]
+fn a_record_that_comes_without_its_status_holds_up_its_task() {
+    let (backup, space) = (Backup::take("no-status-old"), with_runs("no-status", NEVER));
+    space.api.post(&space.url("jobrecords"), &as_new(&backup.record)).ok();
+    let later = space.job("later", LATER_PLAN);
+    later.held_for("record");
+    later.record.patch("spec: {rerun: 1}").ok();
+    later.succeed().settles_as("Succeeded");
+}
+
+#[test]
+fn a_job_that_was_held_at_the_backup_may_have_run_since() {
+    let old = with_runs("held-old", NEVER);
+    old.object("configmaps", "app").delete().ok();
+    let job = old.job("it", TASK);
+    let backup = Backup { job: job.reports_wait_for("configmaps/app"), record: job.up_to_date("False") };
+    let space = with_runs("held", NEVER);
+    let restored = backup.restore_job(&space);
+    restored.held_for("record");
+    backup.restore_record(&space);
+    restored.held_for("rerun");
+    space.await_event("it", "Warning", &["may have run after that was taken"]);
+}
+
+#[test]
+fn a_task_is_not_forgotten_when_its_owner_gets_a_new_uid() {
+    let by_owner = "{runs: {repeat: Never}, task: {by: Owner}}";
+    let owned = |space: &Space<'_>| {
+        json!({"metadata": {"ownerReferences": [space.widget("node", "{}").reference()]}}).to_string()
+    };
+    let old = guarded("owner-old", by_owner);
+    let job = old.job("flash", &owned(&old));
+    let backup = Backup { job: job.end(1, "Failed").settles_as("Failed"), record: job.record.get() };
+    let space = guarded("owner", by_owner);
+    backup.restore_record(&space);
+    backup.restore_job(&space).settles_as("Skipped");
+    space.job("flash-again", &owned(&space)).held_for("rerun");
+    space.await_event("flash-again", "Warning", &["owner with another UID"]);
 }

@@ -40,8 +40,17 @@ fn a_change_to_a_key_that_the_job_does_not_read_changes_nothing() {
 }
 
 #[test]
+fn by_default_a_superseded_job_fails() {
+    let space = guarded("fail-by-default", "{}");
+    let job = space.job("migrate", "{}");
+    job.running(1);
+    space.config("app", "mode: b");
+    assert_eq!(condition(&job.succeed().settles_as("Superseded"), "Failed")["reason"], "ConfigSuperseded");
+}
+
+#[test]
 fn under_report_a_superseded_job_completes_but_does_not_count() {
-    let space = guarded("report", "{}");
+    let space = guarded("report", "superseded: {action: Report}");
     let job = space.job("migrate", "{}");
     job.running(1);
     space.config("app", "mode: b");

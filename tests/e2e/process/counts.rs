@@ -118,3 +118,28 @@ spec:
     space.widget("it", "phase: Done").patch("status: {phase: New}").refused("Conflict", "latch");
     assert_eq!(report_on(latch.name())["summary"]["fail"], 1);
 }
+
+#[test]
+fn the_controller_writes_its_counts_as_it_exits() {
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
+    let [webhook, controller] = cluster.install_by_url();
+    let mut controller = cluster.spawn_all(&controller).ready();
+    let _webhook = cluster.spawn_all(&webhook).ready();
+    cluster.await_webhook();
+    let space = cluster.space("last-counts");
+    let guard = space.job_guard("{}");
+    let supersede = |name: &str| {
+        space.config("app", "mode: a");
+        let job = space.job(name, "{}");
+        job.running(1);
+        space.config("app", "mode: b");
+        job.marked();
+        job.succeed().settles_as("Superseded");
+    };
+    supersede("first");
+    guard.when("has the first count", |guard| guard["status"]["violations"] == 1);
+    supersede("second");
+    controller.process.signal("TERM");
+    crate::harness::until("the controller has exited", || controller.process.exited().is_some());
+    assert_eq!(guard.status()["violations"], 2);
+}

@@ -11,7 +11,7 @@ const JOB: &str = "{metadata: {labels: {task: it}}, spec: {template: {spec: {con
 fn a_secret_is_hashed_with_the_key_and_losing_the_key_runs_nothing_again() {
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
     let fencepost = cluster.run_local();
-    let guard = "{config: {kinds: [ConfigMap, Secret]}, runs: {repeat: UntilSuccess}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
+    let guard = "{config: {kinds: [ConfigMap, Secret]}, runs: {repeat: Never}, task: {by: Labels, labels: [task]}, superseded: {action: Fail}}";
     let [(space, secret), (twin, _)] = ["secrets", "twin"].map(|name| {
         let space = cluster.space(name);
         space.job_guard(guard);

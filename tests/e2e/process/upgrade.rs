@@ -1,16 +1,22 @@
-//! An upgrade from the first release runs nothing again, releases nothing, and lets everything carry on.
+//! An upgrade from release 0.1 runs nothing again, releases nothing, and lets everything carry on.
 //!
-//! protocol/fixtures/v0.1/cluster.json is what that release left in a cluster. It has a StatusGuard, two JobGuards with
+//! Each `cluster.json` in protocol/fixtures is what a release left in a cluster. It has a StatusGuard, two JobGuards with
 //! `repeat: Never`, both webhook configurations, and these Jobs with their pods and records:
 //!
 //! - `finished` has succeeded.
 //! - `running` has a pod that has not ended.
-//! - `held` is suspended, and waits for approval.
-//! - `approved` is suspended too. Its plan was approved after the release had stopped.
+//! - `held` waits for approval.
+//! - `approved` is held too. Its plan was approved after the release had stopped.
+//!
+//! The one with plan hash `v2` has more:
+//!
+//! - The task `moved-on` has run two plans, with the values `a` and `b` of a variable.
+//! - `doubtful` waits behind `migrating`, under `UntilSuccess`. Both have an image with the tag `latest`.
+//! - A ChildGuard has given a ConfigMap its fixed name, and the StatusGuard has counted one refusal.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Cluster, JobHandle, Options, Space, documents, merged, repository, until};
+use crate::harness::{Api, Cluster, Fencepost, JobHandle, Options, Space, documents, merged, repository, until};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
@@ -35,8 +41,8 @@ fn apply_crds(api: &Api, crds: &[Value]) {
 
 /// Stores the objects of the fixture, with the webhook at `address`. The API server gives each object a new UID, which
 /// replaces the old one in the objects that follow.
-fn restore(api: &Api, address: &str) {
-    let mut text = std::fs::read_to_string(repository("protocol/fixtures/v0.1/cluster.json")).unwrap();
+fn restore(api: &Api, release: &str, address: &str) {
+    let mut text = std::fs::read_to_string(repository(&format!("protocol/fixtures/{release}/cluster.json"))).unwrap();
     let old_address = text.split("\"url\": \"https://").nth(1).unwrap().split('/').next().unwrap();
     text = text.replace(old_address, address);
     for index in 0.. {
@@ -59,22 +65,60 @@ fn restore(api: &Api, address: &str) {
 }
 
 #[test]
-fn an_upgrade_runs_nothing_again_releases_nothing_and_lets_every_job_carry_on() {
+fn an_upgrade_from_plan_hash_v1_runs_nothing_again_releases_nothing_and_lets_every_job_carry_on() {
+    upgrade_from("v0.1");
+}
+
+#[test]
+fn so_does_one_from_plan_hash_v2_which_also_keeps_evidence_and_earlier_plans() {
+    let (cluster, _fencepost) = upgrade_from("v0.1-hash-v2");
+    let space = Space::existing(&cluster, "upgrade");
+    let evidence = cluster.api.get("/apis/fencepost.dev/v1alpha1/statusguards/upgrade-0")["status"]["rules"][0].take();
+    assert!(evidence["samples"].as_array().unwrap().iter().any(|sample| sample["writer"] == "operator"), "{evidence}");
+
+    // Its stamp says what `UntilSuccess` meant when the Job was created.
+    let [migrating, doubtful] = ["migrating", "doubtful"].map(|name| space.handle(space.object("jobs", name).get()));
+    migrating.succeed().settles_as("Succeeded");
+    doubtful.settles_as("Skipped");
+
+    let create = |name: &str, value: &str| {
+        let container = json!({"name": "work", "image": "work:1", "envFrom": [{"configMapRef": {"name": "app"}}], "env": [{"name": "NOTE", "value": value}]});
+        let labels = json!({"task": "moved-on", "approval": "automatic"});
+        space.job(
+            name,
+            &json!({"metadata": {"labels": labels}, "spec": {"template": {"spec": {"containers": [container]}}}})
+                .to_string(),
+        )
+    };
+    create("earlier", "a").held_for("rerun");
+    let guard = crate::harness::Object {
+        url: "/apis/fencepost.dev/v1alpha1/jobguards/upgrade-1".to_owned(),
+        ..space.object("jobs", "")
+    };
+    guard.patch("spec: {plan: {ignore: [/spec/template/spec/schedulerName]}}").ok();
+    space.in_force([&guard]);
+    create("last", "b").held_for("rerun");
+    create("new", "c").succeed().settles_as("Succeeded");
+}
+
+fn upgrade_from(release: &str) -> (Cluster, Fencepost) {
     // Until every object is back, the Job controller must not see any.
     let cluster = Cluster::start(Options::default());
     let address = cluster.reserve_address();
-    apply_crds(&cluster.api, &documents("protocol/fixtures/v0.1/crds.yaml"));
-    restore(&cluster.api, &address);
+    apply_crds(&cluster.api, &documents(&format!("protocol/fixtures/{release}/crds.yaml")));
+    restore(&cluster.api, release, &address);
     let space = Space::existing(&cluster, "upgrade");
     let [finished, running, held, approved] =
         ["finished", "running", "held", "approved"].map(|name| space.handle(space.object("jobs", name).get()));
-    let first_run = finished.record.status()["completed"].take();
+    let completion =
+        || merged(finished.record.status()["completed"].take(), &json!({"fieldDigests": null, "fieldKeyID": null}));
+    let first_run = completion();
     let pods = space.api.record(&space.url("pods"));
     let old_pods = space.api.list(&space.url("pods"));
     cluster.plane().restart("kube-controller-manager");
 
     apply_crds(&cluster.api, &documents("manifests/chart/files/crds.yaml"));
-    let _fencepost = cluster.spawn(&["run", "--local", "--listen", &address]).ready();
+    let fencepost = cluster.spawn(&["run", "--local", "--listen", &address]).ready();
     cluster.await_webhook();
     cluster.await_configurations();
 
@@ -86,7 +130,9 @@ fn an_upgrade_runs_nothing_again_releases_nothing_and_lets_every_job_carry_on() 
     }
 
     // Not even a user can release the held Job.
-    let resumed = held.patch("spec: {suspend: false}").warned("waiting for approval");
+    let resumed = held.patch("spec: {suspend: false, parallelism: 1}");
+    let resumed =
+        if held.created["spec"]["suspend"] == true { resumed.warned("waiting for approval") } else { resumed.ok() };
     assert!(resumed["spec"]["suspend"] == true || resumed["spec"]["parallelism"] == 0, "{resumed}");
 
     let create_again = |job: &JobHandle| {
@@ -102,7 +148,7 @@ fn an_upgrade_runs_nothing_again_releases_nothing_and_lets_every_job_carry_on() 
     for job in [&finished, &running, &approved] {
         create_again(job);
     }
-    assert_eq!(finished.record.status()["completed"], first_run);
+    assert_eq!(completion(), first_run);
 
     assert_eq!(JobHandle::stamp(&held.get(), "waiting-for"), "approval");
     assert_eq!(held.pods(), [Value::Null; 0]);
@@ -118,6 +164,8 @@ fn an_upgrade_runs_nothing_again_releases_nothing_and_lets_every_job_carry_on() 
     new_pods.dedup_by(|a, b| name(a) == name(b));
     let owners: Vec<_> = new_pods.iter().map(|pod| &pod["metadata"]["ownerReferences"][0]["uid"]).collect();
     assert_eq!(owners, [&approved, &held].map(|job| &job.created["metadata"]["uid"]));
+    drop(space);
+    (cluster, fencepost)
 }
 
 #[test]

@@ -11,21 +11,19 @@ use crate::{
     Reason, Refusal,
     guard::{Mode, SourceKind},
     job::{
-        Facts, Guard, Job, Stamp, Suspender, Wanted,
-        doubt::HelmAction,
-        kueue,
+        Facts, Guard, Job, Stamp, Suspender, Wanted, doubt, helm, kueue,
         labels::{self, NAME_LABELS},
         plan::{Version, Workload, sources},
-        record::{runs::Permit, task},
+        record::task,
+        repeat::{self, Answer, Permit},
         spec::{OnRepeat, Repeat, SupersededAction, TaskBy},
         stamp::{self, PIN_LABEL},
-        state::has_finalizer,
+        state::{has_finalizer, own_deadline},
+        velero,
     },
     json,
     names::{self, stamp as key},
 };
-
-const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
 /// Removes whatever stamp the client sent with a new Job, and undoes the hold that it describes.
 ///
@@ -45,6 +43,9 @@ pub fn unstamped(sent: &Value) -> Value {
     if let Some(name) = annotations.get(key::QUEUE_NAME).filter(|_| queue.is_none_or(|it| it == kueue::DEFAULT_QUEUE)) {
         json::put(&mut job, &["metadata", "labels", kueue::QUEUE_LABEL], Some(name.clone()));
     }
+    let extension = annotations[key::DEADLINE_EXTENSION].as_str().and_then(|text| text.parse().ok());
+    json::put(&mut job, &["spec", "activeDeadlineSeconds"], own_deadline(&sent["spec"], extension).map(Value::from));
+    kueue::set_gate(&mut job, false);
     stamp::copy(&Value::Null, &mut job);
     json::put(&mut job, &PIN_LABEL, None);
     hold::set_finalizer(&mut job, false);
@@ -71,18 +72,26 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
             "this Job could never start: set spec.parallelism, which is 0 as in a held Job",
         ));
     }
-    let mut job = stamped(guard, &object, &wanted, facts, now)?;
+    let record = task::record_name(sent, guard.spec.task.as_ref(), policy.runs.needs_claim());
+    let record = record.map_err(|why| cannot_guard(guard, &why))?;
+    let mut job = stamped(guard, &object, record, &wanted, facts, now)?;
     if policy.runs.repeat == Repeat::Never {
-        job.stamp.restored_run = restored::earlier_run(sent, &job.stamp.record);
+        job.stamp.restored_run = restored::earlier_run(sent, &job.stamp.record, now);
     }
-    let mut warnings = warnings(&job, spec, &unhashed);
+    let mut warnings = warnings(&job, &unhashed);
     warnings.extend(check_record(&job, facts)?);
 
     if job.stamp.waiting_for.is_some() {
         hold::apply(&mut job, false);
+        job.is_gated = job.queue_label.is_some();
     } else {
         job.stamp.suspended_by = job.suspended.then_some(Suspender::Creator);
     }
+    if job.queue_label.is_some() {
+        job.stamp.node_selector_keys = Some(kueue::node_selector_keys(spec));
+    }
+    let has_own_backup_label = spec["template"]["metadata"]["labels"][velero::EXCLUDE_LABEL].is_string();
+    job.excludes_pods_from_backup |= policy.runs.single_attempt() && !has_own_backup_label;
     // A claim that is never used must be given back, so the controller must get to see a Job that is deleted meanwhile.
     job.finalizer = policy.runs.needs_claim();
     // The labels that name the UID follow once there is one.
@@ -125,22 +134,27 @@ fn has_part_of_a_hold(sent: &Value) -> bool {
 }
 
 /// Gives an unstamped Job its first stamp. The Job is not held yet.
-fn stamped(guard: &Guard, object: &Value, wanted: &[Wanted], facts: &Facts, now: Timestamp) -> Result<Job, Stop> {
+fn stamped(
+    guard: &Guard,
+    object: &Value,
+    record: String,
+    wanted: &[Wanted],
+    facts: &Facts,
+    now: Timestamp,
+) -> Result<Job, Stop> {
     let (metadata, spec, policy, task) =
         (&object["metadata"], &object["spec"], guard.policy(), guard.spec.task.as_ref());
-    let record =
-        task::record_name(metadata, task, policy.runs.needs_claim()).map_err(|why| cannot_guard(guard, &why))?;
     let workload = Workload::of(Version::V2, metadata, spec, &policy.plan, None);
-    if workload.is_empty() && policy.runs.needs_claim() && !policy.plan.only.is_empty() {
+    if workload.is_empty && policy.runs.needs_claim() {
         let paths = json::one_line(&policy.plan.only.join(", "), 300);
         return Err(cannot_guard(guard, &format!("it has no value at {paths}, which names its plan")));
     }
-    let helm_action = match policy.runs.repeat {
+    let release = match policy.runs.repeat {
         Repeat::Always => None,
-        Repeat::UntilSuccess | Repeat::Never => HelmAction::of(metadata, || facts.pending_releases())?,
+        Repeat::UntilSuccess | Repeat::Never => helm::observe(metadata, |query| facts.helm_revisions(query))?,
     };
+    let (helm_action, helm_history) = release.unzip();
     let reading = facts.config(wanted)?;
-    let is_queued = metadata["labels"][kueue::QUEUE_LABEL].is_string();
     let mut stamp = Stamp {
         guard: guard.name.clone(),
         record,
@@ -162,17 +176,18 @@ fn stamped(guard: &Guard, object: &Value, wanted: &[Wanted], facts: &Facts, now:
         task: task::ambiguous_labels(metadata, task),
         task_by_owner: task.is_some_and(|task| task.by == TaskBy::Owner),
         helm_action,
+        helm_history: helm_history.flatten(),
+        source_uids: reading.uids.clone(),
+        doubt: None,
+        deadline_extension: None,
         restored_run: None,
         reported_wait: None,
     };
     stamp.waiting_for = stamp.first_wait(reading);
-    if is_queued && stamp.waiting_for.is_none() {
-        stamp.node_selector_keys = Some(kueue::node_selector_keys(spec));
-    }
     Ok(Job::with_stamp(stamp, metadata, spec, &Value::Null))
 }
 
-fn warnings(job: &Job, spec: &Value, unhashed: &[Wanted]) -> Vec<String> {
+fn warnings(job: &Job, unhashed: &[Wanted]) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(secret) = unhashed.iter().find(|wanted| wanted.id.kind == SourceKind::Secret) {
         warnings.push(format!(
@@ -181,8 +196,7 @@ fn warnings(job: &Job, spec: &Value, unhashed: &[Wanted]) -> Vec<String> {
             names::IGNORE
         ));
     }
-    let is_managed_elsewhere = spec["managedBy"].as_str().is_some_and(|manager| manager != JOB_CONTROLLER);
-    if is_managed_elsewhere && job.stamp.policy.superseded.action != SupersededAction::Report {
+    if job.is_managed_elsewhere && job.stamp.policy.superseded.action() != SupersededAction::Report {
         warnings.push(
             "another controller manages this Job, so if it is superseded it may stay open until it is deleted"
                 .to_owned(),
@@ -204,8 +218,20 @@ fn check_record(job: &Job, facts: &Facts) -> Result<Option<String>, Stop> {
     if let Some(clash) = record.status.clash_with(job) {
         return if policy.runs.needs_claim() { Err(refuse(guard, &clash)) } else { Ok(Some(clash)) };
     }
-    let Permit::Repeat(_) = record.permit(job) else { return Ok(None) };
-    let doubt = job.doubt().map(|doubt| format!(". {doubt}")).unwrap_or_default();
+    if record.status.last_run().is_none() {
+        return Ok(None);
+    }
+    let repetition = repeat::repetition(job, record, facts)?;
+    let reason = doubt::join(&repetition.doubts);
+    let permit = repeat::permit(job, record, facts)?;
+    if !matches!(permit, Permit::Repeat(_)) {
+        let consequence = if permit == Permit::Run { "it will run" } else { "it will wait for an admin" };
+        let unknown = reason.filter(|_| repetition.answer == Answer::Unknown);
+        return Ok(
+            unknown.map(|reason| format!("this Job may or may not be a repeat, because {reason}. So {consequence}"))
+        );
+    }
+    let doubt = reason.map(|reason| format!(". {}", job.explain_doubt(&reason))).unwrap_or_default();
     if policy.runs.on_repeat == OnRepeat::Skip {
         return Ok(Some(format!(
             "this plan has already run, so the Job will be skipped, and have no pods or logs{doubt}"
@@ -263,15 +289,21 @@ mod tests {
     }
 
     #[test]
-    fn a_held_job_stays_out_of_its_queue() {
+    fn a_held_job_keeps_its_queue_label_behind_a_gate_unless_it_needs_its_parallelism() {
         let label = "labels: {kueue.x-k8s.io/queue-name: batch}";
         let in_part = "annotations: {kueue.x-k8s.io/job-min-parallelism: '1'}";
-        for (metadata, parallelism, suspended) in
-            [(label.to_owned(), 0, false), (format!("{label}, {in_part}"), 1, true)]
+        let in_slices = "template: {metadata: {annotations: {kueue.x-k8s.io/podset-slice-size: '1'}}}";
+        let as_gang = "scheduling: {schedulingPolicy: {gang: {minCount: 1}}}";
+        for (metadata, spec, is_at_zero) in
+            [("", "", true), (in_part, "", false), ("", in_slices, false), ("", as_gang, false)]
         {
-            let job = job(&runs("repeat: Never"), "a", &format!("metadata: {{{metadata}}}"));
-            assert_eq!((job.queue_label, job.stamp.queue_name.as_deref()), (None, Some("batch")));
-            assert_eq!((job.parallelism, job.suspended), (parallelism, suspended), "{metadata}");
+            let job =
+                job(&runs("repeat: Never"), "a", &format!("{{metadata: {{{label}, {metadata}}}, spec: {{{spec}}}}}"));
+            assert_eq!(
+                (job.queue_label.is_some(), job.is_gated, job.is_held_at_zero()),
+                (is_at_zero, is_at_zero, is_at_zero)
+            );
+            assert_eq!((job.stamp.queue_name.is_some(), job.suspended), (!is_at_zero, !is_at_zero), "{metadata}{spec}");
         }
     }
 

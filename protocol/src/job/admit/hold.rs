@@ -6,20 +6,21 @@
 use serde_json::Value;
 
 use crate::{
-    job::{Job, Suspender, kueue, stamp::PIN_LABEL, state::has_finalizer},
+    job::{Job, Suspender, kueue, stamp::PIN_LABEL, state::has_finalizer, velero},
     json, names,
 };
 
 /// Holds a Job, or keeps it held. `in_queue` says that the stored Job has Kueue's label.
 pub(super) fn apply(job: &mut Job, in_queue: bool) {
+    let by_suspend = job.stamp.parallelism.is_none()
+        && (job.holds_by_suspend || job.stamp.suspended_by == Some(Suspender::Fencepost));
     if in_queue {
-        // Without its label Kueue would forget the Job, but keep the quota. At `parallelism: 0` it gives that back.
+        // Without its label Kueue would forget the Job, but keep the quota.
         job.stamp.queue_name = None;
-    } else if let Some(name) = job.queue_label.take() {
-        job.stamp.queue_name = Some(name);
+    } else if by_suspend || job.stamp.queue_name.is_some() {
+        job.stamp.queue_name = job.queue_label.take().or(job.stamp.queue_name.take());
     }
-    if job.stamp.parallelism.is_none() && (job.holds_by_suspend || job.stamp.suspended_by == Some(Suspender::Fencepost))
-    {
+    if by_suspend {
         if !job.suspended || job.stamp.suspended_by.is_none() {
             let theirs = job.is_queued() || job.suspended;
             job.stamp.suspended_by = Some(if theirs { Suspender::Creator } else { Suspender::Fencepost });
@@ -35,18 +36,21 @@ pub(super) fn apply(job: &mut Job, in_queue: bool) {
 pub(super) fn lift(job: &mut Job) {
     (job.parallelism, job.stamp.parallelism) = (job.own_parallelism(), None);
     job.queue_label = job.queue_label.take().or(job.stamp.queue_name.take());
+    job.is_gated = false;
     job.suspended |= job.is_queued();
     job.stamp.suspended_by = job.suspended.then_some(Suspender::Creator);
 }
 
 /// Does the same for a Job that has ended without starting.
 ///
-/// Its queue label stays off. Kueue lets that label change only on a suspended Job, and Flux would take a suspended Job
-/// for healthy even if it has failed.
+/// Flux would take a suspended Job for healthy even if it has failed. So a queue label that was taken stays off, since Kueue
+/// lets that label change only on a suspended Job.
 pub(super) fn lift_after_end(job: &mut Job) {
     (job.parallelism, job.stamp.parallelism) = (job.own_parallelism(), None);
-    if job.stamp.suspended_by == Some(Suspender::Fencepost) {
-        (job.suspended, job.stamp.suspended_by) = (false, None);
+    if job.stamp.suspended_by == Some(Suspender::Fencepost) || job.is_gated {
+        job.suspended = false;
+        job.stamp.suspended_by = None;
+        job.is_gated = false;
     }
 }
 
@@ -61,7 +65,17 @@ pub(super) fn write_spec(job: &Job, object: &mut Value) {
     json::put(object, &["spec", "suspend"], Some(job.suspended.into()));
     json::put(object, &["spec", "parallelism"], Some(job.parallelism.into()));
     json::put(object, &["metadata", "labels", kueue::QUEUE_LABEL], job.queue_label.clone().map(Value::from));
-    json::put(object, &PIN_LABEL, job.stamp.is_pinned().then(|| "true".into()));
+    kueue::set_gate(object, job.is_gated);
+    if job.stamp.is_pinned() {
+        json::put(object, &PIN_LABEL, Some("true".into()));
+    }
+    if job.excludes_pods_from_backup {
+        json::put(object, &velero::EXCLUDE_PODS, Some("true".into()));
+    }
+    if let Some(own) = job.active_deadline {
+        let seconds = own.as_secs().saturating_add(job.stamp.deadline_extension.unwrap_or(0));
+        json::put(object, &["spec", "activeDeadlineSeconds"], Some(seconds.into()));
+    }
 }
 
 pub(super) fn set_finalizer(object: &mut Value, wanted: bool) {

@@ -1,37 +1,41 @@
 //! Recognises a new Job as one that has run before, by the stamp that it arrives with.
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::job::{Job, outcome::Outcome, restore::RestoredRun};
+use crate::job::{Job, outcome::Outcome, restore::RestoredRun, velero};
+
+/// The API server gives up on a request after this long.
+const LONGEST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
 
 /// `record` is the name of the record that the Job has now.
 ///
 /// A copy that has been edited into other work, or into another task, is a new Job.
-pub(super) fn earlier_run(sent: &Value, record: &str) -> Option<RestoredRun> {
+pub(super) fn earlier_run(sent: &Value, record: &str, now: Timestamp) -> Option<RestoredRun> {
     let Job { stamp, workload, .. } = Job::read(sent)?;
-    // A restore drops a Job's owner, and with it the digest at the end of its record's name.
-    let without_owner = stamp.record.rsplit_once('-').filter(|(_, digest)| digest.len() == 10);
-    let is_same_task = stamp.record == record || without_owner.is_some_and(|(name, _)| name == record);
-    if !is_same_task || workload.hash != stamp.plan.workload_hash {
+    if stamp.record != record || workload.hash != stamp.plan.workload_hash {
         return None;
     }
     let outcome = stamp.outcome.or(stamp.verdict);
-    let was_let_start =
-        !stamp.is_held() && stamp.suspended_by.is_none() && (stamp.released || !stamp.policy.runs.needs_claim());
+    // The API server may be calling the webhook again for one create, after another guard's stamp.
+    let may_be_of_this_create = outcome.is_none() && now.duration_since(stamp.stamped_at) < LONGEST_REQUEST;
+    let started_unheld = !stamp.policy.runs.needs_claim() && !may_be_of_this_create;
+    let was_let_start = !stamp.is_held() && stamp.suspended_by.is_none() && (stamp.released || started_unheld);
+    let plan_hash = stamp.plan.plan_hash;
     if was_let_start || stamp.verdict.is_some() {
         // A skipped Job shows that its plan had run, but not how that ended.
         let outcome = outcome.filter(|outcome| *outcome != Outcome::Skipped);
-        Some(RestoredRun { plan_hash: stamp.plan.plan_hash, outcome })
-    } else {
-        // The Job may have been restored before, or the API server may be calling the webhook again.
-        stamp.restored_run
+        return Some(RestoredRun { plan_hash, outcome, was_held: false });
     }
+    let is_restored = sent["metadata"]["labels"][velero::RESTORE_LABEL].is_string();
+    // The Job may have been restored before.
+    stamp.restored_run.or(is_restored.then_some(RestoredRun { plan_hash, outcome: None, was_held: true }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::testing::{patched, runs, stored};
+    use crate::job::testing::{day, patched, runs, stored};
 
     #[test]
     fn a_stamp_tells_of_a_run_only_if_the_job_was_let_start_and_is_still_the_same() {
@@ -45,13 +49,18 @@ mod tests {
             (released.clone(), "{}", "it", Some(None)),
             (format!("{released}, fencepost.dev/outcome: Failed"), "{}", "it", Some(Some(Outcome::Failed))),
             (format!("{unheld}, fencepost.dev/verdict: Skipped"), "{}", "it", Some(None)),
-            (format!("{released}, fencepost.dev/record: it-d535nq6zbh"), "{}", "it", Some(None)),
             (released.clone(), "{}", "other", None),
             (released.clone(), edit, "it", None),
         ] {
             let patch = format!("{{metadata: {{annotations: {{{annotations}}}}}, spec: {spec}}}");
             let sent = patched(&stored(&runs("repeat: Never"), "a", "{}"), &patch);
-            assert_eq!(earlier_run(&sent, record).map(|run| run.outcome), expected, "{patch} of {record}");
+            assert_eq!(earlier_run(&sent, record, day(0)).map(|run| run.outcome), expected, "{patch} of {record}");
         }
+    }
+
+    #[test]
+    fn the_stamp_of_another_guard_in_the_same_create_tells_of_no_run() {
+        let sent = stored("{}", "it", "{}");
+        assert_eq!([day(0), day(1)].map(|now| earlier_run(&sent, "it", now).is_some()), [false, true]);
     }
 }

@@ -8,15 +8,15 @@ use crate::{job::Stamp, names};
 const MAX_ANNOTATIONS: usize = 256 * 1024;
 /// The controller must still be able to add why the Job waits, what superseded it and how it ended.
 const ROOM_FOR_LATER: usize = 4 * 1024;
-/// A missing source gets a digest in the stamp once it exists.
-const ROOM_FOR_A_DIGEST: usize = 64;
+/// A missing source gets a digest and a UID in the stamp once it exists. The UID comes with the source's name.
+const ROOM_FOR_A_SOURCE: usize = 120;
 
 /// `metadata` is that of the Job with `stamp` on it.
 pub(super) fn check(stamp: &Stamp, metadata: &Value) -> Result<(), String> {
     let annotations = metadata["annotations"].as_object().into_iter().flatten();
     let used: usize = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
-    let missing = stamp.plan.sources.iter().filter(|source| source.digest.is_none()).count();
-    let needed = used + ROOM_FOR_LATER + missing * ROOM_FOR_A_DIGEST;
+    let missing = stamp.plan.sources.iter().filter(|source| source.digest.is_none());
+    let needed = used + ROOM_FOR_LATER + missing.map(|source| ROOM_FOR_A_SOURCE + source.id.name.len()).sum::<usize>();
     if needed <= MAX_ANNOTATIONS {
         return Ok(());
     }

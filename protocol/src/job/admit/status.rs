@@ -22,7 +22,7 @@ pub(super) fn amend(old: &Job, new: &Job, stored: &Value, job: &mut Value) {
     // No Job may finish without a startTime, and a suspended Job has none or loses it to Kueue.
     if let Progress::Failed(time) = new.progress
         && new.failure.is_some()
-        && !new.has_start_time
+        && new.start_time.is_none()
     {
         json::put(job, &["status", "startTime"], Some(format!("{time:.0}").into()));
     }
@@ -30,12 +30,10 @@ pub(super) fn amend(old: &Job, new: &Job, stored: &Value, job: &mut Value) {
 
 /// kstatus takes a Job with a `startTime` for healthy, and `activeDeadlineSeconds` counts from it.
 ///
-/// The Job controller stores a `startTime` only along with another change. Keeping `ready` back too gives it such a
-/// change at the release, even if it then cannot create a pod.
+/// The Job controller stores a `startTime` only along with another change. The rest of its write is kept, so that it has
+/// no change left to store. It then sends nothing more for a held Job, even if it restarts while the webhook is down.
 pub(super) fn hide_start(stored: &Value, job: &mut Value) {
-    for field in ["startTime", "ready"] {
-        json::put(job, &["status", field], stored.get(field).cloned());
-    }
+    json::put(job, &["status", "startTime"], stored.get("startTime").cloned());
 }
 
 /// Removes `Suspended: False`, which Argo CD takes for the end of the Job.

@@ -2,6 +2,7 @@
 //!
 //! No update is ever answered 409 or 422, which Flux takes for an immutable field and cures by re-creating the Job.
 
+use k8s_openapi::jiff::SignedDuration;
 use serde_json::Value;
 
 use super::{
@@ -50,6 +51,13 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     };
     // The client may have left these out.
     (new.uid, new.presence) = (old.uid.clone(), old.presence);
+    new.excludes_pods_from_backup |= old.excludes_pods_from_backup && old.stamp.policy.runs.single_attempt();
+    new.is_gated = old.is_gated;
+    // A writer who leaves the extended deadline as it is has not chosen it.
+    new.active_deadline = match &spec["activeDeadlineSeconds"] {
+        same if *same == stored["spec"]["activeDeadlineSeconds"] => old.active_deadline,
+        changed => changed.as_i64().map(SignedDuration::from_secs),
+    };
     attempts::check_edit(&old, &new, &stored["spec"], spec).map_err(|why| refuse(&old.stamp.guard, why))?;
 
     let sent_stamp = new.stamp.clone();
@@ -168,6 +176,7 @@ fn repeats_a_v1_run_in_this_flavor(job: &Job, facts: &Facts) -> Result<bool, Nee
 
 /// Decides whether a Job that has started, and was then suspended, may go on.
 fn judge_resume(old: &Job, new: &mut Job, facts: &Facts) -> Result<Option<String>, Need> {
+    new.is_gated &= new.stamp.is_held();
     if !old.suspended || new.suspended {
         return Ok(None);
     }
@@ -209,7 +218,7 @@ fn judge_ending(old: &Job, new: &mut Job, facts: &Facts) -> Result<Option<String
     if new.progress.shows_failure() || new.stamp.verdict.is_some() {
         return Ok(None);
     }
-    if old.stamp.is_held() || (old.never_started() && !is_claimed(old, facts)?) {
+    if (old.stamp.is_held() && !old.is_started_by_hand()) || (old.never_started() && !is_claimed(old, facts)?) {
         return Err(refuse(&old.stamp.guard, "this Job is held, so it cannot have succeeded"));
     }
     let (verdict, why) = match old.judge(facts)? {
@@ -328,9 +337,9 @@ mod tests {
         let never = runs("repeat: Never");
         for (guard, state, config, verdict) in [
             ("{}", "{}", "a", Ok(Outcome::Succeeded)),
-            ("{}", "{}", "b", Ok(Outcome::Superseded)),
+            ("superseded: {action: Report}", "{}", "b", Ok(Outcome::Superseded)),
             ("{}", deleted, "a", Ok(Outcome::Abandoned)),
-            ("superseded: {action: Fail}", "{}", "b", Err("withheld")),
+            ("{}", "{}", "b", Err("withheld")),
             (&never, "{}", "a", Err("is held")),
         ] {
             match (write(&patched(&stored(guard, "a", "{}"), state), SUCCESS, &Record::default(), config), verdict) {

@@ -10,7 +10,8 @@ use super::{
 use crate::job::{Job, Record};
 
 pub(super) const PERMITTED: &str = "no Job starts without its claim, its approval, its pins and its creator's consent";
-pub(super) const NO_REPEAT: &str = "no plan starts twice in a row unless permitted";
+pub(super) const NO_REPEAT: &str = "no plan starts again unless permitted";
+pub(super) const NO_WRONG_SKIP: &str = "a skipped Job shows success only if its work is done";
 pub(super) const NO_OVERLAP: &str = "a task runs one Job at a time";
 pub(super) const IN_ORDER: &str = "no Job starts while an older one that could start still waits";
 pub(super) const WITHHELD: &str = "a superseded Job shows no success";
@@ -117,6 +118,7 @@ impl Model for Scenario {
         vec![
             Property::always(PERMITTED, |_, state: &State| !state.world.broken.unpermitted_start),
             Property::always(NO_REPEAT, |_, state: &State| !state.world.broken.repeat),
+            Property::always(NO_WRONG_SKIP, |_, state: &State| !state.world.broken.wrong_skip),
             Property::always(NO_OVERLAP, |_, state: &State| !state.world.broken.overlap),
             Property::always(IN_ORDER, |_, state: &State| !state.world.broken.order),
             Property::always(WITHHELD, |_, state: &State| !state.world.broken.superseded_success),
@@ -131,7 +133,7 @@ impl Model for Scenario {
                 state.world.at_rest(scenario).is_some_and(|world| world.consumes_only_started_plans())
             }),
             Property::always(UP_TO_DATE, |scenario, state: &State| {
-                state.world.at_rest(scenario).is_some_and(|world| world.up_to_date_is_right())
+                state.world.at_rest(scenario).is_some_and(|world| world.up_to_date_is_right(scenario))
             }),
             Property::always(NOTHING_HANGS, |scenario, state: &State| {
                 state.world.at_rest(scenario).is_some_and(|world| world.nothing_hangs(scenario))

@@ -12,8 +12,8 @@ use super::{
 use crate::job::{
     Edit, Facts, Failure, Job, Need, Pods, Presence, Progress, Record, Standing, Wait,
     outcome::Outcome,
-    record::{self, Upkeep, spec::JobRecordStatus},
-    settle::{self, Step},
+    record::spec::JobRecordStatus,
+    settle::{self, Step, Upkeep},
 };
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -29,28 +29,27 @@ impl World {
         job: Interned<Job>,
         record: Option<Interned<Record>>,
     ) -> Option<Write> {
-        let is_in_queue = |other: &Interned<Job>| job.never_started() && other.never_started() && other.uid != job.uid;
+        let is_seen = |other: &Interned<Job>| {
+            let safeguard = if other.was_never_let_start() { Safeguard::Queue } else { Safeguard::WaitForUnclaimed };
+            job.never_started() && other.uid != job.uid && other.stamp.outcome.is_none() && scenario.has(safeguard)
+        };
         let view = View {
             job,
             record,
-            config: self.config,
-            key: self.key,
+            sources: self.sources,
             late: self.late && scenario.has(Safeguard::Timer),
             pin_fails: self.pin_fails && index == 0,
             pods: self.slots.map(|slot| if scenario.has(Safeguard::PodCheck) { slot.pod } else { Pod::None }),
             standings: self.slots.map(|slot| Standing::of(slot.job.as_deref())),
-            unstarted: self
-                .slots
-                .map(|slot| slot.job.filter(|other| scenario.has(Safeguard::Queue) && is_in_queue(other))),
+            others: self.slots.map(|slot| slot.job.filter(is_seen)),
         };
         Some((index, scenario.caches.decisions.get(view, |view| next_write(scenario, view))?))
     }
 
     /// Decides on the write that the record needs apart from its Jobs.
     pub(super) fn decide_upkeep(&self, scenario: &Scenario, record: Interned<Record>) -> Option<Write> {
-        let step = scenario.caches.upkeeps.get((record, self.config, self.key), |_| {
-            let facts = Facts { config: Some(scenario.reading(self.config, self.key)), ..Facts::default() };
-            match record::upkeep(&record.status, None, &facts, NOW).unwrap() {
+        let step = scenario.caches.upkeeps.get((record, self.sources), |_| {
+            match settle::upkeep(&record, None, &scenario.facts(self.sources), NOW).unwrap() {
                 Upkeep::Write(status) if scenario.has(Safeguard::Upkeep) => {
                     Some(scenario.caches.steps.intern(Step::WriteRecord(status)))
                 }
@@ -85,21 +84,36 @@ impl World {
 
     fn write_record(&mut self, scenario: &Scenario, stored: &Record, status: &JobRecordStatus) {
         if let Some(run) = status.history.last().filter(|run| !stored.status.history.contains(run)) {
-            self.slots[index_of(&run.job.job_uid)].seen.times_recorded += 1;
+            self.slots[index_of(&run.job.job_uid).unwrap()].seen.times_recorded += 1;
+        }
+        if status.adopted_at != stored.status.adopted_at {
+            self.observe_adoption(scenario.origin(&status.completed.as_ref().unwrap().plan));
         }
         let mut status = status.clone();
+        if !scenario.has(Safeguard::EarlierPlans) {
+            status.earlier_plans.clear();
+        }
+        if !scenario.has(Safeguard::UnclaimedRun) {
+            status.last_run = None;
+        }
+        if !scenario.has(Safeguard::SpentApproval) {
+            status.spent_approval = None;
+        }
         if !scenario.has(Safeguard::GiveBack) {
             status.previous_claim = None;
         }
         if let Some(claim) = status.claim.as_mut().filter(|_| !scenario.has(Safeguard::ReplacedBy)) {
             claim.replaced_by = None;
         }
-        self.record = Some(scenario.caches.records.intern(Record { spec: stored.spec.clone(), status }));
+        self.record =
+            Some(scenario.caches.records.intern(Record { spec: stored.spec.clone(), status, ..Record::default() }));
     }
 }
 
 fn next_write(scenario: &Scenario, view: &View) -> Option<Interned<Step>> {
-    let (job, mut facts) = (view.job, Facts::default());
+    let job = view.job;
+    let mut facts = scenario.facts(view.sources);
+    let pod = |selector: &str| index_of(selector).map_or(Pod::None, |index| view.pods[index]);
     let now = if view.late { second(3600) } else { NOW };
     let has_claim = view.record.is_some_and(|record| record.status.claim_of(&job).is_some());
     facts.pinned = !scenario.has(Safeguard::PinFirst) && !has_claim;
@@ -110,24 +124,18 @@ fn next_write(scenario: &Scenario, view: &View) -> Option<Interned<Step>> {
             Ok(Step::Pin) => facts.pinned = true,
             Ok(step) => return Some(scenario.caches.steps.intern(step)),
             Err(Need::Record(_)) => facts.record = Some(view.record.as_deref().cloned()),
-            Err(Need::Config(_) | Need::ConfigUnlessStill(_)) => {
-                facts.config = Some(scenario.reading(view.config, view.key));
-            }
             Err(Need::Pods(selector)) => {
-                let [running, succeeded, failed] = [Pod::Running, Pod::Succeeded, Pod::Failed]
-                    .map(|pod| usize::from(view.pods[index_of(&selector)] == pod));
-                facts.pods = Some(Pods { running, succeeded, failed });
+                let [running, succeeded, failed] =
+                    [Pod::Running, Pod::Succeeded, Pod::Failed].map(|phase| usize::from(pod(&selector) == phase));
+                facts.pods = Some(Pods { running, succeeded, succeeded_undisturbed: succeeded, failed });
             }
-            Err(Need::RunningPod(selector)) => {
-                facts.has_running_pod = Some(view.pods[index_of(&selector)] == Pod::Running);
-            }
-            Err(Need::UnstartedJobs(_)) => {
-                facts.unstarted_jobs =
-                    Some(view.unstarted.iter().flatten().map(|job| Arc::new((**job).clone())).collect());
+            Err(Need::RunningPod(selector)) => facts.has_running_pod = Some(pod(&selector) == Pod::Running),
+            Err(Need::OpenJobs(_)) => {
+                facts.open_jobs = Some(view.others.iter().flatten().map(|job| Arc::new((**job).clone())).collect());
             }
             Err(Need::Standing(asked)) => {
                 let standing = if scenario.has(Safeguard::HistoryCheck) {
-                    view.standings[index_of(&asked.job_uid)]
+                    view.standings[index_of(&asked.job_uid).unwrap()]
                 } else if asked.job_uid == job.uid {
                     Standing::Open
                 } else {
@@ -135,7 +143,7 @@ fn next_write(scenario: &Scenario, view: &View) -> Option<Interned<Step>> {
                 };
                 facts.standings.insert(asked.job_uid, standing);
             }
-            Err(Need::PendingReleases) => unreachable!("no Job is a Helm hook"),
+            Err(need) => unreachable!("the controller has no need for {need:?}"),
         }
     }
 }
@@ -144,6 +152,7 @@ fn next_write(scenario: &Scenario, view: &View) -> Option<Interned<Step>> {
 fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
     match edit {
         Edit::Stamp(stamp) if stamp.superseded.is_some() && !scenario.has(Safeguard::Mark) => {}
+        Edit::Stamp(_) if job.is_started_by_hand() && !scenario.has(Safeguard::AcceptStart) => {}
         Edit::Wait(stamp, _) if stamp.waiting_for == Some(Wait::Pin) && !scenario.has(Safeguard::ReportPinFailure) => {}
         Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {}
         Edit::Stamp(stamp) | Edit::Wait(stamp, _) => job.stamp = (**stamp).clone(),
@@ -152,7 +161,7 @@ fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
             job.finalizer &= !job.is_settled_by(*outcome);
             job.stamp.outcome = Some(*outcome);
         }
-        Edit::Skip(repeated) => {
+        Edit::Skip { repeated, .. } => {
             let counts = repeated.is_some_and(Outcome::counts);
             end_without_pods(&mut job, if counts { Progress::Complete(NOW) } else { Progress::Failed(NOW) });
             job.stamp.verdict = Some(Outcome::Skipped);
@@ -160,7 +169,7 @@ fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
         Edit::Fail => fail(&mut job, Failure::ConfigSuperseded),
         Edit::FailAs(reason, _) => fail(&mut job, *reason),
         Edit::DropFinalizer => job.finalizer = false,
-        Edit::Label(_) => unreachable!("the Jobs have labels of their own"),
+        Edit::Label(_) | Edit::Start => unreachable!("the Jobs have labels of their own, and no deadline"),
     }
     job
 }

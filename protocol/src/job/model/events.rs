@@ -20,8 +20,8 @@ impl World {
     fn system_events(&self) -> impl Iterator<Item = Event> {
         let used = (0..JOBS).filter(|index| self.job(*index).is_some() || self.slots[*index].pod == Pod::Running);
         let for_jobs = used.flat_map(|index| [Event::Settle(index), Event::Kubernetes(index)]);
-        let create_key = (self.key == Key::Lost).then_some(Event::CreateKey);
-        for_jobs.chain([Event::Upkeep]).chain(create_key)
+        let create_key = (self.sources.key == Key::Lost).then_some(Event::CreateKey);
+        for_jobs.chain([Event::Upkeep]).chain(create_key).chain(self.is_restored.then_some(Event::RestoreRecord))
     }
 
     /// `None` if the event cannot happen, or changes nothing.
@@ -41,7 +41,8 @@ impl World {
                 self = self.commit(scenario, write, true, true)?;
             }
             Event::Upkeep => self = self.commit(scenario, self.decide_upkeep(scenario, self.record?)?, true, true)?,
-            Event::CreateKey => self.key = Key::New,
+            Event::CreateKey => self.sources.key = Key::New,
+            Event::RestoreRecord => self.restore_record(scenario)?,
         }
         Some(self)
     }

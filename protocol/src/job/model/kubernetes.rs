@@ -6,7 +6,7 @@ use super::{
     intern::Interned,
     observer::may_run,
     scenario::{Safeguard, Scenario, Writer, second},
-    world::{Pod, Slot, World},
+    world::{JOBS, Pod, Slot, World},
 };
 use crate::job::{Facts, Job, Presence, Progress, admit, settle::Propagation};
 
@@ -20,23 +20,18 @@ impl World {
     /// Sends an update of a Job through the webhook. `None` if that refuses it.
     pub(super) fn update(&mut self, scenario: &Scenario, index: usize, sent: Job, writer: Writer) -> Option<()> {
         let (old, sent) = (self.job(index)?, scenario.caches.jobs.intern(sent));
-        let admitted =
-            scenario.caches.reviews.get((old, (sent, writer, self.record, self.config, self.key)), |_| {
-                let facts = Facts {
-                    record: Some(self.record.as_deref().cloned()),
-                    config: Some(scenario.reading(self.config, self.key)),
-                    ..Facts::default()
-                };
-                let new = (*sent).clone();
-                let mut new = match writer {
-                    Writer::User if !scenario.has(Safeguard::Hold) => new,
-                    Writer::Status if !scenario.has(Safeguard::Verdict) => new,
-                    Writer::Status => admit::decide_status(&old, new, &facts).ok()?.job,
-                    _ => admit::decide_spec(&old, new, writer == Writer::Controller, &facts).unwrap().job,
-                };
-                new.finalizer &= old.finalizer || scenario.has(Safeguard::FinalizerAtEnd);
-                Some(scenario.caches.jobs.intern(new))
-            })?;
+        let admitted = scenario.caches.reviews.get((old, (sent, writer, self.record, self.sources)), |_| {
+            let facts = Facts { record: Some(self.record.as_deref().cloned()), ..scenario.facts(self.sources) };
+            let new = (*sent).clone();
+            let mut new = match writer {
+                Writer::User if !scenario.has(Safeguard::Hold) => new,
+                Writer::Status if !scenario.has(Safeguard::Verdict) => new,
+                Writer::Status => admit::decide_status(&old, new, &facts).ok()?.job,
+                _ => admit::decide_spec(&old, new, writer == Writer::Controller, &facts).unwrap().job,
+            };
+            new.finalizer &= old.finalizer || scenario.has(Safeguard::FinalizerAtEnd);
+            Some(scenario.caches.jobs.intern(new))
+        })?;
         self.store(scenario, index, admitted);
         Some(())
     }
@@ -64,8 +59,10 @@ impl World {
             (Some(job), _) if can_go(&job) => self.slots[index].job = None,
             (_, Pod::Running) => self.slots[index].pod = Pod::Succeeded,
             (Some(job), Pod::None) if may_run(&job) => {
-                let another_runs = self.slots.iter().any(|other| other.pod == Pod::Running);
-                self.broken.overlap |= another_runs && job.stamp.policy.runs.needs_claim();
+                // Nothing keeps a newer Job from starting under `Warn` after this one has got its claim.
+                let counts = |other: usize| other < index || !self.slots[other].seen.unclaimed;
+                let another_runs = (0..JOBS).any(|other| self.slots[other].pod == Pod::Running && counts(other));
+                self.broken.overlap |= another_runs && !self.slots[index].seen.unclaimed;
                 self.slots[index].pod = Pod::Running;
             }
             _ => {

@@ -1,4 +1,4 @@
-//! A stateright model around the real state machines: [`super::settle`], [`super::record::upkeep`] and [`super::admit`].
+//! A stateright model around the real state machines: [`super::settle`], [`super::repeat`] and [`super::admit`].
 //!
 //! The model supplies only their surroundings: [`kubernetes`], [`users`] and each [`controller`]. One controller is
 //! prompt, and takes each step on what is stored. The others are slow. They read the Job and the record at different
@@ -15,12 +15,15 @@ mod users;
 mod world;
 
 use checker::{
-    COUNTED_ONCE, IN_ORDER, NO_OVERLAP, NO_REPEAT, NOT_CONSUMED, NOTHING_HANGS, PERMITTED, REPLACES, UP_TO_DATE,
-    WITHHELD,
+    COUNTED_ONCE, IN_ORDER, NO_OVERLAP, NO_REPEAT, NO_WRONG_SKIP, NOT_CONSUMED, NOTHING_HANGS, PERMITTED, REPLACES,
+    UP_TO_DATE, WITHHELD,
 };
 use scenario::{
     Safeguard, Scenario,
-    Variant::{self, FirstPinFails, FirstSuspended, FirstV1, KeyLoss, Plain},
+    Variant::{
+        self, Adoption, BreakGlass, FirstPinFails, FirstSuspended, FirstV1, GuardEdit, GuardEditAndImages,
+        HelmReinstall, KeyLoss, Plain, Reinstall, Restore, RestoreWithoutStatus, Warn,
+    },
 };
 use stateright::{Checker, HasDiscoveries, Model};
 use world::World;
@@ -29,6 +32,9 @@ use super::{Failure, Wait, outcome::Outcome};
 
 const ONCE: &str = "{runs: {repeat: UntilSuccess}, superseded: {action: Fail}}";
 const NEVER: &str = "{runs: {repeat: Never}}";
+const NEVER_LAST: &str = "{runs: {repeat: Never, remember: Last}, superseded: {action: Report}}";
+const NEVER_ALL: &str = "{runs: {repeat: Never, remember: All}}";
+const APPROVED: &str = "{runs: {approval: Manual}}";
 const MANUAL: &str = "{runs: {repeat: Never, approval: Manual}, superseded: {action: Fail}}";
 const DELETE: &str = "{superseded: {action: Delete}}";
 const STOP: &str = "{superseded: {action: Delete, alsoWhen: [Running, Finished]}}";
@@ -66,6 +72,25 @@ fn a_job_times_out(world: &World) -> bool {
 
 fn a_job_waits_for_a_rerun(world: &World) -> bool {
     world.jobs().any(|job| job.stamp.waiting_for == Some(Wait::Rerun))
+}
+
+fn a_job_waits_for_its_record(world: &World) -> bool {
+    world.jobs().any(|job| job.stamp.waiting_for == Some(Wait::Record))
+}
+
+fn the_third_job_is_skipped(world: &World) -> bool {
+    world.job(2).is_some_and(|job| job.stamp.outcome == Some(Outcome::Skipped))
+}
+
+fn both_jobs_succeed(world: &World) -> bool {
+    world.jobs().filter(|job| job.stamp.outcome == Some(Outcome::Succeeded)).count() == 2
+}
+
+fn a_job_succeeds_without_a_claim(world: &World) -> bool {
+    world
+        .slots
+        .iter()
+        .any(|it| it.seen.unclaimed && it.job.is_some_and(|job| job.stamp.outcome == Some(Outcome::Succeeded)))
 }
 
 fn the_second_job_passes_the_first(world: &World) -> bool {
@@ -112,6 +137,30 @@ fn a_new_hash_version_or_key_runs_nothing_again() {
 }
 
 #[test]
+fn no_promise_is_broken_by_a_rollback_an_adoption_or_a_run_under_warn() {
+    check(NEVER, Adoption, [1, 2, 2, 0], a_job_is_skipped);
+    check(NEVER_ALL, Adoption, [2, 1, 1, 0], a_job_is_skipped);
+    check(MANUAL, Adoption, [2, 0, 2, 0], a_job_is_skipped);
+    check(NEVER_LAST, Warn, [2, 1, 2, 0], a_job_is_skipped);
+}
+
+#[test]
+fn no_promise_is_broken_by_a_guard_edit_or_a_reinstall() {
+    check(NEVER, GuardEdit, [2, 1, 2, 0], a_job_waits_for_a_rerun);
+    check(NEVER, GuardEditAndImages, [2, 0, 1, 0], both_jobs_succeed);
+    check(ONCE, Reinstall, [2, 0, 1, 0], both_jobs_succeed);
+    check(ONCE, HelmReinstall, [3, 0, 1, 0], the_third_job_is_skipped);
+}
+
+#[test]
+fn no_promise_is_broken_by_a_restore_or_by_break_glass() {
+    check(NEVER, Restore, [2, 1, 2, 0], a_job_is_skipped);
+    check(NEVER, RestoreWithoutStatus, [2, 0, 2, 0], a_job_waits_for_its_record);
+    check(MANUAL, BreakGlass, [2, 1, 2, 0], a_job_succeeds_without_a_claim);
+    check(NEVER, BreakGlass, [2, 0, 1, 0], a_job_succeeds_without_a_claim);
+}
+
+#[test]
 #[ignore = "takes minutes unless optimized: run `make test-model`"]
 fn no_promise_is_broken_in_large_worlds() {
     check(ONCE, Plain, [1, 2, 1, 1], a_job_completes);
@@ -128,6 +177,12 @@ fn no_promise_is_broken_in_large_worlds() {
     check(REPLACE_ONCE, Plain, [2, 2, 0, 0], a_job_is_replaced);
     check(NEVER, FirstV1, [2, 1, 1, 0], a_job_is_skipped);
     check(SECRET, KeyLoss, [2, 1, 1, 0], a_job_waits_for_a_rerun);
+    check(NEVER, Plain, [3, 2, 0, 0], a_job_waits_for_a_rerun);
+    check(NEVER_ALL, Adoption, [2, 2, 1, 0], a_job_is_skipped);
+    check(MANUAL, Adoption, [2, 2, 2, 0], a_job_is_skipped);
+    check(NEVER, Adoption, [2, 1, 1, 1], a_job_is_skipped);
+    check(NEVER_LAST, Warn, [3, 1, 2, 0], the_third_job_is_skipped);
+    check(NEVER, GuardEdit, [2, 0, 1, 1], a_job_waits_for_a_rerun);
 }
 
 #[test]
@@ -153,6 +208,18 @@ fn without_any_one_safeguard_a_promise_is_broken() {
         (Safeguard::PinFirst, PINNED, FirstPinFails, [1, 0, 0, 0], NOT_CONSUMED),
         (Safeguard::ReportPinFailure, PINNED, FirstPinFails, [2, 0, 0, 0], NOTHING_HANGS),
         (Safeguard::KeyId, SECRET, KeyLoss, [2, 0, 1, 0], NO_REPEAT),
+        (Safeguard::EarlierPlans, NEVER_ALL, Adoption, [1, 2, 2, 0], NO_REPEAT),
+        (Safeguard::UnclaimedRun, NEVER_LAST, Warn, [2, 0, 2, 0], NO_REPEAT),
+        (Safeguard::WaitForUnclaimed, NEVER_LAST, Warn, [2, 0, 2, 0], NO_OVERLAP),
+        (Safeguard::SpentApproval, APPROVED, Plain, [2, 0, 1, 0], PERMITTED),
+        (Safeguard::Selection, NEVER, GuardEdit, [2, 0, 1, 0], NO_REPEAT),
+        (Safeguard::FieldDigests, NEVER, GuardEditAndImages, [2, 0, 1, 0], NOTHING_HANGS),
+        (Safeguard::SourceUids, ONCE, Reinstall, [2, 0, 1, 0], NO_WRONG_SKIP),
+        (Safeguard::HelmHistory, ONCE, HelmReinstall, [2, 0, 1, 0], NO_WRONG_SKIP),
+        (Safeguard::RestoredStamp, NEVER, Restore, [2, 0, 2, 0], NO_REPEAT),
+        (Safeguard::RestoreLabel, NEVER, Restore, [2, 0, 2, 0], NO_REPEAT),
+        (Safeguard::RestoreLabel, NEVER, RestoreWithoutStatus, [2, 0, 2, 0], NO_REPEAT),
+        (Safeguard::AcceptStart, MANUAL, BreakGlass, [1, 0, 1, 0], NOTHING_HANGS),
     ] {
         let checker = Scenario::new(guard, variant, limits, Some(safeguard), a_job_completes)
             .checker()

@@ -2,7 +2,7 @@
 
 use super::{
     scenario::{Scenario, Variant, index_of},
-    world::{Key, Pod, Slot, Start, World},
+    world::{Config, Key, Pod, Slot, Sources, Start, World},
 };
 use crate::{
     guard::Truth,
@@ -10,7 +10,7 @@ use crate::{
         Job, Presence, Progress, Wait,
         outcome::Outcome,
         plan::Version,
-        spec::{Approval, Repeat, WhenBusy},
+        spec::{Approval, Remember, Repeat, WhenBusy},
     },
 };
 
@@ -59,47 +59,76 @@ impl World {
             (job.stamp.policy.runs, self.slots[index].seen, scenario.origin(&job.stamp.plan));
         self.slots[index].seen.started = true;
         self.broken.unpermitted_start |= seen.paused || (self.pin_fails && index == 0);
-        if !runs.needs_claim() {
-            return;
+        if runs.needs_claim() && !seen.unclaimed {
+            self.observe_claimed_start(scenario, index, job);
+        } else {
+            self.slots[index].seen.unclaimed = true;
         }
+        if scenario.policy().runs.needs_claim() {
+            self.seen.has_run[config as usize] = true;
+            self.seen.last_start = Some(Start { index: Some(index), config, succeeded: false });
+        }
+    }
 
+    fn observe_claimed_start(&mut self, scenario: &Scenario, index: usize, job: &Job) {
+        let runs = job.stamp.policy.runs;
+        let (config, _) = scenario.origin(&job.stamp.plan);
         let is_claimed = self.record.is_some_and(|record| {
             record.status.claim.as_ref().is_some_and(|claim| claim.job.job_uid == job.uid)
                 && record.status.consumed_plan_hash.as_ref() == Some(&job.stamp.plan.plan_hash)
         });
-        let is_approved = runs.approval == Approval::Automatic || self.seen.ever_approved[config as usize];
-        self.broken.unpermitted_start |= !(is_claimed && is_approved);
+        let is_manual = runs.approval == Approval::Manual;
+        let is_freshly_approved = std::mem::take(&mut self.seen.freshly_approved[config as usize]);
+        let is_renewed = self.seen.ever_approved[config as usize] && self.seen.unused_reruns > 0;
+        self.broken.unpermitted_start |= !is_claimed || (is_manual && !is_freshly_approved && !is_renewed);
 
         // A held Job is stamped again when the config changes, so what permits this Job permits the older ones too.
-        let oldest = usize::from(seen.may_pass_the_first);
-        self.broken.order |= self.slots[oldest..index].iter().any(is_waiting);
+        let oldest = usize::from(self.slots[index].seen.may_pass_the_first);
+        let could_start = |slot: &Slot| is_waiting(slot) && slot.job.is_some_and(|it| it.workload == job.workload);
+        let is_alike = |slot: &Slot| scenario.variant == Variant::FirstV1 && is_waiting(slot);
+        self.broken.order |= self.slots[oldest..index].iter().any(|slot| could_start(slot) || is_alike(slot));
 
-        if let Some(last) = self.seen.last_start {
-            self.slots[last.index].seen.must_be_recorded = true;
-            let is_spent = runs.repeat == Repeat::Never || (runs.repeat == Repeat::UntilSuccess && last.succeeded);
-            if last.config == config && is_spent {
-                self.broken.repeat |= self.seen.unused_reruns == 0;
-                self.seen.unused_reruns = self.seen.unused_reruns.saturating_sub(1);
-            }
+        let Some(last) = self.seen.last_start else { return };
+        if let Some(last) = last.index {
+            self.slots[last].seen.must_be_recorded = true;
         }
-        self.seen.last_start = Some(Start { index, config, succeeded: false });
+        // Nothing keeps a newer Job from starting under `Warn` after this one has got its claim.
+        let has_overtaken = self.slots[index + 1..].iter().any(|slot| slot.seen.unclaimed);
+        let is_spent = runs.repeat == Repeat::Never || (runs.repeat == Repeat::UntilSuccess && last.succeeded);
+        let needs_an_admin =
+            runs.repeat == Repeat::Never && runs.remember != Some(Remember::Last) && !is_freshly_approved;
+        let repeats = (last.config == config && is_spent) || (self.seen.has_run[config as usize] && needs_an_admin);
+        if repeats && !has_overtaken && scenario.variant != Variant::GuardEditAndImages {
+            self.broken.repeat |= self.seen.unused_reruns == 0;
+            self.seen.unused_reruns = self.seen.unused_reruns.saturating_sub(1);
+        }
+    }
+
+    pub(super) fn observe_adoption(&mut self, (config, key): (Config, Key)) {
+        self.seen.has_run[config as usize] = true;
+        self.seen.is_done[config as usize] = true;
+        self.seen.last_success = Some((config, key));
+        self.seen.last_start = Some(Start { index: None, config, succeeded: true });
     }
 
     fn observe_success(&mut self, scenario: &Scenario, index: usize, job: &Job) {
         if let Some(run) = self.record.as_ref().and_then(|record| record.status.run_of(&job.uid)) {
             self.broken.superseded_success |= run.plan_hash != job.stamp.plan.plan_hash;
         }
-        if job.stamp.verdict == Some(Outcome::Skipped) {
-            return;
-        }
         let (config, key) = scenario.origin(&job.stamp.plan);
         let is_new = self.job(index).is_some_and(|old| !old.progress.shows_success());
+        if job.stamp.verdict == Some(Outcome::Skipped) {
+            let is_owed = !self.seen.is_done[config as usize] || scenario.variant == Variant::GuardEditAndImages;
+            self.broken.wrong_skip |= is_new && is_owed;
+            return;
+        }
         let is_superseded = job.stamp.superseded.is_some()
-            || (is_new && (config != self.config || self.slots[index].seen.found_superseded));
+            || (is_new && (config != self.sources.config || self.slots[index].seen.found_superseded));
         self.broken.superseded_success |= is_superseded && job.stamp.withholds();
         if is_new && !is_superseded && job.presence == Presence::Live {
             self.seen.last_success = Some((config, key));
-            if let Some(last) = self.seen.last_start.as_mut().filter(|last| last.index == index) {
+            self.seen.is_done[config as usize] = true;
+            if let Some(last) = self.seen.last_start.as_mut().filter(|last| last.index == Some(index)) {
                 last.succeeded = true;
             }
         }
@@ -110,7 +139,7 @@ impl World {
         let runs = scenario.policy().runs;
         // A Job that would only be skipped replaces nothing.
         let is_replaceable =
-            |job: &Job| runs.repeat == Repeat::Always || scenario.origin(&job.stamp.plan).0 != self.config;
+            |job: &Job| runs.repeat == Repeat::Always || scenario.origin(&job.stamp.plan).0 != self.sources.config;
         let must_stop =
             |slot: &Slot| slot.pod == Pod::Running && slot.job.is_some_and(|job| may_run(&job) && is_replaceable(&job));
         runs.when_busy == WhenBusy::Replace && self.slots.iter().skip_while(|slot| !must_stop(slot)).any(is_waiting)
@@ -122,16 +151,26 @@ impl World {
         self.slots.iter().all(counts_once)
     }
 
+    /// A restored record cannot tell whether its last claim was used.
     pub(super) fn consumes_only_started_plans(&self) -> bool {
         let claim = self.record.as_ref().and_then(|record| record.status.claim.as_ref());
-        claim.is_none_or(|claim| self.slots[index_of(&claim.job.job_uid)].seen.started)
+        let claimant = claim.and_then(|claim| index_of(&claim.job.job_uid));
+        claimant.is_none_or(|index| self.slots[index].seen.started || (self.is_restored && index == 0))
     }
 
-    pub(super) fn up_to_date_is_right(&self) -> bool {
+    pub(super) fn up_to_date_is_right(&self, scenario: &Scenario) -> bool {
         let says = self
             .record
             .is_some_and(|record| record.status.conditions.iter().any(|condition| condition.status == Truth::True));
-        says == (self.seen.last_success == Some((self.config, self.key)))
+        let Sources { config, key, .. } = self.sources;
+        // There a record may have lost a completion, or may have one with another hash than the newest Job's.
+        if self.is_restored || matches!(scenario.variant, Variant::GuardEdit | Variant::GuardEditAndImages) {
+            return !says || self.seen.is_done[config as usize];
+        }
+        if scenario.policy().runs.remember == Some(Remember::All) {
+            return says == self.seen.is_done[config as usize];
+        }
+        says == (self.seen.last_success == Some((config, key)))
     }
 
     /// Whether each Job has finished and lost its finalizer, or else waits for something that only a user can do.
@@ -140,11 +179,16 @@ impl World {
             let Some(job) = slot.job else { return true };
             let needs_a_user = match job.stamp.waiting_for {
                 Some(Wait::Approval) => !self.has_approved(scenario, &job),
-                Some(Wait::Rerun) => self.key != Key::Original,
+                Some(Wait::Rerun) => {
+                    let has_run = self.seen.has_run[scenario.origin(&job.stamp.plan).0 as usize];
+                    let is_other_job = scenario.variant == Variant::GuardEditAndImages;
+                    self.sources.key != Key::Original || self.is_restored || (has_run && !is_other_job)
+                }
+                Some(Wait::Record) => self.is_restored,
                 Some(Wait::Job(_)) | None => false,
                 Some(_) => self.pin_fails && index == 0,
             };
-            let may_wait = slot.seen.paused || (needs_a_user && !slot.seen.overdue);
+            let may_wait = slot.seen.paused || (needs_a_user && !slot.seen.overdue && !slot.seen.started);
             job.presence == Presence::Live && (may_wait || (job.progress.finished_at().is_some() && !job.finalizer))
         })
     }
@@ -152,7 +196,10 @@ impl World {
     /// An approval by `v1` holds for a plan of either version.
     fn has_approved(&self, scenario: &Scenario, job: &Job) -> bool {
         self.seen.approval.is_some_and(|(config, by_v1)| {
-            config == scenario.origin(&job.stamp.plan).0 && (by_v1 || job.stamp.plan.version() == Some(Version::V2))
+            let is_unused = self.seen.freshly_approved[config as usize] && !self.seen.has_run[config as usize];
+            is_unused
+                && config == scenario.origin(&job.stamp.plan).0
+                && (by_v1 || job.stamp.plan.version() == Some(Version::V2))
         })
     }
 }

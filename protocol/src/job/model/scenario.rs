@@ -3,24 +3,31 @@
 use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
     jiff::Timestamp,
 };
 use serde_json::Value;
 
 use super::{
     intern::{Interned, Memo},
-    world::{Budget, Config, JOBS, Key, Pod, World},
+    world::{Budget, Config, JOBS, Key, Pod, Sources, World},
 };
 use crate::{
     guard::SourceKind,
     job::{
-        Content, Facts, Guard, HashKey, Job, Need, Reading, Record, Stamp, Standing, Suspender, Wanted, admit,
+        Content, Facts, Guard, HelmQuery, HelmRevision, Job, Need, Reading, Record, Stamp, Standing, Suspender, Wanted,
+        admit,
+        helm::PENDING,
         plan::{Plan, Version, Workload},
         settle::Step,
         spec::Policy,
-        testing::{compile, yaml},
+        testing::{compile, hash_key, patched, yaml},
+        velero,
     },
 };
+
+/// The byte that each [`Key`] repeats.
+const KEY_BYTES: [Option<u8>; 3] = [Some(1), None, Some(2)];
 
 /// Something that the design relies on. The model takes it out of the surroundings, never out of the code under test.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,8 +68,30 @@ pub(super) enum Safeguard {
     PinFirst,
     /// A Job's stamp says that its pin has failed, so that the others can pass it.
     ReportPinFailure,
-    /// A Secret's digest says which key made it.
+    /// A Secret's digest, and a run's digests of fields, say which key made them.
     KeyId,
+    /// The record keeps the plans that ran before the last one.
+    EarlierPlans,
+    /// The record keeps a run that had no claim.
+    UnclaimedRun,
+    /// A held Job waits for one that runs without a claim.
+    WaitForUnclaimed,
+    /// The record says that an approval is spent.
+    SpentApproval,
+    /// A run says how its plan was hashed.
+    Selection,
+    /// A run has digests of its fields.
+    FieldDigests,
+    /// A stamp has the UIDs of the sources.
+    SourceUids,
+    /// A stamp has the revisions of the Helm release.
+    HelmHistory,
+    /// The webhook reads the stamp that a restored Job brings.
+    RestoredStamp,
+    /// Fencepost sees that a backup tool has created an object.
+    RestoreLabel,
+    /// The controller takes the hold out of the stamp of a Job that was started by hand.
+    AcceptStart,
 }
 
 /// How a scenario differs from the one in which all Jobs are alike and read one ConfigMap.
@@ -77,6 +106,24 @@ pub(super) enum Variant {
     FirstPinFails,
     /// The Jobs read a Secret too, and the key that hashes it may be deleted.
     KeyLoss,
+    /// An admin may adopt the plan that would run now.
+    Adoption,
+    /// The guard may go to `Warn`, and back.
+    Warn,
+    /// The guard may come to ignore a variable of the Jobs, and stop that again.
+    GuardEdit,
+    /// The guard may be edited so, and each Job has another image than the one before.
+    GuardEditAndImages,
+    /// The application may be installed afresh, which gives its ConfigMap a new UID.
+    Reinstall,
+    /// The same may happen to a Helm release, whose Jobs and ConfigMap are hooks of its upgrades.
+    HelmReinstall,
+    /// The first Job and the record may be backed up, and restored in either order.
+    Restore,
+    /// Only the record is restored, and without its status.
+    RestoreWithoutStatus,
+    /// An admin may start a held Job by hand.
+    BreakGlass,
 }
 
 /// All that a controller's decision can depend on.
@@ -84,17 +131,16 @@ pub(super) enum Variant {
 pub(super) struct View {
     pub(super) job: Interned<Job>,
     pub(super) record: Option<Interned<Record>>,
-    pub(super) config: Config,
-    pub(super) key: Key,
+    pub(super) sources: Sources,
     pub(super) late: bool,
     pub(super) pin_fails: bool,
     pub(super) pods: [Pod; JOBS],
     pub(super) standings: [Standing; JOBS],
-    pub(super) unstarted: [Option<Interned<Job>>; JOBS],
+    pub(super) others: [Option<Interned<Job>>; JOBS],
 }
 
 /// An update of a Job, and all that the webhook's answer can depend on apart from the stored Job.
-pub(super) type Review = (Interned<Job>, Writer, Option<Interned<Record>>, Config, Key);
+pub(super) type Review = (Interned<Job>, Writer, Option<Interned<Record>>, Sources);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Writer {
@@ -110,15 +156,16 @@ pub(super) struct Caches {
     pub(super) jobs: Memo<Job, Interned<Job>>,
     pub(super) records: Memo<Record, Interned<Record>>,
     pub(super) steps: Memo<Step, Interned<Step>>,
-    pub(super) created: Memo<(usize, Config, Key), Interned<Job>>,
+    pub(super) created: Memo<(usize, Sources, bool), Interned<Job>>,
     pub(super) reviews: Memo<(Interned<Job>, Review), Option<Interned<Job>>>,
     pub(super) decisions: Memo<View, Option<Interned<Step>>>,
-    pub(super) upkeeps: Memo<(Interned<Record>, Config, Key), Option<Interned<Step>>>,
+    pub(super) upkeeps: Memo<(Interned<Record>, Sources), Option<Interned<Step>>>,
     pub(super) endings: Memo<World, Option<World>>,
 }
 
 pub(super) struct Scenario {
-    guard: Guard,
+    /// The guard before its edit, and after it.
+    guards: [Guard; 2],
     pub(super) variant: Variant,
     pub(super) budget: Budget,
     /// How many times a slow controller may begin to work.
@@ -141,20 +188,24 @@ impl Scenario {
     ) -> Self {
         let mut spec = yaml(guard);
         spec["task"] = yaml("{by: Labels, labels: [task]}");
-        let guard = compile("model", &spec.to_string()).unwrap();
+        let edit = match variant {
+            Variant::Warn => "{mode: Warn, runs: null}",
+            _ => "plan: {ignore: ['/spec/template/spec/containers/(name)/env']}",
+        };
+        let guards = [&spec, &patched(&spec, edit)].map(|spec| compile("model", &spec.to_string()).unwrap());
         let Err(admit::Stop::Need(Need::Config(wanted))) =
-            admit::create(&guard, &manifest(0, variant), &Facts::default(), second(0))
+            admit::create(&guards[0], &manifest(0, variant), &helm_facts(0, false), second(0))
         else {
             panic!("the webhook must read a new Job's config")
         };
         Self {
-            guard,
+            guards,
             variant,
             budget: Budget { jobs, config_edits, other_acts },
             slow_reconciles: slow,
             without,
             reaches,
-            readings: ["a", "b"].map(|value| [Some(1), None, Some(2)].map(|key| read(&wanted, value, key))),
+            readings: ["a", "b"].map(|value| KEY_BYTES.map(|key| read(&wanted, value, key))),
             caches: Caches::default(),
         }
     }
@@ -164,21 +215,35 @@ impl Scenario {
     }
 
     pub(super) fn policy(&self) -> &Policy {
-        &self.guard.spec.policy
+        &self.guards[0].spec.policy
     }
 
     pub(super) fn has(&self, safeguard: Safeguard) -> bool {
         self.without != Some(safeguard)
     }
 
-    pub(super) fn reading(&self, config: Config, key: Key) -> Reading {
+    pub(super) fn reading(&self, Sources { config, key, reinstalled }: Sources) -> Reading {
         let mut reading = self.readings[config as usize][key as usize].clone();
+        if self.variant == Variant::Reinstall && self.has(Safeguard::SourceUids) {
+            reading.uids.insert("configmaps/app".to_owned(), reinstalled.to_string());
+        }
         if !self.has(Safeguard::KeyId) {
             for source in &mut reading.sources {
                 source.key_id = None;
             }
         }
         reading
+    }
+
+    /// Gives the facts that every decision may ask for.
+    pub(super) fn facts(&self, sources: Sources) -> Facts {
+        let key = if self.has(Safeguard::KeyId) { sources.key } else { Key::Original };
+        let key = KEY_BYTES[key as usize].filter(|_| self.has(Safeguard::FieldDigests));
+        Facts {
+            config: Some(self.reading(sources)),
+            field_key: Some(key.map(|byte| hash_key(byte).for_fields("ns"))),
+            ..Facts::default()
+        }
     }
 
     /// Finds what a plan was made from.
@@ -191,14 +256,37 @@ impl Scenario {
         [Config::A, Config::B].into_iter().flat_map(|config| keys.map(|key| (config, key))).find(is_origin).unwrap()
     }
 
+    /// Gives a Job of the backup as the webhook admits it in the new cluster.
+    pub(super) fn restore(&self, index: usize, job: &Job, sources: Sources) -> Interned<Job> {
+        let mut sent = manifest(index, self.variant);
+        if self.has(Safeguard::RestoredStamp) {
+            json_patch::merge(&mut sent, &job.stamp.patch());
+            sent["spec"]["parallelism"] = job.parallelism.into();
+        }
+        if self.has(Safeguard::RestoreLabel) {
+            sent["metadata"]["labels"][velero::RESTORE_LABEL] = "nightly".into();
+        }
+        let facts = Facts { record: Some(None), ..self.facts(sources) };
+        let admitted = admit::create(&self.guards[0], &sent, &facts, second(index)).unwrap();
+        self.caches.jobs.intern(Job::read(&admitted.object).unwrap())
+    }
+
     /// Gives a new Job as the webhook admits it.
-    pub(super) fn create(&self, index: usize, config: Config, key: Key) -> Interned<Job> {
-        self.caches.created.get((index, config, key), |_| {
-            let facts = Facts { config: Some(self.reading(config, key)), record: Some(None), ..Facts::default() };
-            let admitted = admit::create(&self.guard, &manifest(index, self.variant), &facts, second(index)).unwrap();
+    pub(super) fn create(&self, index: usize, sources: Sources, guard_is_edited: bool) -> Interned<Job> {
+        self.caches.created.get((index, sources, guard_is_edited), |_| {
+            let helm_revisions = helm_facts(index, sources.reinstalled).helm_revisions;
+            let facts = Facts { record: Some(None), helm_revisions, ..self.facts(sources) };
+            let guard = &self.guards[usize::from(guard_is_edited)];
+            let admitted = admit::create(guard, &manifest(index, self.variant), &facts, second(index)).unwrap();
             let mut job = Job::read(&admitted.object).unwrap();
             if self.variant == Variant::FirstV1 && index == 0 {
                 job = stamped_by_first_release(job.stamp, admitted.object);
+            }
+            if !self.has(Safeguard::Selection) {
+                "always the same".clone_into(&mut job.workload.selection);
+            }
+            if !self.has(Safeguard::HelmHistory) {
+                job.stamp.helm_history = None;
             }
             if !self.has(Safeguard::V1Hash) {
                 job.workload.hash_v1.clear();
@@ -212,26 +300,41 @@ impl Scenario {
 
 fn manifest(index: usize, variant: Variant) -> Value {
     let secret = if variant == Variant::KeyLoss { ", {secretRef: {name: app}}" } else { "" };
-    let pod = format!("{{restartPolicy: Never, containers: [{{envFrom: [{{configMapRef: {{name: app}}}}{secret}]}}]}}");
+    let version = if variant == Variant::GuardEditAndImages { index } else { 0 };
+    let config = format!("env: [{{name: A}}], envFrom: [{{configMapRef: {{name: app}}}}{secret}]");
+    let pod = format!("{{restartPolicy: Never, containers: [{{name: main, image: 'app:{version}', {config}}}]}}");
     let spec = format!("{{backoffLimit: 0, selector: {{matchLabels: {{job: '{index}'}}}}, template: {{spec: {pod}}}}}");
     let mut job =
         yaml(&format!("{{metadata: {{name: job-{index}, uid: '{index}', labels: {{task: it}}}}, spec: {spec}}}"));
     job["spec"]["suspend"] = (variant == Variant::FirstSuspended && index == 0).into();
+    if variant == Variant::HelmReinstall {
+        job["metadata"]["annotations"]["helm.sh/hook"] = "pre-upgrade".into();
+    }
     job
+}
+
+/// Gives Helm's Secrets during the upgrade that creates this Job. Each Job has had an upgrade of its own.
+fn helm_facts(index: usize, reinstalled: bool) -> Facts {
+    let revision = |version: usize| {
+        let labels = format!("{{name: app, status: pending-upgrade, version: '{version}'}}");
+        let secret = yaml(&format!("{{uid: {reinstalled}-{version}, labels: {labels}}}"));
+        HelmRevision::from(&serde_json::from_value::<ObjectMeta>(secret).unwrap())
+    };
+    let query = |selector: &str| HelmQuery { namespace: Some(String::new()), selector: selector.to_owned() };
+    let pending = (query(PENDING), vec![revision(index)]);
+    let all = (query("owner=helm,name=app"), (0..=index).map(revision).collect());
+    Facts { helm_revisions: [pending, all].into(), ..Facts::default() }
 }
 
 /// Reads the sources, with `value` in the ConfigMap and with a key that repeats the byte `key`.
 fn read(wanted: &[Wanted], value: &str, key: Option<u8>) -> Reading {
-    let secret = |field: &str, byte| {
-        let data = Some([(field.to_owned(), ByteString(vec![byte; HashKey::LENGTH]))].into());
-        Secret { data, ..Secret::default() }
-    };
+    let secret = Secret { data: Some([("token".to_owned(), ByteString(vec![0]))].into()), ..Secret::default() };
     let map = ConfigMap { data: Some([("key".to_owned(), value.to_owned())].into()), ..ConfigMap::default() };
     let content = |wanted: &Wanted| match wanted.id.kind {
         SourceKind::ConfigMap => Content::from(map.clone()),
-        SourceKind::Secret => Content::from(secret("token", 0)),
+        SourceKind::Secret => Content::from(secret.clone()),
     };
-    let key = key.and_then(|byte| HashKey::from_secret(&secret(HashKey::FIELD, byte)));
+    let key = key.map(hash_key);
     Reading::new("ns", key.as_ref(), wanted.iter().map(|wanted| (wanted, Some(content(wanted)))))
 }
 
@@ -249,7 +352,7 @@ pub(super) fn second(count: usize) -> Timestamp {
     Timestamp::from_second(count.try_into().unwrap()).unwrap()
 }
 
-/// Reads the index of a Job from the end of its UID or its pod selector.
-pub(super) fn index_of(text: &str) -> usize {
-    text[text.len() - 1..].parse().unwrap()
+/// Reads the index of a Job from the end of its UID or its pod selector. `None` if that is an adoption's.
+pub(super) fn index_of(text: &str) -> Option<usize> {
+    text[text.len() - 1..].parse().ok().filter(|_| !text.contains("adopted"))
 }

@@ -26,6 +26,22 @@ pub(super) enum Key {
     New,
 }
 
+/// All that a read of the sources depends on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Sources {
+    pub(super) config: Config,
+    pub(super) key: Key,
+    /// Whether the application has been deleted and installed again, which undoes the work of its Jobs.
+    pub(super) reinstalled: bool,
+}
+
+/// What a backup holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Backup {
+    pub(super) first_job: Interned<Job>,
+    pub(super) record: Option<Interned<Record>>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Pod {
     #[default]
@@ -57,6 +73,8 @@ pub(super) struct SeenOfJob {
     /// It was waiting when `hold.timeout` passed.
     pub(super) overdue: bool,
     pub(super) started: bool,
+    /// It started without a claim: under `Warn`, or by hand.
+    pub(super) unclaimed: bool,
     /// The controller has found it running on another config than the live one.
     pub(super) found_superseded: bool,
     /// It ended before anyone deleted it, or another Job has had the claim after it.
@@ -70,8 +88,14 @@ pub(super) struct Seen {
     pub(super) last_start: Option<Start>,
     /// What the last Job whose success counted was stamped with.
     pub(super) last_success: Option<(Config, Key)>,
+    /// Whether each [`Config`] has ever started, or been adopted.
+    pub(super) has_run: [bool; 2],
+    /// Whether the work of each [`Config`] is done.
+    pub(super) is_done: [bool; 2],
     /// Whether each [`Config`] has ever been approved.
     pub(super) ever_approved: [bool; 2],
+    /// Whether each [`Config`] has been approved since it last started.
+    pub(super) freshly_approved: [bool; 2],
     /// The approval that stands, and whether it is by a `v1` hash.
     pub(super) approval: Option<(Config, bool)>,
     pub(super) unused_reruns: u8,
@@ -79,7 +103,8 @@ pub(super) struct Seen {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Start {
-    pub(super) index: usize,
+    /// The Job, or `None` for an adoption.
+    pub(super) index: Option<usize>,
     pub(super) config: Config,
     pub(super) succeeded: bool,
 }
@@ -93,6 +118,7 @@ pub(super) struct Broken {
     pub(super) overlap: bool,
     pub(super) order: bool,
     pub(super) superseded_success: bool,
+    pub(super) wrong_skip: bool,
 }
 
 /// How many more times users may do each thing.
@@ -104,9 +130,14 @@ pub(super) struct Budget {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(super) struct World {
-    pub(super) config: Config,
-    pub(super) key: Key,
+    pub(super) sources: Sources,
+    /// Whether the guard has been edited, or an odd number of times.
+    pub(super) guard_is_edited: bool,
+    pub(super) backup: Option<Backup>,
+    /// Whether the cluster has been lost, and a new one is made from the backup.
+    pub(super) is_restored: bool,
     /// Whether the first Job's ConfigMap cannot be copied.
     pub(super) pin_fails: bool,
     /// Whether the clock has jumped past `hold.timeout`, which it does once.
@@ -140,6 +171,8 @@ pub(super) enum Event {
     Upkeep,
     /// It replaces a lost key.
     CreateKey,
+    /// The backup tool creates the record, unless one exists.
+    RestoreRecord,
 }
 
 /// Something that happens only as often as the [`Budget`] allows.
@@ -156,6 +189,13 @@ pub(super) enum Act {
     DeleteKey,
     RepairPinning,
     PassTimeout,
+    Adopt,
+    EditGuard,
+    Reinstall,
+    BackUp,
+    Restore,
+    /// The Job gets its `parallelism: 1` while the webhook is unregistered.
+    StartByHand(usize),
 }
 
 /// A write that a controller has decided on, and the index of the Job that it is for.

@@ -1,5 +1,7 @@
 //! How fields are hashed. Hashes are stored, so this may not change: docs/hashes.md gives the format and its vectors.
 
+use std::fmt;
+
 use hmac::{Hmac, KeyInit};
 use k8s_openapi::api::core::v1::Secret;
 use sha2::{
@@ -77,5 +79,31 @@ impl HashKey {
 
     pub(super) fn id(&self) -> String {
         format!("{:.10}", Fields::new(self.0.clone(), "key-id").finish())
+    }
+
+    /// Derives the key for the digests of fields in one namespace.
+    pub fn for_fields(&self, namespace: &str) -> FieldKey {
+        FieldKey(Fields::new(self.0.clone(), "fields").field(namespace).finish())
+    }
+}
+
+/// The key for the digests of fields that records keep. Each namespace has its own, so that nobody can confirm a guess by
+/// creating a Job elsewhere.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct FieldKey(String);
+
+impl FieldKey {
+    pub(crate) fn id(&self) -> String {
+        format!("{:.10}", digest("field-key-id", [&self.0]))
+    }
+
+    pub(super) fn digest(&self, path: &str, unkeyed: &str) -> String {
+        format!("{:.10}", digest("keyed-field", [&self.0, path, unkeyed]))
+    }
+}
+
+impl fmt::Debug for FieldKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "FieldKey({})", self.id())
     }
 }

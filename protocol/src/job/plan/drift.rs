@@ -113,32 +113,24 @@ pub(crate) fn list(ids: &[SourceId]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::{
-        ByteString,
-        api::core::v1::{ConfigMap, Secret},
-    };
+    use k8s_openapi::api::core::v1::{ConfigMap, Secret};
     use serde_json::Value;
 
     use super::*;
     use crate::{
         guard::SourceKind,
         job::{
-            HashKey, Reading, Wanted,
+            Content, HashKey, Reading, Wanted,
             plan::{sources, workload::Workload},
             spec::{PlanPaths, Policy},
-            testing::yaml,
+            testing::{hash_key as key, yaml},
         },
     };
-
-    fn key(byte: u8) -> HashKey {
-        let data = Some([(HashKey::FIELD.to_owned(), ByteString(vec![byte; 32]))].into());
-        HashKey::from_secret(&Secret { data, ..Secret::default() }).unwrap()
-    }
 
     /// Hashes a Job's spec on `objects`, a map from `configmaps/NAME` or `secrets/NAME` to the object.
     fn plan(version: Version, spec: &Value, objects: &Value, key: &HashKey) -> Plan {
         let wanted = sources::of_job(&Value::Null, &spec["template"]["spec"], &Policy::default()).unwrap();
-        let content = |wanted: &Wanted| {
+        let content = |wanted: &Wanted| -> Option<Content> {
             let object = objects.get(wanted.id.to_string())?.clone();
             Some(match wanted.id.kind {
                 SourceKind::ConfigMap => serde_json::from_value::<ConfigMap>(object).unwrap().into(),

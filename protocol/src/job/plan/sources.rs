@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    Source,
+    Source, digest,
     pattern::{SourcePattern, matches},
 };
 use crate::{
     guard::{SourceId, SourceKind},
-    job::spec::Policy,
+    job::spec::{Config, Policy},
     json, names,
 };
 
@@ -103,10 +103,6 @@ pub(crate) struct Reference {
 
 /// Lists the sources of a Job that neither its author nor its policy leaves out, sorted. They may be of any kind.
 pub(crate) fn of_job(metadata: &Value, pod_spec: &Value, policy: &Policy) -> Result<Vec<Wanted>, String> {
-    let in_pod = references(pod_spec).into_iter().map(|reference| (reference.wanted, reference.volume));
-    let extra = listed(metadata, names::EXTRA_SOURCES)?
-        .into_iter()
-        .map(|id| (Wanted { extra: true, ..Wanted::whole(id) }, None));
     let ignored = listed(metadata, names::IGNORE)?;
     let only = !policy.config.only.is_empty() || !policy.plan.only.is_empty();
     let patterns = if only { &policy.config.only } else { &policy.config.ignore };
@@ -114,7 +110,7 @@ pub(crate) fn of_job(metadata: &Value, pod_spec: &Value, policy: &Policy) -> Res
     let has_csi_volume = json::items(&pod_spec["volumes"]).iter().any(|volume| volume["csi"].is_object());
 
     let mut sources = BTreeMap::<SourceId, Wanted>::new();
-    for (wanted, volume) in in_pod.chain(extra).filter(|(wanted, _)| !ignored.contains(&wanted.id)) {
+    for (wanted, volume) in named_by(metadata, pod_spec)?.filter(|(wanted, _)| !ignored.contains(&wanted.id)) {
         let naming: Vec<_> = patterns.iter().filter(|pattern| pattern.names(&wanted.id, volume.as_deref())).collect();
         let Some(mut wanted) = wanted.narrow(&naming, only) else { continue };
         // The Secret may exist only once the pod has started, so a Job that waited for it would wait for ever.
@@ -136,6 +132,30 @@ pub(crate) fn of_job(metadata: &Value, pod_spec: &Value, policy: &Policy) -> Res
         ));
     }
     Ok(sources.into_values().collect())
+}
+
+/// Gives each source that a Job names, with the volume through which it does.
+fn named_by(metadata: &Value, pod_spec: &Value) -> Result<impl Iterator<Item = (Wanted, Option<String>)>, String> {
+    let in_pod = references(pod_spec).into_iter().map(|reference| (reference.wanted, reference.volume));
+    let extra = listed(metadata, names::EXTRA_SOURCES)?.into_iter();
+    Ok(in_pod.chain(extra.map(|id| (Wanted { extra: true, ..Wanted::whole(id) }, None))))
+}
+
+/// Says of each pattern in `config.ignore` whether it names a source of the Job.
+pub(crate) fn ignore_matches(metadata: &Value, pod_spec: &Value, policy: &Policy) -> BTreeMap<String, bool> {
+    let has_match = |text: &str| {
+        let pattern: SourcePattern = text.parse().ok()?;
+        Some(named_by(metadata, pod_spec).ok()?.any(|(wanted, volume)| pattern.names(&wanted.id, volume.as_deref())))
+    };
+    policy.config.ignore.iter().map(|text| (text.clone(), has_match(text) == Some(true))).collect()
+}
+
+/// See [`Fingerprint::config_selection`](super::Fingerprint::config_selection).
+pub(crate) fn selection(metadata: &Value, policy: &Policy) -> String {
+    let Config { kinds, ignore, only, .. } = &policy.config;
+    let annotations = [names::IGNORE, names::EXTRA_SOURCES].map(|key| &metadata["annotations"][key]);
+    let choices = json!([kinds, ignore, only, policy.plan.only.is_empty(), annotations]);
+    format!("{:.10}", digest::digest("config-selection", [choices.to_string()]))
 }
 
 fn listed(metadata: &Value, annotation: &str) -> Result<Vec<SourceId>, String> {

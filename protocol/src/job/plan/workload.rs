@@ -4,7 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Plan, Source, digest::Version, fields, v1, v2};
+use super::{
+    Plan, Source,
+    digest::{self, Version},
+    fields::{self, Field},
+    later_fields, v1, v2,
+};
 use crate::{
     job::{kueue, labels, spec::PlanPaths},
     json, names,
@@ -20,8 +25,11 @@ pub(crate) struct Workload {
     pub(crate) hash: String,
     /// See [`Plan::workload_hash_v1`]. Unlike `hash`, this changes when Kueue adds the node labels of a flavor.
     pub(crate) hash_v1: String,
-    /// See [`fields::digests`].
-    pub(crate) field_digests: String,
+    pub(crate) fields: Vec<Field>,
+    /// See [`Fingerprint::workload_selection`](super::Fingerprint::workload_selection).
+    pub(crate) selection: String,
+    /// Whether the Job has nothing at any path of `plan.only`.
+    pub(crate) is_empty: bool,
     /// The images that count, and whose tags may have moved since they last ran.
     pub(crate) movable_images: Vec<String>,
 }
@@ -38,20 +46,28 @@ impl Workload {
         let job = as_authored(metadata, spec, own_node_selector);
         let counted = v2::counted(&job, paths);
         let text = json::text(&counted);
+        let whole_job = v1::hash(spec);
+        let is_only = !paths.only.is_empty();
         let (hash, hash_v1) = match version {
-            Version::V1 => (v1::hash(spec), String::new()),
+            Version::V1 => (whole_job.clone(), String::new()),
             // v1 knows nothing of the paths in `only`, so equal v1 hashes would prove nothing.
-            Version::V2 if !paths.only.is_empty() => (version.hash("workload", [text.as_bytes()]), String::new()),
-            Version::V2 => (version.hash("workload", [text.as_bytes()]), v1::hash(spec)),
+            Version::V2 if is_only => (version.hash("workload", [text.as_bytes()]), String::new()),
+            Version::V2 => (version.hash("workload", [text.as_bytes()]), whole_job.clone()),
         };
+        let by_default = (*paths != PlanPaths::default()).then(|| v2::counted(&job, &PlanPaths::default()));
+        let by_default = by_default.as_ref().unwrap_or(&counted);
+        let later_fields = later_fields::at("/spec/template", &by_default["spec"]["template"]);
+        let selection = digest::digest("workload-selection", [json!([paths, later_fields]).to_string()]);
         let mut movable_images = movable_images(&spec["template"]["spec"]);
         movable_images.retain(|image| text.contains(&json!(image).to_string()));
-        Self { hash, hash_v1, field_digests: fields::digests(&counted), movable_images }
-    }
-
-    /// Whether the Job has nothing at any path of `plan.only`.
-    pub(crate) fn is_empty(&self) -> bool {
-        self.field_digests.is_empty()
+        Self {
+            hash,
+            hash_v1,
+            fields: fields::of_job(by_default, &counted, is_only, &whole_job),
+            selection: format!("{selection:.10}"),
+            is_empty: is_only && counted == json!({}),
+            movable_images,
+        }
     }
 
     pub(crate) fn on(&self, sources: &[Source]) -> Plan {
@@ -69,6 +85,7 @@ fn as_authored(metadata: &Value, spec: &Value, own_node_selector: Option<&BTreeS
     for key in names::stamp::ALL {
         json::put(&mut job, &["metadata", "annotations", key], None);
     }
+    kueue::set_gate(&mut job, false);
     for pointer in ["/metadata/labels", "/spec/template/metadata/labels"] {
         if let Some(map) = job.pointer_mut(pointer).and_then(Value::as_object_mut) {
             map.retain(|key, _| !labels::is_generated(key) && key != kueue::QUEUE_LABEL);
@@ -214,7 +231,14 @@ mod tests {
         ] {
             assert_eq!(workload(paths, a).hash == workload(paths, b).hash, same, "{paths}: {a:?}");
         }
-        assert!(workload(schema, ["", "", ""]).is_empty() && !workload("only: [/kind]", ["", "", ""]).is_empty());
+        assert!(workload(schema, ["", "", ""]).is_empty && !workload("only: [/kind]", ["", "", ""]).is_empty);
+    }
+
+    #[test]
+    fn a_job_with_hundreds_of_named_variables_has_a_plan() {
+        let env: Value = (0..900).map(|index| json!({"name": format!("V{index}"), "value": "a"})).collect();
+        let only = "only: ['/spec/template/spec/containers/(name)/env/(name)']";
+        assert!(!workload(only, ["", "", &format!("env: {env}")]).is_empty);
     }
 
     #[test]

@@ -8,33 +8,34 @@ use serde_json::{Value, json};
 use super::{
     Record,
     spec::{Adoption, Claim, Completion, JobRecordStatus, JobRef},
+    task,
 };
 use crate::{
-    job::{Job, labels, outcome::Outcome},
+    job::{FieldKey, Job, labels, outcome::Outcome},
     json,
 };
 
 impl Adoption {
     /// Asks for the plan that a Job is stamped with.
-    pub fn of_job(job: &Job, now: Timestamp) -> Self {
-        let (plan, field_digests) = (job.stamp.plan.clone(), job.workload.field_digests.clone());
-        Self { plan, field_digests, job_name: job.name.clone(), time: now }
+    pub fn of_job(job: &Job, key: Option<&FieldKey>, now: Timestamp) -> Self {
+        Self { plan: job.stamp.plan.clone(), fingerprint: job.fingerprint(key), job_name: job.name.clone(), time: now }
     }
 
     /// Asks for the plan that would run now. `None` if the task has had no Job.
     pub fn of_record(record: &Record, now: Timestamp) -> Option<Self> {
-        let JobRecordStatus { plan, field_digests, latest, .. } = record.status.clone();
-        Some(Self { plan, field_digests, job_name: latest?.job_name, time: now })
+        let JobRecordStatus { plan, fingerprint, latest, .. } = record.status.clone();
+        Some(Self { plan, fingerprint, job_name: latest?.job_name, time: now })
     }
 
     /// Turns a Job, stored or not, into one whose dry run gets the stamp that the Job itself would get.
     ///
-    /// If `name_is_taken`, the name becomes a prefix, which gives the same task.
+    /// If `name_is_taken`, the copy has only a `generateName`, which gives the same task.
     pub fn dry_run_of(job: &Value, name_is_taken: bool) -> Value {
         let kept = ["annotations", "generateName", "labels", "name", "ownerReferences"];
         let metadata: Value = kept.into_iter().map(|field| (field, job["metadata"][field].clone())).collect();
         let mut copy = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job["spec"]});
-        if let Some(name) = job["metadata"]["name"].as_str().filter(|_| name_is_taken) {
+        if name_is_taken {
+            let name = task::own_name(job);
             json_patch::merge(&mut copy, &json!({"metadata": {"name": null, "generateName": format!("{name}-")}}));
         }
         if job["spec"]["manualSelector"] != true {
@@ -56,19 +57,19 @@ impl Record {
 
     /// Carries out `spec.adopt`. `None` if there is nothing to do, or not before the Job with the claim has ended.
     pub fn adopted(&self, now: Timestamp) -> Option<JobRecordStatus> {
-        let Adoption { plan, field_digests, job_name, time } = self.pending_adoption()?.clone();
-        let mut status = self.status.clone();
+        let Adoption { plan, fingerprint, job_name, time } = self.pending_adoption()?.clone();
+        let mut status = self.next_status();
         if status.open_claim().is_some() {
             return None;
         }
         let job = JobRef { job_name, job_uid: format!("adopted-{}", time.as_nanosecond()), stamped_at: now };
         if status.latest.as_ref().is_none_or(|latest| status.run_of(&latest.job_uid).is_some()) {
             (status.latest, status.plan) = (Some(job.clone()), plan.clone());
-            status.field_digests.clone_from(&field_digests);
+            status.fingerprint.clone_from(&fingerprint);
         }
-        if !status.earlier_plans.is_empty() {
-            status.remember_last_run();
-        }
+        status.remember_last_run();
+        status.last_run = None;
+        self.spend_approval(&plan, &mut status);
         // A claim keeps the record from expiring. The next Job must still wait for the pods of the last real one.
         let no_pods = || format!("batch.kubernetes.io/controller-uid={}", job.job_uid);
         let pod_selector = status.claim.take().map_or_else(no_pods, |claim| claim.pod_selector);
@@ -76,14 +77,14 @@ impl Record {
         status.claim = Some(Claim {
             job: job.clone(),
             plan: plan.clone(),
-            field_digests: field_digests.clone(),
+            fingerprint: fingerprint.clone(),
             revision: 0,
             rerun: self.spec.rerun,
             pod_selector,
             replaced_by: None,
             outcome: Some(outcome),
         });
-        status.completed = Some(Completion { job, plan, field_digests, helm_hook: false, outcome, time: now });
+        status.completed = Some(Completion { job, plan, fingerprint, helm_hook: false, outcome, time: now });
         status.adopted_at = Some(time);
         status.derive(now);
         Some(status)

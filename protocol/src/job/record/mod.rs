@@ -1,15 +1,18 @@
 //! A task's record: which plans have run, and which one may run next.
+//!
+//! [`task`] names the record, and [`spec`] is its stored form. [`status`] changes it as Jobs start and end. [`past`] says
+//! what has run, [`permission`] what the admin permits, and [`up_to_date`] whether a run is owed.
 
 mod admit;
 mod adopt;
-pub(super) mod runs;
+mod past;
+mod permission;
 pub(crate) mod spec;
 mod status;
 pub(super) mod task;
+mod up_to_date;
 
 pub use admit::{check_status_writer, unapproved};
+pub(crate) use past::RunView;
+pub(crate) use status::HISTORY;
 pub use status::Record;
-pub(crate) use status::{HISTORY, LastRun};
-
-// These have been public under this module since the first release.
-pub use super::settle::upkeep::{Upkeep, upkeep};

@@ -1,13 +1,19 @@
 //! The JobRecord kind.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    guard::Condition,
-    job::{outcome::Outcome, plan::Plan},
+    guard::{Condition, SourceId},
+    job::{
+        outcome::Outcome,
+        plan::{Fingerprint, Plan},
+        spec::Remember,
+    },
 };
 
 /// What the admin permits. It is cleared when a record is created, so a restored record approves nothing.
@@ -55,10 +61,9 @@ pub struct Adoption {
     /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
-    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 16000))]
-    pub field_digests: String,
+    /// What else is known of the Job.
+    #[serde(flatten)]
+    pub fingerprint: Fingerprint,
     /// The name of the Job that the plan was taken from.
     #[schemars(length(max = 253))]
     pub job_name: String,
@@ -74,10 +79,9 @@ pub struct JobRecordStatus {
     /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
-    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 16000))]
-    pub field_digests: String,
+    /// What else is known of the Job.
+    #[serde(flatten)]
+    pub fingerprint: Fingerprint,
     /// The values of the labels that name the task, if other values could give the record the same name.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512))]
@@ -85,6 +89,16 @@ pub struct JobRecordStatus {
     /// The task's newest Job. The plan that would run now is that Job on the live config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest: Option<JobRef>,
+    /// The JobGuard that stamped that Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub guard: Option<String>,
+    /// What that guard's runs.remember says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remember: Option<Remember>,
+    /// For each pattern in that guard's config.ignore: whether it has named a source of any Job of the task.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ignore_matches: BTreeMap<String, bool>,
     /// The plan of the claim. It is written before the Job may start.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
@@ -98,10 +112,17 @@ pub struct JobRecordStatus {
     /// The last completion that counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed: Option<Completion>,
-    /// Under remember: All, the plans that ran before the claim's, oldest first.
+    /// The last run, where that is neither the claim's nor the last completion as they are stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_run: Option<PastRun>,
+    /// The value of spec.approvedPlanHash, once that plan has run. Such an approval starts no further Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub spent_approval: Option<String>,
+    /// The plans that ran before the last one, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
-    pub earlier_plans: Vec<EarlierPlan>,
+    pub earlier_plans: Vec<PastRun>,
     /// The time of the last spec.adopt that the controller has carried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
@@ -145,10 +166,9 @@ pub struct Claim {
     /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
-    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 16000))]
-    pub field_digests: String,
+    /// What else is known of the Job.
+    #[serde(flatten)]
+    pub fingerprint: Fingerprint,
     /// The revision of the Job's stamp. A claim is void once the Job is stamped again.
     pub revision: i64,
     /// The value of spec.rerun that this claim used up.
@@ -175,10 +195,9 @@ pub struct Completion {
     /// The plan.
     #[serde(flatten)]
     pub plan: Plan,
-    /// A short digest of each field of the workload, from which `fencepost approve` and `explain` tell what has changed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 16000))]
-    pub field_digests: String,
+    /// What else is known of the Job.
+    #[serde(flatten)]
+    pub fingerprint: Fingerprint,
     /// True if the Job was a Helm hook. Helm deletes a hook's config once it has succeeded, which changes nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub helm_hook: bool,
@@ -192,10 +211,17 @@ pub struct Completion {
 /// A plan that has run, and how its last run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct EarlierPlan {
-    /// The plan's hash.
-    #[schemars(length(max = 63))]
-    pub plan_hash: String,
+pub struct PastRun {
+    /// The plan.
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// What else is known of the Job.
+    #[serde(flatten)]
+    pub fingerprint: Fingerprint,
+    /// When the Job was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub stamped_at: Option<Timestamp>,
     /// How its last run ended.
     pub outcome: Outcome,
 }
@@ -215,7 +241,21 @@ pub struct Run {
     /// For Skipped: the outcome of the run that this Job would have repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Outcome>,
+    /// For Skipped: why the Job may not really have been a repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
+    pub doubt: Option<String>,
+    /// For Superseded: some of the sources that changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 5))]
+    pub changed: Vec<SourceId>,
     /// When it ended.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub time: Timestamp,
+}
+
+impl Run {
+    pub(crate) fn new(job: JobRef, plan: &Plan, outcome: Outcome, time: Timestamp) -> Self {
+        Self { job, plan_hash: plan.plan_hash.clone(), outcome, repeats: None, doubt: None, changed: Vec::new(), time }
+    }
 }

@@ -1,19 +1,18 @@
 //! How a task's record changes as its Jobs start and end.
-//!
-//! What is owed is never stored as a flag. It is the difference between two hashes, `completed.planHash` and
-//! `planHash`, so a config change that races with a completion cannot be lost.
 
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 
-use super::spec::{Claim, Completion, EarlierPlan, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, Run};
+use super::spec::{Claim, Completion, JobRecord, JobRecordSpec, JobRecordStatus, JobRef, Run};
 use crate::{
-    guard::{Condition, Truth},
+    guard::Condition,
     job::{
-        Drift, Job, Reading,
-        doubt::HelmAction,
+        Job, Reading,
+        helm::HelmAction,
         outcome::Outcome,
-        plan::{Plan, drift},
-        spec::{Remember, Repeat},
+        plan::{FieldKey, Fingerprint, Plan},
+        spec::Repeat,
+        velero,
     },
 };
 
@@ -21,8 +20,6 @@ use crate::{
 const UP_TO_DATE: &str = "UpToDate";
 /// How many outcomes a record keeps.
 pub(crate) const HISTORY: usize = 10;
-/// How many plans it keeps under `remember: All`, beside the claim's.
-const EARLIER_PLANS: usize = 100;
 
 /// A JobRecord without its metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -31,11 +28,15 @@ pub struct Record {
     pub spec: JobRecordSpec,
     /// What has run, and what would run now.
     pub status: JobRecordStatus,
+    /// True if a backup tool has created the record, and has not written its status. What the task has run is then unknown.
+    pub lacks_restored_status: bool,
 }
 
 impl From<&JobRecord> for Record {
     fn from(record: &JobRecord) -> Self {
-        Self { spec: record.spec.clone(), status: record.status.clone().unwrap_or_default() }
+        let status = record.status.clone().unwrap_or_default();
+        let lacks_restored_status = record.labels().contains_key(velero::RESTORE_LABEL) && status.latest.is_none();
+        Self { spec: record.spec.clone(), status, lacks_restored_status }
     }
 }
 
@@ -67,15 +68,6 @@ impl Job {
     }
 }
 
-/// The plan that a task ran last.
-#[derive(Clone, Copy)]
-pub(crate) struct LastRun<'a> {
-    pub(crate) plan: &'a Plan,
-    pub(crate) field_digests: &'a str,
-    /// `None` while it still runs.
-    pub(crate) outcome: Option<Outcome>,
-}
-
 impl JobRecordStatus {
     pub(crate) fn run_of(&self, uid: &str) -> Option<&Run> {
         self.history.iter().find(|run| run.job.job_uid == uid)
@@ -88,25 +80,6 @@ impl JobRecordStatus {
     /// Gives the claim, unless its Job has ended.
     pub fn open_claim(&self) -> Option<&Claim> {
         self.claim.as_ref().filter(|claim| claim.outcome.is_none())
-    }
-
-    /// A Job that ran without a claim has still run, so this is the claim's plan only if none has completed since.
-    pub(crate) fn last_run(&self) -> Option<LastRun<'_>> {
-        let place = |job: &JobRef| self.history.iter().position(|run| run.job == *job);
-        let completed_at = self.completed.as_ref().and_then(|completed| place(&completed.job));
-        let claim = self.claim.as_ref().filter(|claim| claim.outcome.is_none() || completed_at <= place(&claim.job));
-        let claimed = claim.map(|it| LastRun { plan: &it.plan, field_digests: &it.field_digests, outcome: it.outcome });
-        let completed = self.completed.as_ref();
-        claimed.or(completed.map(|it| LastRun {
-            plan: &it.plan,
-            field_digests: &it.field_digests,
-            outcome: Some(it.outcome),
-        }))
-    }
-
-    /// Says how `plan` ended, if it is among those that `remember: All` has kept.
-    pub(crate) fn earlier_outcome(&self, plan: &Plan) -> Option<Outcome> {
-        self.earlier_plans.iter().rev().find(|earlier| plan.has_hash(&earlier.plan_hash)).map(|earlier| earlier.outcome)
     }
 
     /// Says which other task has this record, if one does.
@@ -127,37 +100,53 @@ impl JobRecordStatus {
     }
 
     /// Makes this Job, on the live config, the plan that would run now.
-    pub(crate) fn set_latest(&mut self, job: &Job, live: &Reading) {
+    pub(crate) fn set_latest(&mut self, job: &Job, live: &Reading, key: Option<&FieldKey>) {
         self.latest = Some(job.reference());
         self.plan = job.stamp.plan.on(&live.sources);
-        self.field_digests.clone_from(&job.workload.field_digests);
+        self.fingerprint = job.fingerprint(key);
+        self.follow_sources(live);
         self.task = self.task.take().or_else(|| job.stamp.task.clone());
+        self.guard = Some(job.stamp.guard.clone());
+        self.remember = job.stamp.policy.runs.remember;
+        let matched_before = std::mem::replace(&mut self.ignore_matches, job.ignore_matches.clone());
+        for (pattern, has_matched) in &mut self.ignore_matches {
+            *has_matched |= matched_before.get(pattern) == Some(&true);
+        }
     }
 
-    pub(crate) fn grant(&mut self, job: &Job, rerun: i64) {
-        if job.stamp.policy.runs.remember == Remember::All && !job.starts_afresh() {
-            self.remember_last_run();
-        } else {
+    /// Brings the plan that would run now up to the live config.
+    pub(crate) fn follow_sources(&mut self, live: &Reading) {
+        self.plan = self.plan.on(&live.sources);
+        for (id, uid) in &mut self.fingerprint.source_uids {
+            if let Some(live) = live.uids.get(id) {
+                uid.clone_from(live);
+            }
+        }
+    }
+
+    /// Lists the fingerprints that have digests without a key, as release 0.1 stored them.
+    pub(crate) fn unkeyed_fingerprints(&mut self) -> impl Iterator<Item = &mut Fingerprint> {
+        let claims = self.claim.iter_mut().chain(&mut self.previous_claim).map(|claim| &mut claim.fingerprint);
+        let completed = self.completed.iter_mut().map(|completed| &mut completed.fingerprint);
+        [&mut self.fingerprint].into_iter().chain(claims).chain(completed).filter(|it| it.is_unkeyed())
+    }
+
+    pub(crate) fn grant(&mut self, job: &Job, rerun: i64, key: Option<&FieldKey>) {
+        if job.starts_afresh() {
             self.earlier_plans.clear();
+        } else {
+            self.remember_last_run();
         }
         self.previous_claim = self.claim.replace(Claim {
             job: job.reference(),
             plan: job.stamp.plan.clone(),
-            field_digests: job.workload.field_digests.clone(),
+            fingerprint: job.fingerprint(key),
             revision: job.stamp.revision,
             rerun,
             pod_selector: job.pod_selector.clone(),
             replaced_by: None,
             outcome: None,
         });
-    }
-
-    pub(super) fn remember_last_run(&mut self) {
-        let Some(LastRun { plan, outcome: Some(outcome), .. }) = self.last_run() else { return };
-        let plan = plan.clone();
-        self.earlier_plans.retain(|earlier| !plan.has_hash(&earlier.plan_hash));
-        self.earlier_plans.push(EarlierPlan { plan_hash: plan.plan_hash, outcome });
-        self.earlier_plans.drain(..self.earlier_plans.len().saturating_sub(EARLIER_PLANS));
     }
 
     /// Undoes a claim that is sure never to be used. Otherwise the plan before it could start twice in a row.
@@ -170,6 +159,7 @@ impl JobRecordStatus {
         if let Some(claim) = self.claim.as_mut().filter(|claim| claim.job.job_uid == run.job.job_uid) {
             claim.outcome = Some(run.outcome);
             self.previous_claim = None;
+            self.last_run = None;
         }
         self.history.push(run);
         self.history.drain(..self.history.len().saturating_sub(history));
@@ -201,53 +191,6 @@ impl JobRecordStatus {
         let (status, reason, message) = self.up_to_date();
         self.conditions = vec![Condition::new(UP_TO_DATE, (status, reason, &message), &self.conditions, now)];
     }
-
-    fn up_to_date(&self) -> (Truth, &'static str, String) {
-        let Some(completed) = &self.completed else {
-            return (
-                Truth::False,
-                "NeverCompleted",
-                "No Job has completed on the config that it was stamped with.".to_owned(),
-            );
-        };
-        let job = &completed.job.job_name;
-        let up_to_date = |message| (Truth::True, "Completed", message);
-        if completed.plan.is_same(&self.plan) {
-            return up_to_date(match completed.outcome {
-                Outcome::Adopted => format!("The plan that would run now was adopted from Job {job}."),
-                _ => format!("Job {job} completed the plan that would run now."),
-            });
-        }
-        let ran_last = self.last_run().is_some_and(|last| last.plan.is_same(&self.plan));
-        if !ran_last && self.earlier_outcome(&self.plan).is_some_and(Outcome::counts) {
-            return up_to_date("An earlier Job completed the plan that would run now.".to_owned());
-        }
-        let same_workload = completed.plan.has_workload_of(&self.plan);
-        match completed.plan.drift(&self.plan.sources) {
-            Drift::Changed(ids) => {
-                (Truth::False, "ConfigChanged", format!("{} changed since Job {job} was stamped.", drift::list(&ids)))
-            }
-            _ if same_workload == Some(false) => {
-                (Truth::False, "WorkloadChanged", format!("The newest Job runs something else than Job {job} did."))
-            }
-            Drift::Deleted(id) if completed.outcome == Outcome::Unverified => {
-                (Truth::Unknown, "Unverified", format!("{id} was deleted before Job {job} completed."))
-            }
-            Drift::Deleted(id) if completed.helm_hook && same_workload == Some(true) => {
-                up_to_date(format!("The Helm hook {job} completed, and {id} was deleted after it."))
-            }
-            Drift::Deleted(id) => {
-                (Truth::False, "SourceDeleted", format!("{id} was deleted after Job {job} completed."))
-            }
-            Drift::Incomparable | Drift::None => (
-                Truth::Unknown,
-                "Unverified",
-                format!(
-                    "Job {job} was stamped with another key or hash version, or a CSI driver makes one of its Secrets."
-                ),
-            ),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -261,7 +204,7 @@ mod tests {
         status.add_completion(Completion {
             job,
             plan: Plan::default(),
-            field_digests: String::new(),
+            fingerprint: Fingerprint::default(),
             helm_hook: false,
             outcome,
             time,

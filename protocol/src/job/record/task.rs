@@ -1,19 +1,31 @@
 //! Which task a Job belongs to, and so which record.
 
+use kube::ResourceExt;
 use serde_json::Value;
 
+use super::spec::JobRecord;
 use crate::{
     job::{
         Owner,
+        labels::NAME_LABELS,
         plan::digest,
         spec::{Task, TaskBy},
     },
-    names,
+    names::{self, stamp as key},
 };
 
-/// The name of the Job's record. If `strict`, a Job that lacks what names its task is an error; otherwise it is a task
-/// of its own.
-pub(crate) fn record_name(metadata: &Value, task: Option<&Task>, strict: bool) -> Result<String, String> {
+/// The API server cuts a `generateName` to this length.
+const MAX_PREFIX: usize = 58;
+/// It then appends five of these.
+const GENERATED_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
+/// A record's name may end in a digest of this length.
+const DIGEST_LENGTH: usize = 10;
+
+/// Names the record of a new Job. The Job may come from a backup, and `sent` then has its old stamp.
+///
+/// If `strict`, a Job that lacks what names its task is an error. Otherwise it is a task of its own.
+pub(crate) fn record_name(sent: &Value, task: Option<&Task>, strict: bool) -> Result<String, String> {
+    let metadata = &sent["metadata"];
     let owner = Owner::of(metadata);
     let named = match task {
         Some(Task { by: TaskBy::Labels, labels }) => {
@@ -27,11 +39,23 @@ pub(crate) fn record_name(metadata: &Value, task: Option<&Task>, strict: bool) -
         }
         None => match &owner {
             Some(owner) if owner.is_cron_job() => Ok(owner.name.clone()),
-            _ => Ok(own_name(metadata)),
+            _ => Ok(own_name(sent)),
         },
-        Some(Task { by: TaskBy::Name, .. }) => Ok(own_name(metadata)),
+        Some(Task { by: TaskBy::Name, .. }) => Ok(own_name(sent)),
     };
-    let name = if strict { named? } else { named.unwrap_or_else(|_| own_name(metadata)) };
+    // A restore drops a Job's owner, whose UID is in the name of its record.
+    if let Some(stamped) = stamped_record(metadata).filter(|_| strict && owner.is_none()) {
+        let is_same_task = match &named {
+            Ok(name) => without_digest(stamped).is_some_and(|stem| stem == name),
+            Err(_) => {
+                task.is_some_and(|task| task.by == TaskBy::Owner) && metadata["annotations"][key::TASK_BY] == "Owner"
+            }
+        };
+        if is_same_task {
+            return Ok(stamped.to_owned());
+        }
+    }
+    let name = if strict { named? } else { named.unwrap_or_else(|_| own_name(sent)) };
     Ok(match owner {
         None if names::is_subdomain(&name) => name,
         // The UID gives an owner that is deleted and made again a fresh record, rather than one that is being collected.
@@ -42,9 +66,54 @@ pub(crate) fn record_name(metadata: &Value, task: Option<&Task>, strict: bool) -
     })
 }
 
-fn own_name(metadata: &Value) -> String {
-    let prefix = || metadata["generateName"].as_str().unwrap_or_default().trim_end_matches(['-', '.']);
-    metadata["name"].as_str().filter(|name| !name.is_empty()).unwrap_or_else(prefix).to_owned()
+/// Gives the name that all Jobs of a task share under `by: Name`.
+///
+/// That is the `generateName`, also where Argo CD has made up the name from it, or where a restore has dropped the field.
+pub(super) fn own_name(job: &Value) -> String {
+    let metadata = &job["metadata"];
+    let name = metadata["name"].as_str().unwrap_or_default();
+    let prefix = metadata["generateName"].as_str().filter(|prefix| name.is_empty() || is_made_from(name, prefix));
+    let prefix = prefix.map(|prefix| prefix.trim_end_matches(['-', '.'])).filter(|prefix| !prefix.is_empty());
+    prefix.or_else(|| dropped_prefix(job, name)).unwrap_or(name).to_owned()
+}
+
+fn is_made_from(name: &str, prefix: &str) -> bool {
+    name.starts_with(&prefix[..prefix.floor_char_boundary(MAX_PREFIX)])
+}
+
+/// Finds the `generateName` that a Job had, from the record that its old stamp names.
+///
+/// A copy that was given a longer name is another task, so the name must be the one that the Job was stamped under.
+fn dropped_prefix<'a>(job: &'a Value, name: &str) -> Option<&'a str> {
+    let stamped = stamped_record(&job["metadata"]).filter(|_| !name.is_empty())?;
+    let is_unchanged = NAME_LABELS.iter().any(|label| job["spec"]["template"]["metadata"]["labels"][label] == name);
+    let is_generated_from = |prefix: &str| {
+        let suffix = name[prefix.floor_char_boundary(MAX_PREFIX)..].trim_start_matches(['-', '.']);
+        suffix.len() == 5 && suffix.chars().all(|letter| GENERATED_LETTERS.contains(letter))
+    };
+    let mut prefixes = [stamped].into_iter().chain(without_digest(stamped));
+    prefixes.find(|prefix| is_made_from(name, prefix) && (is_unchanged || is_generated_from(prefix)))
+}
+
+fn stamped_record(metadata: &Value) -> Option<&str> {
+    metadata["annotations"][key::RECORD].as_str().filter(|name| names::is_subdomain(name))
+}
+
+/// Gives the part of a record's name that does not depend on the owner's UID.
+fn without_digest(record: &str) -> Option<&str> {
+    record.rsplit_once('-').filter(|(_, digest)| digest.len() == DIGEST_LENGTH).map(|(stem, _)| stem)
+}
+
+impl JobRecord {
+    /// Whether this may be the record that the task of `record` had under an owner with another UID.
+    ///
+    /// A record goes with its owner, so only a restore or an orphaning delete leaves one without.
+    pub fn is_orphan_of(&self, record: &str) -> bool {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        self.owner_references().is_empty()
+            && name != record
+            && without_digest(name).is_some_and(|stem| without_digest(record) == Some(stem))
+    }
 }
 
 /// The values of the labels that name the Job's task, if other values could give the same name, as `a-b`, `c` and `a`,
@@ -62,7 +131,8 @@ mod tests {
     use crate::job::testing::yaml;
 
     fn name(metadata: &str, task: &str, strict: bool) -> Result<String, String> {
-        record_name(&yaml(metadata), serde_json::from_value::<Option<Task>>(yaml(task)).unwrap().as_ref(), strict)
+        let job = serde_json::json!({"metadata": yaml(metadata)});
+        record_name(&job, serde_json::from_value::<Option<Task>>(yaml(task)).unwrap().as_ref(), strict)
     }
 
     #[test]
@@ -81,5 +151,24 @@ mod tests {
             assert_eq!(name(metadata, task, false).unwrap(), expected);
         }
         assert!(name("labels: {a: node}", labels, true).unwrap_err().contains("lacks the label b"));
+    }
+
+    #[test]
+    fn a_task_keeps_its_name_when_a_tool_makes_up_the_jobs_name_or_drops_a_field() {
+        let stamped =
+            |record: &str| format!("annotations: {{fencepost.dev/record: {record}, fencepost.dev/task-by: Owner}}");
+        let long = "a".repeat(60);
+        for (metadata, task, expected) in [
+            ("generateName: migrate-, name: migrate-53e28ff-presync-1700000000".to_owned(), "Name", "migrate"),
+            ("generateName: migrate-, name: other".to_owned(), "Name", "other"),
+            (format!("name: migrate-wff77, {}", stamped("migrate")), "Name", "migrate"),
+            (format!("name: {long:.58}wff77, {}", stamped(&long)), "Name", &long),
+            (format!("name: migrate-copy2, {}", stamped("migrate")), "Name", "migrate-copy2"),
+            (format!("name: migrate, {}", stamped("migrate-d535nq6zbh")), "Name", "migrate-d535nq6zbh"),
+            (format!("name: migrate-wff77, {}", stamped("migrate-d535nq6zbh")), "Name", "migrate-d535nq6zbh"),
+            (format!("name: flash, {}", stamped("node-d535nq6zbh")), "Owner", "node-d535nq6zbh"),
+        ] {
+            assert_eq!(name(&format!("{{{metadata}}}"), &format!("by: {task}"), true).unwrap(), expected, "{metadata}");
+        }
     }
 }

@@ -22,8 +22,15 @@ pub enum Edit {
     Acknowledge(Outcome),
     /// Add these labels.
     Label(BTreeMap<String, String>),
-    /// Finish it without pods, with the outcome of the run that it repeats. `None` if it repeats none any more.
-    Skip(Option<Outcome>),
+    /// Finish it without pods.
+    Skip {
+        /// The outcome of the run that it repeats. `None` if it repeats none any more.
+        repeated: Option<Outcome>,
+        /// Why it may not really be a repeat.
+        doubt: Option<String>,
+    },
+    /// Give it a `startTime`.
+    Start,
     /// Fail it as superseded.
     Fail,
     /// Remove Fencepost's finalizer.
@@ -66,7 +73,7 @@ impl Edit {
 
     /// Whether it goes to `jobs/status`.
     pub fn is_status(&self) -> bool {
-        matches!(self, Self::Skip(_) | Self::Fail | Self::FailAs(..))
+        matches!(self, Self::Skip { .. } | Self::Start | Self::Fail | Self::FailAs(..))
     }
 
     /// Makes the patch of [`Self::DropFinalizer`], which needs no stamp.
@@ -101,7 +108,12 @@ impl Edit {
                 fail(job, Failure::ConfigSuperseded, &format!("{changed} changed while the Job ran"), now)
             }
             Self::FailAs(reason, message) => fail(job, *reason, message, now),
-            Self::Skip(repeated) => skip(job, *repeated, now),
+            Self::Skip { repeated, doubt } => {
+                let mut patch = skip(job, *repeated, now);
+                patch["metadata"]["annotations"][names::stamp::DOUBT] = json!(doubt);
+                patch
+            }
+            Self::Start => json!({"status": {"startTime": Time(now)}}),
         }
     }
 }
@@ -113,7 +125,7 @@ impl Job {
     /// finalizer. So does a Job that is being deleted, which would go without ever showing its outcome.
     pub(crate) fn is_settled_by(&self, outcome: Outcome) -> bool {
         let will_be_deleted =
-            outcome == Outcome::Superseded && self.stamp.policy.superseded.action == SupersededAction::Delete;
+            outcome == Outcome::Superseded && self.stamp.policy.superseded.action() == SupersededAction::Delete;
         self.finalizer
             && self.presence == Presence::Live
             && self.progress.finished_at().is_some()
@@ -129,7 +141,7 @@ fn fail(job: &Job, reason: Failure, message: &str, now: Timestamp) -> Value {
     // The Job controller then stops the pods, frees them, and adds `Failed`.
     let mut status = json!({"conditions": [condition("FailureTarget", &reason.to_string(), message, now)]});
     // No Job may finish without one, and the Job controller gives a suspended Job none.
-    if job.suspended && !job.has_start_time {
+    if job.suspended && job.start_time.is_none() {
         status["startTime"] = json!(Time(now));
     }
     json!({"status": status})
@@ -166,10 +178,10 @@ fn end_without_pods(
     let [first, second] = kinds.map(|kind| condition(kind, reason, message, now));
     let mut status = json!({"conditions": [{"type": "Suspended", "$patch": "delete"}, first, second]});
     // The API server does not let it move.
-    if !job.has_start_time {
+    if job.start_time.is_none() {
         status["startTime"] = json!(Time(now));
     }
-    let stamp = Stamp { verdict, waiting_for: None, reported_wait: None, ..job.stamp.clone() };
+    let stamp = Stamp { verdict, waiting_for: None, reported_wait: None, doubt: None, ..job.stamp.clone() };
     json!({"metadata": stamp.patch()["metadata"], "status": status})
 }
 

@@ -27,7 +27,11 @@ impl Edit {
                 return Vec::new();
             };
             let advice = error.as_ref().map_or_else(
-                || wait.advice(|verb| format!("`fencepost {verb} {} -n {namespace}`", stamp.record)),
+                || {
+                    stamp
+                        .advice(|verb| format!("`fencepost {verb} {} -n {namespace}`", stamp.record))
+                        .unwrap_or_default()
+                },
                 |error| format!("Fencepost {}", json::one_line(error, 600)),
             );
             let message = format!("The Job is held, waiting for {}. {advice}", json::one_line(&wait.to_string(), 300));
@@ -35,7 +39,7 @@ impl Edit {
             return vec![JobEvent { owner: None, warning, reason: "Held".to_owned(), message }];
         }
         let Some((outcome, message)) = self.announcement(job) else { return Vec::new() };
-        let is_doubtful = outcome == Outcome::Skipped && !job.doubts.is_empty();
+        let is_doubtful = outcome == Outcome::Skipped && job.doubt().is_some();
         let warning = is_doubtful || job.failure.is_some() || !matches!(outcome, Outcome::Succeeded | Outcome::Skipped);
         let mut events = vec![JobEvent { owner: None, warning, reason: outcome.to_string(), message }];
         // Whoever wonders why a CronJob does nothing looks at the CronJob.
@@ -50,6 +54,10 @@ impl Edit {
     pub fn announcement(&self, job: &Job) -> Option<(Outcome, String)> {
         let Self::Acknowledge(outcome) = *self else { return None };
         let what = match outcome {
+            Outcome::Succeeded | Outcome::Unverified if job.is_past_deadline => {
+                "The Job shows a failure, but its pods had all succeeded when its deadline passed, so its work counts"
+                    .to_owned()
+            }
             Outcome::Succeeded => "The Job completed on the config that it was stamped with".to_owned(),
             Outcome::Superseded => {
                 format!(

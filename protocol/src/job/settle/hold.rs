@@ -3,13 +3,16 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Edit,
+    Edit, deadline,
     queue::{self, Turn},
     step::{Step, UnrecordedJob},
 };
 use crate::{
     guard::Mode,
-    job::{Facts, Failure, Job, Need, Stamp, Suspender, Wait, outcome::Outcome, record::spec::Run},
+    job::{
+        Facts, Failure, Job, Need, Stamp, Suspender, Wait, doubt, outcome::Outcome, record::spec::Run, repeat,
+        spec::Delivery,
+    },
     json,
 };
 
@@ -43,11 +46,11 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
         _ => Turn::Claim,
     };
     let then = match turn {
-        Turn::Skip(repeated) => return unrecorded.conclude(Outcome::Skipped, Some(repeated)),
+        Turn::Skip => return unrecorded.skip(&repeat::repetition(job, record, facts)?),
         Turn::GiveWayTo(newer) => Step::Edit(Edit::replaced_by(&newer.name)),
         Turn::CloseAbandonedClaim(claim) => {
-            let (job, plan_hash) = (claim.job.clone(), claim.plan.plan_hash.clone());
-            status.add_run(Run { job, plan_hash, outcome: Outcome::Abandoned, repeats: None, time: now }, history);
+            record.spend_approval(&claim.plan, &mut status);
+            status.add_run(Run::new(claim.job.clone(), &claim.plan, Outcome::Abandoned, now), history);
             Step::Rest
         }
         Turn::Replace => {
@@ -55,6 +58,13 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
                 claim.replaced_by = Some(job.name.clone());
             }
             Step::Rest
+        }
+        Turn::Wait(reason @ (Wait::Rerun | Wait::Approval)) => {
+            let doubt = doubt::join(&repeat::repetition(job, record, facts)?.doubts);
+            match wait(job, facts, now, reason, Step::Rest) {
+                Step::Edit(Edit::Wait(stamp, error)) => Step::Edit(Edit::Wait(Stamp { doubt, ..*stamp }.into(), error)),
+                step => step,
+            }
         }
         Turn::Wait(reason) => wait(job, facts, now, reason, Step::Rest),
         Turn::Poll(reason) => wait(job, facts, now, reason, Step::Poll),
@@ -68,10 +78,10 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
             None => Step::Pin,
         },
         Turn::Claim if needs_claim => {
-            status.grant(job, record.spec.rerun);
+            status.grant(job, record.spec.rerun, facts.field_key()?);
             Step::Rest
         }
-        Turn::Claim if job.stamp.is_held() => Step::Edit(release(&job.stamp)),
+        Turn::Claim if job.stamp.is_held() => Step::Edit(release(job, now)),
         Turn::Claim | Turn::Paused => Step::Rest,
     };
     Ok(unrecorded.write(status)?.unwrap_or(then))
@@ -92,7 +102,12 @@ pub(super) fn wait(job: &Job, facts: &Facts, now: Timestamp, reason: Wait, meanw
         Some((earlier, since)) if lacks_source(earlier) || !lacks_source(&reason) => *since,
         _ => now,
     };
-    let stamp = Stamp { waiting_for: Some(reason.clone()), reported_wait: Some((reason, since)), ..job.stamp.clone() };
+    let stamp = Stamp {
+        waiting_for: Some(reason.clone()),
+        reported_wait: Some((reason, since)),
+        doubt: None,
+        ..job.stamp.clone()
+    };
     Step::Edit(Edit::Wait(stamp.into(), facts.pin_error.clone()))
 }
 
@@ -105,9 +120,30 @@ pub(super) fn held_too_long(job: &Job, reason: &Wait) -> Edit {
     Edit::FailAs(Failure::HeldTooLong, format!("The Job waited for {what} past {limit}. Its plan has not run"))
 }
 
-fn release(stamp: &Stamp) -> Edit {
-    let released = Stamp { waiting_for: None, reported_wait: None, released: true, ..stamp.clone() };
-    match stamp.suspended_by {
+fn released(job: &Job, now: Timestamp) -> Stamp {
+    let deadline_extension = deadline::extension_at_release(job, now);
+    Stamp {
+        waiting_for: None,
+        reported_wait: None,
+        doubt: None,
+        released: true,
+        deadline_extension,
+        ..job.stamp.clone()
+    }
+}
+
+/// Makes the stamp say what is so of a Job that someone has started by hand. From then on it is a running Job like any other.
+pub(super) fn accept_start(job: &Job, facts: &Facts, now: Timestamp) -> Result<Edit, Need> {
+    let plan = job.plan_at_start(facts.config(&job.stamped_sources())?);
+    let mut stamp = Stamp { plan, parallelism: None, queue_name: None, suspended_by: None, ..released(job, now) };
+    // Its pods were not pointed at any copies.
+    stamp.policy.config.delivery = Delivery::Live;
+    Ok(Edit::Stamp(stamp.into()))
+}
+
+fn release(job: &Job, now: Timestamp) -> Edit {
+    let released = released(job, now);
+    match job.stamp.suspended_by {
         Some(Suspender::Fencepost) => Edit::Resume(Stamp { suspended_by: None, ..released }.into()),
         _ => Edit::Stamp(released.into()),
     }

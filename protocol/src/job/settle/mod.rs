@@ -1,5 +1,6 @@
 //! The controller's decisions about Jobs and records.
 
+mod deadline;
 mod edit;
 mod event;
 mod hold;
@@ -9,7 +10,7 @@ mod setback;
 mod step;
 #[cfg(test)]
 mod tests;
-pub(super) mod upkeep;
+mod upkeep;
 
 pub use edit::Edit;
 pub use event::JobEvent;
@@ -18,3 +19,4 @@ pub use next::next;
 pub(super) use next::next_with_history;
 pub use setback::Setback;
 pub use step::{Propagation, Step};
+pub use upkeep::{Upkeep, upkeep};

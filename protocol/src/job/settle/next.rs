@@ -7,7 +7,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    hold,
+    deadline, hold,
     step::{Propagation, Step, UnrecordedJob},
 };
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
         outcome::Outcome,
         plan::{Version, drift},
         record::{HISTORY, spec::Run},
+        repeat,
         spec::{AlsoWhen, Repeat, SupersededAction},
     },
 };
@@ -34,9 +35,19 @@ pub(crate) fn next_with_history(job: &Job, facts: &Facts, now: Timestamp, histor
     if let Some(outcome) = job.stamp.outcome {
         return clean_up(job, Some(outcome), facts);
     }
+    if job.presence == Presence::Live {
+        if job.is_started_by_hand() {
+            return hold::accept_start(job, facts, now).map(Step::Edit);
+        }
+        if let Some(edit) = deadline::postpone(job).or_else(|| deadline::start(job)) {
+            return Ok(Step::Edit(edit));
+        }
+    }
     let record = facts.record(&job.stamp.record)?;
     // Creating or writing the record now would make its restore fail, and it may know of later runs than this Job does.
-    if job.presence == Presence::Live && job.never_started() && record.unwrap_or(&Record::default()).is_awaited_by(job)
+    if job.presence == Presence::Live
+        && job.never_started()
+        && repeat::awaits_restore(job, record.unwrap_or(&Record::default()))
     {
         return Ok(hold::wait(job, facts, now, Wait::Record, Step::Rest));
     }
@@ -47,10 +58,17 @@ pub(crate) fn next_with_history(job: &Job, facts: &Facts, now: Timestamp, histor
     };
     let unrecorded = UnrecordedJob { job, record, facts, now, history };
     if let Some(run) = record.status.run_of(&job.uid) {
-        return Ok(acknowledge(job, run));
+        if run.repeats.is_none() || job.was_never_let_start() || job.stamp.verdict == Some(Outcome::Skipped) {
+            return Ok(acknowledge(job, run));
+        }
+        // Someone has started the Job by hand between the two writes of a skip, so it has not been skipped.
+        let mut status = record.next_status();
+        status.history.retain(|run| run.job.job_uid != job.uid);
+        status.derive(now);
+        return Ok(Step::WriteRecord(status.into()));
     }
     match ending(job, facts)? {
-        Some(outcome) => unrecorded.conclude(outcome, None),
+        Some(outcome) => unrecorded.conclude(outcome),
         None if job.never_started() => hold::next(unrecorded),
         None => supervise(unrecorded),
     }
@@ -65,6 +83,7 @@ fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
     let success = || job.stamp.verdict.map_or_else(|| job.judge(facts).map(|(outcome, _)| outcome), Ok);
     Ok(match job.progress {
         Progress::Complete(_) => Some(success()?),
+        Progress::Failed(_) if !withheld && has_missed_only_its_deadline(job, facts)? => Some(success()?),
         Progress::Failed(_) => Some(failure),
         Progress::SuccessCriteriaMet if leaving => Some(success()?),
         Progress::Counted if leaving && job.completions.is_some() => Some(success()?),
@@ -73,6 +92,15 @@ fn ending(job: &Job, facts: &Facts) -> Result<Option<Outcome>, Need> {
         _ if withheld && deletes(job) && is_due(job, facts)? => Some(Outcome::Superseded),
         _ => None,
     })
+}
+
+/// Whether all of a failed Job's work was done. While the webhook is down its success cannot be stored, and the Job
+/// controller fails it once its deadline passes.
+fn has_missed_only_its_deadline(job: &Job, facts: &Facts) -> Result<bool, Need> {
+    let Some(completions) = job.completions.filter(|count| job.is_past_deadline && *count > 0) else {
+        return Ok(false);
+    };
+    Ok(!job.was_never_let_start() && facts.pods(&job.pod_selector)?.succeeded_undisturbed >= completions)
 }
 
 /// Names the step for a Job that has started and not ended.
@@ -104,13 +132,13 @@ fn supervise(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
         waits = true;
     }
 
-    let mut status = record.status.clone();
+    let mut status = record.next_status();
     if status.latest.as_ref().is_none_or(|latest| latest.job_uid != job.uid) {
         status = unrecorded.next_status()?;
     }
-    // The record was deleted under the Job. Its pods still run, so the next Job must still wait.
-    if job.stamp.policy.runs.needs_claim() && status.claim.is_none() {
-        status.grant(job, record.spec.rerun);
+    // The record was deleted under the Job, or someone started the Job by hand. The next Job must still wait for its pods.
+    if job.stamp.policy.runs.needs_claim() && status.open_claim().is_none() && status.claim_of(job).is_none() {
+        status.grant(job, record.spec.rerun, facts.field_key()?);
     }
     Ok(unrecorded.write(status)?.unwrap_or(if waits { Step::Poll } else { Step::Rest }))
 }
@@ -141,7 +169,8 @@ fn acknowledge(job: &Job, run: &Run) -> Step {
         (Presence::Gone, _) => Step::Rest,
         // Another controller may have stamped it again meanwhile. It must not show success for that plan.
         (Presence::Live, Some(repeated)) if job.never_started() => {
-            Step::Edit(Edit::Skip((run.plan_hash == job.stamp.plan.plan_hash).then_some(repeated)))
+            let repeated = (run.plan_hash == job.stamp.plan.plan_hash).then_some(repeated);
+            Step::Edit(Edit::Skip { repeated, doubt: run.doubt.clone() })
         }
         _ => Step::Edit(Edit::Acknowledge(run.outcome)),
     }
@@ -178,7 +207,7 @@ pub(super) fn clean_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Re
 }
 
 fn deletes(job: &Job) -> bool {
-    job.stamp.policy.superseded.action == SupersededAction::Delete
+    job.stamp.policy.superseded.action() == SupersededAction::Delete
 }
 
 fn changed_sources(job: &Job, facts: &Facts) -> Result<Option<Vec<SourceId>>, Need> {

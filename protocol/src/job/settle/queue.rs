@@ -4,7 +4,8 @@ use super::step::UnrecordedJob;
 use crate::job::{
     Job, Need, Presence, Reading, Standing, Wait,
     outcome::Outcome,
-    record::{runs::Permit, spec::Claim},
+    record::spec::Claim,
+    repeat::{self, Permit},
     spec::WhenBusy,
 };
 
@@ -14,8 +15,8 @@ pub(super) enum Turn<'a> {
     Wait(Wait),
     /// The Job waits for something that is not watched.
     Poll(Wait),
-    /// Its plan has run, with this outcome.
-    Skip(Outcome),
+    /// It is a repeat.
+    Skip,
     /// It is permitted, but its author keeps it from starting.
     Paused,
     /// The Job with this claim has gone without leaving an outcome.
@@ -40,15 +41,21 @@ pub(super) fn turn<'a>(unrecorded: UnrecordedJob<'a>, live: &Reading) -> Result<
         return Ok(Turn::Wait(Wait::Claim));
     }
 
-    let replaces =
-        |job: &Job| job.stamp.policy.runs.when_busy == WhenBusy::Replace && record.permit(job) == Permit::Run;
-    let others = facts.unstarted_jobs(&job.stamp.record)?.iter().map(AsRef::as_ref);
-    let others = others.filter(|other: &&Job| other.uid != job.uid && is_in_line(other, unrecorded));
-    let is_ready = |other: &&Job| is_ready(other, unrecorded, live);
-    if record.permit(job) == Permit::Run && !job.is_paused() {
-        let is_current = |other: &&Job| !is_stale(other, live);
+    let permit = repeat::permit(job, record, facts)?;
+    let others = facts.open_jobs(&job.stamp.record)?.iter().map(AsRef::as_ref);
+    let others = others.filter(|other: &&Job| other.uid != job.uid && is_unknown_to_record(other, unrecorded));
+    let mut ready = Vec::new();
+    for other in others.clone().filter(|other| is_in_line(other)) {
+        let permit = repeat::permit(other, record, facts)?;
+        if is_ready(other, &permit, live) {
+            ready.push((other, permit));
+        }
+    }
+    let replaces = |job: &Job| job.stamp.policy.runs.when_busy == WhenBusy::Replace;
+    if permit == Permit::Run && !job.is_paused() {
+        let would_run = ready.iter().filter(|(_, permit)| *permit == Permit::Run).map(|(other, _)| *other);
         if let Some(newer) =
-            others.clone().filter(|other| other.is_newer_than(job) && replaces(other)).filter(is_current).find(is_ready)
+            would_run.filter(|other| !is_stale(other, live)).find(|it| it.is_newer_than(job) && replaces(it))
         {
             return Ok(Turn::GiveWayTo(newer));
         }
@@ -59,7 +66,7 @@ pub(super) fn turn<'a>(unrecorded: UnrecordedJob<'a>, live: &Reading) -> Result<
         }
     }
     // Even a skip waits its turn, since an older Job may run another plan first.
-    let older = others.filter(|other| job.is_newer_than(other)).filter(is_ready);
+    let older = ready.iter().map(|(other, _)| *other).filter(|other| job.is_newer_than(other));
     let predecessor = older.max_by_key(|other| (other.stamp.stamped_at, &other.uid));
     match (predecessor, open_claim) {
         (Some(other), Some(_)) => return Ok(Turn::Wait(behind(&other.name))),
@@ -68,13 +75,20 @@ pub(super) fn turn<'a>(unrecorded: UnrecordedJob<'a>, live: &Reading) -> Result<
         (None, None) => {}
     }
 
+    // A Job that began under `Warn`, or that someone started by hand, runs without a claim.
+    if let Some(unclaimed) =
+        others.filter(|other| !other.was_never_let_start() && !other.suspended).min_by_key(|it| &it.name)
+    {
+        return Ok(Turn::Poll(behind(&unclaimed.name)));
+    }
+
     // A superseded Job is recorded before it is deleted, and until then it may replace a pod.
     let can_still_run = |claim: &Claim| -> Result<bool, Need> {
         let stopping = claim.outcome == Some(Outcome::Superseded) && facts.standing(&claim.job)? != Standing::Closed;
         Ok(stopping || facts.has_running_pod(&claim.pod_selector)?)
     };
-    Ok(match (record.permit(job), &record.status.claim) {
-        (Permit::Repeat(outcome), _) => Turn::Skip(outcome.unwrap_or(Outcome::Abandoned)),
+    Ok(match (permit, &record.status.claim) {
+        (Permit::Repeat(_), _) => Turn::Skip,
         (Permit::Await(what), _) => Turn::Wait(what),
         (Permit::Run, _) if job.is_paused() => Turn::Paused,
         (Permit::Run, Some(claim)) if can_still_run(claim)? => Turn::Poll(behind(&claim.job.job_name)),
@@ -82,23 +96,22 @@ pub(super) fn turn<'a>(unrecorded: UnrecordedJob<'a>, live: &Reading) -> Result<
     })
 }
 
-/// Whether another Job of the task wants the claim, and has neither had it nor been refused it.
-fn is_in_line(other: &Job, unrecorded: UnrecordedJob<'_>) -> bool {
+/// Whether another Job of the task has neither the claim nor an outcome in the record.
+fn is_unknown_to_record(other: &Job, unrecorded: UnrecordedJob<'_>) -> bool {
     let status = &unrecorded.record.status;
-    other.stamp.policy.runs.needs_claim()
-        && other.presence == Presence::Live
-        && other.never_started()
-        && other.stamp.outcome.is_none()
-        && status.run_of(&other.uid).is_none()
-        && status.claim_of(other).is_none()
-        && status.clash_with(other).is_none()
+    status.run_of(&other.uid).is_none() && status.claim_of(other).is_none() && status.clash_with(other).is_none()
+}
+
+/// Whether such a Job wants the claim.
+fn is_in_line(other: &Job) -> bool {
+    other.stamp.policy.runs.needs_claim() && other.presence == Presence::Live && other.never_started()
 }
 
 /// Whether another Job will be started or skipped without anyone's help, once it is its turn.
-fn is_ready(other: &Job, unrecorded: UnrecordedJob<'_>, live: &Reading) -> bool {
+fn is_ready(other: &Job, permit: &Permit, live: &Reading) -> bool {
     let is_blocked = matches!(other.stamp.waiting_for, Some(Wait::Source(_) | Wait::HashKey | Wait::Pin))
         // A Job that waits for its record keeps its place, since the Jobs after it may repeat its plan.
-        || matches!(unrecorded.record.permit(other), Permit::Await(wait) if wait != Wait::Record);
+        || matches!(permit, Permit::Await(wait) if *wait != Wait::Record);
     !other.is_paused() && (!is_blocked || is_stale(other, live))
 }
 

@@ -3,10 +3,13 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::Edit;
+use crate::guard::SourceId;
 use crate::job::{
-    Facts, Job, Need, Presence, Record, Standing,
+    Drift, Facts, Job, Need, Presence, Record, Standing,
+    doubt::{self, Doubt},
     outcome::Outcome,
-    record::spec::{Completion, JobRecordStatus, Run},
+    record::spec::{Completion, JobRecordStatus, PastRun, Run},
+    repeat::Repetition,
 };
 
 /// What the controller must do next for a Job.
@@ -51,38 +54,88 @@ pub(super) struct UnrecordedJob<'a> {
 impl UnrecordedJob<'_> {
     /// Copies the record's status, with this Job as its newest if it is.
     pub(super) fn next_status(self) -> Result<JobRecordStatus, Need> {
-        let mut status = self.record.status.clone();
+        let mut status = self.record.next_status();
         let is_refused = self.job.stamp.policy.runs.needs_claim() && status.clash_with(self.job).is_some();
         if status.knows_none_newer(self.job) && !is_refused {
-            status.set_latest(self.job, self.facts.cached_config(&self.job.stamp.plan.sources)?);
+            status.set_latest(
+                self.job,
+                self.facts.cached_config(&self.job.stamp.plan.sources)?,
+                self.facts.field_key()?,
+            );
         }
         Ok(status)
     }
 
     /// Makes the step that records how the Job ended.
-    pub(super) fn conclude(self, outcome: Outcome, repeats: Option<Outcome>) -> Result<Step, Need> {
-        let Self { job, now, .. } = self;
+    pub(super) fn conclude(self, outcome: Outcome) -> Result<Step, Need> {
+        let Self { job, record, facts, now, .. } = self;
         let mut status = self.next_status()?;
+        let plan = &job.stamp.plan;
+        let time = job.progress.finished_at().unwrap_or(now);
+        let fingerprint = job.fingerprint(facts.field_key()?);
         // A Job that has failed or is being deleted gets no more pods, so one that was never let start never will.
-        if job.was_never_let_start() && !job.progress.shows_success() && status.claim_of(job).is_some() {
-            status.give_back();
+        let has_run = !job.was_never_let_start() || job.progress.shows_success();
+        match (has_run, status.claim_of(job).is_some()) {
+            (false, true) => status.give_back(),
+            (true, false) if status.clash_with(job).is_none() => {
+                let stamped_at = Some(job.stamp.stamped_at);
+                status.add_unclaimed_run(
+                    PastRun { plan: plan.clone(), fingerprint: fingerprint.clone(), stamped_at, outcome },
+                    time,
+                );
+            }
+            _ => {}
         }
-        let (plan, time) = (&job.stamp.plan, job.progress.finished_at().unwrap_or(now));
-        status.add_run(
-            Run { job: job.reference(), plan_hash: plan.plan_hash.clone(), outcome, repeats, time },
-            self.history,
-        );
+        if has_run {
+            record.spend_approval(plan, &mut status);
+        }
+        let changed = if outcome == Outcome::Superseded { self.changed_sources()? } else { Vec::new() };
+        status.add_run(Run { changed, ..Run::new(job.reference(), plan, outcome, time) }, self.history);
         if outcome.counts() {
-            let field_digests = job.workload.field_digests.clone();
+            let helm_hook = job.is_helm_hook;
             status.add_completion(Completion {
                 job: job.reference(),
                 plan: plan.clone(),
-                field_digests,
-                helm_hook: job.is_helm_hook,
+                fingerprint,
+                helm_hook,
                 outcome,
                 time,
             });
         }
+        Ok(self.write(status)?.unwrap_or(Step::Rest))
+    }
+
+    /// Names some of the sources that have superseded the Job: those in its mark, and those that differ now.
+    fn changed_sources(self) -> Result<Vec<SourceId>, Need> {
+        let plan = &self.job.stamp.plan;
+        let drift = plan.drift(&self.facts.cached_config(&plan.sources)?.sources);
+        let mark = self.job.stamp.superseded.as_deref().unwrap_or_default();
+        let has_changed = |id: &&SourceId| {
+            mark.split([',', ' ']).any(|word| word == id.to_string())
+                || matches!(&drift, Drift::Changed(ids) if ids.contains(id))
+        };
+        Ok(plan.sources.iter().map(|source| &source.id).filter(has_changed).take(5).cloned().collect())
+    }
+
+    /// Makes the step that records the Job as skipped.
+    pub(super) fn skip(self, repetition: &Repetition) -> Result<Step, Need> {
+        let Self { job, record, facts, now, .. } = self;
+        let mut status = self.next_status()?;
+        if let Some(last) = record.status.last_run().filter(|_| repetition.is_of_last_run) {
+            let mut fingerprint = job.fingerprint(facts.field_key()?);
+            // A skip does no work, so it cannot put an end to such a doubt.
+            if repetition.doubts.iter().any(Doubt::is_about_reinstall) {
+                fingerprint.source_uids.clone_from(&last.fingerprint.source_uids);
+                fingerprint.helm_revision_uid.clone_from(&last.fingerprint.helm_revision_uid);
+            }
+            status.confirm_last_run(&job.stamp.plan, fingerprint);
+        }
+        let run = Run {
+            repeats: Some(repetition.outcome.unwrap_or(Outcome::Abandoned)),
+            doubt: doubt::join(&repetition.doubts),
+            ..Run::new(job.reference(), &job.stamp.plan, Outcome::Skipped, now)
+        };
+        status.add_run(run, self.history);
         Ok(self.write(status)?.unwrap_or(Step::Rest))
     }
 

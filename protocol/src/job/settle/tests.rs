@@ -87,7 +87,7 @@ fn a_claim_moves_only_once_its_job_is_gone_and_its_pods_have_ended() {
     ] {
         let mut facts = world(&it, &record_after(&[(&earlier, outcome)]), Some("a"));
         facts.standings.insert("a".to_owned(), standing);
-        facts.pods = Some(Pods { running, succeeded: 0, failed: 0 });
+        facts.pods = Some(Pods { running, succeeded: 0, ..Pods::default() });
         assert_eq!(step(&it, facts), expected);
     }
 }
@@ -106,7 +106,7 @@ fn the_oldest_job_that_can_start_goes_first_unless_a_newer_one_replaces_it() {
         (lacks_a_source, "claim for b"),
         (job(&replaces, "c", "{}"), "fail as Replaced"),
     ] {
-        let facts = Facts { unstarted_jobs: Some(vec![Arc::new(other)]), ..world(&it, &Record::default(), Some("a")) };
+        let facts = Facts { open_jobs: Some(vec![Arc::new(other)]), ..world(&it, &Record::default(), Some("a")) };
         assert_eq!(step(&it, facts), expected);
     }
 
@@ -116,7 +116,7 @@ fn the_oldest_job_that_can_start_goes_first_unless_a_newer_one_replaces_it() {
     assert_eq!(step(&newer, world(&newer, &record, Some("a"))), "replace a");
     record.status.claim.as_mut().unwrap().replaced_by = Some("b".to_owned());
     for (succeeded, expected) in [(0, "fail as Replaced"), (1, "Rest")] {
-        let pods = Some(Pods { running: 0, succeeded, failed: 0 });
+        let pods = Some(Pods { running: 0, succeeded, ..Pods::default() });
         assert_eq!(step(&running, Facts { pods, ..world(&running, &record, Some("a")) }), expected);
     }
 }
@@ -162,7 +162,7 @@ fn a_started_job_whose_config_changes_is_marked_and_then_treated_as_its_guard_sa
     ] {
         let mut it = started(&format!("superseded: {{{superseded}}}"), "{}");
         it.stamp.superseded = is_marked.then(|| "configmaps/app".to_owned());
-        let pods = Some(Pods { running, succeeded: 0, failed: 0 });
+        let pods = Some(Pods { running, succeeded: 0, ..Pods::default() });
         assert_eq!(step(&it, Facts { pods, ..world(&it, &Record::default(), Some("b")) }), expected, "{superseded}");
     }
 }
@@ -259,7 +259,7 @@ fn a_skip_shows_success_only_for_a_run_that_counted_and_ends_the_job_in_one_writ
         (Some(Failed), "Failed", "RepeatSkipped", None),
         (None, "Failed", "ConfigSuperseded", None),
     ] {
-        let status = Edit::Skip(repeated).patch(&it, day(0))["status"].take();
+        let status = Edit::Skip { repeated, doubt: None }.patch(&it, day(0))["status"].take();
         let last = &status["conditions"][2];
         assert_eq!((last["type"].as_str(), last["reason"].as_str()), (Some(condition), Some(reason)));
         assert_eq!((status["completedIndexes"].as_str(), status["startTime"].is_string()), (indexes, true));

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::job::{Facts, Need, record::spec::JobRecordStatus};
+use crate::job::{Facts, Need, Record, record::spec::JobRecordStatus};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -18,25 +18,36 @@ pub enum Upkeep {
 }
 
 /// Says what a record needs. `unused_since` is the record's creation time, or `None` while it has a Job.
-pub fn upkeep(
-    status: &JobRecordStatus,
-    unused_since: Option<Timestamp>,
-    facts: &Facts,
-    now: Timestamp,
-) -> Result<Upkeep, Need> {
-    let activity = status.history.iter().map(|run| run.time).chain(status.latest.as_ref().map(|job| job.stamped_at));
-    let last_used =
-        unused_since.filter(|_| status.claim.is_none()).map(|created| activity.fold(created, Timestamp::max));
-    let expiry = last_used.and_then(|time| time.checked_add(LIFETIME).ok());
+pub fn upkeep(record: &Record, unused_since: Option<Timestamp>, facts: &Facts, now: Timestamp) -> Result<Upkeep, Need> {
+    if let Some(adopted) = record.adopted(now) {
+        return Ok(Upkeep::Write(adopted.into()));
+    }
+    let expiry = unused_since.and_then(|created| expiry(record, created));
     if expiry.is_some_and(|expiry| expiry <= now) {
         return Ok(Upkeep::Expire);
     }
-    let mut next = status.clone();
-    if status.latest.is_some() {
-        next.plan = status.plan.on(&facts.cached_config(&status.plan.sources)?.sources);
+    let mut next = record.next_status();
+    for fingerprint in next.unkeyed_fingerprints() {
+        if let Some(key) = facts.field_key()? {
+            fingerprint.add_key(key);
+        }
+    }
+    if next.latest.is_some() {
+        next.follow_sources(facts.cached_config(&next.plan.sources)?);
         next.derive(now);
     }
-    Ok(if next == *status { Upkeep::Rest(expiry) } else { Upkeep::Write(next.into()) })
+    Ok(if next == record.status { Upkeep::Rest(expiry) } else { Upkeep::Write(next.into()) })
+}
+
+/// Says when a record without a Job goes. One that keeps a plan from running again never does.
+fn expiry(record: &Record, created: Timestamp) -> Option<Timestamp> {
+    let status = &record.status;
+    let has_skipped = status.history.iter().any(|run| run.repeats.is_some());
+    if status.claim.is_some() || has_skipped || record.lacks_restored_status {
+        return None;
+    }
+    let activity = status.history.iter().map(|run| run.time).chain(status.latest.as_ref().map(|job| job.stamped_at));
+    activity.fold(created, Timestamp::max).checked_add(LIFETIME).ok()
 }
 
 #[cfg(test)]
@@ -50,14 +61,18 @@ mod tests {
     };
 
     #[test]
-    fn a_record_expires_a_week_after_its_last_job_unless_it_holds_a_claim() {
+    fn a_record_expires_a_week_after_its_last_job_unless_it_keeps_a_plan_from_running() {
         let mut status = JobRecordStatus { history: vec![run("a", Outcome::Failed, 3)], ..JobRecordStatus::default() };
         let at = |status: &JobRecordStatus, unused_since, now| {
-            upkeep(status, unused_since, &Facts::default(), day(now)).unwrap()
+            let record = Record { status: status.clone(), ..Record::default() };
+            upkeep(&record, unused_since, &Facts::default(), day(now)).unwrap()
         };
         assert_eq!(at(&status, Some(day(0)), 9), Upkeep::Rest(Some(day(10))));
         assert_eq!(at(&status, Some(day(0)), 10), Upkeep::Expire);
         assert_eq!(at(&status, None, 10), Upkeep::Rest(None));
+        let mut with_skip = status.clone();
+        with_skip.history[0].repeats = Some(Outcome::Succeeded);
+        assert_eq!(at(&with_skip, Some(day(0)), 10), Upkeep::Rest(None));
         status.claim = from_value(yaml(
             "{jobName: a, jobUID: a, stampedAt: '1970-01-01T00:00:00Z', revision: 1, rerun: 0, podSelector: ''}",
         ))

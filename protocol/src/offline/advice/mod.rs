@@ -2,10 +2,12 @@
 
 mod aftermath;
 mod calls;
+mod config;
 mod scope;
 mod verdict;
 
 pub use aftermath::Aftermath;
 pub use calls::{Calls, ServerCounts};
+pub use config::ConfigFinding;
 pub use scope::{Scope, Selection};
 pub use verdict::{Advice, Look, Thresholds, Verdict};

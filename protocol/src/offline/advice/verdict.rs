@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Aftermath, Calls, Scope, Selection};
+use super::{Aftermath, Calls, ConfigFinding, Scope, Selection};
 use crate::{
     guard::{GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
     job::spec::Runs,
@@ -55,6 +55,8 @@ pub struct Look {
     pub calls: Option<Calls>,
     /// The objects of its samples, by [`Sample::object`]. One that is gone is `null`.
     pub objects: BTreeMap<String, Value>,
+    /// What a JobGuard's records show to be wrong with its `config`.
+    pub findings: Vec<ConfigFinding>,
     /// Why something is missing.
     pub notes: Vec<String>,
 }
@@ -77,6 +79,7 @@ pub struct Advice {
     pub next: Vec<String>,
     /// What could not be read.
     pub notes: Vec<String>,
+    findings: Vec<ConfigFinding>,
     target: String,
     selects: Option<Selection>,
     writes: Option<Calls>,
@@ -152,6 +155,7 @@ impl Advice {
             rules: rules.collect(),
             days,
             notes: look.notes,
+            findings: look.findings,
             selects: look.selection,
             writes: look.calls,
         };
@@ -184,6 +188,9 @@ impl Advice {
         let Some(newest) = self.rules.iter().filter(|rule| rule.in_force).map(|rule| rule.since).max() else {
             return (Verdict::Inert, format!("No rule is in force ({}). {}", ready.reason, ready.message), edit);
         };
+        if let Some(first) = self.findings.first() {
+            return (Verdict::LookFirst, format!("{}.", first.problem), vec![first.fix.clone()]);
+        }
         let age = age_of(newest, now);
         let seen = self.writes.map(|calls| calls.cleared + calls.reviewed);
         let violations: i64 = self.rules.iter().map(|rule| rule.violations).sum();
@@ -284,6 +291,8 @@ impl Advice {
             facts.push(("writes", format!("{cleared} cleared by the pre-filter and {reviewed} reviewed, in the {period} since the API server started")));
         }
         facts.push(("14 days", format!("{}  {} flagged", chart(&self.days), self.days.values().sum::<i64>())));
+        facts
+            .extend(self.findings.iter().skip(1).take(20).map(|it| ("finding", format!("{}. {}", it.problem, it.fix))));
         for rule in &self.rules {
             let writers: Vec<_> = rule.writers.iter().map(|it| format!("{} ({})", it.name, it.violations)).collect();
             let state = match rule.last_violation {
