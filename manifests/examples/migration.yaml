@@ -8,11 +8,7 @@ spec:
   mode: Enforce
   objectSelector:
     matchLabels: {fencepost-task: migration}
-  superseded:
-    action: Fail
   runs:
     repeat: UntilSuccess
-    # A migration that may be for another database, or whose image may have changed, runs again.
-    whenUnsure: Run
   task:
     by: Name
