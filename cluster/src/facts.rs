@@ -47,9 +47,11 @@ impl Cluster {
                 facts.helm_revisions.insert(query, revisions);
             }
             job::Need::FieldKey => facts.field_key = Some(self.hash_key().await?.map(|key| key.for_fields(namespace))),
-            job::Need::OpenJobs(_) | job::Need::OrphanedRecords(_) => {
-                let error = kube::Error::Service("only the controller's caches have them".into());
-                return Err(error).doing("list a task's other Jobs and records");
+            // They can only make a Job wait, which the controller decides, from its cache.
+            job::Need::OrphanedRecords(_) => facts.orphaned_records = Some(Vec::new()),
+            job::Need::OpenJobs(_) => {
+                let error = kube::Error::Service("only the controller's cache has them".into());
+                return Err(error).doing("list a task's other Jobs");
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::job::{Job, outcome::Outcome, restore::RestoredRun, velero};
+use crate::job::{Job, labels::NAME_LABELS, outcome::Outcome, restore::RestoredRun, velero};
 
 /// The API server gives up on a request after this long.
 const LONGEST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
@@ -27,7 +27,10 @@ pub(super) fn earlier_run(sent: &Value, record: &str, now: Timestamp) -> Option<
         let outcome = outcome.filter(|outcome| *outcome != Outcome::Skipped);
         return Some(RestoredRun { plan_hash, outcome, was_held: false });
     }
-    let is_restored = sent["metadata"]["labels"][velero::RESTORE_LABEL].is_string();
+    // An operator may copy Velero's label onto a new Job. The API server adds a Job's name to its pods after admission.
+    let was_stored = !may_be_of_this_create
+        || NAME_LABELS.iter().any(|label| sent["spec"]["template"]["metadata"]["labels"][label].is_string());
+    let is_restored = was_stored && sent["metadata"]["labels"][velero::RESTORE_LABEL].is_string();
     // The Job may have been restored before.
     stamp.restored_run.or(is_restored.then_some(RestoredRun { plan_hash, outcome: None, was_held: true }))
 }
@@ -62,5 +65,7 @@ mod tests {
     fn the_stamp_of_another_guard_in_the_same_create_tells_of_no_run() {
         let sent = stored("{}", "it", "{}");
         assert_eq!([day(0), day(1)].map(|now| earlier_run(&sent, "it", now).is_some()), [false, true]);
+        let held = stored(&runs("repeat: Never"), "it", "metadata: {labels: {velero.io/restore-name: copied}}");
+        assert_eq!([day(0), day(1)].map(|now| earlier_run(&held, "it", now).is_some()), [false, true]);
     }
 }

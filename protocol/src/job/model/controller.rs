@@ -10,7 +10,7 @@ use super::{
     world::{Pod, World, Write},
 };
 use crate::job::{
-    Edit, Facts, Failure, Job, Need, Pods, Presence, Progress, Record, Standing, Wait,
+    Edit, Failure, Job, Need, Pods, Presence, Progress, Record, Standing, Wait,
     outcome::Outcome,
     record::spec::JobRecordStatus,
     settle::{self, Step, Upkeep},

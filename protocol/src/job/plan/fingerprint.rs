@@ -138,11 +138,15 @@ impl Fingerprint {
                 Fields::Incomparable
             };
         }
-        let is_new =
-            |path: &String| !before.keys().any(|was| fields::is_within(was, path) || fields::is_within(path, was));
+        let lacks = |digests: &BTreeMap<String, String>, path: &String| {
+            !digests.keys().any(|other| fields::is_within(other, path) || fields::is_within(path, other))
+        };
+        let is_new = |path: &String| lacks(&before, path);
+        // Nothing says whether a field that is gone would count now.
+        let has_lost_field = before.keys().any(|path| lacks(&now, path));
         if has_changed || paths(|part| part == Part::Counted).iter().any(is_new) {
             Fields::Differ
-        } else if paths(|part| part == Part::Named).iter().any(is_new) {
+        } else if has_lost_field || paths(|part| part == Part::Named).iter().any(is_new) {
             Fields::Incomparable
         } else {
             Fields::Agree

@@ -113,6 +113,24 @@ impl JobRecordStatus {
         self.earlier_plans.drain(..self.earlier_plans.len().saturating_sub(most));
     }
 
+    /// Unless told to remember all plans, release 0.1 kept earlier ones only in the history, which soon moves on. It did
+    /// not store whether a failed Job had started, so such a plan counts too.
+    pub(super) fn remember_history_of_0_1(&mut self) {
+        if !self.fingerprint.is_of_0_1() || !self.earlier_plans.is_empty() || self.claim.is_none() {
+            return;
+        }
+        for run in self.history.clone() {
+            if self.last_run().is_some_and(|last| !last.plan.has_hash(&run.plan_hash)) {
+                self.remember(PastRun {
+                    plan: Plan { plan_hash: run.plan_hash, ..Plan::default() },
+                    fingerprint: Fingerprint::default(),
+                    stamped_at: Some(run.job.stamped_at),
+                    outcome: run.repeats.unwrap_or(run.outcome),
+                });
+            }
+        }
+    }
+
     /// Whether any part of the record shows that `plan` has run. Release 0.1 seldom kept `earlierPlans`.
     pub(crate) fn mentions_run_of(&self, plan: &Plan) -> bool {
         // A Job that failed or was abandoned may never have started.

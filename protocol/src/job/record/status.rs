@@ -34,7 +34,8 @@ pub struct Record {
 
 impl From<&JobRecord> for Record {
     fn from(record: &JobRecord) -> Self {
-        let status = record.status.clone().unwrap_or_default();
+        let mut status = record.status.clone().unwrap_or_default();
+        status.remember_history_of_0_1();
         let lacks_restored_status = record.labels().contains_key(velero::RESTORE_LABEL) && status.latest.is_none();
         Self { spec: record.spec.clone(), status, lacks_restored_status }
     }
@@ -124,11 +125,11 @@ impl JobRecordStatus {
         }
     }
 
-    /// Lists the fingerprints that have digests without a key, as release 0.1 stored them.
-    pub(crate) fn unkeyed_fingerprints(&mut self) -> impl Iterator<Item = &mut Fingerprint> {
+    /// Lists the fingerprints in the places where release 0.1 stored some.
+    pub(crate) fn fingerprints(&mut self) -> impl Iterator<Item = &mut Fingerprint> {
         let claims = self.claim.iter_mut().chain(&mut self.previous_claim).map(|claim| &mut claim.fingerprint);
         let completed = self.completed.iter_mut().map(|completed| &mut completed.fingerprint);
-        [&mut self.fingerprint].into_iter().chain(claims).chain(completed).filter(|it| it.is_unkeyed())
+        [&mut self.fingerprint].into_iter().chain(claims).chain(completed)
     }
 
     pub(crate) fn grant(&mut self, job: &Job, rerun: i64, key: Option<&FieldKey>) {

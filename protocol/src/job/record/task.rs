@@ -46,7 +46,11 @@ pub(crate) fn record_name(sent: &Value, task: Option<&Task>, strict: bool) -> Re
     // A restore drops a Job's owner, whose UID is in the name of its record.
     if let Some(stamped) = stamped_record(metadata).filter(|_| strict && owner.is_none()) {
         let is_same_task = match &named {
-            Ok(name) => without_digest(stamped).is_some_and(|stem| stem == name),
+            // The last word of a name such as `db-migrations` looks like a digest.
+            Ok(name) => {
+                stamped != own_name(sent)
+                    && split_digest(stamped).is_some_and(|(_, digest)| names::with_digest(name, digest) == stamped)
+            }
             Err(_) => {
                 task.is_some_and(|task| task.by == TaskBy::Owner) && metadata["annotations"][key::TASK_BY] == "Owner"
             }
@@ -72,13 +76,23 @@ pub(crate) fn record_name(sent: &Value, task: Option<&Task>, strict: bool) -> Re
 pub(super) fn own_name(job: &Value) -> String {
     let metadata = &job["metadata"];
     let name = metadata["name"].as_str().unwrap_or_default();
-    let prefix = metadata["generateName"].as_str().filter(|prefix| name.is_empty() || is_made_from(name, prefix));
+    let prefix = metadata["generateName"].as_str().filter(|prefix| name.is_empty() || is_generated(name, prefix));
     let prefix = prefix.map(|prefix| prefix.trim_end_matches(['-', '.'])).filter(|prefix| !prefix.is_empty());
     prefix.or_else(|| dropped_prefix(job, name)).unwrap_or(name).to_owned()
 }
 
-fn is_made_from(name: &str, prefix: &str) -> bool {
-    name.starts_with(&prefix[..prefix.floor_char_boundary(MAX_PREFIX)])
+/// Gives what follows `prefix` in a name.
+fn after<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+    let rest = name.strip_prefix(&prefix[..prefix.floor_char_boundary(MAX_PREFIX)])?;
+    Some(rest.trim_start_matches(['-', '.']))
+}
+
+/// Whether the API server or Argo CD can have made up the name. A name that its author chose is a task of its own.
+fn is_generated(name: &str, prefix: &str) -> bool {
+    let is_random = |rest: &str| rest.len() == 5 && rest.chars().all(|letter| GENERATED_LETTERS.contains(letter));
+    let ends_in_unix_time =
+        |rest: &str| rest.rsplit_once('-').is_some_and(|(_, time)| time.len() == 10 && time.parse::<u64>().is_ok());
+    after(name, prefix).is_some_and(|rest| is_random(rest) || ends_in_unix_time(rest))
 }
 
 /// Finds the `generateName` that a Job had, from the record that its old stamp names.
@@ -87,21 +101,23 @@ fn is_made_from(name: &str, prefix: &str) -> bool {
 fn dropped_prefix<'a>(job: &'a Value, name: &str) -> Option<&'a str> {
     let stamped = stamped_record(&job["metadata"]).filter(|_| !name.is_empty())?;
     let is_unchanged = NAME_LABELS.iter().any(|label| job["spec"]["template"]["metadata"]["labels"][label] == name);
-    let is_generated_from = |prefix: &str| {
-        let suffix = name[prefix.floor_char_boundary(MAX_PREFIX)..].trim_start_matches(['-', '.']);
-        suffix.len() == 5 && suffix.chars().all(|letter| GENERATED_LETTERS.contains(letter))
-    };
-    let mut prefixes = [stamped].into_iter().chain(without_digest(stamped));
-    prefixes.find(|prefix| is_made_from(name, prefix) && (is_unchanged || is_generated_from(prefix)))
+    let fits = |name: &str, prefix: &str| is_generated(name, prefix) || (is_unchanged && after(name, prefix).is_some());
+    // Before a digest, a record's name has dashes in place of dots.
+    let before_digest = without_digest(stamped).filter(|stem| fits(&name.replace('.', "-"), stem));
+    fits(name, stamped).then_some(stamped).or(before_digest)
 }
 
 fn stamped_record(metadata: &Value) -> Option<&str> {
     metadata["annotations"][key::RECORD].as_str().filter(|name| names::is_subdomain(name))
 }
 
+fn split_digest(record: &str) -> Option<(&str, &str)> {
+    record.rsplit_once('-').filter(|(_, digest)| digest.len() == DIGEST_LENGTH)
+}
+
 /// Gives the part of a record's name that does not depend on the owner's UID.
 fn without_digest(record: &str) -> Option<&str> {
-    record.rsplit_once('-').filter(|(_, digest)| digest.len() == DIGEST_LENGTH).map(|(stem, _)| stem)
+    split_digest(record).map(|(stem, _)| stem)
 }
 
 impl JobRecord {
@@ -158,17 +174,27 @@ mod tests {
         let stamped =
             |record: &str| format!("annotations: {{fencepost.dev/record: {record}, fencepost.dev/task-by: Owner}}");
         let long = "a".repeat(60);
+        let by_label = "Labels, labels: [a]";
         for (metadata, task, expected) in [
             ("generateName: migrate-, name: migrate-53e28ff-presync-1700000000".to_owned(), "Name", "migrate"),
             ("generateName: migrate-, name: other".to_owned(), "Name", "other"),
+            ("generateName: db-, name: db-migrate".to_owned(), "Name", "db-migrate"),
             (format!("name: migrate-wff77, {}", stamped("migrate")), "Name", "migrate"),
+            (format!("name: to-1.2, {}", stamped("to-1-2-d535nq6zbh")), "Name", "to-1-2-d535nq6zbh"),
+            (format!("name: to-1.2-wff77, {}", stamped("to-1-2-d535nq6zbh")), "Name", "to-1-2-d535nq6zbh"),
+            (format!("name: x, labels: {{a: To_1}}, {}", stamped("to-1-d535nq6zbh")), by_label, "to-1-d535nq6zbh"),
+            (format!("name: db-migrations, labels: {{a: db}}, {}", stamped("db-migrations")), by_label, "db"),
             (format!("name: {long:.58}wff77, {}", stamped(&long)), "Name", &long),
             (format!("name: migrate-copy2, {}", stamped("migrate")), "Name", "migrate-copy2"),
             (format!("name: migrate, {}", stamped("migrate-d535nq6zbh")), "Name", "migrate-d535nq6zbh"),
             (format!("name: migrate-wff77, {}", stamped("migrate-d535nq6zbh")), "Name", "migrate-d535nq6zbh"),
             (format!("name: flash, {}", stamped("node-d535nq6zbh")), "Owner", "node-d535nq6zbh"),
         ] {
-            assert_eq!(name(&format!("{{{metadata}}}"), &format!("by: {task}"), true).unwrap(), expected, "{metadata}");
+            assert_eq!(
+                name(&format!("{{{metadata}}}"), &format!("{{by: {task}}}"), true).unwrap(),
+                expected,
+                "{metadata}"
+            );
         }
     }
 }

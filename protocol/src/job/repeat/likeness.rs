@@ -56,11 +56,13 @@ fn compare_workloads(job: &Job, run: RunView<'_>, facts: &Facts) -> Result<Field
     // No guard has a say in hash `v1`, and no later Kubernetes either.
     let is_by_v1 = [run.plan, plan].iter().any(|it| it.version() == Some(Version::V1));
     let v1_hashes = [&run.plan.workload_hash_v1, &plan.workload_hash_v1];
-    let differs_by_v1 = v1_hashes.iter().all(|hash| !hash.is_empty()) && v1_hashes[0] != v1_hashes[1];
+    let agrees_by_v1 = v1_hashes.iter().all(|hash| !hash.is_empty()).then(|| v1_hashes[0] == v1_hashes[1]);
     Ok(match run.plan.has_workload_of(plan) {
         Some(true) => Fields::Agree,
         Some(false) if is_by_v1 || run.fingerprint.workload_selection == job.workload.selection => Fields::Differ,
-        Some(false) if differs_by_v1 && !has_plan_paths(job) => Fields::Differ,
+        Some(false) if agrees_by_v1 == Some(false) && !has_plan_paths(job) => Fields::Differ,
+        // Release 0.1 left out of a field's digest what the guard then ignored.
+        Some(false) if agrees_by_v1 == Some(true) && run.fingerprint.is_of_0_1() => Fields::Incomparable,
         Some(false) => {
             facts.field_key()?.map_or(Fields::Incomparable, |key| run.fingerprint.compare_fields(&job.workload, key))
         }

@@ -109,7 +109,7 @@ pub(crate) fn repetition(job: &Job, record: &Record, facts: &Facts) -> Result<Re
     if let Some(restored) = of_restored_job(job) {
         return Ok(restored);
     }
-    let Some(last) = last else { return of_former_owner(job, facts) };
+    let Some(last) = last else { return of_former_owner(job, true, facts) };
     if let Likeness::Unknown(doubt) = likeness::of_last_run(job, last, facts)? {
         return Ok(Repetition { is_of_last_run: true, ..of_run(job, last, Some(doubt)) });
     }
@@ -123,7 +123,7 @@ pub(crate) fn repetition(job: &Job, record: &Record, facts: &Facts) -> Result<Re
             return Ok(of_run(job, run, Some(doubt)));
         }
     }
-    Ok(Repetition::default())
+    if asks || remembers_all { of_former_owner(job, false, facts) } else { Ok(Repetition::default()) }
 }
 
 /// Judges a Job that has the plan of `run`, or may have it in spite of `hashing`.
@@ -161,17 +161,20 @@ fn of_restored_job(job: &Job) -> Option<Repetition> {
     })
 }
 
-/// Judges the first Job of a task. A restore gives its owner a new UID, and so gives the task a new record.
-fn of_former_owner(job: &Job, facts: &Facts) -> Result<Repetition, Need> {
+/// Judges a Job that its own record does not know. A restore gives its owner a new UID, and so its task a new record.
+fn of_former_owner(job: &Job, is_first: bool, facts: &Facts) -> Result<Repetition, Need> {
     if job.owner.is_none() || job.stamp.policy.runs.repeat != Repeat::Never {
         return Ok(Repetition::default());
     }
     let plan = &job.stamp.plan;
-    let may_know_plan = |orphan: &Record| {
-        orphan.lacks_restored_status
-            || orphan.status.mentions_run_of(plan)
-            || orphan.status.earlier_plans.iter().any(|run| plan.has_hash(&run.plan.plan_hash))
-    };
-    let may_have_run = facts.orphaned_records(&job.stamp.record)?.iter().any(may_know_plan);
+    let mut may_have_run = false;
+    for Record { status, lacks_restored_status, .. } in facts.orphaned_records(&job.stamp.record)? {
+        may_have_run |= (is_first && *lacks_restored_status)
+            || status.mentions_run_of(plan)
+            || status.earlier_plans.iter().any(|run| plan.has_hash(&run.plan.plan_hash));
+        if let Some(last) = status.last_run() {
+            may_have_run |= matches!(likeness::of_last_run(job, last, facts)?, Likeness::Unknown(_));
+        }
+    }
     Ok(if may_have_run { Repetition::unknown(Doubt::RanForFormerOwner) } else { Repetition::default() })
 }

@@ -4,9 +4,10 @@ use super::{
     *,
 };
 use crate::job::{
+    Owner,
     helm::HelmAction,
     plan::{Fingerprint, Plan},
-    record::spec::{Completion, PastRun},
+    record::spec::{Completion, JobRecord, JobRecordSpec, PastRun},
     testing::{day, facts, field_key, job, record_after, runs, yaml},
 };
 
@@ -266,5 +267,53 @@ fn a_run_without_a_claim_stays_the_last_after_it_has_left_the_history() {
     });
     for record in [record, of_0_1] {
         assert_eq!([permit(&record, &a), permit(&record, &b)], [Run, DONE]);
+    }
+}
+
+#[test]
+fn a_field_that_is_removed_along_with_a_guard_edit_is_not_skipped() {
+    let policy = "repeat: UntilSuccess, whenUnsure: Skip";
+    let record = after(&job(&runs(policy), "a", OTHER));
+    assert_eq!(permit(&record, &job(&guard(policy, GUARD_EDITS[1]), "b", "{}")), ASKS);
+}
+
+/// Gives the record as release 0.1 would have stored it.
+fn as_of_0_1(Record { mut status, .. }: Record) -> Record {
+    status.earlier_plans.clear();
+    for fingerprint in status.fingerprints() {
+        fingerprint.workload_selection.clear();
+    }
+    Record::from(&JobRecord { status: Some(status), ..JobRecord::new("task", JobRecordSpec::default()) })
+}
+
+#[test]
+fn a_plan_in_the_history_of_release_0_1_is_remembered_when_the_history_moves_on() {
+    for outcome in [Succeeded, Failed] {
+        let [a, b] = [("a", "{}"), ("b", OTHER)].map(|(name, patch)| job(&runs("repeat: Never"), name, patch));
+        let mut record = as_of_0_1(record_after(&[(&a, Some(outcome)), (&b, Some(Succeeded))]));
+        record.status.history.clear();
+        assert_eq!([permit(&record, &a), permit(&record, &b)], [ASKS, DONE]);
+    }
+}
+
+#[test]
+fn a_guard_edit_makes_no_job_of_release_0_1_new() {
+    let record = as_of_0_1(after(&job(&guard("repeat: Never", GUARD_EDITS[2]), "a", &with("app:1", "a"))));
+    let next = |image| permit(&record, &job(&runs("repeat: Never"), "b", &with(image, "a")));
+    assert_eq!([next("app:1"), next("app:2")], [ASKS, Run]);
+}
+
+#[test]
+fn a_former_owners_record_counts_after_the_first_run_and_under_another_key() {
+    let owned = |mut job: Job| {
+        job.owner = Owner::of(&yaml("ownerReferences: [{apiVersion: v1, kind: Node, name: node, uid: new}]"));
+        job
+    };
+    let never = "repeat: Never";
+    let orphan = after(&with_secret(never, "old", "a"));
+    for record in [record_after(&[]), after(&job(&runs(never), "b", OTHER))] {
+        let facts = Facts { orphaned_records: Some(vec![orphan.clone()]), ..facts(&record) };
+        let next = |key_id, digest| super::permit(&owned(with_secret(never, key_id, digest)), &record, &facts).unwrap();
+        assert_eq!([next("old", "a"), next("new", "b"), next("old", "b")], [ASKS, ASKS, Run]);
     }
 }

@@ -45,11 +45,13 @@ pub(crate) fn next_with_history(job: &Job, facts: &Facts, now: Timestamp, histor
     }
     let record = facts.record(&job.stamp.record)?;
     // Creating or writing the record now would make its restore fail, and it may know of later runs than this Job does.
-    if job.presence == Presence::Live
-        && job.never_started()
-        && repeat::awaits_restore(job, record.unwrap_or(&Record::default()))
-    {
-        return Ok(hold::wait(job, facts, now, Wait::Record, Step::Rest));
+    if job.was_never_let_start() && repeat::awaits_restore(job, record.unwrap_or(&Record::default())) {
+        return match (ending(job, facts)?, job.presence) {
+            (None, _) if job.never_started() => Ok(hold::wait(job, facts, now, Wait::Record, Step::Rest)),
+            (None, _) => Ok(Step::Rest),
+            (Some(outcome), Presence::Live) => Ok(Step::Edit(Edit::Acknowledge(outcome))),
+            (Some(_), _) => clean_up(job, None, facts),
+        };
     }
     let Some(record) = record else {
         // An owner takes its record along. If the Job had finished, though, the record may just never have been made.

@@ -76,9 +76,8 @@ pub(super) fn turn<'a>(unrecorded: UnrecordedJob<'a>, live: &Reading) -> Result<
     }
 
     // A Job that began under `Warn`, or that someone started by hand, runs without a claim.
-    if let Some(unclaimed) =
-        others.filter(|other| !other.was_never_let_start() && !other.suspended).min_by_key(|it| &it.name)
-    {
+    let runs = |other: &&Job| !other.was_never_let_start() && !other.suspended && other.parallelism > 0;
+    if let Some(unclaimed) = others.filter(runs).min_by_key(|it| &it.name) {
         return Ok(Turn::Poll(behind(&unclaimed.name)));
     }
 

@@ -289,3 +289,24 @@ fn an_event_is_a_warning_if_someone_may_have_to_act() {
         assert!(events.iter().all(|event| event.message.contains(text)), "{events:?}");
     }
 }
+
+#[test]
+fn a_job_that_ends_while_it_waits_for_a_restore_leaves_the_record_alone() {
+    let record = Record { lacks_restored_status: true, ..Record::default() };
+    for (presence, progress, expected) in [
+        (Presence::Live, Progress::Idle, "wait for Record"),
+        (Presence::Live, Progress::Failed(day(0)), "Acknowledge(Failed)"),
+        (Presence::Gone, Progress::Idle, "Rest"),
+    ] {
+        let job = Job { presence, progress, ..job(&runs("repeat: Never"), "a", "{}") };
+        assert_eq!(step(&job, world(&job, &record, Some("a"))).to_lowercase(), expected.to_lowercase());
+    }
+}
+
+#[test]
+fn a_job_that_its_author_has_parked_blocks_no_other() {
+    let parked = Job { parallelism: 0, ..job("{}", "a", "{}") };
+    let next = job(&runs("repeat: Never"), "b", "{}");
+    let facts = Facts { open_jobs: Some(vec![Arc::new(parked)]), ..world(&next, &Record::default(), Some("a")) };
+    assert_eq!(step(&next, facts), "claim for b");
+}

@@ -27,13 +27,18 @@ pub fn upkeep(record: &Record, unused_since: Option<Timestamp>, facts: &Facts, n
         return Ok(Upkeep::Expire);
     }
     let mut next = record.next_status();
-    for fingerprint in next.unkeyed_fingerprints() {
+    for fingerprint in next.fingerprints().filter(|it| it.is_unkeyed()) {
         if let Some(key) = facts.field_key()? {
             fingerprint.add_key(key);
         }
     }
     if next.latest.is_some() {
-        next.follow_sources(facts.cached_config(&next.plan.sources)?);
+        let live = facts.cached_config(&next.plan.sources)?;
+        // Release 0.1 stored no UIDs, and without them a source that is created anew would pass for the old one.
+        for fingerprint in next.fingerprints().filter(|it| it.is_of_0_1() && it.source_uids.is_empty()) {
+            fingerprint.source_uids.clone_from(&live.uids);
+        }
+        next.follow_sources(live);
         next.derive(now);
     }
     Ok(if next == record.status { Upkeep::Rest(expiry) } else { Upkeep::Write(next.into()) })
@@ -57,8 +62,24 @@ mod tests {
     use super::*;
     use crate::job::{
         outcome::Outcome,
-        testing::{day, run, yaml},
+        plan::Fingerprint,
+        testing::{day, job, reading, record_after, run, runs, yaml},
     };
+
+    #[test]
+    fn a_run_of_release_0_1_gets_the_uids_that_its_sources_have_at_the_upgrade() {
+        let first = job(&runs("repeat: UntilSuccess"), "a", "{}");
+        let mut record = record_after(&[(&first, Some(Outcome::Succeeded))]);
+        record.status.fingerprints().for_each(|it| *it = Fingerprint::default());
+        for uid in ["old", "new"] {
+            let mut live = reading(&first.wanted, Some("a"));
+            live.uids.insert("configmaps/app".to_owned(), uid.to_owned());
+            let facts = Facts { config: Some(live), ..Facts::default() };
+            let Ok(Upkeep::Write(status)) = upkeep(&record, None, &facts, day(0)) else { panic!("nothing is written") };
+            record.status = *status;
+            assert_eq!(record.status.last_run().unwrap().fingerprint.source_uids["configmaps/app"], "old");
+        }
+    }
 
     #[test]
     fn a_record_expires_a_week_after_its_last_job_unless_it_keeps_a_plan_from_running() {
