@@ -16,6 +16,7 @@ mod record;
 mod recordings;
 mod replica;
 mod rulebook;
+mod show_values;
 mod shutdown;
 mod telemetry;
 mod watches;

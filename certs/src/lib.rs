@@ -13,7 +13,7 @@ mod x509;
 
 pub use issue::Lifetimes;
 pub use serving::{Origin, Serving};
-pub use store::{CA_FIELD, CERT_FIELD, ensure, ensure_hash_key};
+pub use store::{CA_FIELD, CERT_FIELD, ensure, ensure_hash_key, temporary_key};
 pub use temporary::temporary;
 pub use x509::{bundle, expiry};
 

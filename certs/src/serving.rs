@@ -11,6 +11,7 @@ use std::{
 
 use arc_swap::ArcSwapOption;
 use fencepost_cluster::{Cluster, named, watch};
+use fencepost_protocol::registration::Period;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event;
@@ -21,7 +22,9 @@ use rustls::{
 };
 
 use crate::{
-    provider, published, store,
+    provider,
+    published::{self, Published},
+    store,
     x509::{chain, trusts},
 };
 
@@ -52,6 +55,7 @@ pub struct Serving {
     trusted: AtomicBool,
     expiry: AtomicU64,
     loaded: tokio::sync::Notify,
+    periods: [ArcSwapOption<Period>; 2],
 }
 
 impl ResolvesServerCert for Serving {
@@ -64,8 +68,8 @@ impl ResolvesServerCert for Serving {
 enum Input {
     /// A certificate chain and its key, in PEM.
     Certificate(Vec<u8>, Vec<u8>),
-    /// The CA bundle of the mutating (0) or the validating (1) configuration.
-    Bundle(usize, Vec<u8>),
+    /// The mutating (0) or the validating (1) configuration has changed.
+    Published(usize, Published),
     /// Time has passed, so a certificate may have expired or become due.
     Tick,
 }
@@ -81,6 +85,11 @@ impl Serving {
         self.expiry.load(Ordering::Relaxed)
     }
 
+    /// Gives the period of the URLs that each configuration has, or had when it was emptied.
+    pub fn url_periods(&self) -> impl Iterator<Item = Period> {
+        self.periods.iter().filter_map(|period| period.load().as_deref().copied())
+    }
+
     /// Waits for the first certificate.
     pub async fn loaded(&self) {
         let loaded = self.loaded.notified();
@@ -93,7 +102,7 @@ impl Serving {
     pub async fn follow(&self, cluster: &Cluster, origin: Origin, host: &str) {
         let mut inputs = stream::select_all([
             certificates(cluster, origin),
-            published::bundles(cluster).map(|(index, bundle)| Input::Bundle(index, bundle)).boxed(),
+            published::changes(cluster).map(|(index, published)| Input::Published(index, published)).boxed(),
             ticks().map(|()| Input::Tick).boxed(),
         ]);
         let mut bundles = [Vec::new(), Vec::new()];
@@ -106,7 +115,12 @@ impl Serving {
                     (next, next_trusted_since) = (loaded.ok().map(|key| (key, crate::expiry(&cert))), None);
                     last_seen = Some((cert, key));
                 }
-                Input::Bundle(index, bundle) => bundles[index] = bundle,
+                Input::Published(index, Published { bundle, period }) => {
+                    bundles[index] = bundle;
+                    if let Some(period) = period {
+                        self.periods[index].store(Some(Arc::new(period)));
+                    }
+                }
                 Input::Certificate(..) | Input::Tick => {}
             }
             let trusted =

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::SystemTime};
 
 use fencepost_cluster::{Cluster, Doing};
-use fencepost_protocol::{job::HashKey, names};
+use fencepost_protocol::{job::HashKey, key::SigningKey, names};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::api::PostParams;
 
@@ -37,22 +37,34 @@ pub async fn ensure(cluster: &Cluster, host: &str, lifetimes: Lifetimes) -> Resu
     Ok((certificates.ca.cert.into_bytes(), next))
 }
 
-/// Makes a hash key if there is none. A key is never replaced.
-pub async fn ensure_hash_key(cluster: &Cluster) -> Result<(), Error> {
+/// Returns the hash key, and makes one if there is none. A key is never replaced.
+pub async fn ensure_hash_key(cluster: &Cluster) -> Result<SigningKey, Error> {
     let secret = read(cluster, names::KEY_SECRET).await?;
-    if field(&secret, HashKey::FIELD).is_empty() {
-        let mut key = vec![0; HashKey::LENGTH];
-        crate::provider().secure_random.fill(&mut key).map_err(|_| Error::Random)?;
-        write(cluster, secret, [(HashKey::FIELD, key)]).await?;
+    let Some(key) = SigningKey::from_secret(&secret) else {
+        let bytes = random_key()?;
+        write(cluster, secret, [(HashKey::FIELD, bytes.clone())]).await?;
         tracing::info!("made a hash key");
-    } else if HashKey::from_secret(&secret).is_none() {
+        return SigningKey::new(&bytes).ok_or(Error::Random);
+    };
+    if HashKey::from_secret(&secret).is_none() {
         let length = HashKey::LENGTH;
         tracing::error!(
             secret = names::KEY_SECRET,
             "the hash key is shorter than {length} bytes: restore it, or delete the Secret"
         );
     }
-    Ok(())
+    Ok(key)
+}
+
+/// Makes a key that is stored nowhere.
+pub fn temporary_key() -> Result<SigningKey, Error> {
+    SigningKey::new(&random_key()?).ok_or(Error::Random)
+}
+
+fn random_key() -> Result<Vec<u8>, Error> {
+    let mut bytes = vec![0; HashKey::LENGTH];
+    crate::provider().secure_random.fill(&mut bytes).map_err(|_| Error::Random)?;
+    Ok(bytes)
 }
 
 /// Returns one value of a Secret. It is empty if the Secret has no such field.

@@ -49,7 +49,7 @@ impl Cluster {
     }
 
     /// Whether any of the pods has not ended. The API server does the search, and sends one pod at most.
-    pub(crate) async fn has_running_pod(&self, namespace: &str, selector: &str) -> Result<bool> {
+    pub async fn has_running_pod(&self, namespace: &str, selector: &str) -> Result<bool> {
         let mut params = ListParams::default().labels(selector).fields(NOT_ENDED).limit(1);
         loop {
             let is_found = !self.next_pods(namespace, &mut params).await?.is_empty();

@@ -140,6 +140,7 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
         Authority::Secret(_) | Authority::File(_) => &[names::KEY_SECRET],
     };
     let updates = written.iter().map(|name| Permission::new("update", "", "secrets").within(namespace).named(name));
+    let lease = Permission::each(WATCH, "coordination.k8s.io", "leases");
     let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
     let guards = guards.iter().flat_map(|resource| {
         let status = Permission::new("patch", names::GROUP, &format!("{resource}/status"));
@@ -150,6 +151,7 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
         .chain(configurations)
         .chain(secrets)
         .chain(updates)
+        .chain(lease.map(|it| it.within(namespace).named(names::RECOVERY_LEASE)))
         .chain([Permission::new("create", "", "secrets").within(namespace)])
         .collect()
 }

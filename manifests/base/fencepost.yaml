@@ -3851,6 +3851,7 @@ rules:
 - {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-key, fencepost-tls], verbs: [get, list, watch, update]}
 # RBAC cannot limit a create by name.
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fencepost-recovery], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -3862,6 +3863,7 @@ metadata:
 rules:
 - {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-tls], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-key], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fencepost-recovery], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3995,6 +3997,8 @@ spec:
       labels:
         app.kubernetes.io/name: fencepost
         app.kubernetes.io/component: webhook
+        # The controller puts no secret into the webhook's URLs while one of its pods lacks this label.
+        fencepost.dev/url-secrets: "true"
     spec:
       serviceAccountName: fencepost-webhook
       enableServiceLinks: false

@@ -93,9 +93,12 @@ fn canonical(value: &Value) -> Value {
     }
 }
 
+/// How many characters of a value a message has.
+pub(crate) const SHOWN_LENGTH: usize = 80;
+
 /// A value for a message: on one line, and short.
 pub(crate) fn show(value: Option<&Value>) -> String {
-    value.map_or_else(|| "nothing".to_owned(), |value| one_line(&value.to_string(), 80))
+    value.map_or_else(|| "nothing".to_owned(), |value| one_line(&value.to_string(), SHOWN_LENGTH))
 }
 
 /// Users' text, made safe for a header or a log line and cut to `most` characters.

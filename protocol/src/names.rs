@@ -10,6 +10,11 @@ pub const CONFIGURATION: &str = "fencepost";
 pub const TLS_SECRET: &str = "fencepost-tls";
 /// The Secret that holds the HMAC key. It is apart from [`TLS_SECRET`], so that losing one never loses the other.
 pub const KEY_SECRET: &str = "fencepost-key";
+/// The Lease whose `renewTime` says when a replica of the webhook last came up, or got over a failed call.
+pub const RECOVERY_LEASE: &str = "fencepost-recovery";
+/// Selects the webhook's pods of release 0.1, which answer no call whose URL has a secret.
+pub const PODS_WITHOUT_URL_SECRETS: &str =
+    "app.kubernetes.io/name=fencepost,app.kubernetes.io/component=webhook,!fencepost.dev/url-secrets";
 /// The field manager of a write that asks to be exempt from a guard.
 pub const OVERRIDE_MANAGER: &str = "fencepost-override";
 /// On a child, this annotation names the ChildGuard that its delete asks to override.

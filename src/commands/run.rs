@@ -91,7 +91,7 @@ impl Run {
         create_missing(&cluster, &named::<ValidatingWebhookConfiguration>(names::CONFIGURATION)).await?;
         self.logging.start()?;
         if !address.ip().is_loopback() {
-            tracing::warn!(%address, "whoever can reach this address can send reviews and read the metrics");
+            tracing::warn!(%address, "whoever can reach this address can read the metrics");
         }
         let stop = shutdown::on_signal()?;
         let install = Install { namespace: namespace.clone(), controller: user.clone() };

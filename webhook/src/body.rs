@@ -18,6 +18,9 @@ const UNCHARGED_BYTES: usize = 64 << 10;
 /// How often a review that waits for the budget says so. A sender may turn slow at any time during the wait.
 const NOTIFY_INTERVAL: Duration = Duration::from_millis(100);
 
+/// How long a body is read that is not wanted.
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+
 /// A request's body. It holds its share of the receive budget until it is dropped.
 pub(crate) struct Received<'a> {
     pub(crate) bytes: Vec<u8>,
@@ -29,6 +32,12 @@ pub(crate) struct Received<'a> {
 pub(crate) async fn receive(limits: &Limits, body: Body) -> Result<Received<'_>, ReviewError> {
     let late = || format!("the review did not arrive, or found no room, within {} s", deadline::SECONDS);
     deadline::limit(read(limits, body)).await.unwrap_or_else(|_| Err(ReviewError::Unavailable(late())))
+}
+
+/// Reads a body and keeps none of it. A client that is cut off while it sends never reads the answer.
+pub(crate) async fn discard(body: Body) {
+    let mut chunks = body.into_data_stream();
+    tokio::time::timeout(DISCARD_TIME, async { while let Some(Ok(_)) = chunks.next().await {} }).await.ok();
 }
 
 async fn read(limits: &Limits, body: Body) -> Result<Received<'_>, ReviewError> {

@@ -12,6 +12,8 @@ pub(crate) enum ReviewError {
     Unavailable(String),
     #[error("no webhook is registered at this path")]
     UnknownRoute,
+    #[error("the secret in this URL is missing, wrong or out of date")]
+    Unauthenticated,
 }
 
 impl From<fencepost_cluster::Error> for ReviewError {
@@ -21,9 +23,22 @@ impl From<fencepost_cluster::Error> for ReviewError {
 }
 
 impl ReviewError {
+    /// Writes a Status, whose message the API server passes on to its client.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let status = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "Status",
+            "status": "Failure",
+            "code": self.code(),
+            "message": self.to_string(),
+        });
+        status.to_string().into_bytes()
+    }
+
     pub(crate) fn code(&self) -> u16 {
         match self {
             Self::Malformed(_) => 400,
+            Self::Unauthenticated => 403,
             Self::UnknownRoute => 404,
             Self::TooLarge(_) => 413,
             Self::Unavailable(_) => 503,

@@ -10,10 +10,13 @@ mod error;
 mod evidence;
 mod guards;
 mod handlers;
+mod key;
 mod limits;
 mod live;
+mod markers;
 mod metrics;
 mod patch;
+mod recovery;
 mod reply;
 mod review;
 mod router;
@@ -36,6 +39,9 @@ pub struct Webhook {
     /// The controller's user name.
     controller: String,
     serving: Arc<Serving>,
+    key: key::Key,
+    markers: markers::Markers,
+    recovery: recovery::Recovery,
     guards: guards::Guards,
     schemas: schemas::Schemas,
     evidence: evidence::Evidence,
@@ -51,6 +57,9 @@ impl Webhook {
     /// `controller` is the controller's user name, which alone may write a JobRecord's status.
     pub fn new(cluster: Cluster, controller: String, serving: Arc<Serving>, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
+            key: key::Key::default(),
+            markers: markers::Markers::default(),
+            recovery: recovery::Recovery::default(),
             guards: guards::Guards::new(&cluster),
             schemas: schemas::Schemas::new(&cluster),
             evidence: evidence::Evidence::new(),
@@ -75,6 +84,7 @@ impl Webhook {
         let secret = tls_secret.into_iter().flat_map(|name| {
             Permission::each(&["list", "watch"], "", "secrets").map(move |it| it.within(namespace).named(name))
         });
+        let lease = Permission::each(&["create", "patch"], "coordination.k8s.io", "leases");
         let gets = [
             (names::GROUP, "jobrecords"),
             ("", "configmaps"),
@@ -92,14 +102,17 @@ impl Webhook {
             ])
             .chain(configurations)
             .chain(secret)
+            .chain(lease.map(|it| it.within(namespace).named(names::RECOVERY_LEASE)))
             .chain([Permission::new("get", "", "secrets").within(namespace).named(names::KEY_SECRET)])
             .collect()
     }
 
-    /// Follows the guards and publishes evidence, for ever.
+    /// Follows the guards and the key, and publishes evidence and outages, for ever.
     pub async fn work(&self) {
         futures::join!(
             self.guards.follow(),
+            self.key.follow(&self.cluster),
+            self.recovery.report(&self.cluster, || self.readiness().is_ok()),
             self.evidence.publish(&self.cluster, &self.limits),
             self.ledger.run(&self.cluster)
         );
@@ -114,6 +127,9 @@ impl Webhook {
     pub fn readiness(&self) -> Result<(), &'static str> {
         if !self.serving.is_trusted() {
             return Err("the webhook configurations do not trust this replica's certificate");
+        }
+        if self.key.current().is_none() {
+            return Err("the hash key is not loaded");
         }
         if !self.guards.are_synced() {
             return Err("the guards are not loaded");

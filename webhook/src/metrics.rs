@@ -100,6 +100,10 @@ impl Metrics {
         self.durations.get_or_create(&DurationLabels { route }).observe(took.as_secs_f64());
     }
 
+    pub(crate) fn unauthenticated(&self) {
+        self.reviews.get_or_create(&ReviewLabels { route: route_label(None), answer: "unauthenticated" }).inc();
+    }
+
     pub(crate) fn violated(&self, violations: &[Violation]) {
         for violation in violations {
             self.violations.get_or_create(&violation.into()).inc();

@@ -12,8 +12,9 @@ use axum::{
 };
 use fencepost_protocol::{
     api::{ChildGuard, JobGuard, StatusGuard},
-    registration::Route,
+    registration::{Route, UrlPath},
 };
+use k8s_openapi::jiff::Timestamp;
 use tracing::{Instrument, Span};
 
 use crate::{
@@ -30,6 +31,13 @@ impl Webhook {
     /// Answers reviews, on every path that [`Route`] knows.
     pub fn router(self: &Arc<Self>) -> Router {
         Router::new().fallback(post(review)).with_state(self.clone())
+    }
+
+    /// Whether the caller has a URL from the webhook configurations, which only the API server should have.
+    async fn is_from_api_server(&self, path: &UrlPath<'_>) -> bool {
+        let now = Timestamp::now();
+        self.serving.url_periods().any(|published| published.admits(path.period, now))
+            && self.key.has_signed(path).await
     }
 
     /// Gives the review's UID if a part of its objects shows that there is nothing to refuse, amend or log.
@@ -61,7 +69,15 @@ impl Webhook {
 
 async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
     let started = Instant::now();
-    let route = Route::parse(uri.path());
+    let path = UrlPath::parse(uri.path());
+    if !webhook.is_from_api_server(&path).await {
+        // Anyone can cause this, so it is kept out of the log and of the count of errors.
+        webhook.metrics.unauthenticated();
+        body::discard(body).await;
+        return respond(ReviewError::Unauthenticated.code(), ReviewError::Unauthenticated.encode());
+    }
+    let call = webhook.recovery.call();
+    let route = Route::parse(path.route);
     let mut decoded_span = None;
     let answered = async {
         let body = body::receive(&webhook.limits, body).await?;
@@ -79,20 +95,20 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     };
     let answered = deadline::start(answered).await;
     let (answer, code, body) = match answered {
-        Ok((answer, body)) => (answer, StatusCode::OK, body),
+        Ok((answer, body)) => (answer, 200, body),
         Err(error) => {
             let span = decoded_span.unwrap_or_else(|| review_span(route.as_ref(), None));
-            tracing::warn!(parent: &span, path = uri.path(), error = %error, "a review has no verdict");
-            // The API server passes the message of a Status on to its client.
-            let status = serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": error.code(), "message": error.to_string()});
-            (
-                "error",
-                StatusCode::from_u16(error.code()).unwrap_or(StatusCode::BAD_REQUEST),
-                status.to_string().into_bytes(),
-            )
+            tracing::warn!(parent: &span, path = path.route, error = %error, "a review has no verdict");
+            ("error", error.code(), error.encode())
         }
     };
     webhook.metrics.reviewed(route.as_ref(), answer, started.elapsed());
+    call.answered();
+    respond(code, body)
+}
+
+fn respond(code: u16, body: Vec<u8>) -> Response {
+    let code = StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_REQUEST);
     (code, [(CONTENT_TYPE, "application/json")], body).into_response()
 }
 

@@ -1,4 +1,4 @@
-//! Looks up the schemas of a guard's targets. Only a write of a guard makes that necessary.
+//! Looks up the schemas of a guard's targets. Only a write of a guard, or a violation, makes that necessary.
 
 use std::{collections::HashMap, time::Duration};
 

@@ -1,7 +1,11 @@
 //! Reads and writes one webhook configuration.
 
 use fencepost_cluster::{Cluster, Doing, Error, Result};
-use fencepost_protocol::{names, registration::Entry, status::Phase};
+use fencepost_protocol::{
+    names,
+    registration::{Credentials, Entry, Period, UrlPath},
+    status::Phase,
+};
 use k8s_openapi::ByteString;
 use kube::{
     api::{GetParams, Patch},
@@ -100,18 +104,25 @@ impl Configuration {
         first.unwrap_or_default().0
     }
 
+    /// Returns the period of the published URLs. Every entry is of the same one.
+    pub(super) fn period(&self) -> Option<Period> {
+        Some(UrlPath::of_client(&self.stored.webhooks.first()?["clientConfig"])?.period)
+    }
+
     /// Replaces the stored entries with those of `entries` that are of this phase, unless the configuration has changed
     /// since it was read.
     pub(super) async fn write(
         &self,
         cluster: &Cluster,
         settings: &Settings,
-        bundle: &[u8],
+        credentials: &Credentials,
         entries: &[&Entry],
     ) -> std::result::Result<(), Rejection> {
         let entries = Entry::of_phase(entries, self.phase);
-        let webhooks: Vec<_> =
-            entries.iter().map(|entry| entry.render(&settings.install, &settings.endpoint, bundle)).collect();
+        let webhooks: Vec<_> = entries
+            .iter()
+            .map(|entry| entry.render_signed(&settings.install, &settings.endpoint, credentials))
+            .collect();
         let managed_fields = self.reclaimed_fields();
         if webhooks == self.stored.webhooks && managed_fields.is_none() {
             return Ok(());

@@ -5,6 +5,7 @@ mod configuration;
 mod guards;
 mod lookups;
 mod overlap;
+mod url_secrets;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,12 +21,13 @@ use fencepost_cluster::{Cluster, named, watch};
 use fencepost_protocol::{
     kinds::GUARD_KINDS,
     names,
-    registration::{Budget, Cause, Endpoint, Entry, Install, NotReady, Phase},
+    registration::{Budget, Cause, Credentials, Endpoint, Entry, Install, NotReady, Phase},
 };
 use futures::{FutureExt, StreamExt, future::ready, stream, stream::BoxStream};
 use k8s_openapi::{
     api::{
         admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        coordination::v1::Lease,
         core::v1::Secret,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -103,6 +105,7 @@ pub struct Registrar {
     /// The pauses that are left in this row of failed passes.
     pauses: ExponentialBackoff,
     ca_rotation: authority::CaRotation,
+    url_rotation: url_secrets::UrlRotation,
     overlap: overlap::EntryOverlap,
     /// The names of the CRDs that guards are for.
     targets: HashSet<String>,
@@ -127,6 +130,7 @@ impl Registrar {
             lookups,
             pauses: BACKOFF.build(),
             ca_rotation: authority::CaRotation::default(),
+            url_rotation: url_secrets::UrlRotation::default(),
             overlap: overlap::EntryOverlap::default(),
             targets: HashSet::new(),
             readiness: Vec::new(),
@@ -147,12 +151,12 @@ impl Registrar {
                 read => configurations.push(read?),
             }
         }
-        let bundle = self.bundle(&configurations).await;
+        let credentials = self.credentials(&configurations).await;
         let stored: Vec<_> = configurations.iter().flat_map(Configuration::parsed).collect();
         let mut guards = guards::read(&self.cluster, &mut self.lookups, &self.settings.install, &stored).await?;
         self.targets = guards.iter().flat_map(|guard| guard.targets.clone()).collect();
-        let (bundle, bundle_valid_for) = match bundle {
-            Ok(bundle) => bundle,
+        let (credentials, credentials_valid_for) = match credentials {
+            Ok(credentials) => credentials,
             Err(error) => {
                 let unwritten = CONFIGURATIONS.map(|(phase, _)| (phase, error.to_string()));
                 return Err(self.report_unwritten(&mut guards, &unwritten, error).await);
@@ -162,12 +166,12 @@ impl Registrar {
         let Settings { install, endpoint, .. } = &self.settings;
         let mut fixed = Entry::fixed(install);
         fixed.extend(Entry::for_crds(&self.targets));
-        let budget = Budget { install, endpoint, bundle: bundle.len(), ca: self.ca_rotation.size() };
+        let budget = Budget { install, endpoint, bundle: credentials.ca_bundle.len(), ca: self.ca_rotation.size() };
         guards::fit(&mut guards, &fixed, &budget);
 
         let (mut unwritten, mut failure) = (Vec::new(), None);
         for configuration in &configurations {
-            match self.write(configuration, &bundle, &fixed, &mut guards).await {
+            match self.write(configuration, &credentials, &fixed, &mut guards).await {
                 Ok(()) => {}
                 // What this pass has read is out of date, so it may write nothing more.
                 Err(error) if error.has_code(409) => return Err(error.into()),
@@ -185,7 +189,7 @@ impl Registrar {
 
         let waits = guards.iter().filter_map(guards::Candidate::fault).any(|fault| fault.cause.may_pass_unseen());
         let valid_for = overlap.unwrap_or(if waits { RECHECK } else { FOREVER });
-        let valid_for = valid_for.min(bundle_valid_for).min(self.lookups.valid_for());
+        let valid_for = valid_for.min(credentials_valid_for).min(self.lookups.valid_for());
         if self.lookups.missed_a_crd() || guards.iter().any(|guard| guard.permissions_unknown) {
             return Ok(valid_for.min(self.next_pause()));
         }
@@ -193,24 +197,26 @@ impl Registrar {
         Ok(valid_for)
     }
 
-    /// Makes sure that the Secrets exist. Returns the CA bundle to publish, and how soon to work it out again.
-    async fn bundle(&mut self, configurations: &[Configuration]) -> Result<(Vec<u8>, Duration), Error> {
-        fencepost_certs::ensure_hash_key(&self.cluster).await?;
+    /// Makes sure that the Secrets exist. Returns what to publish, and how soon to work it out again.
+    async fn credentials(&mut self, configurations: &[Configuration]) -> Result<(Credentials, Duration), Error> {
+        let key = fencepost_certs::ensure_hash_key(&self.cluster).await?;
         let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
-        self.ca_rotation.bundle(&self.cluster, &self.settings, &published).await
+        let (ca_bundle, bundle_valid_for) = self.ca_rotation.bundle(&self.cluster, &self.settings, &published).await?;
+        let (period, period_valid_for) = self.url_rotation.period(&self.cluster, configurations).await?;
+        Ok((Credentials { ca_bundle, key, period }, bundle_valid_for.min(period_valid_for)))
     }
 
     /// Writes one configuration. A guard whose entry the API server rejects is left out, so that it keeps out no other.
     async fn write(
         &self,
         configuration: &Configuration,
-        bundle: &[u8],
+        credentials: &Credentials,
         fixed: &[Entry],
         guards: &mut [guards::Candidate],
     ) -> fencepost_cluster::Result<()> {
         loop {
             let entries: Vec<_> = fixed.iter().chain(guards.iter().flat_map(guards::Candidate::entries)).collect();
-            let Err(rejection) = configuration.write(&self.cluster, &self.settings, bundle, &entries).await else {
+            let Err(rejection) = configuration.write(&self.cluster, &self.settings, credentials, &entries).await else {
                 return Ok(());
             };
             let rejected = guards
@@ -348,6 +354,7 @@ impl Registrar {
             lookups.boxed(),
             changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
+            changes::<Lease>(cluster.api(&cluster.namespace), named(names::RECOVERY_LEASE)),
             crds.boxed(),
         ]);
         all

@@ -39,6 +39,10 @@ subjects:
 metadata:
   labels:
     {{- include "fencepost.selector" .component | nindent 4 }}
+    {{- if eq .component "webhook" }}
+    # The controller puts no secret into the webhook's URLs while one of its pods lacks this label.
+    fencepost.dev/url-secrets: "true"
+    {{- end }}
   {{- with $values.podAnnotations }}
   annotations:
     {{- toYaml . | nindent 4 }}

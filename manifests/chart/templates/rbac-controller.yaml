@@ -36,5 +36,6 @@ rules:
 - {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-key, fencepost-tls], verbs: [get, list, watch, update]}
 # RBAC cannot limit a create by name.
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fencepost-recovery], verbs: [get, list, watch]}
 ---
 {{ include "fencepost.binding" (dict "root" . "kind" "Role" "name" "fencepost-controller" "components" (list "controller")) }}

@@ -31,5 +31,6 @@ metadata:
 rules:
 - {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-tls], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [fencepost-key], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fencepost-recovery], verbs: [create, patch]}
 ---
 {{ include "fencepost.binding" (dict "root" . "kind" "Role" "name" "fencepost-webhook" "components" (list "webhook")) }}

@@ -161,6 +161,7 @@ impl Guard {
             mode: self.spec.mode,
             path: json::one_line(&format!("{verb} {}/{child}", self.spec.target.resource), 400),
             values: None,
+            whole_values: None,
             why: json::one_line(
                 &format!("its owner {}/{} {why}", self.owner.resource, json::one_line(owner.name, 253)),
                 800,

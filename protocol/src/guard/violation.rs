@@ -6,6 +6,8 @@ use super::{Action, Mode};
 use crate::Reason;
 
 /// One place in an object where a write breaks one rule. It never holds a Secret's values.
+///
+/// It is for the writer. Anyone else gets it through a [`Marker`](crate::mark::Marker).
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Violation {
     /// The guard's kind, such as `StatusGuard`.
@@ -23,6 +25,9 @@ pub struct Violation {
     /// The stored and the sent value, where the rule compares two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values: Option<(String, String)>,
+    /// The same values, not cut short, so that their marks differ wherever they do.
+    #[serde(skip)]
+    pub(crate) whole_values: Option<[String; 2]>,
     /// What is wrong, and what to do.
     pub why: String,
     #[serde(skip)]

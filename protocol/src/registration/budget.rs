@@ -1,6 +1,6 @@
 //! Decides which guards have room in the webhook configurations, each of which is one object in etcd.
 
-use super::{Endpoint, Entry, Install, Phase};
+use super::{Endpoint, Entry, Install, Phase, url_secret};
 
 /// The most that a configuration may take. By default, etcd refuses a write of more than 1,536 KiB.
 const LIMIT: usize = 1408 << 10;
@@ -98,7 +98,8 @@ impl Budget<'_> {
         [Phase::Mutating, Phase::Validating].map(|phase| {
             let entries = Entry::of_phase(entries, phase);
             let bytes = entries.iter().map(|entry| {
-                entry.render(self.install, self.endpoint, b"").to_string().len() + entry.name.len() + MANAGED_FIELDS
+                let rendered = entry.render(self.install, self.endpoint, b"").to_string();
+                rendered.len() + url_secret::LENGTH + entry.name.len() + MANAGED_FIELDS
             });
             Size { bytes: bytes.sum(), entries: entries.len() }
         })

@@ -4,11 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{GuardRef, GuardRoute, Phase, Route};
+use super::{GuardRef, GuardRoute, Period, Phase, Route, UrlPath};
 use crate::{
     cel,
     guard::{FailurePolicy, enforce_in, selector},
-    json, names,
+    json,
+    key::SigningKey,
+    names,
 };
 
 /// How long the API server waits for an answer.
@@ -32,6 +34,16 @@ pub enum Endpoint {
     Service(String),
     /// An `https://HOST:PORT` with no path.
     Url(String),
+}
+
+/// What lets the API server and the webhook recognise each other.
+pub struct Credentials {
+    /// The CAs that the API server trusts, in PEM.
+    pub ca_bundle: Vec<u8>,
+    /// The key that the secrets in the URLs follow from.
+    pub key: SigningKey,
+    /// The period that they are for.
+    pub period: Period,
 }
 
 /// One item of `webhooks` in a webhook configuration, without the address and the CA.
@@ -159,8 +171,17 @@ impl Entry {
     }
 
     /// Writes the entry with every default filled in, so that it equals what the API server stores.
-    pub fn render(&self, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
-        let path = self.route.to_string();
+    pub fn render_signed(&self, install: &Install, endpoint: &Endpoint, credentials: &Credentials) -> Value {
+        let path = credentials.period.sign(&credentials.key, &self.route.to_string());
+        self.render_at(&path, install, endpoint, &credentials.ca_bundle)
+    }
+
+    /// Writes it without a secret in its URL.
+    pub(crate) fn render(&self, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
+        self.render_at(&self.route.to_string(), install, endpoint, ca_bundle)
+    }
+
+    fn render_at(&self, path: &str, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
         let mut client = match endpoint {
             Endpoint::Service(name) => {
                 json!({"service": {"namespace": install.namespace, "name": name, "port": 443, "path": path}})
@@ -190,10 +211,15 @@ impl Entry {
     }
 }
 
+impl<'a> UrlPath<'a> {
+    /// Reads the path from an entry's `clientConfig`.
+    pub fn of_client(client: &'a Value) -> Option<Self> {
+        client["service"]["path"].as_str().or(client["url"].as_str()).map(Self::parse)
+    }
+}
+
 fn route_of(stored: &Value) -> Option<Route> {
-    let client = &stored["clientConfig"];
-    let url_path = || client["url"].as_str()?.splitn(4, '/').nth(3).map(|path| format!("/{path}"));
-    Route::parse(&client["service"]["path"].as_str().map(str::to_owned).or_else(url_path)?)
+    Route::parse(UrlPath::of_client(&stored["clientConfig"])?.route)
 }
 
 /// Drops empty lists and maps, as the API server does.

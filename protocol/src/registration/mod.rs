@@ -7,9 +7,10 @@ mod misfit;
 mod readiness;
 mod route;
 mod served;
+mod url_secret;
 
 pub use budget::{Budget, Demand, Room};
-pub use entry::{Endpoint, Entry, Install, Registration};
+pub use entry::{Credentials, Endpoint, Entry, Install, Registration};
 pub(crate) use kind::downcast;
 pub use kind::{CompiledGuard, GuardKind, Kind, OptIn};
 pub use misfit::Admission;
@@ -17,3 +18,4 @@ pub(crate) use misfit::{Misfit, RuleSet, warning};
 pub use readiness::{Cause, NotReady};
 pub use route::{GuardRef, GuardRoute, Phase, Route};
 pub use served::{Served, ServedVersion, Shape};
+pub use url_secret::{Period, UrlPath};

@@ -1,4 +1,4 @@
-//! The webhook's URL paths. They are stored in the webhook configurations, so none may change.
+//! The webhook's URL paths, as they follow the secret. They are stored in the webhook configurations, so none may change.
 //!
 //! A Service path may hold only DNS names, and no query.
 

@@ -235,11 +235,12 @@ impl<'a> Evaluation<'a> {
     fn report(&mut self, rule: &Rule, action: Action, failures: &[Failure<'_>]) {
         let spec = &self.guard.spec;
         let secret = spec.target.is_secrets();
-        let show = |value: &Option<String>| match value {
+        let whole = |value: &Option<String>| match value {
             Some(_) if secret => "[hidden]".to_owned(),
-            Some(shown) => shown.clone(),
+            Some(written) => written.clone(),
             None => json::show(None),
         };
+        let show = |value| json::one_line(&whole(value), json::SHOWN_LENGTH);
         self.verdict.violations.extend(failures.iter().take(REPORTED_ENTRIES).map(|failure| Violation {
             kind: "StatusGuard",
             guard: self.guard.name.clone(),
@@ -248,6 +249,7 @@ impl<'a> Evaluation<'a> {
             mode: spec.mode,
             path: failure.locate(secret),
             values: failure.values.as_ref().map(|[old, new]| (show(old), show(new))),
+            whole_values: failure.values.as_ref().map(|values| values.each_ref().map(whole)),
             why: failure.why.clone(),
             refused: false,
             reason: failure.reason.unwrap_or(match spec.deny_as {

@@ -17,21 +17,22 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use fencepost_protocol::provoke::Schedule;
 use tokio::time::sleep;
 
 use self::{operator::Operator, proxy::Proxy, run::Run};
 use crate::{
-    connection::Connection, flags::duration, input, output::Output, progress::Progress, recordings::Recorder, shutdown,
+    connection::Connection, flags::duration, input, output::Output, progress::Progress, recordings::Recorder,
+    show_values::ShowValues, shutdown,
 };
 
 /// Run an operator behind a proxy that makes it stale, and report what it then gets wrong
 ///
 /// The proxy delays watch events and status writes, and restarts COMMAND on an older list of the cluster. Meanwhile, edit the
 /// operator's objects as its users would. The stale writes really land, so this needs a cluster on this machine or an
-/// explicit --context. Exits with 1 for a finding, and with 2 if COMMAND fails.
+/// explicit --context. Exits with 1 for a finding, and with 2 if COMMAND fails, or if no write or not every write could be judged.
 #[derive(Args)]
 pub(crate) struct Provoke {
     /// The seed of the delays and restarts [default: a random one, which is printed]
@@ -43,9 +44,11 @@ pub(crate) struct Provoke {
     /// The StatusGuards and ChildGuards to judge by: a file, a folder, or - [default: those that `audit` uses]
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Also write a recording of the kinds with a status that COMMAND watches or writes
+    /// Also write a recording of the kinds with a status that COMMAND watches or writes. It holds whole objects
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    #[command(flatten)]
+    values: ShowValues,
     /// The operator and its arguments. It must take its cluster from $KUBECONFIG. Its output goes to standard error
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -59,6 +62,7 @@ impl Provoke {
             Schedule { seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()), duration: self.duration };
         let namespace = connection.namespace(&cluster);
         let run = Arc::new(Run::prepare(cluster, user, &guards, schedule).await?);
+        run.state().trial.marker = self.values.marker()?;
         if let Some(file) = &self.record {
             run.state().recorder = Some(Recorder::create(file)?);
         }
@@ -79,10 +83,9 @@ impl Provoke {
         if let Some(status) = ended.filter(|status| is_clean && !status.success()) {
             bail!("COMMAND ended early, with {status}");
         }
-        ensure!(
-            !is_clean || !state.report.has_only_unjudged_writes(),
-            "no write of COMMAND could be judged: grant yourself `get` on what it writes"
-        );
+        if let Some(why) = state.report.blindness().filter(|_| is_clean) {
+            bail!("{why}");
+        }
         Ok(crate::output::exit(is_clean))
     }
 
@@ -92,7 +95,7 @@ impl Provoke {
         let mut end = std::pin::pin!(stop.run_until_cancelled(sleep(self.duration.unwrap_or(Duration::MAX))));
         for nth in 0.. {
             let is_rewound = run.state().rewind.is_some();
-            let mut operator = Operator::start(&self.command, &proxy.kubeconfig(), is_rewound)?;
+            let mut operator = Operator::start(&self.command, proxy, is_rewound)?;
             // An operator may take long to start, or to get its Lease.
             let mut restart = std::pin::pin!(async {
                 run.wrote.notified().await;

@@ -3,7 +3,6 @@
 use std::{
     ffi::OsString,
     io::stderr,
-    path::Path,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
@@ -14,6 +13,8 @@ use tokio::{
     process::{Child, Command},
     time::{sleep, timeout},
 };
+
+use super::proxy::Proxy;
 
 /// How long COMMAND gets to give up its Lease.
 const GRACE: Duration = Duration::from_secs(5);
@@ -27,14 +28,17 @@ pub(super) struct Operator {
 
 impl Operator {
     /// With `is_rewound`, client-go is told to list, because a streaming list is always current.
-    pub(super) fn start(words: &[OsString], kubeconfig: &Path, is_rewound: bool) -> Result<Self> {
+    pub(super) fn start(words: &[OsString], proxy: &Proxy, is_rewound: bool) -> Result<Self> {
         let (program, arguments) = words.split_first().context("COMMAND is missing")?;
         let mut command = Command::new(program);
-        // In a pod, these two would lead a client past the proxy.
-        command
-            .env("KUBECONFIG", kubeconfig)
-            .env_remove("KUBERNETES_SERVICE_HOST")
-            .env_remove("KUBERNETES_SERVICE_PORT");
+        command.env("KUBECONFIG", proxy.kubeconfig());
+        // A body in CBOR cannot be judged.
+        command.env("KUBE_FEATURE_ClientsAllowCBOR", "false");
+        // In a pod, these two would lead a client past the proxy. Some operators do nothing without them.
+        if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+            command.env("KUBERNETES_SERVICE_HOST", proxy.address.ip().to_string());
+            command.env("KUBERNETES_SERVICE_PORT", proxy.address.port().to_string());
+        }
         if is_rewound {
             command.env("KUBE_FEATURE_WatchListClient", "false");
         }

@@ -1,6 +1,11 @@
 //! The loopback TLS server that stands in for the API server. It passes each request on with the user's credentials.
 
-use std::{convert::Infallible, net::Ipv4Addr, path::PathBuf, sync::Arc};
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, anyhow};
 use axum::{
@@ -24,6 +29,7 @@ use super::{lag, run::Run, writes};
 const MAX_BODY: usize = 64 << 20;
 
 pub(super) struct Proxy {
+    pub(super) address: SocketAddr,
     kubeconfig: NamedTempFile,
     _server: AbortOnDropHandle<()>,
 }
@@ -40,7 +46,8 @@ impl Proxy {
             .map_err(|_| anyhow!("the system gives no random numbers"))?;
         let token = HEXLOWER.encode(&token);
 
-        let server = format!("https://{}", listener.local_addr()?);
+        let address = listener.local_addr()?;
+        let server = format!("https://{address}");
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "provoke",
             "contexts": [{"name": "provoke", "context": {"cluster": "provoke", "user": "provoke", "namespace": namespace}}],
@@ -71,7 +78,7 @@ impl Proxy {
                 });
             }
         });
-        Ok(Self { kubeconfig, _server: AbortOnDropHandle::new(server) })
+        Ok(Self { address, kubeconfig, _server: AbortOnDropHandle::new(server) })
     }
 
     pub(super) fn kubeconfig(&self) -> PathBuf {

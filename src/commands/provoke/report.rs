@@ -57,8 +57,16 @@ impl Report {
         }
     }
 
-    pub(super) fn has_only_unjudged_writes(&self) -> bool {
-        self.unjudged > 0 && self.judged == 0
+    /// Says why a run without a finding proves nothing, if it does not.
+    pub(super) fn blindness(&self) -> Option<&'static str> {
+        Some(match (self.requests, self.writes, self.judged, self.unjudged) {
+            (0, ..) => "COMMAND never called the proxy, so nothing was judged: make it use $KUBECONFIG",
+            (_, 0, ..) => "COMMAND wrote nothing, so nothing was judged: edit its objects while it runs",
+            (.., 0, 0) => "COMMAND wrote nothing that a guard is for, so nothing was judged",
+            (.., 0, _) => "no write of COMMAND could be judged: the notes say why",
+            (.., 1..) => "some writes of COMMAND could not be judged: the notes say why",
+            _ => return None,
+        })
     }
 
     pub(super) fn totals(&self) -> String {
@@ -71,19 +79,14 @@ impl Report {
     /// Returns whether the run was clean.
     pub(super) fn print(&self, seed: u64, output: &Output) -> Result<bool> {
         let Self { requests, restarts, writes, judged, unjudged, findings, counts, .. } = self;
-        let idle = match (requests, writes) {
-            (0, _) => Some("COMMAND never called the proxy, so nothing was judged: make it use $KUBECONFIG"),
-            (_, 0) => Some("COMMAND wrote nothing, so nothing was judged: edit its objects while it runs"),
-            _ if *judged == 0 => Some("COMMAND wrote nothing that a guard is for, so nothing was judged"),
-            _ => None,
-        };
+        let blindness = self.blindness();
         let failures =
             self.failures.iter().map(|(resource, why)| format!("some writes of {resource} were not judged: {why}"));
-        let notes: Vec<_> = self.notes.iter().cloned().chain(failures).chain(idle.map(str::to_owned)).collect();
+        let notes: Vec<_> = self.notes.iter().cloned().chain(failures).chain(blindness.map(str::to_owned)).collect();
 
         let mut lines: Vec<_> = findings.iter().flat_map(finding_lines).collect();
         lines.extend(notes.iter().map(|note| Line(Tone::Doubt, "note", note.clone())));
-        let tone = match (counts.is_empty(), idle) {
+        let tone = match (counts.is_empty(), blindness) {
             (false, _) => Tone::Bad,
             (true, Some(_)) => Tone::Doubt,
             (true, None) => Tone::Good,

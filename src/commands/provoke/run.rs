@@ -158,6 +158,11 @@ impl Run {
         let is_of_interest = is_owner
             || (self.rulebook.is_given && !guards.is_empty())
             || watches::has_status(&self.cluster, &resolved).await;
+        let described = if is_of_interest { self.cluster.describe(&resolved).await.ok().flatten() } else { None };
+        if let Some(marker) = &mut self.state().trial.marker {
+            guards.iter().for_each(|guard| marker.words.add_guard(guard));
+            described.iter().for_each(|version| marker.words.add_schema(&version.schema));
+        }
         Ok(Some(kinds.entry(name).or_insert(Arc::new(Kind { resolved, guards, is_of_interest })).clone()))
     }
 

@@ -111,7 +111,7 @@ impl Write<'_> {
             }
             Before::Stored(kind, stored) if !stored.is_null() => {
                 let (user, has_status_subresource) = (run.user.clone(), kind.resolved.status_subresource);
-                let (sent_metadata, result) = (self.sent_metadata(), self.result(answer).await?);
+                let (sent_metadata, result) = (self.sent_metadata()?, self.result(answer).await?);
                 let update = Update { user, has_status_subresource, stored, sent_metadata, result };
                 let finding = run.state().trial.judge_update(call, arrival, &kind.guards, update);
                 Ok((finding.is_some() || !kind.guards.is_empty()).then(|| Vec::from_iter(finding)))
@@ -143,10 +143,16 @@ impl Write<'_> {
     }
 
     /// A body in protobuf is a whole object with its resourceVersion, so the API server has checked what it had read.
-    fn sent_metadata(&self) -> Value {
-        let is_yaml = self.head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().ends_with(b"+yaml"));
-        let sent = parse(self.body).or_else(|| serde_saphyr::from_slice(self.body).ok().filter(|_| is_yaml));
-        sent.and_then(|mut sent: Value| sent.get_mut("metadata").map(Value::take)).unwrap_or_default()
+    fn sent_metadata(&self) -> Result<Value> {
+        let content_type = self.head.headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let content_type = content_type.unwrap_or_default();
+        if content_type.contains("protobuf") {
+            return Ok(Value::Null);
+        }
+        let from_yaml = || serde_saphyr::from_slice(self.body).ok().filter(|_| content_type.contains("yaml"));
+        let sent = parse(self.body).or_else(from_yaml);
+        let mut sent = sent.with_context(|| format!("a body in {content_type:?} cannot be read: send JSON"))?;
+        Ok(sent.get_mut("metadata").map(Value::take).unwrap_or_default())
     }
 
     /// The object that the write has left. It is read again unless the answer holds all of it in JSON.

@@ -6,6 +6,7 @@ mod children;
 mod connection;
 mod files;
 mod jobs;
+mod privacy;
 mod provoke;
 mod recordings;
 mod reference;

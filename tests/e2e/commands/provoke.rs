@@ -16,7 +16,7 @@ use crate::harness::{Api, Cluster, Options, Provoked, Space, block_on, eventuall
 const SCRIPT: &str =
     r#"(trap '' TERM; exec sleep 1000) & echo $! >"$0.pid"; cp "$KUBECONFIG" "$0.new"; mv "$0.new" "$0"; wait"#;
 
-fn start(space: &Space<'_>, flags: &[&str]) -> (Provoked, PathBuf) {
+pub(super) fn start(space: &Space<'_>, flags: &[&str]) -> (Provoked, PathBuf) {
     let kubeconfig = space.cluster.scratch("kubeconfig");
     let run = Provoked::start(space.cluster, flags, Command::new("sh").args(["-c", SCRIPT]).arg(&kubeconfig));
     until("COMMAND has started", || kubeconfig.exists());
@@ -44,7 +44,7 @@ fn read(api: &Api, url: &str, accept: &str, marker: Option<&[u8]>) -> Vec<u8> {
 fn a_write_for_an_old_generation_is_found_and_a_refused_one_is_not() {
     let space = Space::new("provoke");
     let recording = space.cluster.scratch("recording.jsonl");
-    let (mut run, kubeconfig) = start(&space, &["--record", recording.to_str().unwrap()]);
+    let (mut run, kubeconfig) = start(&space, &["--show-values", "--record", recording.to_str().unwrap()]);
     let widget = space.widget("it", "phase: New");
     let operator = widget.by(&Api::connect(&kubeconfig));
     operator.patch("{metadata: {generation: 1}, status: {phase: Checking}}").ok();
@@ -65,6 +65,29 @@ fn a_write_for_an_old_generation_is_found_and_a_refused_one_is_not() {
     for step in ["it at generation 1", "/spec/size from nothing to 2", r#"from \"Checking\" to \"Ready\""#] {
         assert!(timeline.contains(step), "no {step:?} in {timeline}");
     }
+}
+
+#[test]
+fn a_write_whose_body_cannot_be_read_is_not_called_clean() {
+    let space = Space::new("provoke");
+    let (mut run, kubeconfig) = start(&space, &[]);
+    let (proxy, widget) = (Api::connect(&kubeconfig), space.widget("it", "step: 0"));
+    widget.by(&proxy).patch("status: {step: 1}").ok();
+    // Unlike CBOR, which is as unreadable, every API server takes this.
+    let body = b"{\"status\": {\"step\": \"\xff\"}}";
+    let request = Request::patch(&widget.status_url).header("Content-Type", "application/merge-patch+json");
+    block_on(proxy.client.request_text(request.body(body.to_vec()).unwrap())).unwrap();
+    let summary = run.interrupt(2)["summary"].take();
+    assert_eq!([&summary["judgedWrites"], &summary["unjudgedWrites"]], [1, 1], "{summary}");
+}
+
+#[test]
+fn in_a_pod_command_keeps_the_variables_of_one_and_they_name_the_proxy() {
+    let script =
+        r#"grep -c "https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT" "$KUBECONFIG" | sed s/^/found=/"#;
+    let mut command = Cluster::shared().command(&["provoke", "--", "sh", "-c", script]);
+    command.env("KUBERNETES_SERVICE_HOST", "cluster.invalid").env("KUBERNETES_SERVICE_PORT", "443");
+    run(&mut command).says(2, &["found=1"]);
 }
 
 #[test]
@@ -104,7 +127,7 @@ fn protobuf_streaming_lists_and_upgraded_connections_pass_untouched() {
     config["users"][0]["user"]["token"] = json!("a guess");
     fs::write(&kubeconfig, config.to_string()).unwrap();
     assert_eq!(Api::connect(&kubeconfig).call("GET", &maps, "application/json", &Value::Null).code, 401);
-    assert!(run.interrupt(0)["summary"]["notes"].to_string().contains("COMMAND wrote nothing"));
+    assert!(run.interrupt(2)["summary"]["notes"].to_string().contains("COMMAND wrote nothing"));
 }
 
 #[test]
@@ -145,7 +168,7 @@ fn no_process_of_command_outlives_it_even_if_it_is_killed() {
 fn it_says_why_it_cannot_run_or_has_judged_nothing() {
     let cluster = Cluster::shared();
     let provoke = |arguments: &[&str]| run(cluster.command(&["provoke"]).args(arguments));
-    provoke(&["--duration=1s", "--", "sleep", "1000"]).says(0, &["never called the proxy", "0 findings"]);
+    provoke(&["--duration=1s", "--", "sleep", "1000"]).says(2, &["never called the proxy", "0 findings"]);
     provoke(&["--", "sh", "-c", "exit 3"]).says(2, &["COMMAND ended early, with exit status: 3"]);
     provoke(&["--", "no-such-operator"]).says(2, &["cannot start no-such-operator"]);
     let unserved = crate::harness::repository("manifests/guards/velero-restores.yaml");

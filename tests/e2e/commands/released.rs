@@ -139,11 +139,10 @@ fn every_metric_and_route_is_kept() {
     assert_kept("metrics", &scrape(), metrics, &["fencepost_held_jobs", "waiting_for"]);
 
     assert!(["/healthz", "/readyz"].iter().all(|path| fencepost.probe(path).is_some()));
-    let mut direct = Direct::connect(&cluster.entries("validating")[0], Protocol::Http1);
     let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
-    let mut is_served = |route: &str| {
-        direct.url = route.parse().unwrap();
-        direct.send(review.clone()).code != 404
+    let is_served = |route: &str| {
+        let entry = cluster.rerouted(cluster.entries("validating").remove(0), |_| route.to_owned());
+        ![403, 404].contains(&Direct::connect(&entry, Protocol::Http1).send(review.clone()).code)
     };
     for route in released("routes") {
         assert!(is_served(&route), "the route {route} was released, and is gone");

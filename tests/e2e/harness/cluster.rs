@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use fencepost_protocol::{key::SigningKey, registration::UrlPath};
 use serde_json::{Value, json};
 
 use super::{
@@ -186,6 +187,17 @@ impl Cluster {
     /// The entries of the mutating or the validating configuration.
     pub fn entries(&self, phase: &str) -> Vec<Value> {
         items(&self.api.get(&format!("{CONFIGURATIONS}/{phase}webhookconfigurations/fencepost"))["webhooks"]).to_vec()
+    }
+
+    /// Gives an entry with another route, and with the secret that the controller would make for that.
+    pub fn rerouted(&self, mut entry: Value, route: impl FnOnce(&str) -> String) -> Value {
+        let secret = self.api.get("/api/v1/namespaces/fencepost-system/secrets/fencepost-key");
+        let key = SigningKey::from_secret(&serde_json::from_value(secret).unwrap()).unwrap();
+        let url: http::Uri = entry["clientConfig"]["url"].as_str().unwrap().parse().unwrap();
+        let path = UrlPath::parse(url.path());
+        let path = path.period.sign(&key, &route(path.route));
+        entry["clientConfig"]["url"] = format!("https://{}{path}", url.authority().unwrap()).into();
+        entry
     }
 
     /// Waits for the controller's verdict on the current generation of a guard, and returns its Ready condition.

@@ -177,9 +177,8 @@ fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
     space.status_guard(crate::status::LATCH);
     proxy.spoil(|_, target| target.contains("/statusguards/").then_some(Mishap::Unanswered));
     // No replica has seen generation 99, so each review reads the guard.
-    let mut entry = cluster.entries("validating").pop().unwrap();
-    entry["clientConfig"]["url"] =
-        entry["clientConfig"]["url"].as_str().unwrap().replace("/1/custom", "/99/custom").into();
+    let entry = cluster.entries("validating").pop().unwrap();
+    let entry = cluster.rerouted(entry, |route| route.replace("/1/custom", "/99/custom"));
     let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
     let connections: Vec<_> = (0..40).map(|_| Direct::connect(&entry, Protocol::Http2)).collect();
     let streams = connections.iter().flat_map(|connection| (0..16).map(|_| connection.stream()));

@@ -61,9 +61,8 @@ fn a_replica_that_is_asked_about_a_guard_that_it_has_not_loaded_reads_it() {
     let space = cluster.space("unloaded");
     space.status_guard(crate::status::LATCH);
     // No replica has seen generation 99, so this is how the entry of a guard looks that the watch has yet to deliver.
-    let mut entry = cluster.entries("validating").pop().unwrap();
-    entry["clientConfig"]["url"] =
-        entry["clientConfig"]["url"].as_str().unwrap().replace("/1/custom", "/99/custom").into();
+    let entry = cluster.entries("validating").pop().unwrap();
+    let entry = cluster.rerouted(entry, |route| route.replace("/1/custom", "/99/custom"));
     let mut direct = Direct::connect(&entry, Protocol::Http1);
     assert!(direct.url.path().contains("/99/"));
     let review =

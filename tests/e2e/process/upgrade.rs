@@ -110,8 +110,8 @@ fn upgrade_from(release: &str) -> (Cluster, Fencepost) {
     let space = Space::existing(&cluster, "upgrade");
     let [finished, running, held, approved] =
         ["finished", "running", "held", "approved"].map(|name| space.handle(space.object("jobs", name).get()));
-    let completion =
-        || merged(finished.record.status()["completed"].take(), &json!({"fieldDigests": null, "fieldKeyID": null}));
+    let migrated = json!({"fieldDigests": null, "fieldKeyID": null, "sourceUIDs": null});
+    let completion = || merged(finished.record.status()["completed"].take(), &migrated);
     let first_run = completion();
     let pods = space.api.record(&space.url("pods"));
     let old_pods = space.api.list(&space.url("pods"));

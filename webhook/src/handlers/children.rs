@@ -48,6 +48,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         named["metadata"]["name"] = name.into();
         reply = Reply::amend(&write.child, &named);
     }
+    super::warn_of(&verdict.violations, &mut reply);
     webhook.report(guard.clone(), request, &write.child, false, verdict.violations, &mut reply);
     if let Some(error) = failure {
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);

@@ -23,6 +23,17 @@ use crate::{
     review::Request,
 };
 
+fn with_consequence(violation: &Violation) -> String {
+    format!("{}: {violation}", violation.consequence())
+}
+
+/// Tells the writer of each violation, unless a refusal does.
+fn warn_of(violations: &[Violation], reply: &mut Reply) {
+    if reply.refusal.is_none() {
+        reply.warnings.extend(violations.iter().map(with_consequence));
+    }
+}
+
 impl Webhook {
     /// Gives the guard that an entry was made from, or a later generation of it. It is `None` if the guard is gone.
     ///
@@ -64,7 +75,8 @@ impl Webhook {
         Ok(selects(&self.cluster, part.namespaces(), namespace).await?.then(|| downcast(&part)).flatten())
     }
 
-    /// Reports the violations of a guard of any kind: in the reply, the metrics, its status, the log and Events.
+    /// Reports the violations of a guard of any kind: in the audit log, the metrics, its status, the log and Events.
+    /// They must hold no free text.
     ///
     /// `is_undone` is true if the guard has repaired the write into one that changes nothing.
     fn report(
@@ -80,11 +92,7 @@ impl Webhook {
             return;
         }
         for violation in &violations {
-            let text = format!("{}: {violation}", violation.consequence());
-            reply.audit.entry(violation.rule.clone()).or_insert_with(|| text.clone());
-            if reply.refusal.is_none() {
-                reply.warnings.push(text);
-            }
+            reply.audit.entry(violation.rule.clone()).or_insert_with(|| with_consequence(violation));
         }
         self.metrics.violated(&violations);
         let replaced = Some(object).filter(|_| reply.refusal.is_none() && !is_undone);

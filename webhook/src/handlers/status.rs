@@ -93,7 +93,9 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
             Reply::amend(&sent, &if grants_claim { status::add_receipt(kept) } else { kept })
         }
     };
-    webhook.report(guard.clone(), request, write.object(), is_undone, violations, &mut reply);
+    super::warn_of(&violations, &mut reply);
+    let marked = webhook.marked((&version, &guard), shape.custom, write.object(), &violations).await;
+    webhook.report(guard.clone(), request, write.object(), is_undone, marked, &mut reply);
     if let Some(error) = failure {
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use crate::json;
+use crate::{json, mark::Marker, offline::stream};
 
 const SHOWN: usize = 3;
 
-/// The first few fields in which two versions differ, with their values.
-pub(super) fn changes(old: &Value, new: &Value) -> String {
-    let mut found = Vec::new();
-    collect(old, new, "", &mut found);
+/// The first few fields in which two versions differ, with their values. With a marker, free text is marked.
+pub(super) fn changes(old: &Value, new: &Value, marker: Option<&Marker>) -> String {
+    let mut diff = Diff { marker, uid: stream::key(new), found: Vec::new() };
+    diff.collect(old, new, "");
+    let found = diff.found;
     match found.len() {
         0 => "only timestamps or messages".to_owned(),
         1..=SHOWN => found.join(", "),
@@ -19,31 +20,51 @@ pub(super) fn changes(old: &Value, new: &Value) -> String {
     }
 }
 
-fn collect(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
-    // kubectl keeps a copy of the spec in this annotation.
-    if old == new
-        || path.ends_with("/last-applied-configuration")
-        || (json::time(old).is_some() && json::time(new).is_some())
-    {
-        return;
-    }
-    let items = || json::items(old).iter().chain(json::items(new));
-    if (old.is_object() && new.is_object()) || path == "/status" {
-        let keys: BTreeSet<_> = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-        for key in keys {
-            collect(&old[key], &new[key], &format!("{path}/{key}"), found);
+struct Diff<'a> {
+    marker: Option<&'a Marker>,
+    uid: &'a str,
+    found: Vec<String>,
+}
+
+impl Diff<'_> {
+    fn collect(&mut self, old: &Value, new: &Value, path: &str) {
+        if old == new || (json::time(old).is_some() && json::time(new).is_some()) {
+            return;
         }
-    } else if path.ends_with("/conditions") {
-        for name in items().filter_map(|item| item["type"].as_str()).collect::<BTreeSet<_>>() {
-            let [old, new] = [old, new].map(|list| json::items(list).iter().find(|item| item["type"] == name));
-            let [old, new] = [old, new].map(|item| item.unwrap_or(&Value::Null));
-            if let Some(field) = ["status", "observedGeneration", "reason"].into_iter().find(|it| old[it] != new[it]) {
-                collect(&old[field], &new[field], &format!("{path}/(type={name})/{field}"), found);
+        let items = || json::items(old).iter().chain(json::items(new));
+        if (old.is_object() && new.is_object()) || path == "/status" {
+            let keys: BTreeSet<_> = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+            // kubectl keeps a copy of the spec in this annotation.
+            for key in keys.into_iter().filter(|key| !key.ends_with("/last-applied-configuration")) {
+                self.collect(&old[key], &new[key], &format!("{path}/{}", self.key(key)));
             }
+        } else if path.ends_with("/conditions") {
+            for name in items().filter_map(|item| item["type"].as_str()).collect::<BTreeSet<_>>() {
+                let [old, new] = [old, new].map(|list| json::items(list).iter().find(|item| item["type"] == name));
+                let [old, new] = [old, new].map(|item| item.unwrap_or(&Value::Null));
+                if let Some(field) =
+                    ["status", "observedGeneration", "reason"].into_iter().find(|it| old[it] != new[it])
+                {
+                    self.collect(&old[field], &new[field], &format!("{path}/(type={name})/{field}"));
+                }
+            }
+        } else {
+            let [old, new] = [old, new].map(|value| json::one_line(&self.value(value), 40));
+            self.found.push(format!("{} from {old} to {new}", json::one_line(path, 120)));
         }
-    } else {
-        let [old, new] = [old, new].map(|value| json::one_line(&json::show(json::present(value)), 40));
-        found.push(format!("{} from {old} to {new}", json::one_line(path, 120)));
+    }
+
+    /// A schema may leave its fields open, so a key that is written like a field's name is taken for one.
+    fn key(&self, key: &str) -> String {
+        let is_field = key.starts_with(char::is_lowercase) && key.chars().all(|letter| letter.is_ascii_alphabetic());
+        self.marker.filter(|_| !is_field).map_or_else(|| key.to_owned(), |marker| marker.key(self.uid, key))
+    }
+
+    fn value(&self, value: &Value) -> String {
+        match (self.marker, json::present(value)) {
+            (Some(marker), Some(value)) => marker.value(self.uid, value),
+            (_, value) => json::show(value),
+        }
     }
 }
 
@@ -58,6 +79,17 @@ mod tests {
         let object =
             |status| json!({"status": {"conditions": [{"type": "Ready", "status": status, "message": status}]}});
         let expected = r#"/status/conditions/(type=Ready)/status from "True" to "False""#;
-        assert_eq!(changes(&object("True"), &object("False")), expected);
+        assert_eq!(changes(&object("True"), &object("False"), None), expected);
+    }
+
+    #[test]
+    fn free_text_is_marked_in_values_and_in_keys() {
+        let object = |password, size| json!({"spec": {"password": password, "size": size, "users": {"fig-1": size}}});
+        let (old, new) = (object("plum-7431", 1), object("pear-9920", 2));
+        let marked = changes(&old, &new, Some(&crate::mark::tests::marker("fence: {}")));
+        assert!(marked.contains("/spec/password from <") && marked.contains("/spec/size from 1 to 2"), "{marked}");
+        for text in ["plum-7431", "pear-9920", "fig-1"] {
+            assert!(!marked.contains(text) && changes(&old, &new, None).contains(text), "{text}");
+        }
     }
 }

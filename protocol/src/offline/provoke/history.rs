@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::diff::changes;
+use crate::mark::Marker;
 use crate::offline::{
     loops::push_bounded,
     recording::{Event, EventType},
@@ -83,7 +84,7 @@ pub(super) struct View<'a> {
 
 impl History {
     /// `is_listed` is true of an object that was there before the watch began.
-    pub(super) fn observe(&mut self, event: Event, at: Duration, is_listed: bool) {
+    pub(super) fn observe(&mut self, event: Event, at: Duration, is_listed: bool, marker: Option<&Marker>) {
         while let Some((_, name)) = self.deletions.pop_front_if(|(deleted, _)| at > *deleted + MEMORY) {
             if self.objects.get(&name).is_some_and(|versions| versions.latest.is_none()) {
                 self.objects.remove(&name);
@@ -107,7 +108,7 @@ impl History {
                 ("its deletion began".to_owned(), true)
             }
             Some(old) => {
-                let change = format!("{} changed {}", new.writer_after(old), changes(&old.object, &new.object));
+                let change = format!("{} changed {}", new.writer_after(old), changes(&old.object, &new.object, marker));
                 (change, old.object["spec"] != new.object["spec"])
             }
         };
@@ -175,7 +176,7 @@ mod tests {
 
     fn history() -> History {
         let mut history = History::default();
-        (1..=9).for_each(|number| history.observe(version(number), Duration::from_secs(number), number == 1));
+        (1..=9).for_each(|number| history.observe(version(number), Duration::from_secs(number), number == 1, None));
         history
     }
 
@@ -193,8 +194,8 @@ mod tests {
     #[test]
     fn a_deleted_object_is_forgotten_after_a_minute() {
         let mut history = history();
-        history.observe(Event { kind: EventType::Deleted, ..version(10) }, Duration::from_secs(10), false);
-        history.observe(Event { kind: EventType::Bookmark, ..version(11) }, Duration::from_secs(71), false);
+        history.observe(Event { kind: EventType::Deleted, ..version(10) }, Duration::from_secs(10), false, None);
+        history.observe(Event { kind: EventType::Bookmark, ..version(11) }, Duration::from_secs(71), false, None);
         assert_eq!((history.objects.len(), history.recent_edits(Duration::from_secs(68)).count()), (0, 1));
     }
 }

@@ -18,6 +18,7 @@ use crate::{
     child::{self, Operation},
     guard::{Target, Violation},
     json,
+    mark::Marker,
     offline::{
         audit::{Judgement, Symptom},
         loops::Loops,
@@ -70,6 +71,8 @@ pub struct Finding {
 /// What one run has seen so far.
 #[derive(Default)]
 pub struct Trial {
+    /// What keeps free text out of the findings. Without it, they show values as they are.
+    pub marker: Option<Marker>,
     resources: BTreeMap<String, (History, Loops)>,
     /// The resources whose status the operator writes. It acts on their edits.
     reconciled: BTreeSet<String>,
@@ -84,7 +87,7 @@ impl Trial {
         if history.is_edited(&event.object) {
             loops.edited(stream::key(&event.object));
         }
-        history.observe(event, at, is_listed);
+        history.observe(event, at, is_listed, self.marker.as_ref());
     }
 
     /// Chooses the older list for the `nth` restart. There is none if nothing has been edited of late.
@@ -121,7 +124,11 @@ impl Trial {
             json::put(&mut sent, &["metadata", field], value.cloned());
         }
         let write = Write::new(scope, update.user, Some(old.clone()), sent);
-        let Judgement { stale, quiet_path, .. } = Judgement::of(guards, &write);
+        let Judgement { mut stale, quiet_path, .. } = Judgement::of(guards, &write);
+        let marker = self.marker.as_ref();
+        if let Some(marker) = marker {
+            stale = stale.iter().map(|violation| marker.violation(stream::key(new), violation)).collect();
+        }
 
         let (resource, object) = (call.target.to_string(), stream::object_name(new));
         if old["status"] != write.new["status"] {
@@ -139,7 +146,8 @@ impl Trial {
         let mut timeline = history.timeline(&object, &view, stored.resource_version);
         timeline.extend(arrival.lag_step());
         timeline.sort_by(|a, b| a.at.total_cmp(&b.at));
-        let what = if call.target.is_secrets() { "a Secret".to_owned() } else { diff::changes(old, &write.new) };
+        let what =
+            if call.target.is_secrets() { "a Secret".to_owned() } else { diff::changes(old, &write.new, marker) };
         let held = match arrival.held.as_secs_f64() {
             ..0.1 => String::new(),
             seconds => format!(", after the proxy had held the write for {seconds:.1} s"),

@@ -3,7 +3,6 @@
 use crate::{
     Reason,
     guard::{Action, Problem},
-    json,
     path::{Bindings, Match, Path, Sides, Token},
     status::{
         Facts, Need,
@@ -121,7 +120,7 @@ pub(crate) struct Failure<'a> {
     pub(crate) path: Option<&'a Path>,
     pub(crate) entry: Bindings,
     pub(super) subject: String,
-    /// The stored and the sent value, as a message shows them.
+    /// The stored and the sent value, as JSON.
     pub(crate) values: Option<[Option<String>; 2]>,
     pub(crate) why: String,
     /// Whether discarding the status change would undo the failure.
@@ -172,7 +171,7 @@ impl<'a> Failure<'a> {
 }
 
 pub(super) fn shown(values: Sides<'_>) -> [Option<String>; 2] {
-    [values.old, values.new].map(|value| value.map(|_| json::show(value)))
+    [values.old, values.new].map(|value| value.map(ToString::to_string))
 }
 
 /// The findings of a rule that looks at each entry alone. `why` says what is wrong with one, if anything.

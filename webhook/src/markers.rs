@@ -1,0 +1,67 @@
+//! What keeps free text out of the evidence of each StatusGuard.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use fencepost_protocol::{
+    mark::{Marker, Words},
+    registration::GuardRef,
+    status::{Guard, Violation},
+};
+use serde_json::Value;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
+
+use crate::Webhook;
+
+/// A CRD's enums are read at a guard's first violation, and again after this long.
+const LIFETIME: Duration = Duration::from_mins(10);
+/// A violation waits this long for them. Without them, their words get marks too.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+
+/// By the UID and the generation of a guard, with when each expires.
+#[derive(Default)]
+pub(crate) struct Markers(Mutex<HashMap<(String, i64), (Arc<Marker>, Instant)>>);
+
+impl Webhook {
+    /// Gives the violations as anyone may read them. `is_custom` says that a CRD defines the guard's target.
+    pub(crate) async fn marked(
+        &self,
+        (version, guard): (&GuardRef, &Guard),
+        is_custom: bool,
+        object: &Value,
+        violations: &[Violation],
+    ) -> Vec<Violation> {
+        // No call gets this far without the key, unless its URL has no secret yet and this replica is not ready.
+        let Some(key) = self.key.current().filter(|_| !violations.is_empty()) else { return Vec::new() };
+        let mut markers = self.markers.0.lock().await;
+        let now = Instant::now();
+        markers.retain(|_, (marker, expiry)| now < *expiry && Arc::ptr_eq(&marker.key, &key));
+        let id = (version.uid.clone(), version.generation);
+        let marker = if let Some((marker, _)) = markers.get(&id) {
+            marker.clone()
+        } else {
+            let (words, lifetime) = self.words(guard, is_custom).await;
+            let marker = Arc::new(Marker { key, words });
+            markers.insert(id, (marker.clone(), now + lifetime));
+            marker
+        };
+        drop(markers);
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+        violations.iter().map(|violation| marker.violation(uid, violation)).collect()
+    }
+
+    /// The schema of a built-in kind takes megabytes, so it is not read.
+    async fn words(&self, guard: &Guard, is_custom: bool) -> (Words, Duration) {
+        let mut words = Words::default();
+        words.add_guard(guard);
+        let targets = is_custom.then_some(&guard.spec().target).into_iter().collect();
+        let Ok(Ok(served)) = timeout(PATIENCE, self.schemas.recent(targets)).await else { return (words, RETRY_AFTER) };
+        for version in served.values().flat_map(|served| &served.versions) {
+            words.add_schema(&version.schema);
+        }
+        (words, LIFETIME)
+    }
+}
