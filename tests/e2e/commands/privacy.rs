@@ -64,7 +64,7 @@ fn break_rules(space: &Space<'_>) -> String {
 }
 
 fn supersede_a_job(space: &Space<'_>) {
-    space.job_guard("runs: {repeat: UntilSuccess}");
+    space.job_guard("{runs: {repeat: UntilSuccess}, task: {by: Name}}");
     let env = json!([{"name": "PASSWORD", "value": MARKED}]);
     let container =
         json!({"name": "work", "image": "work:1", "env": env, "envFrom": [{"configMapRef": {"name": "app"}}]});
