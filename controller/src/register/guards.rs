@@ -53,6 +53,7 @@ pub(super) async fn read(
     stored: &[Entry],
 ) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::new();
+    let mut needs_rights = false;
     lookups.begin_pass();
     for kind in GUARD_KINDS {
         let resource = kind.resource();
@@ -76,12 +77,14 @@ pub(super) async fn read(
                 Err(problems) => candidate.registration = Err(problems.into()),
                 Ok(compiled) => {
                     candidate.build_entries(&*compiled, &reference, lookups, install).await;
+                    needs_rights |= !compiled.permissions().is_empty();
                     candidate.check_permissions(cluster, &*compiled).await;
                 }
             }
             candidates.push(candidate);
         }
     }
+    lookups.rights.set_needed(needs_rights);
     lookups.end_pass();
     Ok(candidates)
 }

@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{BACKOFF, FOREVER, RECHECK};
+use super::{BACKOFF, FOREVER, RECHECK, rights::Rights};
 
 /// How long discovery may take. The client repeats a call that is answered with 503, so this ends those too.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -36,6 +36,7 @@ pub(super) struct Lookups {
     first_wait_ends: Instant,
     /// Is notified when a look-up in the background ends.
     pub(super) ended: Arc<Notify>,
+    pub(super) rights: Rights,
 }
 
 struct Lookup {
@@ -50,7 +51,14 @@ struct Lookup {
 impl Lookups {
     pub(super) fn new(cluster: Cluster) -> Self {
         let (discovered, crds) = (HashMap::new(), HashMap::new());
-        Self { cluster, discovered, crds, first_wait_ends: Instant::now(), ended: Arc::default() }
+        Self {
+            cluster,
+            discovered,
+            crds,
+            first_wait_ends: Instant::now(),
+            ended: Arc::default(),
+            rights: Rights::default(),
+        }
     }
 
     pub(super) fn begin_pass(&mut self) {

@@ -5,6 +5,7 @@ mod configuration;
 mod guards;
 mod lookups;
 mod overlap;
+mod rights;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -346,6 +347,7 @@ impl Registrar {
         });
         all.extend([
             lookups.boxed(),
+            self.lookups.rights.changes(cluster).map(|()| Change::Any).boxed(),
             changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             crds.boxed(),

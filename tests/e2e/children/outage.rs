@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{KEEP, child_of, create, operator, stored_child};
-use crate::harness::{Cluster, Object, Options, Space, condition, until, yaml};
+use crate::{
+    commands::run,
+    harness::{Cluster, Object, Options, Space, condition, until, yaml},
+};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
@@ -70,7 +73,7 @@ fn a_guard_waits_for_the_right_to_read_its_owner_and_follows_its_failure_policy_
     let cluster = Cluster::start(Options::default());
     let arguments = cluster.install_by_url();
     let [space, lenient] = ["fail", "ignore"].map(|name| cluster.space(name));
-    let groups = "['', batch, fencepost.dev, coordination.k8s.io, apiextensions.k8s.io, admissionregistration.k8s.io, authorization.k8s.io]";
+    let groups = "['', batch, fencepost.dev, coordination.k8s.io, apiextensions.k8s.io, admissionregistration.k8s.io, authorization.k8s.io, rbac.authorization.k8s.io]";
     grant(&space, "fencepost", "all-but-widgets", &format!("{{apiGroups: {groups}, resources: ['*'], verbs: ['*']}}"));
     let mut kubeconfig = yaml(&std::fs::read_to_string(&cluster.kubeconfig).unwrap());
     kubeconfig["users"][0]["user"]["as"] = json!("fencepost");
@@ -97,9 +100,17 @@ fn a_guard_waits_for_the_right_to_read_its_owner_and_follows_its_failure_policy_
     let child = stored_child(&space, &owner, "data");
     child.refuses("Conflict", "in-use", Object::delete);
 
+    let warned = cluster.space("warn");
+    let warning_guard = warned.child_guard(&format!("{KEEP}\nmode: Warn"));
+    run(&mut cluster.command(&["doctor"])).says(0, &[]);
     granted.delete().ok();
+    guard.when("has lost its right", |guard| condition(guard, "Ready")["reason"] == "MissingPermission");
+    run(&mut cluster.command(&["doctor"])).says(1, &["MissingPermission", rule]);
     until("the role is gone", || !cluster.api.as_member("fencepost", &[]).reachable(&owner.url));
     let cause = "cannot read widgets.example.com db: widgets.example.com \"db\" is forbidden";
     child.refuses("InternalError", cause, Object::delete);
     stored_child(&lenient, &lenient.widget("db", "{}"), "data").delete().warned("cannot read widgets.example.com db");
+
+    stored_child(&warned, &warned.widget("db", "{}"), "data").delete().ok();
+    run(&mut cluster.command(&["report", warning_guard.name()])).says(0, &["0 reviewed and 1 let pass unjudged"]);
 }
