@@ -1,29 +1,65 @@
 //! Reads the owner and the children that a ChildGuard's verdict needs.
 
-use std::marker::PhantomData;
+use std::{io, marker::PhantomData, pin::pin};
 
 use fencepost_protocol::{
     api::Target,
-    child::{ChildQuery, OwnerResource},
+    child::{Facts, Fields, Fit, Guard, Need, Write},
     depth,
 };
+use futures::AsyncBufReadExt;
 use kube::{
     api::{GetParams, ListParams},
     core::Request,
 };
 use serde_json::Value;
 
-use crate::{Cluster, Doing, Result};
+use crate::{Cluster, Doing, Result, items::Items};
 
-/// One page of children is in memory at a time.
-const PAGE: u32 = 250;
+/// A create or a delete, and the guard that judges it.
+pub struct ChildWrite<'a> {
+    /// The guard.
+    pub guard: &'a Guard,
+    /// How it fits the cluster.
+    pub fit: &'a Fit,
+    /// The write.
+    pub write: &'a Write,
+    /// The version that the child is judged in.
+    pub version: &'a str,
+    /// The child's namespace. It is empty for a cluster-scoped kind.
+    pub namespace: &'a str,
+}
 
 impl Cluster {
-    /// Reads the owner of a child in `namespace`. It gives `null` if there is no such object.
-    pub async fn owner(&self, target: &Target, resource: &OwnerResource, namespace: &str, name: &str) -> Result<Value> {
-        let owners = collection(target, &resource.version, if resource.namespaced { namespace } else { "" });
-        match self.read_json(owners.get(name, &GetParams::default())).await.doing(format_args!("read {target} {name}"))
-        {
+    /// Makes one live read for the verdict on a write, and adds it to `facts`.
+    pub async fn read_for_child(&self, judged: &ChildWrite<'_>, need: &Need, facts: &mut Facts) -> Result<()> {
+        match need {
+            Need::Owner(name) => {
+                facts.owner = Some(self.owner(judged.guard, judged.fit, judged.namespace, name).await?)
+            }
+            Need::NameHolder(name) => {
+                // This is a list, so that `unique` needs no other right. The API server reads only that one object.
+                let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+                let params = ListParams::default().fields(&format!("metadata.name={escaped}"));
+                facts.name_holder = Some(self.siblings(judged, &params).await?.pop().unwrap_or_default());
+            }
+            Need::Children(selector) => {
+                facts.children = Some(self.siblings(judged, &ListParams::default().labels(selector)).await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads what `guard` needs of the owner of a child in `namespace`. It gives `null` if there is no such object.
+    pub async fn owner(&self, guard: &Guard, fit: &Fit, namespace: &str, name: &str) -> Result<Value> {
+        let target = guard.owner();
+        let owners = collection(target, &fit.owner.version, if fit.owner.namespaced { namespace } else { "" });
+        let read = async {
+            let request = owners.get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
+            let text = self.client.request_text(request).await?;
+            guard.owner_fields(fit).parse(&text).map_err(kube::Error::SerdeError)
+        };
+        match read.await.doing(format_args!("read {target} {name}")) {
             // A version that is no longer served is a 404 too, but one that names no object.
             Err(error)
                 if error.has_code(404)
@@ -35,25 +71,44 @@ impl Cluster {
         }
     }
 
-    /// Lists children live, and returns those that are `wanted`. `namespace` is empty for a cluster-scoped kind.
-    pub async fn children(
-        &self,
-        (target, version): (&Target, &str),
-        namespace: &str,
-        query: &ChildQuery,
-        wanted: impl Fn(&Value) -> bool,
-    ) -> Result<Vec<Value>> {
+    /// Lists children live, and keeps those that can matter to the write.
+    async fn siblings(&self, judged: &ChildWrite<'_>, params: &ListParams) -> Result<Vec<Value>> {
+        let ChildWrite { guard, fit, write, version, namespace } = judged;
+        let target = &guard.spec().target;
         let children = collection(target, version, namespace);
-        let (mut params, mut found) = (ListParams::default().labels(&query.selector).limit(PAGE), Vec::new());
-        loop {
-            let request = if query.metadata_only { children.list_metadata(&params) } else { children.list(&params) };
-            let page = self.read_json(request).await.doing(format_args!("list {target}"))?;
-            found.extend(page["items"].as_array().into_iter().flatten().filter(|child| wanted(child)).cloned());
-            match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(token),
-                None => return Ok(found),
+        let fields = guard.sibling_fields(fit);
+        let listed = self.list_in_one_call(&children, params, &fields, guard.siblings(fit, write)).await;
+        listed.doing(format_args!("list {target}"))
+    }
+
+    /// No selector finds an ownerReference, so the list may be long. It has no pages, because each would cost a call and
+    /// all but the first may cost a read of etcd. Only one item is in memory at a time, beside those that are `wanted`.
+    async fn list_in_one_call(
+        &self,
+        collection: &Request,
+        params: &ListParams,
+        fields: &Fields,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> kube::Result<Vec<Value>> {
+        let request = if fields.are_metadata() { collection.list_metadata(params) } else { collection.list(params) };
+        let mut body = pin!(self.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?);
+        let mut items = Items::default();
+        let mut found = Vec::new();
+        while !items.have_ended() {
+            let chunk = body.fill_buf().await.map_err(kube::Error::ReadEvents)?;
+            if chunk.is_empty() {
+                return Err(kube::Error::ReadEvents(io::ErrorKind::UnexpectedEof.into()));
             }
+            for item in items.feed(chunk) {
+                let text = String::from_utf8(item).map_err(kube::Error::FromUtf8)?;
+                found.extend(Some(fields.parse(&text).map_err(kube::Error::SerdeError)?).filter(&wanted));
+            }
+            let length = chunk.len();
+            body.consume_unpin(length);
         }
+        // A connection is used again only if its response has been read to the end.
+        futures::io::copy_buf(body, &mut futures::io::sink()).await.map_err(kube::Error::ReadEvents)?;
+        Ok(found)
     }
 
     /// Sends a request whose answer may be nested more deeply than kube parses.

@@ -8,12 +8,14 @@ mod error;
 pub mod events;
 mod evidence;
 mod facts;
+mod items;
 mod pods;
 mod read_from;
 mod resolve;
 mod sources;
 mod watch;
 
+pub use children::ChildWrite;
 pub use client::client;
 pub use discovery::Discovery;
 pub use error::{Doing, Error, Result};

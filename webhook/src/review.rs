@@ -74,7 +74,11 @@ pub(crate) enum Part<'a> {
 
 impl<'a> Request<'a> {
     pub(crate) fn decode(body: &'a [u8]) -> Result<Self, ReviewError> {
-        let Review { request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
+        let Review { mut request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
+        // The review of a Namespace has that as its namespace, although the kind is cluster-scoped.
+        if request.resource.group.is_empty() && request.resource.name == "namespaces" {
+            request.namespace.clear();
+        }
         request.check(request.object.is_some(), request.old_object.is_some())?;
         Ok(request)
     }

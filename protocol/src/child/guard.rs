@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube::ResourceExt;
+use kube::{ResourceExt, core::Selector};
 use serde_json::json;
 
 use super::{
@@ -32,6 +32,7 @@ pub struct Guard {
     pub(super) writers: Writers,
     pub(super) rules: Vec<Rule>,
     pub(super) namespaces: Namespaces,
+    pub(super) objects: Selector,
     /// The guard that judges in the namespaces of `enforceIn`.
     pub(crate) enforcing_part: Option<Arc<Self>>,
     /// Both parts of a guard have the same, because they share its evidence.
@@ -75,7 +76,8 @@ impl Guard {
                 "name the operator, as in writers: {users: [\"system:serviceaccount:NAMESPACE:NAME\"]}, or its groups";
             problems.push(Problem::new("spec.writers", fix));
         }
-        problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
+        let objects = selector::compile("spec.objectSelector", spec.object_selector.as_ref());
+        let objects = objects.map_err(|problem| problems.push(problem)).unwrap_or_default();
         let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
         let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
         let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
@@ -105,7 +107,7 @@ impl Guard {
                 .map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
         };
         let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces, enforcing_part, rule_ids })
+        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces, objects, enforcing_part, rule_ids })
     }
 
     /// The ChildGuard's name.

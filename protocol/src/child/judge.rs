@@ -3,18 +3,12 @@
 use serde_json::Value;
 
 use super::{
-    ChildQuery, Facts, Fit, Guard, Need, Operation, Verdict, Write,
+    Facts, Fit, Guard, Need, Operation, Verdict, Write,
     guard::{CLEANERS, Check, Rule},
-    name::{self, Key},
-    owner::OwnerRef,
-    predicate::CHILD,
+    owner::{OwnerRef, is_being_deleted},
+    unique::{generate_name, key_of},
 };
-use crate::{
-    Reason, Refusal,
-    guard::{Violation, selector},
-    json,
-    path::{Path, Sides},
-};
+use crate::{Reason, Refusal, guard::Violation, json};
 
 /// The field managers of deploy tools. They take a 409 for "immutable", and may then delete what they manage.
 const DEPLOY_TOOLS: [&str; 5] =
@@ -61,6 +55,8 @@ impl Guard {
             _ if !named.may_exist() => Some(OwnerState::Gone),
             found => found.as_ref().map(|found| OwnerState::of(named, found)),
         };
+        let mut selector = None;
+        let mut is_named = false;
         let rules = self.rules_in_force(fit).filter(|rule| rule.operation() == write.operation);
         for rule in rules.filter(|rule| rule.predicates.may_hold(&write.user, &write.child)) {
             if rule.reads_owner() && state.is_none() {
@@ -73,33 +69,44 @@ impl Guard {
             }
             let why = match &rule.check {
                 Check::Unique { by } => {
-                    let Some(key) = key_of(by, &write.child) else { continue };
-                    if self.enforces(rule) && verdict.name.is_none() {
-                        verdict.name = generate_name(&write.child).map(|it| name::fixed(it, &self.owner, named, &key));
+                    if key_of(by, &write.child).is_none() {
+                        continue;
                     }
+                    let is_twin = |other: &&Value| {
+                        self.duplicates(fit, by, write, other) && rule.predicates.hold(&write.user, other, owner)
+                    };
+                    let names = self.fixed_names(fit, rule, write).filter(|_| !is_named);
+                    is_named |= names.is_some();
                     let Some(children) = &facts.children else {
-                        verdict.needs.insert(Need::Children(self.query(fit, write)));
+                        selector.get_or_insert_with(|| self.twin_selector(fit, write));
+                        match (names, &facts.name_holder) {
+                            // While the owner is unread, it is open whether an earlier rule names the child.
+                            (Some(names), None) if verdict.needs.is_empty() => {
+                                verdict.needs.insert(Need::NameHolder(names.nth(0)));
+                            }
+                            // The child replaces others. Their labels may have changed, so no selector finds them all.
+                            (Some(_), Some(holder)) if !holder.is_null() && !is_twin(&holder) => {
+                                selector = Some(String::new());
+                            }
+                            _ => {}
+                        }
                         continue;
                     };
-                    let counts = |other: &&Value| rule.predicates.hold(&write.user, other, owner);
-                    let mut twins =
-                        children.iter().filter(|other| self.duplicates(fit, by, write, other)).filter(counts);
-                    twins
-                        .next()
-                        .map(|twin| format!("already has such a child, {}. Use that one.", twin["metadata"]["name"]))
+                    if let Some(names) = names {
+                        verdict.name = Some(names.free_among(children));
+                    }
+                    let twin = children.iter().find(is_twin);
+                    twin.map(|twin| format!("already has such a child, {}. Use that one.", twin["metadata"]["name"]))
                 }
                 check => fault_of_owner(check, state)
                     .map(|fault| format!("{fault}. Read it again, not from a cache, then decide anew.")),
             };
             verdict.violations.extend(why.map(|why| self.violation(rule, write, named, &why)));
         }
+        if verdict.needs.is_empty() {
+            verdict.needs.extend(selector.map(Need::Children));
+        }
         self.conclude(verdict)
-    }
-
-    /// Whether the stored child `other` has the same owner as the one that is written, and the same values under some
-    /// `unique` rule.
-    pub fn may_duplicate(&self, fit: &Fit, write: &Write, other: &Value) -> bool {
-        self.rules_in_force(fit).filter_map(Rule::unique_by).any(|by| self.duplicates(fit, by, write, other))
     }
 
     /// Whether the writer is judged, and the write can do harm. The entry's condition says the same.
@@ -111,35 +118,6 @@ impl Guard {
             && !is_exempt
             && !CLEANERS.contains(&user.username.as_str())
             && !deletes_again
-    }
-
-    /// A child that is being deleted may be replaced. One of the same name is left to the API server to refuse, because
-    /// many operators create a child on every pass and expect that answer.
-    fn duplicates(&self, fit: &Fit, by: &[Path], write: &Write, other: &Value) -> bool {
-        let owner = |child| self.spec.owner.named_by(child, &fit.owner.kind);
-        !is_being_deleted(other)
-            && other["metadata"]["name"] != write.child["metadata"]["name"]
-            && owner(other).zip(owner(&write.child)).is_some_and(|(a, b)| a.is_same(b))
-            && key_of(by, other).is_some_and(|key| Some(key) == key_of(by, &write.child))
-    }
-
-    /// One list serves every `unique` rule, so it selects by the labels that all of them compare.
-    fn query(&self, fit: &Fit, write: &Write) -> ChildQuery {
-        let rules = self.rules_in_force(fit).filter(|rule| rule.unique_by().is_some());
-        let is_compared = |label: &String| {
-            let path = Path::of_keys(&["metadata", "labels", label]);
-            self.spec.owner.label.as_ref() == Some(label)
-                || rules.clone().filter_map(Rule::unique_by).all(|by| by.contains(&path))
-        };
-        let labels = write.child["metadata"]["labels"].as_object().into_iter().flatten();
-        let labels = labels.filter_map(|(label, value)| Some((label, value.as_str()?.to_owned())));
-        // The API server has not validated the labels yet, and their text must stay text in the selector.
-        let labels =
-            labels.filter(|(label, value)| is_compared(label) && selector::check_label(label, [value]).is_ok());
-        ChildQuery {
-            selector: labels.map(|(label, value)| format!("{label}={value}")).collect::<Vec<_>>().join(","),
-            metadata_only: rules.clone().flat_map(|rule| rule.paths(CHILD)).all(|path| path.root() == "metadata"),
-        }
     }
 
     fn violation(&self, rule: &Rule, write: &Write, owner: OwnerRef<'_>, why: &str) -> Violation {
@@ -197,30 +175,6 @@ fn fault_of_owner(check: &Check, state: Option<OwnerState<'_>>) -> Option<&'stat
         (Check::Forbid, _) => Some("may not get such a child now"),
         _ => None,
     }
-}
-
-fn is_being_deleted(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-/// The child's `generateName`, if the API server would make its name from that.
-fn generate_name(child: &Value) -> Option<&str> {
-    let text = |field| child["metadata"][field].as_str().filter(|text| !text.is_empty());
-    text("generateName").filter(|_| text("name").is_none())
-}
-
-/// Gives `None` if the child lacks one of the values.
-fn key_of(by: &[Path], child: &Value) -> Option<Key> {
-    let value = |path: &Path| {
-        let mut text = None;
-        path.walk(Sides { old: None, new: Some(child) }, |found| {
-            text = found.value.new.map(|value| json::text(value).into_owned());
-        });
-        Some((path.to_string(), text?))
-    };
-    let mut key: Key = by.iter().map(value).collect::<Option<_>>()?;
-    key.sort();
-    Some(key)
 }
 
 #[cfg(test)]
@@ -346,8 +300,11 @@ mod tests {
         ] {
             let mut spec = object(json!({}), spec);
             spec["rules"] = object(json!(null), &format!("[{{name: a, {UNIQUE}}}]"));
-            let verdict =
-                compile(&spec.to_string()).unwrap().judge(&fit(), &write(Operation::Create, child), &Facts::default());
+            let verdict = compile(&spec.to_string()).unwrap().judge(
+                &fit(),
+                &write(Operation::Create, child),
+                &facts("null", &[]),
+            );
             assert_eq!(verdict.name.is_some_and(|name| name.starts_with("run-")), is_named, "{spec}: {child}");
         }
     }
@@ -356,8 +313,22 @@ mod tests {
     fn a_label_reaches_the_selector_only_if_it_is_valid() {
         for (step, selector) in [("a", "db=orders,step=a"), ("'a,b!=c'", "db=orders")] {
             let write = write(Operation::Create, &format!("metadata: {{labels: {{step: {step}, other: x}}}}"));
-            let query = ChildQuery { selector: selector.into(), metadata_only: true };
-            assert_eq!(guard(UNIQUE).judge(&fit(), &write, &Facts::default()).needs, [Need::Children(query)].into());
+            let need = Need::Children(selector.into());
+            assert_eq!(guard(UNIQUE).judge(&fit(), &write, &Facts::default()).needs, [need].into());
+        }
+    }
+
+    #[test]
+    fn all_children_are_listed_only_if_one_that_is_no_twin_has_the_name() {
+        let write = write(Operation::Create, UNNAMED);
+        let needs = |name_holder| guard(UNIQUE).judge(&fit(), &write, &Facts { name_holder, ..Facts::default() }).needs;
+        assert!(matches!(Vec::from_iter(needs(None))[..], [Need::NameHolder(_)]));
+        for (holder, selector) in [
+            (Value::Null, "db=orders,step=a"),
+            (json!({"metadata": {"name": "a", "labels": {"db": "orders", "step": "a"}}}), "db=orders,step=a"),
+            (json!({"metadata": {"name": "a", "labels": {"db": "orders", "step": "b"}}}), ""),
+        ] {
+            assert_eq!(needs(Some(holder)), [Need::Children(selector.into())].into());
         }
     }
 

@@ -1,5 +1,6 @@
 //! ChildGuard: judges the creates and deletes of an operator by the live owner.
 
+mod fields;
 mod fit;
 mod guard;
 mod judge;
@@ -11,11 +12,13 @@ mod scope;
 pub(crate) mod spec;
 #[cfg(test)]
 pub(crate) mod testing;
+mod unique;
 mod write;
 
+pub use fields::Fields;
 pub use fit::Fit;
 pub use guard::Guard;
 pub use owner::OwnerResource;
-pub use write::{ChildQuery, Facts, Need, Operation, Verdict, Write};
+pub use write::{Facts, Need, Operation, Verdict, Write};
 
 pub use crate::offline::{child_case::Case, explain_child::OperatorDelete};

@@ -36,6 +36,10 @@ impl OwnerRef<'_> {
     }
 }
 
+pub(super) fn is_being_deleted(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
 impl Owner {
     /// Says what is wrong with `name`.
     pub(super) fn fault_of_name(&self, rules: &[ChildRule]) -> Option<&'static str> {

@@ -37,5 +37,5 @@ pub(crate) fn write(operation: Operation, yaml: &str) -> Write {
 
 pub(crate) fn facts(owner: &str, children: &[&str]) -> Facts {
     let children = children.iter().map(|yaml| child("other", yaml)).collect();
-    Facts { owner: Some(object(json!({}), owner)), children: Some(children) }
+    Facts { owner: Some(object(json!({}), owner)), children: Some(children), name_holder: None }
 }

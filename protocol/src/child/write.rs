@@ -31,17 +31,10 @@ pub struct Write {
 pub enum Need {
     /// Read the owner of this name, into [`Facts::owner`].
     Owner(String),
-    /// List the children, into [`Facts::children`].
-    Children(ChildQuery),
-}
-
-/// How to list no more of the children than the rules read.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ChildQuery {
-    /// A label selector. It may be empty.
-    pub selector: String,
-    /// Whether their metadata is enough.
-    pub metadata_only: bool,
+    /// Look for the object of the children's kind that has this name, into [`Facts::name_holder`].
+    NameHolder(String),
+    /// List the children with this label selector, into [`Facts::children`]. It may be empty.
+    Children(String),
 }
 
 /// The live reads made so far.
@@ -49,7 +42,9 @@ pub struct ChildQuery {
 pub struct Facts {
     /// The object that has the owner's name. It is `null` if there is none.
     pub owner: Option<Value>,
-    /// The stored children. Those for which [`Guard::may_duplicate`](super::Guard::may_duplicate) is false may be left out.
+    /// The object that has the first fixed name. It is `null` if there is none. It only decides how much to list.
+    pub name_holder: Option<Value>,
+    /// The stored children. Those that [`Guard::siblings`](super::Guard::siblings) rejects may be left out.
     pub children: Option<Vec<Value>>,
 }
 

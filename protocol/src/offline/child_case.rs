@@ -109,7 +109,7 @@ impl Case {
         if children.iter().any(|child| !child["metadata"]["name"].is_string()) {
             return Err("give each of `children` a metadata.name".to_owned());
         }
-        Ok(Facts { owner: Some(owner), children: Some(children) })
+        Ok(Facts { owner: Some(owner), children: Some(children), name_holder: None })
     }
 }
 

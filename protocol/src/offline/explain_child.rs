@@ -68,7 +68,7 @@ impl<'a> OperatorDelete<'a> {
     pub fn owner_to_read(&self) -> Option<String> {
         self.judge(None).needs.into_iter().find_map(|need| match need {
             Need::Owner(name) => Some(name),
-            Need::Children(_) => None,
+            Need::NameHolder(_) | Need::Children(_) => None,
         })
     }
 
@@ -113,6 +113,6 @@ impl<'a> OperatorDelete<'a> {
     }
 
     fn judge(&self, owner: Option<Value>) -> Verdict {
-        self.guard.judge(self.fit, &self.write, &Facts { owner, children: None })
+        self.guard.judge(self.fit, &self.write, &Facts { owner, ..Facts::default() })
     }
 }

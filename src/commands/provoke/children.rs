@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
-use fencepost_cluster::{Cluster, Discovery};
+use fencepost_cluster::{ChildWrite, Cluster, Discovery};
 use fencepost_protocol::{
-    child::{Facts, Fit, Guard, Need, Write},
+    child::{Facts, Fit, Guard, Write},
     provoke::Call,
     registration::CompiledGuard,
     status::Violation,
 };
-use serde_json::Value;
 
 use crate::input::Document;
 
@@ -41,19 +40,11 @@ impl FittedGuard {
     pub(super) async fn violations(&self, cluster: &Cluster, call: &Call, write: &Write) -> Result<Vec<Violation>> {
         let (Self { guard, fit }, mut facts) = (self, Facts::default());
         let namespace = write.child["metadata"]["namespace"].as_str().unwrap_or_default();
+        let judged = ChildWrite { guard, fit, write, version: &call.version, namespace };
         loop {
             let verdict = guard.judge(fit, write, &facts);
-            match verdict.needs.first() {
-                None => return Ok(verdict.violations),
-                Some(Need::Owner(name)) => {
-                    facts.owner = Some(cluster.owner(guard.owner(), &fit.owner, namespace, name).await?);
-                }
-                Some(Need::Children(query)) => {
-                    let wanted = |other: &Value| guard.may_duplicate(fit, write, other);
-                    facts.children =
-                        Some(cluster.children((&call.target, &call.version), namespace, query, wanted).await?);
-                }
-            }
+            let Some(need) = verdict.needs.first() else { return Ok(verdict.violations) };
+            cluster.read_for_child(&judged, need, &mut facts).await?;
         }
     }
 }

@@ -3,6 +3,7 @@
 mod cascades;
 mod cases;
 mod checks;
+mod cost;
 mod outage;
 mod rules;
 mod sieve;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use fencepost_cluster::ChildWrite;
 use fencepost_protocol::{
-    api::ChildGuard,
+    api::{ChildGuard, Mode},
     child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
     names,
     registration::{CompiledGuard, GuardRoute},
@@ -50,6 +51,10 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     }
     webhook.report(guard.clone(), request, &write.child, false, verdict.violations, &mut reply);
     if let Some(error) = failure {
+        // Outside Enforce the entry fails open. The API server then counts the write as unjudged, which `report` reads.
+        if guard.spec().mode != Mode::Enforce && version == route.guard {
+            return Err(error);
+        }
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }
     Ok(Reply { mode: Some(guard.spec().mode), ..reply })
@@ -67,28 +72,22 @@ async fn with_live_reads(
     fit: &Fit,
     write: &Write,
 ) -> Result<Verdict, ReviewError> {
-    let (cluster, namespace, version) = (&webhook.cluster, &request.namespace, &request.resource.version);
+    let judged = &ChildWrite { guard, fit, write, version: &request.resource.version, namespace: &request.namespace };
+    if !names::is_label(judged.version) {
+        return Err(ReviewError::Malformed("the review's version is no valid name".to_owned()));
+    }
     let decision = |facts: &Facts| {
         let verdict = guard.judge(fit, write, facts);
         if verdict.needs.is_empty() { Ok(verdict) } else { Err(verdict.needs) }
     };
     let fetch = |needs: BTreeSet<Need>, mut facts: Facts| {
         webhook.limits.read_live(async move {
-            require_selected(cluster, guard.namespaces(), namespace).await?;
-            for need in needs {
-                match need {
-                    Need::Owner(name) => {
-                        facts.owner = Some(cluster.owner(guard.owner(), &fit.owner, namespace, &name).await?);
-                    }
-                    Need::Children(_) if !names::is_label(version) => {
-                        return Err(ReviewError::Malformed("the review's version is no valid name".to_owned()));
-                    }
-                    Need::Children(query) => {
-                        let wanted = |other: &_| guard.may_duplicate(fit, write, other);
-                        facts.children =
-                            Some(cluster.children((&guard.spec().target, version), namespace, &query, wanted).await?);
-                    }
-                }
+            // The first round of reads checks the namespace.
+            if facts.owner.is_none() && facts.name_holder.is_none() {
+                require_selected(&webhook.cluster, guard.namespaces(), judged.namespace).await?;
+            }
+            for need in &needs {
+                webhook.cluster.read_for_child(judged, need, &mut facts).await?;
             }
             Ok(facts)
         })

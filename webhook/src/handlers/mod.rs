@@ -40,8 +40,6 @@ impl Webhook {
         let part = match guard.enforcing_part() {
             None => None,
             Some(part) if version == route.guard => downcast(&part).filter(|_| route.is_enforced),
-            // The review of a Namespace has that as its namespace, although the kind is cluster-scoped.
-            Some(_) if request.resource.group.is_empty() && request.resource.name == "namespaces" => None,
             Some(_) => self.limits.read_live(self.enforcing_part_in(&*guard, &request.namespace)).await?,
         };
         Ok(Some((version, part.unwrap_or(guard))))
