@@ -4,13 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use axum::http::Request;
-use fencepost_cluster::{Cluster, Doing, Resolved};
+use fencepost_cluster::{Cluster, Doing, Resolved, access::Permission};
 use fencepost_protocol::{
-    advice::{ConfigFinding, Look, Scope, Selection, ServerCounts},
-    api::{GuardStatus, JobGuard, JobRecord},
+    advice::{Look, Scope, Selection, ServerCounts, Tasks},
+    api::{ChildGuard, GuardStatus, JobGuard, JobRecord},
+    child,
+    registration::{CompiledGuard, GuardKind, OptIn},
 };
 use futures::TryStreamExt;
-use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::{Namespace, ServiceAccount},
+    jiff::Timestamp,
+};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
@@ -19,7 +24,12 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{connection::object_name, list};
+use crate::{
+    connection::{object_name, service_account},
+    list,
+};
+
+const WEBHOOK: &str = "fencepost-webhook";
 
 /// Reads the API server's metrics, or says why it cannot.
 pub(crate) async fn server_counts(cluster: &Cluster) -> Result<ServerCounts, String> {
@@ -40,9 +50,15 @@ pub(crate) async fn at_guard(
         Ok(counts) => look.calls = Some(counts.of_guard(kind, guard["metadata"]["name"].as_str().unwrap_or_default())),
         Err(why) => look.notes.push(why.clone()),
     }
-    match config_findings(cluster, kind, guard).await {
-        Ok(findings) => look.findings = findings,
+    match tasks(cluster, kind, guard).await {
+        Ok(tasks) => look.tasks = tasks,
         Err(error) => look.notes.push(format!("Its tasks were not looked at: {error}")),
+    }
+    if let Some(guard) = ChildGuard::deserialize(guard).ok().filter(|_| kind == "ChildGuard") {
+        match lacking_rights(cluster, &guard).await {
+            Ok(lacking) => look.lacking = lacking,
+            Err(error) => look.notes.push(format!("The webhook's rights were not checked: {error}")),
+        }
     }
     let Some(scope) = Scope::of(guard) else { return look };
     match selection(cluster, &scope).await {
@@ -75,18 +91,37 @@ pub(crate) async fn at_guard(
     look
 }
 
-/// Says what the records of a JobGuard show to be wrong with its `config`. A guard of another kind has no such findings.
-pub(crate) async fn config_findings(
-    cluster: &Cluster,
-    kind: &str,
-    guard: &Value,
-) -> fencepost_cluster::Result<Vec<ConfigFinding>> {
-    let Some(guard) = JobGuard::deserialize(guard).ok().filter(|_| kind == "JobGuard") else { return Ok(Vec::new()) };
+/// Says what the records of a JobGuard show. A guard of another kind has no tasks.
+pub(crate) async fn tasks(cluster: &Cluster, kind: &str, guard: &Value) -> fencepost_cluster::Result<Option<Tasks>> {
+    let Some(guard) = JobGuard::deserialize(guard).ok().filter(|_| kind == "JobGuard") else { return Ok(None) };
     let of_guard = |record: DeserializeGuard<JobRecord>| {
         record.0.ok().filter(|record| record.status.as_ref().is_some_and(|status| status.guard == guard.metadata.name))
     };
     let records = list::filter_map(&cluster.all(), ListParams::default(), of_guard).await.doing("list JobRecords")?;
-    Ok(ConfigFinding::of_guard(&guard, &records, Timestamp::now()))
+    Ok(Some(Tasks::of_guard(&guard, &records, Timestamp::now())))
+}
+
+/// Lists the guards of one kind as they are stored, so that one that does not decode hides no other.
+pub(crate) async fn guards<K: GuardKind>(cluster: &Cluster) -> fencepost_cluster::Result<Vec<Value>> {
+    let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &K::api_resource());
+    let guards = list::filter_map(&api, ListParams::default(), |guard| Some(json!(guard))).await;
+    guards.doing(format_args!("list {}s", K::kind(&())))
+}
+
+/// Finds the rights that a ChildGuard needs and the webhook's ServiceAccount lacks. `run --local` has no such account,
+/// and then only the Ready condition tells.
+pub(crate) async fn lacking_rights(cluster: &Cluster, stored: &ChildGuard) -> fencepost_cluster::Result<Vec<OptIn>> {
+    let accounts = cluster.api::<ServiceAccount>(&cluster.namespace);
+    let account = accounts.get_metadata_opt(WEBHOOK).await.doing("read the webhook's ServiceAccount")?;
+    let (Some(_), Ok(guard)) = (account, child::Guard::compile(stored)) else { return Ok(Vec::new()) };
+    let user = service_account(&cluster.namespace, WEBHOOK);
+    let mut lacking = Vec::new();
+    for right in guard.permissions() {
+        if !cluster.allows(&user, &Permission::new(right.verb, &right.target.group, &right.target.resource)).await? {
+            lacking.push(right);
+        }
+    }
+    Ok(lacking)
 }
 
 /// Counts the objects that a guard selects. There is no count if its target is not served.

@@ -11,11 +11,11 @@ use fencepost_cluster::{Cluster, Doing};
 use fencepost_controller::Authority;
 use fencepost_protocol::{
     advice::Scope,
-    api::{GuardStatus, JobGuard, JobRecord},
+    api::{ChildGuard, GuardStatus, JobGuard, JobRecord},
     job::Explanation,
     kinds::{GUARD_KINDS, all_crds, crds},
     names,
-    registration::Kind,
+    registration::{Kind, OptIn},
     report::{self, CHECK_THE_CONTROLLER},
 };
 use fencepost_webhook::Webhook;
@@ -34,7 +34,7 @@ use kube::{
     core::DeserializeGuard,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     connection::{Connection, service_account},
@@ -222,13 +222,14 @@ async fn certificates(cluster: &Cluster) -> Findings {
     Ok(findings)
 }
 
-/// Checks the replicas and the RBAC of both Deployments. A missing one is no finding, because `run --local` has none.
+/// Checks the replicas and the RBAC of both Deployments. `run --local` has neither.
 async fn pods(cluster: &Cluster) -> Findings {
     let namespace = &cluster.namespace;
     // The chart grants the rights of a controller that issues the certificate. They depend on no host or lifetime.
     let lifetimes = fencepost_certs::Lifetimes { ca: std::time::Duration::MAX, leaf: std::time::Duration::MAX };
     let authority = Authority::Own { host: String::new(), lifetimes };
     let mut findings = Vec::new();
+    let mut missing = Vec::new();
     for (name, permissions) in [
         ("fencepost-webhook", Webhook::permissions(namespace, Some(names::TLS_SECRET))),
         ("fencepost-controller", fencepost_controller::permissions(namespace, &authority)),
@@ -236,6 +237,7 @@ async fn pods(cluster: &Cluster) -> Findings {
         let Some(deployment) =
             cluster.api::<Deployment>(namespace).get_opt(name).await.doing("read Fencepost's Deployments")?
         else {
+            missing.push(name);
             continue;
         };
         let ready = deployment.status.and_then(|status| status.ready_replicas).unwrap_or_default();
@@ -250,6 +252,14 @@ async fn pods(cluster: &Cluster) -> Findings {
             if !cluster.allows(&account, &permission).await? {
                 findings.push(finding(format!("{name} may not {permission}"), REINSTALL));
             }
+        }
+    }
+    match missing[..] {
+        [] => {}
+        [name] => findings.push(finding(format!("the Deployment {namespace}/{name} is missing"), REINSTALL)),
+        _ => {
+            let problem = format!("{namespace} has no Deployment of Fencepost, so no pod was checked");
+            findings.push(Finding { is_note: true, ..finding(problem, "That is expected with `fencepost run`.") });
         }
     }
     Ok(findings)
@@ -269,11 +279,32 @@ async fn guards(cluster: &Cluster) -> Findings {
         };
         for guard in guards {
             findings.extend(check_guard(cluster, &resource.kind, &guard).await);
-            let of_config = look::config_findings(cluster, &resource.kind, &json!(guard)).await?;
-            findings.extend(of_config.into_iter().map(|it| finding(it.problem, &it.fix)));
+            let stored = json!(guard);
+            let tasks = look::tasks(cluster, &resource.kind, &stored).await?.unwrap_or_default();
+            findings.extend(tasks.findings.into_iter().map(|it| finding(it.problem, &it.fix)));
+            if resource.kind == "ChildGuard" {
+                findings.extend(check_rights(cluster, &stored).await?);
+            }
         }
     }
     Ok(findings)
+}
+
+/// The Ready condition goes by the controller's rights, and it is the webhook that reads.
+async fn check_rights(cluster: &Cluster, stored: &Value) -> Findings {
+    let is_ready =
+        |guard: &ChildGuard| report::Finding::of_guard("ChildGuard", &guard.metadata, guard.status.as_ref()).is_none();
+    let Some(guard) = ChildGuard::deserialize(stored).ok().filter(is_ready) else { return Ok(Vec::new()) };
+    let describe = |right: OptIn| {
+        let problem = format!(
+            "ChildGuard {} cannot judge, because the webhook may not {} {}",
+            guard.name_any(),
+            right.verb,
+            right.target
+        );
+        finding(problem, &right.fix)
+    };
+    Ok(look::lacking_rights(cluster, &guard).await?.into_iter().map(describe).collect())
 }
 
 async fn check_guard(cluster: &Cluster, kind: &str, guard: &DynamicObject) -> Option<Finding> {
@@ -293,7 +324,13 @@ async fn check_guard(cluster: &Cluster, kind: &str, guard: &DynamicObject) -> Op
         Some(found) => Some(Finding::from(&found)),
         None => {
             let scope = scope?;
-            let selection = look::selection(cluster, &scope).await.ok()?.filter(|selection| selection.existing > 0)?;
+            let selection = match look::selection(cluster, &scope).await {
+                Ok(selection) => selection.filter(|selection| selection.existing > 0)?,
+                Err(error) => {
+                    let fix = "Run doctor as a cluster admin, and check that the target's API is available.";
+                    return Some(finding(format!("what {kind} {name} selects is unknown: {error:#}"), fix));
+                }
+            };
             let problem = format!("{kind} {name} selects nothing now, because {}", selection.why_empty(&scope.target)?);
             Some(note(problem, &format!("See `fencepost report {}/{name}`.", kind.to_lowercase())))
         }

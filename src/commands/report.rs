@@ -25,7 +25,7 @@ use crate::{
     output::{Line, Output, Tone},
 };
 
-const DEFAULTS: Thresholds = Thresholds { age: Duration::from_hours(168), writes: 100 };
+const DEFAULTS: Thresholds = Thresholds { age: Duration::from_hours(168), writes: 100, unjudged: 0 };
 
 /// Say what each guard selects, what it has flagged and for whom, and whether it is safe to enforce
 #[derive(Args)]
@@ -35,16 +35,23 @@ pub(crate) struct Report {
     /// How long a guard's rules must have been in force before it is ready to enforce [default: 168h]
     #[arg(long, value_parser = duration, value_name = "DURATION")]
     min_age: Option<Duration>,
-    /// How many writes it must have seen
+    /// How many writes it must have judged
     #[arg(long, default_value_t = DEFAULTS.writes, value_name = "N")]
     min_writes: u64,
+    /// How many writes may have passed it unjudged, as they do while the webhook is down
+    #[arg(long, default_value_t = DEFAULTS.unjudged, value_name = "N")]
+    max_unjudged: u64,
 }
 
 impl Report {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<()> {
         let (cluster, _) = connection.open().await?;
         let guards = self.guards(&cluster).await?;
-        let thresholds = Thresholds { age: self.min_age.unwrap_or(DEFAULTS.age), writes: self.min_writes };
+        let thresholds = Thresholds {
+            age: self.min_age.unwrap_or(DEFAULTS.age),
+            writes: self.min_writes,
+            unjudged: self.max_unjudged,
+        };
         let (counts, mut all) = (look::server_counts(&cluster).await, Vec::new());
         for (kind, guard) in &guards {
             let look = look::at_guard(&cluster, kind, guard, &counts).await;

@@ -4,18 +4,23 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use k8s_openapi::{
     api::{batch::v1 as batch, core::v1::Event},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
     jiff::Timestamp,
 };
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::explain::{Explanation, REMOVE_THE_CAUSE};
+use super::{
+    explain::{Explanation, REMOVE_THE_CAUSE},
+    select::selectors_match,
+};
 use crate::{
     child,
-    guard::{GuardStatus, Mode, Target, Truth},
+    guard::{GuardStatus, Mode, Namespaces, Problem, Target, Truth},
     job::{Job, Presence, Stamp, Wait, has_finalizer},
     names,
+    registration::GuardKind,
     status::{Guard, spec::StatusGuard},
 };
 
@@ -167,12 +172,22 @@ pub struct SelectingGuard {
     mode: Mode,
     /// The reason of the guard's Ready condition, once the controller has written one.
     ready_reason: Option<String>,
+    /// Whether it is Ready at its current generation.
+    is_ready: bool,
     rules: Vec<String>,
 }
 
 impl Subject<'_> {
-    /// Whether the ChildGuard targets and selects the object.
-    pub fn is_child_of(&self, guard: &child::Guard) -> bool {
+    /// Whether a stored guard of any kind targets and selects the object, even if the rest of it cannot be read.
+    pub fn is_selected_by(&self, guard: &Value) -> bool {
+        let spec = &guard["spec"];
+        let selector = |field: &str| LabelSelector::deserialize(&spec[field]).ok();
+        let namespaces = Namespaces::compile(selector("namespaceSelector").as_ref()).unwrap_or_default();
+        Target::deserialize(&spec["target"]).is_ok_and(|target| self.is_within(&target))
+            && selectors_match(&namespaces, selector("objectSelector").as_ref(), self.object, self.namespace_labels)
+    }
+
+    fn is_child_of(&self, guard: &child::Guard) -> bool {
         self.is_within(&guard.spec().target) && guard.selects(self.object, self.namespace_labels)
     }
 
@@ -203,6 +218,7 @@ impl Subject<'_> {
             name: guard.name_any(),
             mode: if is_enforced { Mode::Enforce } else { guard.spec.mode },
             ready_reason: ready.map(|ready| ready.reason.clone()),
+            is_ready: Finding::of_guard("StatusGuard", &guard.metadata, guard.status.as_ref()).is_none(),
             rules: guard.spec.rules.iter().map(|rule| rule.name.clone()).collect(),
         })
     }
@@ -210,16 +226,38 @@ impl Subject<'_> {
 
 impl fmt::Display for SelectingGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, mode, ready_reason, rules } = self;
+        let Self { name, mode, ready_reason, is_ready, rules } = self;
         let ready = ready_reason.as_deref().unwrap_or("not registered yet");
-        write!(f, "StatusGuard {name} ({mode:?}, {ready}) guards it, with the rules {}.", rules.join(", "))
+        let guards = if *is_ready { "guards it" } else { "is not Ready, and may not guard it" };
+        write!(f, "StatusGuard {name} ({mode:?}, {ready}) {guards}, with the rules {}.", rules.join(", "))
     }
 }
 
+/// Decodes and compiles a stored guard that selects an object. The error is a sentence for `explain`.
+pub fn read_guard<K: GuardKind>(stored: &Value) -> Result<(K, K::Compiled), String> {
+    let fault = |problems: Vec<Problem>| {
+        let name = crate::json::text(&stored["metadata"]["name"]);
+        let why = crate::json::one_line(&Problem::join(&problems), 300);
+        format!("{} {name} selects it, but this version of Fencepost cannot use that guard: {why}", K::kind(&()))
+    };
+    let guard: K = serde_path_to_error::deserialize(stored).map_err(|error| fault(vec![error.into()]))?;
+    let compiled = guard.compile().map_err(fault)?;
+    Ok((guard, compiled))
+}
+
 impl Explanation {
-    /// Explains an object without a stamp, from the guards that select it and Fencepost's Events about it.
-    pub fn of_object(guards: &[SelectingGuard], mut events: Vec<Event>) -> Self {
-        let mut facts: Vec<_> = guards.iter().map(SelectingGuard::to_string).collect();
+    /// Adds a fact that rules out an all-clear.
+    #[must_use]
+    pub fn with_fault(mut self, fact: String) -> Self {
+        self.facts.push(fact);
+        Self { fine: false, ..self }
+    }
+
+    /// Explains an object without a stamp, from the guards that select it and Fencepost's Events about it. `faults` are
+    /// those of [`read_guard`].
+    pub fn of_object(guards: &[SelectingGuard], faults: Vec<String>, mut events: Vec<Event>) -> Self {
+        let fine = events.is_empty() && faults.is_empty() && guards.iter().all(|guard| guard.is_ready);
+        let mut facts: Vec<_> = guards.iter().map(SelectingGuard::to_string).chain(faults).collect();
         if facts.is_empty() {
             facts.push("No StatusGuard selects it, and it has no stamp.".to_owned());
         }
@@ -229,7 +267,7 @@ impl Explanation {
             .filter_map(|event| Some(format!("{:.0}  {}", event.last_timestamp.as_ref()?.0, event.message.as_ref()?)));
         facts.extend(violations.take(MAX_EVENTS_SHOWN));
         let next = if events.is_empty() { Vec::new() } else { vec![AFTER_A_VIOLATION.to_owned()] };
-        Self { fine: events.is_empty(), facts, next }
+        Self { fine, facts, next }
     }
 }
 
@@ -353,24 +391,25 @@ mod tests {
     }
 
     #[test]
-    fn an_object_without_events_is_fine() {
-        let registered = json!({"status": status(1, "True", "Registered")}).to_string();
+    fn an_object_without_events_is_fine_if_its_guards_are_ready() {
+        let registered = json!({"metadata": {"generation": 1}, "status": status(1, "True", "Registered")}).to_string();
         let guards = [selected(None, "{}").unwrap(), selected(None, &registered).unwrap()];
-        let explanation = Explanation::of_object(&guards, Vec::new());
+        let explanation = Explanation::of_object(&guards, Vec::new(), Vec::new());
         assert_eq!(
             explanation.facts,
             [
-                "StatusGuard g (Warn, not registered yet) guards it, with the rules a, b.",
+                "StatusGuard g (Warn, not registered yet) is not Ready, and may not guard it, with the rules a, b.",
                 "StatusGuard g (Warn, Registered) guards it, with the rules a, b.",
             ]
         );
-        assert!(explanation.fine && explanation.next.is_empty());
+        assert!(!explanation.fine);
+        assert!(Explanation::of_object(&guards[1..], Vec::new(), Vec::new()).fine);
     }
 
     #[test]
     fn the_ten_newest_events_are_shown() {
         let event = |at| patched(json!({"metadata": {}, "lastTimestamp": second(at), "message": "refused"}), "{}");
-        let Explanation { fine, facts, next } = Explanation::of_object(&[], (0..12).map(event).collect());
+        let Explanation { fine, facts, next } = Explanation::of_object(&[], Vec::new(), (0..12).map(event).collect());
         assert_eq!(facts[..2], ["No StatusGuard selects it, and it has no stamp.", "1970-01-01T00:00:11Z  refused"]);
         assert_eq!(facts[10..], ["1970-01-01T00:00:02Z  refused"]);
         assert_eq!((fine, next), (false, vec![AFTER_A_VIOLATION.to_owned()]));

@@ -43,7 +43,7 @@ impl child::Guard {
     }
 }
 
-fn selectors_match(
+pub(super) fn selectors_match(
     namespaces: &Namespaces,
     objects: Option<&LabelSelector>,
     object: &Value,

@@ -3,32 +3,27 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
-use fencepost_cluster::{Cluster, Discovery, Doing, access::Permission};
+use fencepost_cluster::{Cluster, Discovery, Doing};
 use fencepost_protocol::{
     api::ChildGuard,
     child::{Guard, OperatorDelete},
     job::Explanation,
     names,
-    registration::{CompiledGuard, OptIn},
-    report::{Finding, Subject},
+    registration::CompiledGuard,
+    report::{Finding, Subject, read_guard},
 };
-use k8s_openapi::api::{
-    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-    core::v1::ServiceAccount,
-};
-use kube::{ResourceExt, api::ListParams, core::DeserializeGuard};
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{connection::service_account, list};
-
-const WEBHOOK: &str = "fencepost-webhook";
+use crate::look;
 
 pub(super) async fn explain_guard(cluster: &Cluster, object: &Value) -> Result<Explanation> {
     let stored = ChildGuard::deserialize(object).map_err(|error| anyhow!("cannot read this ChildGuard: {error}"))?;
     // Only an admin may make these reads. Anyone else learns what the guard's Ready condition says.
     let has_entry = unless_forbidden(has_entry(cluster, &stored.name_any()).await)?;
-    let lacking = unless_forbidden(lacking_rights(cluster, &stored).await)?;
+    let lacking = unless_forbidden(look::lacking_rights(cluster, &stored).await)?;
     Ok(Explanation::of_child_guard(&stored, has_entry, &lacking.unwrap_or_default()))
 }
 
@@ -50,48 +45,41 @@ async fn has_entry(cluster: &Cluster, guard: &str) -> fencepost_cluster::Result<
     Ok(mutating.chain(validating).any(|entry| entry == name))
 }
 
-/// Asks about the webhook's ServiceAccount. `run --local` has none, and then only the Ready condition tells.
-async fn lacking_rights(cluster: &Cluster, stored: &ChildGuard) -> fencepost_cluster::Result<Vec<OptIn>> {
-    let accounts = cluster.api::<ServiceAccount>(&cluster.namespace);
-    let account = accounts.get_metadata_opt(WEBHOOK).await.doing("read the webhook's ServiceAccount")?;
-    let (Some(_), Ok(guard)) = (account, Guard::compile(stored)) else { return Ok(Vec::new()) };
-    let (user, mut lacking) = (service_account(&cluster.namespace, WEBHOOK), Vec::new());
-    for right in guard.permissions() {
-        if !cluster.allows(&user, &Permission::new(right.verb, &right.target.group, &right.target.resource)).await? {
-            lacking.push(right);
-        }
-    }
-    Ok(lacking)
-}
-
 /// Says which ChildGuards select the object, and what each would answer to the operator's delete.
-pub(super) async fn explain_child(cluster: &Cluster, subject: &Subject<'_>) -> Result<Vec<String>> {
-    let selecting = |stored: DeserializeGuard<ChildGuard>| {
-        let stored = stored.0.ok()?;
-        let guard = Guard::compile(&stored).ok().filter(|guard| subject.is_child_of(guard))?;
-        Some((subject.part_of(guard), Finding::of_guard("ChildGuard", &stored.metadata, stored.status.as_ref())))
-    };
-    let guards = match list::filter_map(&cluster.all(), ListParams::default(), selecting)
-        .await
-        .doing("list ChildGuards")
-    {
-        // An upgrade may not have installed the CRD yet, or the right to list it.
+pub(super) async fn explain_child(cluster: &Cluster, subject: &Subject<'_>) -> Result<Explanation> {
+    let mut explanation = Explanation { fine: true, ..Explanation::default() };
+    let guards = match look::guards::<ChildGuard>(cluster).await {
+        // An upgrade may not have installed the CRD yet.
         Err(error) if error.has_code(404) => Vec::new(),
-        Err(error) if error.has_code(403) => return Ok(vec!["You may not list ChildGuards, so none is shown.".into()]),
+        Err(error) if error.has_code(403) => {
+            return Ok(explanation.with_fault("You may not list ChildGuards, so none is shown.".into()));
+        }
         listed => listed?,
     };
-    let (mut discovery, mut facts) = (Discovery::new(cluster.clone()), Vec::new());
-    for (guard, finding) in guards {
-        facts.push(format!("ChildGuard {} ({:?}) selects it.", guard.name(), guard.spec().mode));
-        if let Some(finding) = finding {
-            facts.push(format!("What follows holds only if the guard is in force, and {finding}."));
+    let mut discovery = Discovery::new(cluster.clone());
+    for stored in guards.iter().filter(|guard| subject.is_selected_by(guard)) {
+        let (stored, guard) = match read_guard::<ChildGuard>(stored) {
+            Ok(read) => read,
+            Err(fault) => {
+                explanation = explanation.with_fault(fault);
+                continue;
+            }
+        };
+        let guard = subject.part_of(guard);
+        explanation.facts.push(format!("ChildGuard {} ({:?}) selects it.", guard.name(), guard.spec().mode));
+        if let Some(finding) = Finding::of_guard("ChildGuard", &stored.metadata, stored.status.as_ref()) {
+            explanation =
+                explanation.with_fault(format!("What follows holds only if the guard is in force, and {finding}."));
         }
         match explain_delete(cluster, &mut discovery, &guard, subject.object).await {
-            Ok(found) => facts.extend(found),
-            Err(error) => facts.push(format!("What would come of the operator's delete is unknown: {error}")),
+            Ok(found) => explanation.facts.extend(found),
+            Err(error) => {
+                explanation =
+                    explanation.with_fault(format!("What would come of the operator's delete is unknown: {error}"));
+            }
         }
     }
-    Ok(facts)
+    Ok(explanation)
 }
 
 async fn explain_delete(
@@ -113,7 +101,7 @@ async fn explain_delete(
     let delete = OperatorDelete::new(guard, &fit, child);
     let namespace = child["metadata"]["namespace"].as_str().unwrap_or_default();
     let owner = match delete.owner_to_read() {
-        Some(name) => Some(cluster.owner(guard.owner(), &fit.owner, namespace, &name).await?),
+        Some(name) => Some(cluster.owner(guard, &fit, namespace, &name).await?),
         None => None,
     };
     Ok(delete.explain(owner))

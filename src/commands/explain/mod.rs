@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use clap::Args;
 use fencepost_cluster::{Cluster, Doing, Resolved, events::COMPONENT};
 use fencepost_protocol::{
-    api::JobRecord,
+    api::{JobRecord, StatusGuard},
     job::{Explanation, Job, Record, Stamp},
-    report::Subject,
+    report::{Subject, read_guard},
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{api::ListParams, core::DeserializeGuard};
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::report;
 use crate::{
     connection::{self, Connection, object_name},
-    list,
+    list, look,
     output::{self, Line, Output, Tone},
 };
 
@@ -56,9 +56,12 @@ impl Explain {
             }
             ("childguards.fencepost.dev", _) => {
                 let mut explanation = children::explain_guard(&cluster, &object).await?;
-                explanation
-                    .facts
-                    .extend(report::explain(&cluster, &resolved.resource.kind, &object).await.facts.split_off(1));
+                let mut report = report::explain(&cluster, &resolved.resource.kind, &object).await;
+                explanation.fine &= report.fine;
+                explanation.facts.extend(report.facts.split_off(1));
+                if explanation.next.is_empty() {
+                    explanation.next = report.next;
+                }
                 explanation
             }
             _ => explain_object(&cluster, &resolved, &object).await?,
@@ -110,16 +113,23 @@ async fn explain_object(cluster: &Cluster, resolved: &Resolved, object: &Value) 
         namespace_labels: labels.as_ref(),
         fencepost_namespace: &cluster.namespace,
     };
-    let guards = list::filter_map(&cluster.all(), ListParams::default(), |guard| subject.selected_by(&guard))
-        .await
-        .doing("list StatusGuards")?;
+    let mut guards = Vec::new();
+    let mut faults = Vec::new();
+    for stored in look::guards::<StatusGuard>(cluster).await?.iter().filter(|guard| subject.is_selected_by(guard)) {
+        match read_guard::<StatusGuard>(stored) {
+            Ok((guard, _)) => guards.extend(subject.selected_by(&guard)),
+            Err(fault) => faults.push(fault),
+        }
+    }
 
     let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
     let about_it = ListParams::default().fields(&format!("source={COMPONENT},involvedObject.uid={uid}"));
     // Events about a cluster-scoped object are kept in the namespace `default`.
     let events = cluster.api::<Event>(namespace.unwrap_or("default"));
     let events = list::filter_map(&events, about_it, Some).await.doing("list Events")?;
-    let mut explanation = Explanation::of_object(&guards, events);
-    explanation.facts.splice(..0, children::explain_child(cluster, &subject).await?);
+    let mut explanation = Explanation::of_object(&guards, faults, events);
+    let as_child = children::explain_child(cluster, &subject).await?;
+    explanation.fine &= as_child.fine;
+    explanation.facts.splice(..0, as_child.facts);
     Ok(explanation)
 }

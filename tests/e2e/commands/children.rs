@@ -69,12 +69,13 @@ fn explain_says_what_a_guard_judges_and_what_would_come_of_a_delete() {
         |object: &str, more: &[&str]| run(space.cluster.command(&["explain", object, "-n", &space.name]).args(more));
     let guard = space.child_guard(KEEP);
     let name = format!("childguard/{}", guard.name());
+    space.create("configmaps", "unowned", &json!({}));
+    explain(&name, &[]).says(1, &["is in force", "inert"]);
+    let child = space.create("configmaps", "data", &yaml("metadata: {labels: {db: db}}"));
     explain(&name, &[]).says(0, &["is in force", r#"the user "operator""#, "the label db", "get widgets.example.com"]);
     assert_eq!(explain(&name, &["-o", "json"]).json()["fine"], true);
 
     let owner = space.widget("db", "{}");
-    let child = space.create("configmaps", "data", &yaml("metadata: {labels: {db: db}}"));
-    space.create("configmaps", "unowned", &json!({}));
     explain("cm/unowned", &[]).says(0, &[guard.name(), "would not be judged", "lacks the label db"]);
     explain("cm/data", &[]).says(0, &["widgets.example.com/db, which exists", "would be refused now", "in-use"]);
     assert!(explain("cm/data", &["-o", "json"]).json()["facts"][0].as_str().unwrap().contains(guard.name()));
@@ -104,6 +105,9 @@ fn doctor_cleanup_and_explain_know_the_kind_and_work_without_its_crd() {
     cluster.api.post(accounts, &json!({"metadata": {"name": "fencepost-webhook"}})).ok();
     let name = format!("childguard/{}", guard.name());
     command(&["explain", &name]).says(1, &["lacks the right to get widgets.example.com", "rbac.owners"]);
+    command(&["doctor"]).says(1, &["the webhook may not get widgets.example.com", "rbac.owners"]);
+    command(&["report"]).says(0, &["look first. The webhook may not get widgets.example.com"]);
+    cluster.api.delete(&format!("{accounts}/fencepost-webhook")).ok();
 
     let configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
     drop(fencepost);
@@ -121,4 +125,30 @@ fn doctor_cleanup_and_explain_know_the_kind_and_work_without_its_crd() {
     command(&["explain", "widget/db"]).says(0, &["No StatusGuard selects it"]);
     command(&["cleanup", "--purge"]).says(0, &["statusguards.fencepost.dev"]);
     until("the delete lands", || child.delete().is_ok());
+}
+
+#[test]
+fn a_guard_of_a_later_release_concerns_only_the_objects_that_it_selects() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let [selected, other] = ["selected", "other"].map(|name| cluster.space(name));
+    let guards = [selected.status_guard("rules: [{name: a, generation: {}}]"), selected.child_guard(KEEP)];
+    let known = other.status_guard("rules: [{name: a, generation: {}}]");
+    drop(fencepost);
+    cluster.api.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost").ok();
+    for (plural, guard) in ["statusguards", "childguards"].into_iter().zip(&guards) {
+        let url = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.fencepost.dev");
+        let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/mode/enum/-";
+        let patch = json!([{"op": "add", "path": path, "value": "Later"}]);
+        cluster.api.call("PATCH", &url, "application/json-patch+json", &patch).ok();
+        until("the new mode is stored", || guard.patch("spec: {mode: Later}").is_ok());
+    }
+    let explain = |space: &Space<'_>, resource| {
+        space.create(resource, "it", &json!({}));
+        run(&mut cluster.command(&["explain", resource, "it", "-n", &space.name]))
+    };
+    explain(&other, "widgets").says(0, &[known.name(), "guards it"]);
+    explain(&other, "configmaps").says(0, &[]);
+    explain(&selected, "widgets").says(1, &[guards[0].name(), "cannot use that guard", "Later"]);
+    explain(&selected, "configmaps").says(1, &[guards[1].name(), "cannot use that guard", "Later"]);
 }

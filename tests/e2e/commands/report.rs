@@ -17,7 +17,8 @@ fn advice(cluster: &Cluster, guard: &Object, min_writes: &str) -> Value {
 /// Runs the `kubectl patch` that the report has printed.
 fn follow(guard: &Object, command: &Value) {
     let (start, patch) = command.as_str().unwrap().split_once(" -p ").unwrap();
-    assert_eq!(start, format!("kubectl patch statusguard/{} --type=merge", guard.name()));
+    let kind = guard.get()["kind"].as_str().unwrap().to_lowercase();
+    assert_eq!(start, format!("kubectl patch {kind}/{} --type=merge", guard.name()));
     guard.write(&serde_json::from_str(patch.trim_matches('\'')).unwrap()).ok();
 }
 
@@ -148,6 +149,62 @@ fn each_way_of_being_inert_is_told_apart() {
 }
 
 #[test]
+fn writes_that_passed_while_the_webhook_was_down_are_not_counted_as_judged() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("blind");
+    let guard = space.status_guard(&format!("mode: Warn\n{NOT_OLDER}"));
+    let widget = reconciled(&space);
+    assert_eq!(advice(&cluster, &guard, "1")["verdict"], "ready to enforce");
+    drop(fencepost);
+    for _ in 0..5 {
+        widget.patch("status: {observedGeneration: 1}").ok();
+        widget.patch("status: {observedGeneration: 2}").ok();
+    }
+    let blind = advice(&cluster, &guard, "1");
+    assert_eq!(blind["verdict"], "look first", "{blind:#}");
+    assert_eq!(blind["writes"]["reviewed"], 0, "{blind:#}");
+    let unjudged = blind["writes"]["unjudged"].as_u64().unwrap();
+    assert!(unjudged >= 5, "{blind:#}");
+    let accepting = ["report", "--min-age=0s", "--min-writes=1", &format!("--max-unjudged={unjudged}")];
+    run(&mut cluster.command(&accepting)).says(0, &["ready to enforce"]);
+}
+
+#[test]
+fn a_guard_that_has_refused_writes_is_not_inert_once_its_objects_are_gone() {
+    let space = Space::new("gone");
+    let guard = space.status_guard(NOT_OLDER);
+    let widget = reconciled(&space);
+    widget.patch("status: {observedGeneration: 1}").refused("Conflict", "not-older");
+    guard.when("has counted it", |it| it["status"]["violations"] == 1);
+    widget.delete().ok();
+    let advice = advice(space.cluster, &guard, "0");
+    assert_eq!(advice["selects"]["objects"], 0);
+    assert_eq!(advice["reason"], "It is already enforced.");
+}
+
+#[test]
+fn a_job_guard_is_ready_only_once_it_has_had_a_job_and_runs_has_been_at_work() {
+    let space = Space::new("runs-at-work");
+    let guard = space.job_guard("{mode: Warn, task: {by: Name}, runs: {repeat: UntilSuccess}}");
+    let outranked = space.job_guard("{mode: Warn, priority: -1}");
+    space.config("app", "mode: a");
+    space.job("a", "{}").succeed().settles_as("Succeeded");
+    let is_early = |guard: &Object, why: &str| {
+        let mut advice = advice(space.cluster, guard, "1");
+        assert!(advice["verdict"] == "too early" && advice["reason"].as_str().unwrap().contains(why), "{advice:#}");
+        advice["next"][0].take()
+    };
+    is_early(&outranked, "No JobRecord");
+
+    follow(&guard, &is_early(&guard, "`runs` works only where the guard enforces"));
+    space.in_force([&guard]);
+    is_early(&guard, "No Job has run under its `runs`");
+    space.job("b", "{}").succeed().settles_as("Succeeded");
+    assert_eq!(advice(space.cluster, &guard, "1")["verdict"], "ready to enforce");
+}
+
+#[test]
 fn what_the_user_may_not_read_becomes_a_note() {
     let space = Space::new("report-rights");
     let guard = space.status_guard(&format!("mode: Warn\n{NOT_OLDER}"));
@@ -161,6 +218,7 @@ fn what_the_user_may_not_read_becomes_a_note() {
     let mut report = space.cluster.command(&["report", &format!("sguard/{}", guard.name()), "--kubeconfig"]);
     run(report.arg(space.cluster.kubeconfig_as(name, &[])))
         .says(0, &["too early", "cannot read the API server's /metrics", "What it selects is unknown"]);
+    run(report.args(["--min-age=0s", "--min-writes=0"])).says(0, &["look first", "counts could not be read"]);
     run(&mut space.cluster.command(&["report", "no-such-guard"])).says(2, &["has no guard no-such-guard"]);
 }
 

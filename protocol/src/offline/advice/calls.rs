@@ -8,15 +8,26 @@ use serde::Serialize;
 use crate::names;
 
 const CLEARED: &str = "apiserver_admission_match_condition_exclusions_total{";
-const REVIEWED: &str = "apiserver_admission_webhook_request_total{";
+const SENT: &str = "apiserver_admission_webhook_request_total{";
+const FAILED_OPEN: &str = "apiserver_admission_webhook_fail_open_count{";
+const REJECTED: &str = "apiserver_admission_webhook_rejection_count{";
 const STARTED: &str = "process_start_time_seconds ";
 
 /// What one API server has counted since it started.
 #[derive(Debug, Default)]
 pub struct ServerCounts {
     started: Timestamp,
-    /// The cleared and the reviewed writes, by guard, by the kind of entry, and by whether that is a mutating one.
-    entries: BTreeMap<(String, String, bool), (u64, u64)>,
+    /// The counts by guard, by the kind of entry, and by whether that is a mutating one.
+    entries: BTreeMap<(String, String, bool), EntryCounts>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct EntryCounts {
+    cleared: u64,
+    /// It includes the calls that failed.
+    sent: u64,
+    failed_open: u64,
+    failed_closed: u64,
 }
 
 /// The writes that one guard has seen.
@@ -24,8 +35,10 @@ pub struct ServerCounts {
 pub struct Calls {
     /// The writes that its pre-filter found healthy.
     pub cleared: u64,
-    /// The writes that were sent to the webhook.
+    /// The writes that the webhook answered.
     pub reviewed: u64,
+    /// The writes that the API server let through because its call to the webhook failed.
+    pub unjudged: u64,
     /// When the API server began to count.
     pub since: Timestamp,
 }
@@ -34,18 +47,26 @@ impl ServerCounts {
     /// Reads Prometheus' text format.
     pub fn parse(metrics: &str) -> Self {
         let mut counts = Self::default();
-        for line in metrics.lines().filter(|line| [CLEARED, REVIEWED, STARTED].iter().any(|it| line.starts_with(it))) {
+        for line in metrics.lines() {
+            let series = [CLEARED, SENT, FAILED_OPEN, REJECTED, STARTED];
+            let Some(metric) = series.into_iter().find(|metric| line.starts_with(metric)) else { continue };
             // A large count is written with an exponent.
             let value =
                 line.rsplit(' ').next().and_then(|text| format!("{:.0}", text.parse::<f64>().ok()?).parse().ok());
             let value: u64 = value.unwrap_or_default();
-            if line.starts_with(STARTED) {
+            if metric == STARTED {
                 counts.started =
                     i64::try_from(value).ok().and_then(|it| Timestamp::from_second(it).ok()).unwrap_or_default();
             } else if let Some((guard, entry)) = entry_of(line) {
                 let key = (guard.to_owned(), entry.to_owned(), line.contains(r#"type="admit""#));
-                let (cleared, reviewed) = counts.entries.entry(key).or_default();
-                *if line.starts_with(CLEARED) { cleared } else { reviewed } += value;
+                let entry = counts.entries.entry(key).or_default();
+                match metric {
+                    CLEARED => entry.cleared += value,
+                    SENT => entry.sent += value,
+                    FAILED_OPEN => entry.failed_open += value,
+                    _ if line.contains(r#"error_type="calling_webhook_error""#) => entry.failed_closed += value,
+                    _ => {}
+                }
             }
         }
         counts
@@ -58,14 +79,15 @@ impl ServerCounts {
             "ChildGuard" => "child",
             _ => "jobs",
         };
-        let phases = [true, false].map(|phase| self.entries.get(&(name.to_owned(), entry.to_owned(), phase)).copied());
-        // The conditions of the other kinds clear no write. They leave out those that the guard is not for.
-        let phases = phases
-            .map(Option::unwrap_or_default)
-            .map(|(cleared, reviewed)| (if entry == "status" { cleared } else { 0 }, reviewed));
-        let total = phases.iter().map(|(cleared, reviewed)| cleared + reviewed).max().unwrap_or_default();
-        let reviewed = phases.iter().map(|(_, reviewed)| *reviewed).max().unwrap_or_default();
-        Calls { cleared: total - reviewed, reviewed, since: self.started }
+        let phases = [true, false].map(|phase| self.entries.get(&(name.to_owned(), entry.to_owned(), phase)));
+        let most = |count: fn(&EntryCounts) -> u64| phases.into_iter().flatten().map(count).max().unwrap_or_default();
+        Calls {
+            // The conditions of the other kinds clear no write. They leave out those that the guard is not for.
+            cleared: if entry == "status" { most(|it| it.cleared + it.sent) - most(|it| it.sent) } else { 0 },
+            reviewed: most(|it| it.sent.saturating_sub(it.failed_open + it.failed_closed)),
+            unjudged: most(|it| it.failed_open),
+            since: self.started,
+        }
     }
 }
 
@@ -89,13 +111,19 @@ mod tests {
             line(CLEARED, "status", "admit", "1.2e+06"),
             line(CLEARED, "status-enforced", "admit", "7"),
             line(CLEARED, "status", "validate", "900"),
-            line(REVIEWED, "status", "validating", "3"),
+            line(SENT, "status", "validating", "13"),
+            line(FAILED_OPEN, "status", "validating", "6"),
+            line(&format!(r#"{REJECTED}error_type="calling_webhook_error","#), "status-enforced", "validating", "4"),
+            line(&format!(r#"{REJECTED}error_type="no_error","#), "status-enforced", "validating", "2"),
             line(CLEARED, "strip", "admit", "5e+06"),
             line(CLEARED, "child", "validate", "40"),
             format!("{STARTED}1.00000000004e+09\n"),
         ];
         let (counts, since) = (ServerCounts::parse(&metrics.concat()), Timestamp::from_second(1_000_000_000).unwrap());
-        assert_eq!(counts.of_guard("StatusGuard", "a.b"), Calls { cleared: 1_200_004, reviewed: 3, since });
-        assert_eq!(counts.of_guard("ChildGuard", "a.b"), Calls { cleared: 0, reviewed: 0, since });
+        assert_eq!(
+            counts.of_guard("StatusGuard", "a.b"),
+            Calls { cleared: 1_199_994, reviewed: 3, unjudged: 6, since }
+        );
+        assert_eq!(counts.of_guard("ChildGuard", "a.b"), Calls { cleared: 0, reviewed: 0, unjudged: 0, since });
     }
 }

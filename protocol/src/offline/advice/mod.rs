@@ -10,4 +10,4 @@ pub use aftermath::Aftermath;
 pub use calls::{Calls, ServerCounts};
 pub use config::ConfigFinding;
 pub use scope::{Scope, Selection};
-pub use verdict::{Advice, Look, Thresholds, Verdict};
+pub use verdict::{Advice, Look, Tasks, Thresholds, Verdict};

@@ -9,9 +9,13 @@ use serde_json::{Value, json};
 use super::{Aftermath, Calls, ConfigFinding, Scope, Selection};
 use crate::{
     guard::{GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
-    job::spec::Runs,
+    job::{
+        record::spec::JobRecord,
+        spec::{JobGuard, Runs},
+    },
     json,
     offline::report::{CHECK_THE_CONTROLLER, counted},
+    registration::OptIn,
 };
 
 /// Whether to enforce a guard.
@@ -23,7 +27,7 @@ pub enum Verdict {
     /// It has seen too little.
     #[serde(rename = "too early")]
     TooEarly,
-    /// It has flagged a write that may have been meant.
+    /// It has flagged a write that may have been meant, or there are writes that nobody has judged.
     #[serde(rename = "look first")]
     LookFirst,
     /// It has seen enough, and has flagged only races.
@@ -42,8 +46,10 @@ impl fmt::Display for Verdict {
 pub struct Thresholds {
     /// How long its newest rule must have been in force.
     pub age: Duration,
-    /// How many writes it must have seen, if the API server says.
+    /// How many writes it must have judged.
     pub writes: u64,
+    /// How many writes may have passed it unjudged.
+    pub unjudged: u64,
 }
 
 /// What only a live look shows. What could not be read is missing.
@@ -55,10 +61,34 @@ pub struct Look {
     pub calls: Option<Calls>,
     /// The objects of its samples, by [`Sample::object`]. One that is gone is `null`.
     pub objects: BTreeMap<String, Value>,
-    /// What a JobGuard's records show to be wrong with its `config`.
-    pub findings: Vec<ConfigFinding>,
+    /// What a JobGuard's records show.
+    pub tasks: Option<Tasks>,
+    /// The rights that a ChildGuard needs, and the webhook is known to lack.
+    pub lacking: Vec<OptIn>,
     /// Why something is missing.
     pub notes: Vec<String>,
+}
+
+/// What the records of one JobGuard show.
+#[derive(Debug, Default)]
+pub struct Tasks {
+    /// Whether it has a record. It has none if other guards take all the Jobs that it selects.
+    pub exist: bool,
+    /// Whether `runs` has given a Job its claim, which happens only where the guard enforces.
+    pub have_a_claim: bool,
+    /// What is wrong with its `config`.
+    pub findings: Vec<ConfigFinding>,
+}
+
+impl Tasks {
+    /// `records` are those that name the guard.
+    pub fn of_guard(guard: &JobGuard, records: &[JobRecord], now: Timestamp) -> Self {
+        Self {
+            exist: !records.is_empty(),
+            have_a_claim: records.iter().filter_map(|it| it.status.as_ref()).any(|status| status.claim.is_some()),
+            findings: ConfigFinding::of_guard(guard, records, now),
+        }
+    }
 }
 
 /// The report on one guard.
@@ -80,6 +110,10 @@ pub struct Advice {
     /// What could not be read.
     pub notes: Vec<String>,
     findings: Vec<ConfigFinding>,
+    #[serde(skip)]
+    tasks: Option<Tasks>,
+    #[serde(skip)]
+    lacking: Vec<OptIn>,
     target: String,
     selects: Option<Selection>,
     writes: Option<Calls>,
@@ -155,15 +189,12 @@ impl Advice {
             rules: rules.collect(),
             days,
             notes: look.notes,
-            findings: look.findings,
+            findings: look.tasks.iter().flat_map(|tasks| tasks.findings.clone()).collect(),
+            tasks: look.tasks,
+            lacking: look.lacking,
             selects: look.selection,
             writes: look.calls,
         };
-        let runs = Runs::deserialize(&guard["spec"]["runs"]).is_ok_and(Runs::needs_claim);
-        if runs && advice.mode != "Enforce" {
-            let note = "Outside Enforce it ignores `runs`, so nothing here shows what it would skip, hold or refuse for that. Try it under enforceIn first.";
-            advice.notes.push(note.to_owned());
-        }
         (advice.verdict, advice.reason, advice.next) = advice.decide(guard, &status, thresholds, now);
         advice
     }
@@ -194,14 +225,19 @@ impl Advice {
         let age = age_of(newest, now);
         let seen = self.writes.map(|calls| calls.cleared + calls.reviewed);
         let violations: i64 = self.rules.iter().map(|rule| rule.violations).sum();
-        // Jobs and children come and go, so a guard of theirs that has seen a write is not idle just because none exists.
-        let has_worked = self.kind != "StatusGuard" && (violations > 0 || seen > Some(0));
+        // Objects come and go, so a guard that has seen a write is not idle just because it selects none now. But the API
+        // server's counts outlive an edit, so for objects that last they say nothing of an edited selector.
+        let may_come_and_go = self.kind != "StatusGuard"
+            || guard["metadata"]["generation"] == 1
+            || self.selects.as_ref().is_some_and(|selection| selection.existing == 0);
+        let unjudged = self.writes.map_or(0, |calls| calls.unjudged);
+        let has_worked = violations > 0 || (may_come_and_go && (seen > Some(0) || unjudged > 0));
         let scope = Scope::of(guard).zip(self.selects.as_ref()).filter(|_| !has_worked);
         if let Some(why) = scope.and_then(|(scope, selection)| selection.why_empty(&scope.target)) {
             return (Verdict::Inert, format!("It selects nothing, because {why}."), edit);
         }
         let has_waited = |calls: Calls| age.min(age_of(calls.since, now)) >= thresholds.age;
-        if seen == Some(0) && violations == 0 && self.writes.is_some_and(has_waited) {
+        if seen == Some(0) && unjudged == 0 && violations == 0 && self.writes.is_some_and(has_waited) {
             let check =
                 if self.kind == "ChildGuard" { "and that `writers` names it" } else { "and writes these objects" };
             let reason = format!("No write has reached it in {}. Check that the operator runs, {check}.", rough(age));
@@ -210,25 +246,33 @@ impl Advice {
         if ready.status != Truth::True {
             return (Verdict::LookFirst, format!("It is not Ready ({}). {}", ready.reason, ready.message), edit);
         }
-        if self.mode == "Enforce" {
-            return (Verdict::ReadyToEnforce, "It is already enforced.".into(), Vec::new());
+        if let Some(OptIn { verb, target, fix, .. }) = self.lacking.first() {
+            return (Verdict::LookFirst, format!("The webhook may not {verb} {target}."), vec![fix.clone()]);
         }
-
-        if let Some((reason, next)) = self.doubt(guard, seen, &edit[0]) {
+        let is_enforced = self.mode == "Enforce";
+        if let Some((reason, next)) = self.doubt(guard, seen, &edit[0]).filter(|_| !is_enforced) {
             return (Verdict::LookFirst, reason, next);
         }
-        let later = vec![format!("Let it run, and ask again: fencepost report {it}")];
-        if age < thresholds.age {
+        if unjudged > thresholds.unjudged {
             let reason = format!(
-                "Its newest rule has been in force for {}, and --min-age is {}.",
-                rough(age),
-                rough(thresholds.age)
+                "The API server let {} pass unjudged, because its calls to the webhook failed.",
+                counted(unjudged, "write")
             );
-            return (Verdict::TooEarly, reason, later);
+            let accept = format!(
+                "If the writes that it has judged are evidence enough: fencepost report {it} --max-unjudged={unjudged}"
+            );
+            return (Verdict::LookFirst, reason, vec!["fencepost doctor".to_owned(), accept]);
         }
-        if let Some(seen) = seen.filter(|seen| *seen < thresholds.writes) {
-            let reason = format!("It has seen {}, and --min-writes is {}.", counted(seen, "write"), thresholds.writes);
-            return (Verdict::TooEarly, reason, later);
+        // While it was not Ready, it may have judged nothing.
+        let age = age.min(age_of(ready.last_transition_time, now));
+        if let Some(reason) = too_little(age, seen, thresholds).filter(|_| !is_enforced) {
+            return (Verdict::TooEarly, reason, vec![format!("Let it run, and ask again: fencepost report {it}")]);
+        }
+        if let Some(unearned) = self.not_seen(guard, &it) {
+            return unearned;
+        }
+        if is_enforced {
+            return (Verdict::ReadyToEnforce, "It is already enforced.".into(), Vec::new());
         }
         let flagged = match violations.unsigned_abs() {
             0 => "no write".to_owned(),
@@ -239,6 +283,40 @@ impl Advice {
             format!("In {} it has flagged {flagged}.", rough(age)),
             self.commands_to_enforce(&it, guard),
         )
+    }
+
+    /// Gives the verdict if something that it rests on could not be read, or has not been seen at work.
+    fn not_seen(&self, guard: &Value, it: &str) -> Option<(Verdict, String, Vec<String>)> {
+        let unread = |reason: &str, right: &str| {
+            let next = format!("Ask again as a user who may {right}: fencepost report {it}");
+            Some((Verdict::LookFirst, reason.to_owned(), vec![next]))
+        };
+        if self.writes.is_none() {
+            let reason = "The API server's counts could not be read, so it is unknown whether any write was judged.";
+            return unread(reason, "get the URL /metrics");
+        }
+        if self.kind != "JobGuard" {
+            return None;
+        }
+        let Some(tasks) = &self.tasks else {
+            return unread("Its JobRecords could not be read.", "list jobrecords in all namespaces");
+        };
+        let has_runs = Runs::deserialize(&guard["spec"]["runs"]).is_ok_and(Runs::needs_claim);
+        let (reason, next) = if !tasks.exist {
+            let next = "Check that no JobGuard of a higher priority takes its Jobs: kubectl get jobguards";
+            ("No JobRecord shows a Job of this guard.", next.to_owned())
+        } else if !has_runs || tasks.have_a_claim {
+            return None;
+        } else if self.mode == "Enforce" || !guard["spec"]["enforceIn"].is_null() {
+            let next = format!("Run a Job where it enforces, and ask again: fencepost report {it}");
+            ("No Job has run under its `runs` yet.", next)
+        } else {
+            let namespace = self.selects.as_ref().and_then(|selection| selection.namespaces.first());
+            let reason =
+                "`runs` works only where the guard enforces, so nothing shows yet what it would skip, hold or refuse.";
+            (reason, command_to_enforce_in(it, namespace.map_or("NAMESPACE", String::as_str)))
+        };
+        Some((Verdict::TooEarly, reason.to_owned(), vec![next]))
     }
 
     /// Says what an admin must look at before enforcing, and how.
@@ -269,14 +347,12 @@ impl Advice {
     }
 
     fn commands_to_enforce(&self, it: &str, guard: &Value) -> Vec<String> {
-        let patch = |spec: Value| format!("kubectl patch {it} --type=merge -p '{}'", json!({"spec": spec}));
         let namespaces =
             self.selects.as_ref().map(|selection| &selection.namespaces).filter(|namespaces| namespaces.len() > 1);
         let first =
             namespaces.and_then(|namespaces| namespaces.first()).filter(|_| guard["spec"]["enforceIn"].is_null());
-        let one =
-            first.map(|name| patch(json!({"mode": "Warn", "enforceIn": {"matchLabels": {NAMESPACE_NAME: name}}})));
-        one.into_iter().chain([patch(json!({"mode": "Enforce", "enforceIn": null}))]).collect()
+        let one = first.map(|namespace| command_to_enforce_in(it, namespace));
+        one.into_iter().chain([command_to_patch(it, &json!({"mode": "Enforce", "enforceIn": null}))]).collect()
     }
 
     /// What the guard selects and has seen, for people: each line with its label.
@@ -286,9 +362,9 @@ impl Advice {
             let enforced = if *enforced > 0 { format!(", and enforceIn covers {enforced}") } else { String::new() };
             facts.push(("selects", format!("{objects} of {existing} {}{enforced}", self.target)));
         }
-        if let Some(Calls { cleared, reviewed, since }) = self.writes {
+        if let Some(Calls { cleared, reviewed, unjudged, since }) = self.writes {
             let period = rough(age_of(since, now));
-            facts.push(("writes", format!("{cleared} cleared by the pre-filter and {reviewed} reviewed, in the {period} since the API server started")));
+            facts.push(("writes", format!("{cleared} cleared by the pre-filter, {reviewed} reviewed and {unjudged} let pass unjudged, in the {period} since the API server started")));
         }
         facts.push(("14 days", format!("{}  {} flagged", chart(&self.days), self.days.values().sum::<i64>())));
         facts
@@ -325,6 +401,27 @@ impl Advice {
         }
         facts
     }
+}
+
+/// Says which threshold a guard has not reached, if there is one.
+fn too_little(age: Duration, seen: Option<u64>, thresholds: Thresholds) -> Option<String> {
+    if age < thresholds.age {
+        return Some(format!(
+            "It has been Ready with these rules for {}, and --min-age is {}.",
+            rough(age),
+            rough(thresholds.age)
+        ));
+    }
+    let seen = seen.filter(|seen| *seen < thresholds.writes)?;
+    Some(format!("It has seen {}, and --min-writes is {}.", counted(seen, "write"), thresholds.writes))
+}
+
+fn command_to_patch(it: &str, spec: &Value) -> String {
+    format!("kubectl patch {it} --type=merge -p '{}'", json!({"spec": spec}))
+}
+
+fn command_to_enforce_in(it: &str, namespace: &str) -> String {
+    command_to_patch(it, &json!({"mode": "Warn", "enforceIn": {"matchLabels": {NAMESPACE_NAME: namespace}}}))
 }
 
 fn written_rule<'a>(guard: &'a Value, name: &str) -> &'a Value {
@@ -383,16 +480,24 @@ mod tests {
 
     /// The advice on day 30.
     fn advise(guard: &Value, cleared: Option<u64>) -> Advice {
-        let look =
-            Look { calls: cleared.map(|cleared| Calls { cleared, reviewed: 0, since: day(0) }), ..Look::default() };
-        Advice::new("StatusGuard", guard, look, Thresholds { age: Duration::from_hours(168), writes: 100 }, day(30))
+        let look = Look {
+            calls: cleared.map(|cleared| Calls { cleared, reviewed: 0, unjudged: 0, since: day(0) }),
+            ..Look::default()
+        };
+        Advice::new(
+            "StatusGuard",
+            guard,
+            look,
+            Thresholds { age: Duration::from_hours(168), writes: 100, unjudged: 0 },
+            day(30),
+        )
     }
 
     #[test]
     fn a_guard_needs_time_and_writes_and_no_recent_doubt() {
         for (since, flagged, cleared, expected) in [
             (20, None, Some(100), Verdict::ReadyToEnforce),
-            (20, None, None, Verdict::ReadyToEnforce),
+            (20, None, None, Verdict::LookFirst),
             (25, None, Some(100), Verdict::TooEarly),
             (20, None, Some(99), Verdict::TooEarly),
             (25, None, Some(0), Verdict::TooEarly),
@@ -413,6 +518,10 @@ mod tests {
             (
                 json!({"conditions": [{"type": "Ready", "status": "False", "reason": "MissingPermission", "message": "", "lastTransitionTime": now}]}),
                 Verdict::LookFirst,
+            ),
+            (
+                json!({"conditions": [{"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": day(29)}]}),
+                Verdict::TooEarly,
             ),
             (json!({"violations": 50}), Verdict::ReadyToEnforce),
             (json!({"violations": 51}), Verdict::LookFirst),
