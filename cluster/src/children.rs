@@ -35,7 +35,7 @@ impl Cluster {
     pub async fn read_for_child(&self, judged: &ChildWrite<'_>, need: &Need, facts: &mut Facts) -> Result<()> {
         match need {
             Need::Owner(name) => {
-                facts.owner = Some(self.owner(judged.guard, judged.fit, judged.namespace, name).await?)
+                facts.owner = Some(self.owner(judged.guard, judged.fit, judged.namespace, name).await?);
             }
             Need::NameHolder(name) => {
                 // This is a list, so that `unique` needs no other right. The API server reads only that one object.

@@ -106,7 +106,7 @@ mod tests {
     fn found(path: &Path, object: &Value) -> Vec<(String, Option<Value>)> {
         let mut found = Vec::new();
         path.walk(Sides { old: None, new: Some(object) }, |it| {
-            found.push((path.locate(it.entry), it.value.new.cloned()))
+            found.push((path.locate(it.entry), it.value.new.cloned()));
         });
         found
     }

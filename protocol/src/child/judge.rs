@@ -75,14 +75,14 @@ impl Guard {
                     let is_twin = |other: &&Value| {
                         self.duplicates(fit, by, write, other) && rule.predicates.hold(&write.user, other, owner)
                     };
-                    let names = self.fixed_names(fit, rule, write).filter(|_| !is_named);
-                    is_named |= names.is_some();
+                    let fixed = self.fixed_names(fit, rule, write).filter(|_| !is_named);
+                    is_named |= fixed.is_some();
                     let Some(children) = &facts.children else {
                         selector.get_or_insert_with(|| self.twin_selector(fit, write));
-                        match (names, &facts.name_holder) {
+                        match (fixed, &facts.name_holder) {
                             // While the owner is unread, it is open whether an earlier rule names the child.
-                            (Some(names), None) if verdict.needs.is_empty() => {
-                                verdict.needs.insert(Need::NameHolder(names.nth(0)));
+                            (Some(fixed), None) if verdict.needs.is_empty() => {
+                                verdict.needs.insert(Need::NameHolder(fixed.nth(0)));
                             }
                             // The child replaces others. Their labels may have changed, so no selector finds them all.
                             (Some(_), Some(holder)) if !holder.is_null() && !is_twin(&holder) => {
@@ -92,8 +92,8 @@ impl Guard {
                         }
                         continue;
                     };
-                    if let Some(names) = names {
-                        verdict.name = Some(names.free_among(children));
+                    if let Some(fixed) = fixed {
+                        verdict.name = Some(fixed.free_among(children));
                     }
                     let twin = children.iter().find(is_twin);
                     twin.map(|twin| format!("already has such a child, {}. Use that one.", twin["metadata"]["name"]))

@@ -49,9 +49,11 @@ fn the_webhook_holds_no_more_of_an_owner_than_its_rules_read() {
     let rack = json!({"name": "a", "disks": vec![json!({"a": 0}); disks]});
     let owner = space.create("widgets", "db", &json!({"spec": {"racks": [rack]}}));
     let child = child_of(&owner, "generateName: data-");
+    let before = fencepost.process.memory("VmHWM");
     race(10, |_| create(&space, &child).ok());
     let peak = fencepost.process.memory("VmHWM");
-    assert!(peak < 125_000, "{peak} KiB");
+    eprintln!("the peak rose from {before} to {peak} KiB");
+    assert!(peak < 125_000 && peak - before < 30_000);
 
     let mut racks = owner.get()["spec"]["racks"].take();
     assert_eq!(items(&racks[0]["disks"]).len(), disks);

@@ -138,8 +138,8 @@ fn a_guard_of_a_later_release_concerns_only_the_objects_that_it_selects() {
     cluster.api.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost").ok();
     for (plural, guard) in ["statusguards", "childguards"].into_iter().zip(&guards) {
         let url = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.fencepost.dev");
-        let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/mode/enum/-";
-        let patch = json!([{"op": "add", "path": path, "value": "Later"}]);
+        let modes = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/mode/enum/-";
+        let patch = json!([{"op": "add", "path": modes, "value": "Later"}]);
         cluster.api.call("PATCH", &url, "application/json-patch+json", &patch).ok();
         until("the new mode is stored", || guard.patch("spec: {mode: Later}").is_ok());
     }
