@@ -5,6 +5,7 @@ mod configuration;
 mod guards;
 mod lookups;
 mod overlap;
+mod rights;
 mod url_secrets;
 
 use std::{
@@ -352,6 +353,7 @@ impl Registrar {
         });
         all.extend([
             lookups.boxed(),
+            self.lookups.rights.changes(cluster).map(|()| Change::Any).boxed(),
             changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<Lease>(cluster.api(&cluster.namespace), named(names::RECOVERY_LEASE)),
