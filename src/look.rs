@@ -1,6 +1,9 @@
 //! The live look at a guard that `report`, `explain` and `doctor` share. What may not be read becomes a note.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use axum::http::Request;
@@ -66,6 +69,12 @@ pub(crate) async fn at_guard(
         Err(error) => look.notes.push(format!("What it selects is unknown: {error:#}")),
     }
     let rules = GuardStatus::deserialize(&guard["status"]).unwrap_or_default().rules;
+    if rules.iter().flat_map(|rule| &rule.samples).any(|sample| sample.has_marks() || sample.path.contains('+')) {
+        match cluster.signing_key().await {
+            Ok(key) => look.key = key.map(Arc::new),
+            Err(error) => look.notes.push(format!("A sample with marks cannot be followed up: {error}")),
+        }
+    }
     let mut failures = BTreeSet::new();
     for sample in rules.iter().flat_map(|rule| &rule.samples) {
         let read = async {

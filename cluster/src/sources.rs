@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fencepost_protocol::{
     api::{SourceId, SourceKind},
     job::{Content, HashKey, Reading, Wanted},
+    key::SigningKey,
     names,
 };
 use futures::{StreamExt, TryStreamExt, future::BoxFuture, stream};
@@ -54,7 +55,15 @@ impl Cluster {
 
     /// Reads the hash key. Returns `None` if there is none yet.
     pub async fn hash_key(&self) -> Result<Option<HashKey>> {
-        let secret = self.api::<Secret>(&self.namespace).get_opt(names::KEY_SECRET).await.doing("read the hash key")?;
-        Ok(secret.as_ref().and_then(HashKey::from_secret))
+        Ok(self.key_secret().await?.as_ref().and_then(HashKey::from_secret))
+    }
+
+    /// Reads the same key, for URLs and marks.
+    pub async fn signing_key(&self) -> Result<Option<SigningKey>> {
+        Ok(self.key_secret().await?.as_ref().and_then(SigningKey::from_secret))
+    }
+
+    async fn key_secret(&self) -> Result<Option<Secret>> {
+        self.api(&self.namespace).get_opt(names::KEY_SECRET).await.doing("read the hash key")
     }
 }

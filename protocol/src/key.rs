@@ -46,3 +46,9 @@ impl PartialEq for SigningKey {
         self.sign("id", "") == other.sign("id", "")
     }
 }
+
+impl std::fmt::Debug for SigningKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SigningKey")
+    }
+}

@@ -8,11 +8,10 @@ use serde_json::Value;
 
 use crate::{
     Reason,
-    guard::{Sample, Violation},
+    guard::{GuardStatus, Sample, Violation},
     json,
     key::SigningKey,
-    path::Schema,
-    status::Guard,
+    path::{Path, Schema, Sides},
 };
 
 const MARK_DIGITS: usize = 6;
@@ -34,15 +33,12 @@ pub struct Words {
 }
 
 impl Words {
-    /// Adds the values and the fields that the guard's rules name.
-    pub fn add_guard(&mut self, guard: &Guard) {
-        for rule in &guard.spec().rules {
-            let written = serde_json::json!(rule);
-            if written["monotonic"].is_object() || written["generation"].is_object() {
-                self.counting_rules.insert(rule.name.clone());
-            }
-            self.add_texts(&written);
-        }
+    /// Adds the values and the fields that a StatusGuard's `spec.rules` name.
+    pub(crate) fn add_rules(&mut self, rules: &Value) {
+        let counting =
+            json::items(rules).iter().filter(|it| it["monotonic"].is_object() || it["generation"].is_object());
+        self.counting_rules.extend(counting.map(|rule| json::text(&rule["name"]).into_owned()));
+        self.add_texts(rules);
     }
 
     fn add_texts(&mut self, value: &Value) {
@@ -85,12 +81,12 @@ pub struct Marker {
 }
 
 impl Marker {
-    /// Gives a violation in the object with this UID as anyone may read it.
-    pub fn violation(&self, uid: &str, violation: &Violation) -> Violation {
+    /// Gives a violation as anyone may read it. Here and below, `object` is `namespace/name`.
+    pub fn violation(&self, object: &str, violation: &Violation) -> Violation {
         let counts = self.words.counting_rules.contains(&violation.rule);
-        let value = |whole: &String| self.written_value(uid, whole, counts);
+        let value = |whole: &String| self.written_value(object, whole, counts);
         Violation {
-            path: self.path(uid, &violation.path),
+            path: self.path(object, &violation.path),
             values: violation.whole_values.as_ref().map(|[stored, sent]| (value(stored), value(sent))),
             whole_values: None,
             why: if violation.reason == Reason::BadRequest { MALFORMED.to_owned() } else { violation.why.clone() },
@@ -98,25 +94,53 @@ impl Marker {
         }
     }
 
-    /// Marks what release 0.1 left in a sample of `rule`. A sample that has its marks stays as it is.
-    pub fn sample(&self, rule: &str, sample: &mut Sample) {
+    /// Marks the free text that release 0.1 left in a guard's samples. A sample that has its marks stays as it is.
+    pub fn stored_samples(&self, status: &mut GuardStatus) {
+        for rule in &mut status.rules {
+            rule.samples.iter_mut().for_each(|sample| self.sample(&rule.name, sample));
+        }
+    }
+
+    pub(crate) fn sample(&self, rule: &str, sample: &mut Sample) {
         let counts = self.words.counting_rules.contains(rule);
-        sample.path = self.path(&sample.uid, &sample.path);
+        let object = sample.object();
+        sample.path = self.path(&object, &sample.path);
         for value in [&mut sample.stored, &mut sample.sent] {
-            *value = self.written_value(&sample.uid, value, counts);
+            *value = self.written_value(&object, value, counts);
         }
         if sample.message.starts_with('"') {
             MALFORMED.clone_into(&mut sample.message);
         }
     }
 
-    /// Shows a value of the object with this UID.
-    pub(crate) fn value(&self, uid: &str, value: &Value) -> String {
-        self.written_value(uid, &value.to_string(), false)
+    /// Finds the value that a sample's path names in the `live` object, if the path has marks.
+    pub(crate) fn follow(key: Arc<SigningKey>, sample: &Sample, live: &Value) -> Option<Value> {
+        let mut marker = Self { key, words: Words::default() };
+        marker.words.add_texts(&sample.path.as_str().into());
+        let widen = |segment: &str| match segment.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')) {
+            Some(inner) => {
+                let fields = inner.split('+').map(|pair| pair.split_once('=').map_or(pair, |(field, _)| field));
+                format!("({})", fields.collect::<Vec<_>>().join("+"))
+            }
+            None => if is_mark(segment) { "*" } else { segment }.to_owned(),
+        };
+        let path: Path = sample.path.split('/').map(widen).collect::<Vec<_>>().join("/").parse().ok()?;
+        let mut found = None;
+        path.walk(Sides { old: None, new: Some(live) }, |entry| {
+            if marker.path(&sample.object(), &path.locate(entry.entry)) == sample.path {
+                found = entry.value.new.cloned();
+            }
+        });
+        found
+    }
+
+    /// Shows a value.
+    pub(crate) fn value(&self, object: &str, value: &Value) -> String {
+        self.written_value(object, &value.to_string(), false)
     }
 
     /// `written` is JSON, or a placeholder, or a mark.
-    fn written_value(&self, uid: &str, written: &str, counts: bool) -> String {
+    fn written_value(&self, object: &str, written: &str, counts: bool) -> String {
         let is_public = match serde_json::from_str(written) {
             Ok(Value::Null | Value::Bool(_) | Value::Number(_)) => true,
             Ok(Value::String(text)) => {
@@ -130,28 +154,28 @@ impl Marker {
             Ok(_) => ["[]", "{}"].contains(&written),
             Err(_) => PLACEHOLDERS.contains(&written) || is_mark(written),
         };
-        if is_public { json::one_line(written, json::SHOWN_LENGTH) } else { mark(&self.key, uid, written) }
+        if is_public { json::one_line(written, json::SHOWN_LENGTH) } else { mark(&self.key, object, written) }
     }
 
     /// Shows a key of a map, or of an item in a list.
-    pub(crate) fn key(&self, uid: &str, text: &str) -> String {
+    pub(crate) fn key(&self, object: &str, text: &str) -> String {
         let is_public = self.words.has(text) || is_mark(text);
-        if is_public { text.to_owned() } else { mark(&self.key, uid, text) }
+        if is_public { text.to_owned() } else { mark(&self.key, object, text) }
     }
 
     /// Marks what the wildcards of a rule's path have matched. A condition's type is a name, and is shown.
-    fn path(&self, uid: &str, path: &str) -> String {
+    fn path(&self, object: &str, path: &str) -> String {
         let Some(rest) = path.strip_prefix('/') else { return path.to_owned() };
         let pair = |pair: &str| match pair.split_once('=') {
-            Some((field, value)) => format!("{}={}", self.key(uid, field), self.key(uid, value)),
-            None => self.key(uid, pair),
+            Some((field, value)) => format!("{}={}", self.key(object, field), self.key(object, value)),
+            None => self.key(object, pair),
         };
         let mut marked = String::new();
         for segment in rest.split('/') {
             let shown = match segment.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')) {
                 Some(inner) if marked.ends_with("/conditions") && inner.starts_with("type=") => segment.to_owned(),
                 Some(inner) => format!("({})", inner.split('+').map(pair).collect::<Vec<_>>().join("+")),
-                None => self.key(uid, segment),
+                None => self.key(object, segment),
             };
             marked = format!("{marked}/{shown}");
         }
@@ -159,9 +183,9 @@ impl Marker {
     }
 }
 
-pub(crate) fn mark(key: &SigningKey, uid: &str, text: &str) -> String {
-    // With the UID, nobody can get the mark of a guess by writing it to an object of their own.
-    format!("<{:.MARK_DIGITS$}>", key.sign("mark", &format!("{uid} {text}")))
+pub(crate) fn mark(key: &SigningKey, object: &str, text: &str) -> String {
+    // With the object's name, nobody can get the mark of a guess by writing it to an object of their own.
+    format!("<{:.MARK_DIGITS$}>", key.sign("mark", &format!("{object} {text}")))
 }
 
 pub(crate) fn is_mark(text: &str) -> bool {
@@ -181,7 +205,7 @@ pub(crate) mod tests {
 
     pub(crate) fn marker(rule: &str) -> Marker {
         let mut words = Words::default();
-        words.add_guard(&guard(rule));
+        guard(rule).add_words_to(&mut words);
         let root = json!({"properties": {"size": {"items": {"enum": ["Small"]}}}});
         words.add_schema(&Schema { root, ..Schema::default() });
         Marker { key: Arc::new(SigningKey::new(b"key").unwrap()), words }
@@ -235,7 +259,7 @@ pub(crate) mod tests {
     #[test]
     fn a_mark_depends_on_the_key_and_the_object() {
         let [a, b] = [b"a", b"b"].map(|bytes| SigningKey::new(bytes).unwrap());
-        let marks = [(&a, "1"), (&a, "2"), (&b, "1")].map(|(key, uid)| mark(key, uid, "plum"));
+        let marks = [(&a, "1"), (&a, "2"), (&b, "1")].map(|(key, object)| mark(key, object, "plum"));
         assert_eq!(BTreeSet::from(marks).len(), 3);
     }
 

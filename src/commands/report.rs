@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use fencepost_cluster::{Cluster, Doing};
 use fencepost_protocol::{
-    advice::{Advice, Thresholds, Verdict},
+    advice::{Advice, Look, Thresholds, Verdict},
     job::Explanation,
     kinds::GUARD_KINDS,
     registration::Kind,
@@ -41,6 +41,9 @@ pub(crate) struct Report {
     /// How many writes may have passed it unjudged, as they do while the webhook is down
     #[arg(long, default_value_t = DEFAULTS.unjudged, value_name = "N")]
     max_unjudged: u64,
+    /// For each sample with a mark, read its object with your rights and print the value that is there now
+    #[arg(long)]
+    show_values: bool,
 }
 
 impl Report {
@@ -55,6 +58,7 @@ impl Report {
         let (counts, mut all) = (look::server_counts(&cluster).await, Vec::new());
         for (kind, guard) in &guards {
             let look = look::at_guard(&cluster, kind, guard, &counts).await;
+            let look = Look { shows_values: self.show_values, ..look };
             all.push(Advice::new(kind, guard, look, thresholds, Timestamp::now()));
         }
         let blank = |index| (index > 0).then(|| Line(Tone::Plain, "", String::new()));

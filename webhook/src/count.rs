@@ -52,6 +52,12 @@ impl RecentWrites {
     }
 }
 
+/// Gives what [`Sample::object`] would.
+pub(crate) fn object_name(request: &Request<'_>, object: &Value) -> String {
+    let name = ["name", "generateName"].iter().find_map(|field| object["metadata"][field].as_str()).unwrap_or_default();
+    if request.namespace.is_empty() { name.to_owned() } else { format!("{}/{name}", request.namespace) }
+}
+
 /// Says who sent `request`, and for which object.
 pub(crate) fn sample(request: &Request<'_>, object: &Value, consequence: &str, message: &str) -> Sample {
     let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);

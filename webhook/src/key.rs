@@ -4,8 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwapOption;
 use fencepost_cluster::Cluster;
-use fencepost_protocol::{key::SigningKey, names, registration::UrlPath};
-use k8s_openapi::api::core::v1::Secret;
+use fencepost_protocol::{key::SigningKey, registration::UrlPath};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -35,12 +34,11 @@ impl Key {
 
     /// Reads the key until there is one, and again whenever a call puts it in doubt. If its Secret goes, the key stays.
     pub(crate) async fn follow(&self, cluster: &Cluster) {
-        let secrets = cluster.api::<Secret>(&cluster.namespace);
         loop {
-            let read = secrets.get_opt(names::KEY_SECRET).await;
-            let secret = read.inspect_err(|error| tracing::warn!(%error, "cannot read the hash key")).ok().flatten();
-            if let Some(key) = secret.as_ref().and_then(SigningKey::from_secret) {
-                self.set(key);
+            match cluster.signing_key().await {
+                Ok(Some(key)) => self.set(key),
+                Ok(None) => {}
+                Err(error) => tracing::warn!(%error, "the hash key may be out of date"),
             }
             self.was_read.notify_waiters();
             sleep(READ_INTERVAL).await;

@@ -4,10 +4,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fencepost_protocol::{
     mark::{Marker, Words},
-    registration::GuardRef,
+    registration::{CompiledGuard, GuardRef},
     status::{Guard, Violation},
 };
-use serde_json::Value;
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
@@ -26,12 +25,12 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 pub(crate) struct Markers(Mutex<HashMap<(String, i64), (Arc<Marker>, Instant)>>);
 
 impl Webhook {
-    /// Gives the violations as anyone may read them. `is_custom` says that a CRD defines the guard's target.
+    /// Gives the violations in `namespace/name` as anyone may read them. `is_custom` says that its kind has a CRD.
     pub(crate) async fn marked(
         &self,
         (version, guard): (&GuardRef, &Guard),
         is_custom: bool,
-        object: &Value,
+        object: &str,
         violations: &[Violation],
     ) -> Vec<Violation> {
         // No call gets this far without the key, unless its URL has no secret yet and this replica is not ready.
@@ -49,19 +48,16 @@ impl Webhook {
             marker
         };
         drop(markers);
-        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
-        violations.iter().map(|violation| marker.violation(uid, violation)).collect()
+        violations.iter().map(|violation| marker.violation(object, violation)).collect()
     }
 
     /// The schema of a built-in kind takes megabytes, so it is not read.
     async fn words(&self, guard: &Guard, is_custom: bool) -> (Words, Duration) {
-        let mut words = Words::default();
-        words.add_guard(guard);
-        let targets = is_custom.then_some(&guard.spec().target).into_iter().collect();
-        let Ok(Ok(served)) = timeout(PATIENCE, self.schemas.recent(targets)).await else { return (words, RETRY_AFTER) };
-        for version in served.values().flat_map(|served| &served.versions) {
-            words.add_schema(&version.schema);
-        }
-        (words, LIFETIME)
+        let targets = if is_custom { guard.targets() } else { Vec::new() };
+        let (served, lifetime) = match timeout(PATIENCE, self.schemas.recent(targets)).await {
+            Ok(Ok(served)) => (served, LIFETIME),
+            _ => (HashMap::new(), RETRY_AFTER),
+        };
+        (guard.words(&served).unwrap_or_default(), lifetime)
     }
 }

@@ -1,11 +1,13 @@
 //! Reads the guards, works out each one's entries, and reports back in its status.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use fencepost_cluster::{Cluster, Doing, Result, access::Permission, events::Notice};
 use fencepost_protocol::{
     api::{GuardStatus, RuleId, Truth},
+    key::SigningKey,
     kinds::GUARD_KINDS,
+    mark::{Marker, Words},
     registration::{
         Budget, Cause, CompiledGuard, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room,
     },
@@ -28,6 +30,8 @@ pub(super) struct Candidate {
     status: GuardStatus,
     /// There are none if the guard is invalid.
     rules: Vec<RuleId>,
+    /// What its samples may show, if it has any.
+    words: Option<Words>,
     /// The names that its targets' CRDs have, or would have.
     pub(super) targets: Vec<String>,
     pub(super) registration: std::result::Result<Registration, NotReady>,
@@ -64,6 +68,7 @@ pub(super) async fn read(
                 status: GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(),
                 metadata: guard.metadata,
                 rules: compiled.as_ref().map(|guard| guard.rule_ids().to_vec()).unwrap_or_default(),
+                words: None,
                 targets: Vec::new(),
                 registration: Ok(Registration::default()),
                 outgoing: Vec::new(),
@@ -186,6 +191,9 @@ impl Candidate {
         }
         self.registration = guard.entries(reference, &served, install);
         self.partial_fault = guard.partial_fault(&served);
+        if self.status.rules.iter().any(|rule| !rule.samples.is_empty()) {
+            self.words = guard.words(&served);
+        }
     }
 
     fn was_ready(&self) -> bool {
@@ -235,7 +243,7 @@ impl Candidate {
         self.registration.as_ref().err().or(self.partial_fault.as_ref())
     }
 
-    pub(super) async fn report(&self, cluster: &Cluster) -> Result<()> {
+    pub(super) async fn report(&self, cluster: &Cluster, key: Option<&Arc<SigningKey>>) -> Result<()> {
         let unfiltered =
             self.registration.as_ref().map(|registration| registration.unfiltered_rules.clone()).unwrap_or_default();
         let is_in_force = |rule: &str| match &self.registration {
@@ -245,7 +253,10 @@ impl Candidate {
         };
         let now = Timestamp::now();
         let status = self.status.next(self.metadata.generation, self.fault(), unfiltered, now);
-        let status = status.with_rules(&self.rules, is_in_force, now);
+        let mut status = status.with_rules(&self.rules, is_in_force, now);
+        if let Some((key, words)) = key.cloned().zip(self.words.clone()) {
+            Marker { key, words }.stored_samples(&mut status);
+        }
         if status == self.status || self.pending || !self.outgoing.is_empty() {
             return Ok(());
         }

@@ -11,6 +11,7 @@ mod url_secrets;
 use std::{
     collections::{HashMap, HashSet},
     fmt::Debug,
+    sync::Arc,
     time::Duration,
 };
 
@@ -20,6 +21,7 @@ pub(crate) use configuration::CONFIGURATIONS;
 use configuration::Configuration;
 use fencepost_cluster::{Cluster, named, watch};
 use fencepost_protocol::{
+    key::SigningKey,
     kinds::GUARD_KINDS,
     names,
     registration::{Budget, Cause, Credentials, Endpoint, Entry, Install, NotReady, Phase},
@@ -105,6 +107,8 @@ pub struct Registrar {
     lookups: lookups::Lookups,
     /// The pauses that are left in this row of failed passes.
     pauses: ExponentialBackoff,
+    /// The hash key, once a pass has read it.
+    key: Option<Arc<SigningKey>>,
     ca_rotation: authority::CaRotation,
     url_rotation: url_secrets::UrlRotation,
     overlap: overlap::EntryOverlap,
@@ -130,6 +134,7 @@ impl Registrar {
             settings,
             lookups,
             pauses: BACKOFF.build(),
+            key: None,
             ca_rotation: authority::CaRotation::default(),
             url_rotation: url_secrets::UrlRotation::default(),
             overlap: overlap::EntryOverlap::default(),
@@ -201,6 +206,7 @@ impl Registrar {
     /// Makes sure that the Secrets exist. Returns what to publish, and how soon to work it out again.
     async fn credentials(&mut self, configurations: &[Configuration]) -> Result<(Credentials, Duration), Error> {
         let key = fencepost_certs::ensure_hash_key(&self.cluster).await?;
+        self.key = Some(Arc::new(key.clone()));
         let published: Vec<u8> = configurations.iter().flat_map(Configuration::bundle).collect();
         let (ca_bundle, bundle_valid_for) = self.ca_rotation.bundle(&self.cluster, &self.settings, &published).await?;
         let (period, period_valid_for) = self.url_rotation.period(&self.cluster, configurations).await?;
@@ -265,7 +271,7 @@ impl Registrar {
             guards.iter().map(|guard| (guard.resource.kind.clone(), guard.name(), guard.is_ready())).collect();
         let mut result = Ok(());
         for guard in guards {
-            result = result.and(guard.report(&self.cluster).await);
+            result = result.and(guard.report(&self.cluster, self.key.as_ref()).await);
         }
         Ok(result?)
     }

@@ -112,7 +112,7 @@ pub struct Sample {
     /// Where in the object the rule was broken, or which create or delete broke it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
-    /// The value that was stored there, cut to 80 characters.
+    /// The value that was stored there. Free text is replaced by a mark, such as <3f9a1c>.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stored: String,
     /// The value that was sent.
@@ -125,6 +125,11 @@ pub struct Sample {
 impl Sample {
     /// The `consequence` for a Job whose config changed before it ended.
     pub const SUPERSEDED: &str = "superseded";
+
+    /// Whether it has a mark in place of some free text.
+    pub fn has_marks(&self) -> bool {
+        self.path.contains('<') || self.stored.starts_with('<') || self.sent.starts_with('<')
+    }
 
     /// Whether the guard kept the write from landing as it was sent.
     pub(crate) fn was_stopped(&self) -> bool {

@@ -8,7 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Admission, Entry, GuardRef, Install, NotReady, Registration, Served};
-use crate::guard::{Namespaces, Problem, RuleId, Target, decode};
+use crate::{
+    guard::{Namespaces, Problem, RuleId, Target, decode},
+    mark::Words,
+};
 
 /// A guard's custom resource. Its status must be a [`GuardStatus`](crate::api::GuardStatus).
 pub trait GuardKind: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned {
@@ -40,6 +43,11 @@ pub trait CompiledGuard: Any + Debug + Send + Sync {
     /// The rules that its status keeps evidence for.
     fn rule_ids(&self) -> &[RuleId] {
         &[]
+    }
+
+    /// The texts that its evidence may show as they are. `None` if its evidence has no values.
+    fn words(&self, _served: &HashMap<String, Served>) -> Option<Words> {
+        None
     }
 
     /// The resources that the controller must look up before it calls [`Self::entries`].

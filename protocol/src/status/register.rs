@@ -9,6 +9,7 @@ use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::Statu
 use crate::{
     cel,
     guard::{FailurePolicy, Namespaces, Problem, RuleId, Target},
+    mark::Words,
     registration::{
         Admission, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration,
         Route, Served, ServedVersion, Shape, downcast,
@@ -25,6 +26,13 @@ impl GuardKind for StatusGuard {
     }
 }
 
+impl Guard {
+    /// Adds the texts that its rules spell out.
+    pub fn add_words_to(&self, words: &mut Words) {
+        words.add_rules(&serde_json::json!(self.spec.rules));
+    }
+}
+
 impl CompiledGuard for Guard {
     fn namespaces(&self) -> &Namespaces {
         self.namespaces()
@@ -36,6 +44,15 @@ impl CompiledGuard for Guard {
 
     fn rule_ids(&self) -> &[RuleId] {
         &self.rule_ids
+    }
+
+    fn words(&self, served: &HashMap<String, Served>) -> Option<Words> {
+        let mut words = Words::default();
+        self.add_words_to(&mut words);
+        for version in served.values().flat_map(|served| &served.versions) {
+            words.add_schema(&version.schema);
+        }
+        Some(words)
     }
 
     fn targets(&self) -> Vec<&Target> {

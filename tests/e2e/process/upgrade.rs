@@ -74,7 +74,9 @@ fn so_does_one_from_plan_hash_v2_which_also_keeps_evidence_and_earlier_plans() {
     let (cluster, _fencepost) = upgrade_from("v0.1-hash-v2");
     let space = Space::existing(&cluster, "upgrade");
     let evidence = cluster.api.get("/apis/fencepost.dev/v1alpha1/statusguards/upgrade-0")["status"]["rules"][0].take();
-    assert!(evidence["samples"].as_array().unwrap().iter().any(|sample| sample["writer"] == "operator"), "{evidence}");
+    let sample = evidence["samples"].as_array().unwrap().iter().find(|sample| sample["writer"] == "operator").unwrap();
+    // The rule names the stored value. The sent one was free text.
+    assert!(sample["stored"] == "\"Done\"" && sample["sent"].as_str().unwrap().starts_with('<'), "{sample}");
 
     // Its stamp says what `UntilSuccess` meant when the Job was created.
     let [migrating, doubtful] = ["migrating", "doubtful"].map(|name| space.handle(space.object("jobs", name).get()));

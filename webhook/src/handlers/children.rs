@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fencepost_cluster::ChildWrite;
 use fencepost_protocol::{
-    api::{ChildGuard, Mode},
+    api::ChildGuard,
     child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
     names,
     registration::{CompiledGuard, GuardRoute},
@@ -52,8 +52,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     super::warn_of(&verdict.violations, &mut reply);
     webhook.report(guard.clone(), request, &write.child, false, verdict.violations, &mut reply);
     if let Some(error) = failure {
-        // Outside Enforce the entry fails open. The API server then counts the write as unjudged, which `report` reads.
-        if guard.spec().mode != Mode::Enforce && version == route.guard {
+        if version == route.guard && super::fails_open(guard.spec().mode) {
             return Err(error);
         }
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);

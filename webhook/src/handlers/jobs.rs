@@ -48,8 +48,15 @@ pub(crate) async fn stamp(
     });
     let stamped = stamped.await;
     let Some(guard) = chosen else { return stamped };
-    let reply =
-        stamped.unwrap_or_else(|error| unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error));
+    let is_own_entry = entry.is_some_and(|entry| entry.name == guard.name());
+    let reply = match stamped {
+        Ok(reply) => reply,
+        // A stamp that the Job came with must still go.
+        Err(error) if is_own_entry && super::fails_open(guard.spec().mode) && unstamped().patch.is_empty() => {
+            return Err(error);
+        }
+        Err(error) => unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error),
+    };
     Ok(Reply { mode: Some(guard.spec().mode), ..reply })
 }
 

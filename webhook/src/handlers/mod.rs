@@ -8,7 +8,7 @@ pub(crate) mod status;
 use std::{fmt::Debug, sync::Arc};
 
 use fencepost_protocol::{
-    api::Sample,
+    api::{Mode, Sample},
     registration::{CompiledGuard, GuardKind, GuardRoute},
     status::Violation,
 };
@@ -22,6 +22,12 @@ use crate::{
     reply::Reply,
     review::Request,
 };
+
+/// Whether the API server lets a write pass if the guard's own entry answers with an error. It then counts the write
+/// as unjudged, which `report` reads.
+fn fails_open(mode: Mode) -> bool {
+    mode != Mode::Enforce
+}
 
 fn with_consequence(violation: &Violation) -> String {
     format!("{}: {violation}", violation.consequence())

@@ -9,7 +9,7 @@ use fencepost_protocol::{
 };
 
 use crate::{
-    Webhook,
+    Webhook, count,
     error::ReviewError,
     live::{decide, require_selected},
     reply::Reply,
@@ -94,9 +94,13 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         }
     };
     super::warn_of(&violations, &mut reply);
-    let marked = webhook.marked((&version, &guard), shape.custom, write.object(), &violations).await;
+    let object = count::object_name(request, write.object());
+    let marked = webhook.marked((&version, &guard), shape.custom, &object, &violations).await;
     webhook.report(guard.clone(), request, write.object(), is_undone, marked, &mut reply);
     if let Some(error) = failure {
+        if current && super::fails_open(guard.spec().mode) {
+            return Err(error);
+        }
         reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
     }
     Ok(Reply { mode: Some(guard.spec().mode), ..reply })

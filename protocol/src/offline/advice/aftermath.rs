@@ -1,6 +1,6 @@
 //! What has become of a flagged write. One that was later undone lost a race, and one that still stands may have been meant.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -8,6 +8,8 @@ use serde_json::Value;
 use crate::{
     guard::Sample,
     json,
+    key::SigningKey,
+    mark::{Marker, is_mark, mark},
     path::{Path, Sides},
 };
 
@@ -29,8 +31,8 @@ pub enum Aftermath {
 
 impl Aftermath {
     /// `rule` is the rule as the guard has it, and `live` the sample's object now. That is `null` if there is none, and
-    /// `None` if it could not be read.
-    pub(super) fn of(sample: &Sample, rule: &Value, live: Option<&Value>) -> Self {
+    /// `None` if it could not be read. Without the `key`, no value can be compared with a mark.
+    pub(super) fn of(sample: &Sample, rule: &Value, live: Option<&Value>, key: Option<&Arc<SigningKey>>) -> Self {
         if sample.was_stopped() {
             return Self::Stopped;
         }
@@ -45,24 +47,37 @@ impl Aftermath {
             Some(("delete", _)) => Some(live.is_null() || is_the_same),
             Some(("create", child)) => (!child.ends_with('*')).then_some(is_the_same),
             _ if sample.stored == "[hidden]" || sample.sent == "[hidden]" => None,
-            _ => is_the_same.then(|| value_stands(sample, live)).flatten(),
+            _ => is_the_same.then(|| value_stands(sample, live, key)).flatten(),
         };
         stands.map_or(Self::Unknown, |stands| if stands { Self::Stands } else { Self::Undone })
     }
 }
 
-/// A value has been undone only if the stored one is back, or a number that fell has risen to it again.
-fn value_stands(sample: &Sample, live: &Value) -> Option<bool> {
-    let (path, mut now) = (sample.path.parse::<Path>().ok()?, None);
-    path.walk(Sides { old: None, new: Some(live) }, |found| now = found.value.new.cloned());
-    let [stored, sent] = [&sample.stored, &sample.sent].map(|shown| serde_json::from_str::<Value>(shown).ok());
-    if let Some(now) = now.as_ref().filter(|_| json::decreased(stored.as_ref(), sent.as_ref())) {
-        return Some(json::order(now, stored.as_ref()?)?.is_lt());
+/// Gives what is at a sample's path in the `live` object, which is `null` for nothing. `None` if it cannot be followed.
+pub(super) fn value_now(sample: &Sample, live: &Value, key: Option<&Arc<SigningKey>>) -> Option<Value> {
+    // Such a path names its entry by a mark, or by several keys. If none fits, the key may be another by now.
+    if sample.path.contains(['<', '+']) {
+        return Marker::follow(key?.clone(), sample, live);
     }
-    let shown = json::show(now.as_ref());
-    // A path names an item with several keys in a form that cannot be followed, so a missing value proves nothing there.
-    let is_followed = now.is_some() || !sample.path.contains('+');
-    (is_followed && (shown == sample.sent || shown == sample.stored)).then_some(shown == sample.sent)
+    let mut now = Value::Null;
+    sample.path.parse::<Path>().ok()?.walk(Sides { old: None, new: Some(live) }, |found| {
+        now = found.value.new.cloned().unwrap_or_default();
+    });
+    Some(now)
+}
+
+/// A value has been undone only if the stored one is back, or a number that fell has risen to it again.
+fn value_stands(sample: &Sample, live: &Value, key: Option<&Arc<SigningKey>>) -> Option<bool> {
+    let now = value_now(sample, live, key)?;
+    let [stored, sent] = [&sample.stored, &sample.sent].map(|shown| serde_json::from_str::<Value>(shown).ok());
+    if !now.is_null() && json::decreased(stored.as_ref(), sent.as_ref()) {
+        return Some(json::order(&now, stored.as_ref()?)?.is_lt());
+    }
+    let is_now = |shown: &String| match key.filter(|_| is_mark(shown)) {
+        Some(key) => *shown == mark(key, &sample.object(), &now.to_string()),
+        None => *shown == json::show(json::present(&now)),
+    };
+    (is_now(&sample.sent) || is_now(&sample.stored)).then(|| is_now(&sample.sent))
 }
 
 impl fmt::Display for Aftermath {
@@ -89,7 +104,7 @@ mod tests {
             [("fence", "/metadata/uid", Stale), ("fence", "fencepost.dev/read-from", Unknown), ("leader", "", Unknown)]
         {
             let sample = Sample { path: path.into(), ..Sample::default() };
-            assert_eq!(Aftermath::of(&sample, &json!({check: {}}), Some(&json!({}))), expected, "{check} {path}");
+            assert_eq!(Aftermath::of(&sample, &json!({check: {}}), Some(&json!({})), None), expected, "{check} {path}");
         }
     }
 
@@ -119,7 +134,22 @@ mod tests {
                 sent: sent.into(),
                 ..Sample::default()
             };
-            assert_eq!(Aftermath::of(&sample, &Value::Null, Some(&live)), expected, "{path} {sent} {live}");
+            assert_eq!(Aftermath::of(&sample, &Value::Null, Some(&live), None), expected, "{path} {sent} {live}");
+        }
+    }
+
+    #[test]
+    fn marks_are_followed_only_with_their_key() {
+        let marker = crate::mark::tests::marker("freeze: {path: '/status/a/*/(k)/v'}");
+        let [path, stored, sent] = ["/status/a/fig/(k=kiwi)/v", r#""plum""#, r#""pear""#].map(str::to_owned);
+        let mut sample = Sample { path, stored, sent, ..Sample::default() };
+        marker.sample("rule", &mut sample);
+        let other = Arc::new(SigningKey::new(b"other").unwrap());
+        for (value, expected) in [("plum", Undone), ("pear", Stands), ("lime", Unknown)] {
+            let live = json!({"status": {"a": {"fig": [{"k": "kiwi", "v": value}, {"k": "date", "v": "plum"}]}}});
+            let found = [Some(&marker.key), Some(&other), None]
+                .map(|key| Aftermath::of(&sample, &Value::Null, Some(&live), key));
+            assert_eq!(found, [expected, Unknown, Unknown], "{value}");
         }
     }
 }

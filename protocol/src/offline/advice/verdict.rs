@@ -1,12 +1,12 @@
 //! One guard's verdict, from its status and a live look at the cluster.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Aftermath, Calls, ConfigFinding, Scope, Selection};
+use super::{Aftermath, Calls, ConfigFinding, Scope, Selection, aftermath::value_now};
 use crate::{
     guard::{GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
     job::{
@@ -14,6 +14,7 @@ use crate::{
         spec::{JobGuard, Runs},
     },
     json,
+    key::SigningKey,
     offline::report::{CHECK_THE_CONTROLLER, counted},
     registration::OptIn,
 };
@@ -61,6 +62,10 @@ pub struct Look {
     pub calls: Option<Calls>,
     /// The objects of its samples, by [`Sample::object`]. One that is gone is `null`.
     pub objects: BTreeMap<String, Value>,
+    /// The key of the samples' marks, if it could be read.
+    pub key: Option<Arc<SigningKey>>,
+    /// Whether to say which value each sample's object has now.
+    pub shows_values: bool,
     /// What a JobGuard's records show.
     pub tasks: Option<Tasks>,
     /// The rights that a ChildGuard needs, and the webhook is known to lack.
@@ -139,6 +144,8 @@ struct Followed {
     #[serde(flatten)]
     sample: Sample,
     aftermath: Aftermath,
+    #[serde(rename = "valueNow", skip_serializing_if = "Option::is_none")]
+    value_now: Option<String>,
     /// Whether enforcing would stop a write of this kind that someone may have meant.
     #[serde(skip)]
     needs_a_look: bool,
@@ -155,7 +162,11 @@ impl Advice {
         let rules = status.rules.iter().cloned().map(|rule| {
             let written = written_rule(guard, &rule.name);
             let follow = |sample: Sample| {
-                let aftermath = Aftermath::of(&sample, written, look.objects.get(&sample.object()));
+                let (live, key) = (look.objects.get(&sample.object()), look.key.as_ref());
+                let aftermath = Aftermath::of(&sample, written, live, key);
+                let shown = live.filter(|live| look.shows_values && !live.is_null() && sample.has_marks());
+                let value_now = shown.and_then(|live| value_now(&sample, live, key));
+                let value_now = value_now.map(|value| json::show(json::present(&value)));
                 let is_recent = days.contains_key(&evidence::day_of(sample.time)) || sample.time > now;
                 let is_doubtful = match aftermath {
                     Aftermath::Stands => true,
@@ -166,7 +177,7 @@ impl Advice {
                     }
                     Aftermath::Stale | Aftermath::Undone => false,
                 };
-                Followed { needs_a_look: is_doubtful && sample.consequence != "allowed", sample, aftermath }
+                Followed { needs_a_look: is_doubtful && sample.consequence != "allowed", sample, aftermath, value_now }
             };
             RuleAdvice {
                 name: rule.name,
@@ -382,7 +393,8 @@ impl Advice {
                 ),
             };
             facts.push(("rule", format!("{} {state}", rule.name)));
-            facts.extend(rule.samples.iter().map(|Followed { sample, aftermath, .. }| {
+            facts.extend(rule.samples.iter().map(|Followed { sample, aftermath, value_now, .. }| {
+                let it_is = value_now.as_ref().map(|value| format!("; it is now {value}")).unwrap_or_default();
                 let what = match (sample.path.as_str(), sample.sent.as_str()) {
                     ("", _) => sample.message.clone(),
                     (path, "") => path.to_owned(),
@@ -391,7 +403,7 @@ impl Advice {
                 (
                     "",
                     format!(
-                        "  {} ago, {}: {what} ({}); {aftermath}",
+                        "  {} ago, {}: {what} ({}); {aftermath}{it_is}",
                         rough(age_of(sample.time, now)),
                         sample.object(),
                         sample.consequence

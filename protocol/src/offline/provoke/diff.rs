@@ -10,7 +10,7 @@ const SHOWN: usize = 3;
 
 /// The first few fields in which two versions differ, with their values. With a marker, free text is marked.
 pub(super) fn changes(old: &Value, new: &Value, marker: Option<&Marker>) -> String {
-    let mut diff = Diff { marker, uid: stream::key(new), found: Vec::new() };
+    let mut diff = Diff { marker, object: stream::object_name(new), found: Vec::new() };
     diff.collect(old, new, "");
     let found = diff.found;
     match found.len() {
@@ -22,7 +22,7 @@ pub(super) fn changes(old: &Value, new: &Value, marker: Option<&Marker>) -> Stri
 
 struct Diff<'a> {
     marker: Option<&'a Marker>,
-    uid: &'a str,
+    object: String,
     found: Vec<String>,
 }
 
@@ -57,12 +57,12 @@ impl Diff<'_> {
     /// A schema may leave its fields open, so a key that is written like a field's name is taken for one.
     fn key(&self, key: &str) -> String {
         let is_field = key.starts_with(char::is_lowercase) && key.chars().all(|letter| letter.is_ascii_alphabetic());
-        self.marker.filter(|_| !is_field).map_or_else(|| key.to_owned(), |marker| marker.key(self.uid, key))
+        self.marker.filter(|_| !is_field).map_or_else(|| key.to_owned(), |marker| marker.key(&self.object, key))
     }
 
     fn value(&self, value: &Value) -> String {
         match (self.marker, json::present(value)) {
-            (Some(marker), Some(value)) => marker.value(self.uid, value),
+            (Some(marker), Some(value)) => marker.value(&self.object, value),
             (_, value) => json::show(value),
         }
     }

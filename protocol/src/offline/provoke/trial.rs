@@ -127,7 +127,7 @@ impl Trial {
         let Judgement { mut stale, quiet_path, .. } = Judgement::of(guards, &write);
         let marker = self.marker.as_ref();
         if let Some(marker) = marker {
-            stale = stale.iter().map(|violation| marker.violation(stream::key(new), violation)).collect();
+            stale = stale.iter().map(|violation| marker.violation(&stream::object_name(new), violation)).collect();
         }
 
         let (resource, object) = (call.target.to_string(), stream::object_name(new));
