@@ -759,7 +759,9 @@ spec:
                             description: The value that was sent.
                             type: string
                           stored:
-                            description: The value that was stored there, cut to 80 characters.
+                            description: >-
+                              The value that was stored there. Free text is replaced by a mark, such as
+                              <3f9a1c>.
                             type: string
                           time:
                             description: When it came.
@@ -1425,7 +1427,9 @@ spec:
                             description: The value that was sent.
                             type: string
                           stored:
-                            description: The value that was stored there, cut to 80 characters.
+                            description: >-
+                              The value that was stored there. Free text is replaced by a mark, such as
+                              <3f9a1c>.
                             type: string
                           time:
                             description: When it came.
@@ -3647,7 +3651,9 @@ spec:
                             description: The value that was sent.
                             type: string
                           stored:
-                            description: The value that was stored there, cut to 80 characters.
+                            description: >-
+                              The value that was stored there. Free text is replaced by a mark, such as
+                              <3f9a1c>.
                             type: string
                           time:
                             description: When it came.

@@ -705,7 +705,9 @@ spec:
                             description: The value that was sent.
                             type: string
                           stored:
-                            description: The value that was stored there, cut to 80 characters.
+                            description: >-
+                              The value that was stored there. Free text is replaced by a mark, such as
+                              <3f9a1c>.
                             type: string
                           time:
                             description: When it came.
@@ -1371,7 +1373,9 @@ spec:
                             description: The value that was sent.
                             type: string
                           stored:
-                            description: The value that was stored there, cut to 80 characters.
+                            description: >-
+                              The value that was stored there. Free text is replaced by a mark, such as
+                              <3f9a1c>.
                             type: string
                           time:
                             description: When it came.
@@ -3593,7 +3597,9 @@ spec:
                             description: The value that was sent.
                             type: string
                           stored:
-                            description: The value that was stored there, cut to 80 characters.
+                            description: >-
+                              The value that was stored there. Free text is replaced by a mark, such as
+                              <3f9a1c>.
                             type: string
                           time:
                             description: When it came.
