@@ -9,8 +9,10 @@ use fencepost_protocol::{User, names, registration::ServedVersion};
 use kube::{
     Api, Config,
     api::DynamicObject,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{Kubeconfig, KubeconfigError},
 };
+
+use crate::{kubeconfig, proxy};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,12 +39,12 @@ pub(crate) struct Connection {
 impl Connection {
     /// Connects, and returns the name that the API server knows the user by.
     pub(crate) async fn open(&self) -> Result<(Cluster, String)> {
-        self.connect(self.config().await?).await
+        self.connect(self.config()?).await
     }
 
     /// Connects for a command that will do harm on purpose. The client retries nothing, so each answer is the server's own.
     pub(crate) async fn open_for_experiment(&self) -> Result<(Cluster, User)> {
-        let mut config = self.config().await?;
+        let mut config = self.config()?;
         let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
         let is_local =
             host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
@@ -91,41 +93,28 @@ impl Connection {
         Api::all_with(cluster.client.clone(), &resolved.resource)
     }
 
-    async fn config(&self) -> Result<Config> {
+    fn config(&self) -> Result<Config> {
         let kubeconfig = match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),
             None => Kubeconfig::read(),
         };
         // The parser's own message quotes the file, which holds credentials.
-        let unusable = |error: kube::config::KubeconfigError| match error {
-            kube::config::KubeconfigError::Parse(_) => anyhow!("cannot use the kubeconfig: it is not valid YAML"),
-            kube::config::KubeconfigError::ParseNoProxy(why) => anyhow!("cannot use NO_PROXY: {why}"),
+        let unusable = |error: KubeconfigError| match error {
+            KubeconfigError::Parse(_) => anyhow!("cannot use the kubeconfig: it is not valid YAML"),
             other => anyhow!("cannot use the kubeconfig: {other}; set KUBECONFIG or --kubeconfig"),
         };
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        match kubeconfig {
-            Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable),
-            Err(error) if self.kubeconfig.is_some() || std::env::var_os("KUBECONFIG").is_some() => Err(unusable(error)),
-            Err(error) => {
-                let mut config = Config::incluster().map_err(|_| unusable(error))?;
-                // kube applies HTTPS_PROXY and NO_PROXY only to a kubeconfig. Go clients apply them in a pod too.
-                let same_server = kubeconfig_for(&config.cluster_url.to_string())?;
-                let proxied = Config::from_custom_kubeconfig(same_server, &KubeConfigOptions::default()).await;
-                config.proxy_url = proxied.map_err(unusable)?.proxy_url;
-                Ok(config)
+        let mut config = match kubeconfig {
+            Ok(kubeconfig) => kubeconfig::config(kubeconfig, self.context.as_deref()).map_err(unusable)?,
+            Err(error) if self.kubeconfig.is_some() || std::env::var_os("KUBECONFIG").is_some() => {
+                return Err(unusable(error));
             }
+            Err(error) => Config::incluster().map_err(|_| unusable(error))?,
+        };
+        if config.proxy_url.is_none() {
+            config.proxy_url = proxy::for_server(&config.cluster_url, |name| std::env::var(name).ok())?;
         }
+        Ok(config)
     }
-}
-
-/// Returns a kubeconfig that holds nothing but the server's URL.
-fn kubeconfig_for(server: &str) -> serde_json::Result<Kubeconfig> {
-    serde_json::from_value(serde_json::json!({
-        "current-context": "pod",
-        "contexts": [{"name": "pod", "context": {"cluster": "pod", "user": "pod"}}],
-        "clusters": [{"name": "pod", "cluster": {"server": server}}],
-        "users": [{"name": "pod", "user": {}}],
-    }))
 }
 
 /// Finds the resource that kubectl would take `name` for, and warns if others have that name too.

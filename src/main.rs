@@ -1,5 +1,12 @@
 //! The `fencepost` command.
 
+/// Takes the place of the standard macro in this crate. That one panics once a reader such as `head` has stopped.
+macro_rules! eprintln {
+    ($($argument:tt)*) => {
+        $crate::output::note(&format!($($argument)*))
+    };
+}
+
 mod advertise;
 mod client_ca;
 mod commands;
@@ -8,10 +15,12 @@ mod connection;
 mod flags;
 mod health;
 mod input;
+mod kubeconfig;
 mod list;
 mod look;
 mod output;
 mod progress;
+mod proxy;
 mod record;
 mod recordings;
 mod replica;
@@ -31,7 +40,7 @@ use fencepost_protocol::depth::STACK_SIZE;
     name = "fencepost",
     version,
     term_width = 110,
-    after_help = "Exits with 0 if all is fine, 1 for a finding, and 2 for bad input or an error."
+    after_help = "Exits with 0 if all is fine, 1 for a finding, and 2 for bad input, an error, or what could not be judged."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -53,7 +62,7 @@ fn main() -> ExitCode {
         .map_err(anyhow::Error::from)
         .and_then(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
     finished.unwrap_or_else(|error| {
-        format!("{error:#}").lines().for_each(|line| eprintln!("fencepost: {}", line.replace(char::is_control, " ")));
+        format!("{error:#}").lines().for_each(|line| eprintln!("fencepost: {line}"));
         ExitCode::from(2)
     })
 }

@@ -2,8 +2,9 @@
 
 use std::{
     fmt::Write as _,
-    io::{BufWriter, ErrorKind, Write, stdout},
+    io::{BufWriter, ErrorKind, Write, stderr, stdout},
     process::ExitCode,
+    sync::LazyLock,
 };
 
 use anstream::{AutoStream, ColorChoice};
@@ -13,6 +14,10 @@ use clap::{
     builder::styling::{AnsiColor, Style},
 };
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+/// It is cancelled by a write to a pipe that nobody reads any more.
+static CLOSED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -96,10 +101,24 @@ pub(crate) fn print(text: &str) -> Result<()> {
     unless_closed(stdout().lock().write_all(text.as_bytes()))
 }
 
+/// Writes a line to standard error. A failure has nowhere to be reported.
+pub(crate) fn note(text: &str) {
+    let line = text.replace(char::is_control, " ") + "\n";
+    unless_closed(stderr().lock().write_all(line.as_bytes())).ok();
+}
+
+/// Waits until standard output or standard error is found closed.
+pub(crate) async fn closed() {
+    CLOSED.cancelled().await;
+}
+
 /// A closed pipe is no error, since a reader such as `head` may stop early.
 fn unless_closed(written: std::io::Result<()>) -> Result<()> {
     match written {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+            CLOSED.cancel();
+            Ok(())
+        }
         written => written.context("cannot write the output"),
     }
 }

@@ -1,24 +1,25 @@
 //! Reads and writes recordings, an event at a time.
 
 use std::{
-    fs::File,
-    io::{BufRead, BufReader, ErrorKind, Read, Write},
-    os::unix::fs::OpenOptionsExt,
+    collections::HashSet,
+    fs::{File, Permissions},
+    io::Write,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use fencepost_protocol::recording::Event;
-use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
-use serde_json::value::RawValue;
+use anyhow::{Context, Result, anyhow, ensure};
+use fencepost_protocol::recording::{Event, EventType};
+use flate2::{Compression, write::GzEncoder};
 
-use crate::{progress::Progress, shutdown};
+use crate::{
+    input::{self, Stream},
+    progress::Progress,
+    shutdown,
+};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const CHUNK: usize = 256 << 10;
-/// The largest event, in MiB. The API server stores no object above 3 MiB, but indentation adds to that.
-const MAX_EVENT_MIB: usize = 16;
+/// The mode of a recording, which holds whole objects.
+const OWNER_ONLY: u32 = 0o600;
 
 /// Where an event starts.
 #[derive(Clone, Copy)]
@@ -43,19 +44,30 @@ pub(crate) struct Replayed {
     pub(crate) is_interrupted: bool,
 }
 
-/// Hands each event of `files` to `take`, until they end or the user presses Ctrl-C. With `namespace`, the objects of
+/// Hands each event of `paths` to `take`, until they end or the user presses Ctrl-C. With `namespace`, the objects of
 /// other namespaces are left out.
 pub(crate) fn replay(
-    files: &[PathBuf],
+    paths: &[PathBuf],
     namespace: Option<&str>,
     mut take: impl FnMut(Event, Place<'_>) -> Result<()>,
 ) -> Result<Replayed> {
-    let (stop, mut progress, mut replayed) = (shutdown::on_signal()?, Progress::start(), Replayed::default());
+    let files = paths.iter().map(|path| input::recordings(path)).collect::<Result<Vec<_>>>()?;
+    let stop = shutdown::on_signal()?;
+    let mut progress = Progress::start();
+    let mut replayed = Replayed::default();
     let mut has_taken = false;
-    for path in files {
-        let (mut reader, before) = (Reader::open(path)?, replayed.events);
-        while let Some((event, line)) = reader.next()? {
-            let place = Place { file: &reader.file, line };
+    for path in files.iter().flatten() {
+        let mut documents = Stream::open(path)?;
+        let mut bare_uids = HashSet::new();
+        let before = replayed.events;
+        while let Some(document) = documents.next()? {
+            let place = Place { line: document.line(""), file: &document.file };
+            let is_bare = Event::is_bare(&document.value);
+            let mut event = Event::from_document(document.value).map_err(|why| anyhow!("{place}: {why}"))?;
+            // A watch starts with a list, and any number of writes may lie before what a list shows.
+            if is_bare && (bare_uids.insert(event.object["metadata"]["uid"].to_string()) || document.is_listed) {
+                event.kind = EventType::Added;
+            }
             if namespace.zip(event.object["metadata"]["namespace"].as_str()).is_none_or(|(wanted, its)| wanted == its) {
                 take(event, place)?;
                 has_taken = true;
@@ -67,105 +79,16 @@ pub(crate) fn replay(
                 return Ok(Replayed { is_interrupted: true, ..replayed });
             }
         }
-        let end = Place { file: &reader.file, line: reader.line };
-        let how = if reader.is_cut_off { "is cut off before its first event ends" } else { "holds no watch event" };
+        let end = documents.place();
+        let how =
+            if documents.is_cut_off() { "is cut off before its first event ends" } else { "holds no watch event" };
         ensure!(replayed.events > before, "{end}: the recording {how}");
-        if reader.is_cut_off {
+        if documents.is_cut_off() {
             replayed.notes.push(format!("{end}: the recording is cut off here, and was read up to that line"));
         }
     }
     ensure!(has_taken, "the recording holds nothing of the namespace {}", namespace.unwrap_or_default());
     Ok(replayed)
-}
-
-/// Splits a stream of JSON into events, wherever its lines break.
-struct Reader {
-    file: String,
-    source: Box<dyn Read>,
-    buffer: Vec<u8>,
-    /// Where the unread part of the buffer starts, and its line.
-    start: usize,
-    line: usize,
-    is_cut_off: bool,
-}
-
-impl Reader {
-    fn open(path: &Path) -> Result<Self> {
-        let from_stdin = path == Path::new("-");
-        let file = if from_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
-        let open = || -> std::io::Result<Box<dyn Read>> {
-            let source: Box<dyn Read> =
-                if from_stdin { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
-            let mut source = BufReader::with_capacity(CHUNK, source);
-            Ok(if source.fill_buf()?.starts_with(&GZIP_MAGIC) {
-                Box::new(MultiGzDecoder::new(source))
-            } else {
-                Box::new(source)
-            })
-        };
-        let source = open().with_context(|| format!("cannot read {file}"))?;
-        let source = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source));
-        Ok(Self { file, source, buffer: Vec::new(), start: 0, line: 1, is_cut_off: false })
-    }
-
-    /// The next event, and the line that it starts on.
-    fn next(&mut self) -> Result<Option<(Event, usize)>> {
-        loop {
-            self.advance(self.buffer[self.start..].iter().take_while(|byte| byte.is_ascii_whitespace()).count());
-            let unread = &self.buffer[self.start..];
-            // The parser takes a number that stops at one of these for a wrong one, and not for an unfinished one.
-            let end = unread.iter().rposition(|byte| !b"+-.Ee".contains(byte)).map_or(0, |last| last + 1);
-            match serde_json::Deserializer::from_slice(&unread[..end]).into_iter::<&RawValue>().next() {
-                Some(Ok(text)) => {
-                    let (line, length) = (self.line, text.get().len());
-                    let event = Event::parse(text.get()).map_err(|why| anyhow!("{}:{line}: {why}", self.file))?;
-                    self.advance(length);
-                    return Ok(Some((event, line)));
-                }
-                Some(Err(error)) if !error.is_eof() => {
-                    let why = error.to_string();
-                    let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);
-                    let fix = "If it was cut off, remove it";
-                    bail!("{}:{}: the event that starts on this line is not JSON ({why}). {fix}", self.file, self.line)
-                }
-                _ if unread.len() > MAX_EVENT_MIB << 20 => {
-                    bail!("{}:{}: this event is larger than {MAX_EVENT_MIB} MiB", self.file, self.line)
-                }
-                unfinished => {
-                    let is_in_an_event = unfinished.is_some();
-                    if !self.fill()? {
-                        self.is_cut_off |= is_in_an_event;
-                        return Ok(None);
-                    }
-                }
-            }
-        }
-    }
-
-    fn advance(&mut self, length: usize) {
-        self.line += memchr::memchr_iter(b'\n', &self.buffer[self.start..self.start + length]).count();
-        self.start += length;
-    }
-
-    /// Reads more, and returns false at the end.
-    fn fill(&mut self) -> Result<bool> {
-        self.buffer.drain(..std::mem::take(&mut self.start));
-        // An unfinished event is scanned again after each read, so a large one gets larger reads.
-        let (kept, mut source) = (self.buffer.len(), self.source.by_ref());
-        let read = if kept > CHUNK {
-            (&mut source).take(kept as u64).read_to_end(&mut self.buffer).map(drop)
-        } else {
-            self.buffer.resize(kept + CHUNK, 0);
-            let read = source.read(&mut self.buffer[kept..]);
-            self.buffer.truncate(kept + read.as_ref().map_or(0, |length| *length));
-            read.map(drop)
-        };
-        match read {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.is_cut_off = true,
-            other => other.with_context(|| format!("{}:{}: cannot read on", self.file, self.line))?,
-        }
-        Ok(self.buffer.len() > kept)
-    }
 }
 
 /// Writes a recording. Each event is flushed, so that a killed run loses nothing.
@@ -175,11 +98,19 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Only its owner may read a new file. One that is named `.gz` is compressed.
+    /// Only its owner may read the file. One that is named `.gz` is compressed.
     pub(crate) fn create(path: &Path) -> Result<Self> {
         ensure!(path != Path::new("-"), "--record needs a file, because the report goes to standard output");
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        let open = || -> std::io::Result<File> {
+            let file = File::options().write(true).create(true).truncate(false).mode(OWNER_ONLY).open(path)?;
+            // A pipe or a device keeps nothing, and its mode is not this command's to change.
+            if file.metadata()?.is_file() {
+                file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
+                file.set_len(0)?;
+            }
+            Ok(file)
+        };
+        let file = open().with_context(|| format!("cannot write {}", path.display()))?;
         let is_compressed = path.extension().is_some_and(|extension| extension == "gz");
         let file: Box<dyn Write + Send> =
             if is_compressed { Box::new(GzEncoder::new(file, Compression::fast())) } else { Box::new(file) };

@@ -52,14 +52,14 @@ struct Candidate {
 
 impl Adopt {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
-        let documents = input::read(&self.files)?;
+        let documents = input::read_jobs(&self.files)?;
         let (cluster, _) = connection.open().await?;
         let namespace = connection.namespace(&cluster);
         let mut candidates = Vec::new();
         if let Some(object) = &self.object {
             candidates.push(named(&cluster, &namespace, object).await?);
         }
-        for document in documents.iter().filter(|document| document.value["kind"] == "Job") {
+        for document in &documents {
             let own = document.value["metadata"]["namespace"].as_str().unwrap_or(&namespace);
             let own =
                 object_name(own).map_err(anyhow::Error::msg).with_context(|| document.place("metadata.namespace"))?;

@@ -38,13 +38,10 @@ impl Suggest {
             let (resolved, version) = describe(&cluster, name).await?;
             vec![Suggestion::from_schema(&resolved.target(), &version)]
         } else if self.from.is_empty() {
-            let documents = input::read(&self.files)?;
-            let crds = documents.iter().filter(|document| document.value["kind"] == "CustomResourceDefinition");
-            crds.map(from_crd).collect::<Result<_>>()?
+            input::read_crds(&self.files)?.iter().map(from_crd).collect::<Result<_>>()?
         } else {
             learn(&self.from, connection.namespace.as_deref())?
         };
-        ensure!(!guards.is_empty(), "there is no CustomResourceDefinition in these files");
         let ready = rulebook::ready_guards()?;
         for guard in &mut guards {
             guard.compile().map_err(|problems| anyhow!(Problem::join(&problems)))?;
@@ -90,7 +87,7 @@ fn learn(files: &[PathBuf], namespace: Option<&str>) -> Result<Vec<Suggestion>> 
         Ok(())
     })?;
     for doubt in replayed.notes.iter().cloned().chain(learners.values().flat_map(Learner::suspicions)) {
-        eprintln!("{}", doubt.replace(char::is_control, " "));
+        eprintln!("{doubt}");
     }
     let guards: Vec<_> = learners.values().filter_map(Learner::suggestion).collect();
     ensure!(!guards.is_empty(), "no status changes in this recording: record while the operator has work to do");

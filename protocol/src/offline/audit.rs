@@ -72,14 +72,14 @@ pub struct AuditedWrite {
     pub resource_version: Option<u64>,
     /// The field manager that most likely wrote, or `unknown`.
     pub manager: String,
-    /// Whether any guard selects the object.
+    /// Whether a guard selects the object, and has a rule that can be judged.
     pub is_selected: bool,
     /// The violations of all rules but `quiet`.
     pub violations: Vec<Violation>,
     /// Whether the write violates a `quiet` rule.
     pub is_needless: bool,
-    /// Whether the write has a time. Without one it cannot be part of a hot loop.
-    pub is_timed: bool,
+    /// Whether the write has no time, and would start a hot loop if it had closely followed those before it.
+    pub may_start_a_loop: bool,
     hot_loop: Option<String>,
 }
 
@@ -128,7 +128,13 @@ impl Auditor {
                 unjudged.push(format!("StatusGuard {name:?}: {why}"));
             }
         }
+        guards.retain(|guard| !guard.rules.is_empty());
         (Self { guards, versions: VersionStream::new(has_status_subresource), loops: Loops::default() }, unjudged)
+    }
+
+    /// Whether any rule of the guards can be judged from a watch.
+    pub fn has_rules(&self) -> bool {
+        !self.guards.is_empty()
     }
 
     /// Forgets all objects. Call it when versions may have been missed: two with a gap between them are not one write.
@@ -162,10 +168,12 @@ impl Auditor {
         self.loops.follow(&event);
         self.versions.push(event, |seen| {
             let judgement = Judgement::of(&self.guards, seen.write);
-            let hot_loop = seen
-                .time
-                .filter(|_| judgement.stale.is_empty())
-                .and_then(|time| self.loops.see(seen.old, &seen.write.new, judgement.quiet_path.as_deref(), time));
+            let time = seen.time.unwrap_or(Timestamp::UNIX_EPOCH);
+            let hot_loop = if judgement.stale.is_empty() {
+                self.loops.see(seen.old, &seen.write.new, judgement.quiet_path.as_deref(), time)
+            } else {
+                None
+            };
             AuditedWrite {
                 object: stream::object_name(&seen.write.new),
                 resource_version: seen.resource_version,
@@ -173,8 +181,8 @@ impl Auditor {
                 is_selected: judgement.is_selected,
                 violations: judgement.stale,
                 is_needless: judgement.quiet_path.is_some(),
-                is_timed: seen.time.is_some(),
-                hot_loop: hot_loop.map(|found| found.detail),
+                may_start_a_loop: hot_loop.is_some() && seen.time.is_none(),
+                hot_loop: seen.time.and(hot_loop).map(|found| found.detail),
             }
         })
     }

@@ -6,6 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{
+    following,
     noise::{self, Noise, Noises},
     recording::{Event, EventType},
     stream,
@@ -70,16 +71,17 @@ impl Loops {
         let state = noise::fingerprint(&new["status"]);
         let waste = (quiet.map(|path| Waste::Quiet(path.to_owned())))
             .or_else(|| noise::between(&old["status"], &new["status"]).map(Waste::Noise))
-            .or_else(|| recent.states.contains(&state).then_some(Waste::Return));
+            .or_else(|| recent.states.contains(&state).then_some(Waste::Return))
+            .filter(|waste| waste.is_needless_even_in_a_follower() || !following::may_follow_others(old, new));
         push_bounded(&mut recent.states, state, STATES);
         let Some(waste) = waste else {
             recent.wasted.clear();
             return None;
         };
-        recent.wasted.retain(|(time, _)| now.duration_since(*time) < WINDOW);
+        recent.wasted.retain(|(time, _)| now.duration_since(*time).abs() < WINDOW);
         push_bounded(&mut recent.wasted, (now, waste), FLAPPING_WRITES);
         let found = recent.hot_loop()?;
-        let goes_on = recent.looped_at.replace(now).is_some_and(|time| now.duration_since(time) < WINDOW);
+        let goes_on = recent.looped_at.replace(now).is_some_and(|time| now.duration_since(time).abs() < WINDOW);
         (!goes_on).then_some(found)
     }
 
@@ -131,6 +133,15 @@ impl Recent {
 }
 
 impl Waste {
+    /// Whether the write is needless even if the status only reports on other objects. Their counts and names come and go.
+    fn is_needless_even_in_a_follower(&self) -> bool {
+        match self {
+            Self::Quiet(_) => true,
+            Self::Noise(noises) => noises.iter().all(|(_, noise)| matches!(noise, Noise::Time | Noise::Order)),
+            Self::Return => false,
+        }
+    }
+
     /// Whether the write cannot have been progress.
     fn is_needless(&self) -> bool {
         match self {
@@ -189,6 +200,25 @@ mod tests {
         assert_eq!(flapping, ["the status flaps: 6 writes within 10 s only went back to earlier states"]);
         let edited = |tick: i64| json!({"spec": {"on": (tick + 1) / 2 % 2 == 0}, "status": {"on": tick / 2 % 2 == 0}});
         assert_eq!(loops(1, edited), [""; 0]);
+    }
+
+    #[test]
+    fn a_status_that_follows_other_objects_is_no_loop() {
+        let ready = |tick: i64| json!({"readyReplicas": 7 + tick % 2, "phase": if tick % 2 == 0 { "Degraded" } else { "Ready" }});
+        assert_eq!(status_loops(1, ready), [""; 0]);
+        assert_eq!(status_loops(1, |tick| json!({"used": {"cpu": format!("{}m", 700 + tick % 2 * 100)}})), [""; 0]);
+        let of_kind = |api_version: &str, kind: &str, status: fn(i64) -> Value| {
+            loops(1, |tick| json!({"apiVersion": api_version, "kind": kind, "status": status(tick)})).len()
+        };
+        let flapping = |tick| json!({"ready": tick % 2 == 0});
+        assert_eq!(of_kind("v1", "Pod", flapping), 0);
+        assert_eq!(
+            of_kind("batch/v1", "Job", |tick| json!({"uncounted": [format!("{:08x}", 0xabc_def0 + tick * 7)]})),
+            0
+        );
+        assert_eq!(of_kind("v1", "Service", flapping), 1, "two load balancers may fight over it");
+        assert_eq!(of_kind("v1", "Node", |tick| json!({"seen": Timestamp::from_second(tick).unwrap()})), 1);
+        assert_eq!(status_loops(1, |tick| json!({"shard": tick % 2})).len(), 1);
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub(crate) mod child_case;
 pub(crate) mod explain;
 pub(crate) mod explain_child;
 pub mod export;
+mod following;
 mod loops;
 mod noise;
 pub mod open_reports;

@@ -1,13 +1,11 @@
 //! A watch event, as a cluster sends it and as one line of a recording holds it.
 
-use std::marker::PhantomData;
-
 use k8s_openapi::jiff::Timestamp;
 use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{depth, guard::Target, json, names};
+use crate::{guard::Target, json, names};
 
 /// One watch event. `time` and `resource` are Fencepost's additions, which kubectl's events lack.
 #[derive(Clone, Debug, Serialize)]
@@ -42,20 +40,27 @@ pub enum EventType {
 }
 
 impl Event {
-    /// Parses one event. An error never quotes the text, which may hold a Secret.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let mut event: Value = depth::parse(text, PhantomData).map_err(|error| error.to_string())?;
+    /// Whether a document of a recording is an object alone, as `kubectl get --watch` prints it, and not an event.
+    pub fn is_bare(document: &Value) -> bool {
+        document.get("metadata").is_some()
+    }
+
+    /// Reads an event, or a bare object as `MODIFIED`. An error never quotes the document, which may hold a Secret.
+    pub fn from_document(mut event: Value) -> Result<Self, String> {
+        if Self::is_bare(&event) {
+            event = Value::from_iter([("type", "MODIFIED".into()), ("object", event)]);
+        }
         let (Ok(kind), Some(object @ Value::Object(_))) =
             (EventType::deserialize(&event["type"]), event.get_mut("object").map(Value::take))
         else {
-            return Err("this is no watch event, which has a type and an object: record with `fencepost audit \
-                        --record` or `kubectl get --watch --output-watch-events -o json`"
+            return Err("this is no watch event and no object: record with `fencepost audit --record` or \
+                        `kubectl get --watch -o json`"
                 .to_owned());
         };
         let has_object = !matches!(kind, EventType::Bookmark | EventType::Error);
         for field in ["/apiVersion", "/kind", "/metadata/uid"].into_iter().filter(|_| has_object) {
             if !object.pointer(field).is_some_and(Value::is_string) {
-                return Err(format!("the event's object has no {field}: record whole objects"));
+                return Err(format!("the object has no {field}: record whole objects from a cluster"));
             }
         }
         let resource = event["resource"].as_str().filter(|plural| names::is_label(plural)).map(str::to_owned);
@@ -96,9 +101,13 @@ impl Event {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Result<Event, String> {
+        Event::from_document(serde_json::from_str(text).unwrap())
+    }
+
     fn event(kind: &str, more: &str) -> Event {
         let object = format!(r#"{{"apiVersion": "v1", "kind": "{kind}", "metadata": {{"uid": "a"}}}}"#);
-        Event::parse(&format!(r#"{{"type": "ADDED", "object": {object}{more}}}"#)).unwrap()
+        parse(&format!(r#"{{"type": "ADDED", "object": {object}{more}}}"#)).unwrap()
     }
 
     #[test]
@@ -110,13 +119,13 @@ mod tests {
     #[test]
     fn an_expired_watch_is_about_no_kind() {
         let expired = r#"{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "code": 410}}"#;
-        assert_eq!(Event::parse(expired).unwrap().target(), None);
+        assert_eq!(parse(expired).unwrap().target(), None);
     }
 
     #[test]
     fn an_error_quotes_nothing() {
         for text in [r#""hunter2""#, r#"["hunter2"]"#, r#"{"type": "hunter2", "object": {}}"#] {
-            let error = Event::parse(text).unwrap_err();
+            let error = parse(text).unwrap_err();
             assert!(error.contains("no watch event") && !error.contains("hunter2"), "{error}");
         }
     }

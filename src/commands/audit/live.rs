@@ -2,14 +2,17 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use fencepost_cluster::{Cluster, Doing, Resolved};
 use futures::{StreamExt, future::ready, stream};
 use kube::api::ListParams;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::time::sleep;
 
 use super::{Audit, survey::Survey};
 use crate::{
     connection::{Connection, resolve},
+    output,
     progress::Progress,
     recordings::Recorder,
     shutdown,
@@ -18,36 +21,50 @@ use crate::{
 
 /// How many schemas are read at a time.
 const LOOKUPS: usize = 8;
+/// The most open files that macOS grants by default.
+const OPEN_FILES: u64 = 10_240;
 
 pub(super) async fn watch(audit: &Audit, connection: &Connection, survey: &mut Survey<'_>) -> Result<()> {
+    raise_the_limit_on_open_files();
     let (cluster, _) = connection.open().await?;
     let kinds = if audit.all {
         all(&cluster, connection, survey).await?
     } else {
         named(&cluster, connection, audit, survey).await?
     };
-    let mut recorder = audit.record.as_deref().map(Recorder::create).transpose()?;
-    let watches = kinds.iter().map(|kind| {
+    for kind in &kinds {
         survey.add(&kind.target(), kind.status_subresource);
-        let watch = watches::watch(connection.objects(&cluster, kind, true), kind.resource.clone());
-        watch.map(move |seen| (kind.target(), seen)).boxed()
+    }
+    survey.require_a_kind()?;
+    let mut recorder = audit.record.as_deref().map(Recorder::create).transpose()?;
+    let stop = shutdown::on_signal()?.child_token();
+    let watches = kinds.iter().map(|kind| {
+        let watch = watches::watch_until(connection.objects(&cluster, kind, true), kind.resource.clone(), stop.clone());
+        watch.map(move |seen| (kind.target().to_string(), seen)).boxed()
     });
-    let stop = shutdown::on_signal()?;
-    let end = stop.run_until_cancelled(tokio::time::sleep(audit.duration.unwrap_or(Duration::MAX)));
-    let mut events = std::pin::pin!(stream::select_all(watches).take_until(end));
+    let mut events = stream::select_all(watches);
 
-    let mut unlisted: BTreeSet<_> = kinds.iter().map(|kind| kind.target().to_string()).collect();
-    let (mut progress, mut is_announced) = (Progress::start(), false);
+    // The duration counts from the moment at which each kind has been listed, or has failed to be.
+    let mut starting: BTreeSet<_> = kinds.iter().map(|kind| kind.target().to_string()).collect();
+    let mut end = std::pin::pin!(sleep(Duration::MAX));
+    let mut progress = Progress::start();
     loop {
         let next = tokio::select! {
             next = events.next() => next,
+            () = &mut end, if !stop.is_cancelled() => {
+                stop.cancel();
+                continue;
+            }
+            () = output::closed(), if audit.duration.is_none() && !stop.is_cancelled() => {
+                stop.cancel();
+                continue;
+            }
             () = progress.due() => {
                 progress.report(|| survey.totals());
                 continue;
             }
         };
-        let Some((target, seen)) = next else { break };
-        let name = target.to_string();
+        let Some((name, seen)) = next else { break };
         match seen {
             Watched::Event { event, .. } => {
                 recorder.as_mut().map(|recorder| recorder.record(&event)).transpose()?;
@@ -56,25 +73,37 @@ pub(super) async fn watch(audit: &Audit, connection: &Connection, survey: &mut S
             }
             Watched::Listed(count) if !audit.all => eprintln!("Watching {count} {name}. Ctrl-C ends the audit."),
             Watched::Listed(_) => {}
-            Watched::Refused(why) if !audit.all => bail!("cannot watch {name}: {why}"),
             Watched::Refused(why) => survey.skip(&name, why),
-            Watched::Interrupted(why) => {
-                eprintln!(
-                    "The watch of {name} was interrupted, and will go on: {}",
-                    why.replace(char::is_control, " ")
-                );
-                continue;
+            Watched::Missed(why) => survey.miss(&name, why),
+            Watched::Interrupted(why) => eprintln!("The watch of {name} was interrupted, and will go on: {why}"),
+        }
+        if starting.remove(&name) && starting.is_empty() {
+            end.set(sleep(audit.duration.unwrap_or(Duration::MAX)));
+            if audit.all {
+                eprintln!("Watching {}. Ctrl-C ends the audit.", survey.extent());
             }
         }
-        unlisted.remove(&name);
-        if audit.all && unlisted.is_empty() && !std::mem::replace(&mut is_announced, true) {
-            eprintln!("Watching {}. Ctrl-C ends the audit.", survey.extent());
+    }
+    if audit.all {
+        match all(&cluster, connection, survey).await {
+            Ok(now) => {
+                for kind in now.iter().filter(|kind| kinds.iter().all(|known| known.target() != kind.target())) {
+                    survey.skip(&kind.target().to_string(), "it was installed during the audit".to_owned());
+                }
+            }
+            Err(error) => survey.miss("new kinds", error.to_string()),
         }
     }
-    for name in unlisted {
-        survey.skip(&name, "the API server gave no list in time".to_owned());
-    }
-    survey.require_a_kind()
+    Ok(())
+}
+
+/// Each watch takes a connection, and a shell may allow as few as 256. Go programs raise that limit too.
+fn raise_the_limit_on_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
+    let current = limit.current.map(|current| current.max(wanted));
+    // If it stays too low, each watch that fails says so.
+    setrlimit(Resource::Nofile, Rlimit { current, ..limit }).ok();
 }
 
 /// Every kind that has a status, and that a guard could have as its target.

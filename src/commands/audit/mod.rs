@@ -12,6 +12,8 @@ use self::survey::Survey;
 use crate::{connection::Connection, flags::duration, input, output::Output, recordings, rulebook::Rulebook};
 
 /// Watch resources, and report their stale writes and hot loops. Needs nothing installed, and only list and watch rights
+///
+/// Exits with 1 for a finding. Otherwise it exits with 2 if it skipped a kind, missed writes or could not judge.
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true))]
 pub(crate) struct Audit {
@@ -46,8 +48,7 @@ impl Audit {
             let replayed = recordings::replay(&self.replay, connection.namespace.as_deref(), |event, place| {
                 survey.take(event, Some(place))
             })?;
-            survey.notes.extend(replayed.notes);
-            survey.require_a_given_guard()?;
+            survey.end_replay(replayed)?;
         }
         survey.conclude()
     }

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use crate::{
     output::{self, Line, Output, Tone},
-    recordings::Place,
+    recordings::{Place, Replayed},
     rulebook::{self, Rulebook},
 };
 
@@ -29,14 +29,17 @@ const NAMED_SKIPS: usize = 5;
 
 pub(super) struct Survey<'a> {
     pub(super) rulebook: &'a Rulebook,
-    pub(super) notes: Vec<String>,
+    notes: Vec<String>,
     output: &'a Output,
     fencepost_namespace: &'a str,
     kinds: BTreeMap<String, Kind>,
     /// Why each of these resources is not watched.
     skipped: BTreeMap<String, String>,
     unguarded_namespaces: BTreeSet<String>,
-    untimed_writes: u64,
+    /// Why some writes of each of these resources were not seen, or could not be judged.
+    missed: BTreeMap<String, String>,
+    /// How many changes a rule has judged.
+    judged: u64,
 }
 
 struct Kind {
@@ -74,8 +77,17 @@ struct Found<'a> {
 
 impl<'a> Survey<'a> {
     pub(super) fn new(rulebook: &'a Rulebook, fencepost_namespace: &'a str, output: &'a Output) -> Self {
-        let (notes, kinds, skipped, unguarded_namespaces) = Default::default();
-        Self { rulebook, notes, output, fencepost_namespace, kinds, skipped, unguarded_namespaces, untimed_writes: 0 }
+        Self {
+            rulebook,
+            notes: Vec::new(),
+            output,
+            fencepost_namespace,
+            kinds: BTreeMap::new(),
+            skipped: BTreeMap::new(),
+            unguarded_namespaces: BTreeSet::new(),
+            missed: BTreeMap::new(),
+            judged: 0,
+        }
     }
 
     pub(super) fn add(&mut self, target: &Target, has_status_subresource: bool) {
@@ -88,6 +100,19 @@ impl<'a> Survey<'a> {
     pub(super) fn skip(&mut self, resource: &str, why: String) {
         self.kinds.retain(|name, kind| name != resource || !kind.writers.is_empty());
         self.skipped.insert(resource.to_owned(), why);
+    }
+
+    pub(super) fn miss(&mut self, resource: &str, why: String) {
+        self.missed.entry(resource.to_owned()).or_insert(why);
+    }
+
+    pub(super) fn end_replay(&mut self, replayed: Replayed) -> Result<()> {
+        self.notes.extend(replayed.notes);
+        if replayed.is_interrupted {
+            self.miss("the recording", "the rest of it was not judged".to_owned());
+        }
+        ensure!(self.changes() > 0, "the recording shows no write, so nothing was judged: record with --watch");
+        Ok(())
     }
 
     pub(super) fn take(&mut self, event: Event, place: Option<Place<'_>>) -> Result<()> {
@@ -107,7 +132,12 @@ impl<'a> Survey<'a> {
         let has_row = writers.len() < MAX_WRITERS || writers.contains_key(&write.manager);
         let counts = writers.entry(if has_row { write.manager.clone() } else { "others".to_owned() }).or_default();
         counts.writes += 1;
-        self.untimed_writes += u64::from(!write.is_timed);
+        self.judged += u64::from(write.is_selected);
+        if write.may_start_a_loop {
+            let fix = "record with `audit --record`, or give kubectl --show-managed-fields";
+            let why = format!("the writes to {} have no time, and may be a hot loop: {fix}", write.object);
+            self.missed.entry(resource.clone()).or_insert(why);
+        }
         for finding in write.findings() {
             *if finding.finding == Symptom::HotLoop { &mut counts.hot_loops } else { &mut counts.stale_writes } += 1;
             let place = place.map(|place| place.to_string());
@@ -126,11 +156,14 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub(super) fn require_a_given_guard(&self) -> Result<()> {
+    fn require_a_given_guard(&self) -> Result<()> {
         let is_used = |guard| self.kinds.values().any(|kind| rulebook::is_for(guard, &kind.target));
         let seen = self.kinds.keys().take(NAMED_SKIPS).cloned().collect::<Vec<_>>().join(", ");
         let is_fine = !self.rulebook.is_given || self.rulebook.given().iter().any(is_used);
         ensure!(is_fine, "no StatusGuard in these files targets a resource that was seen, such as {seen}");
+        let not_judged: Vec<_> = self.kinds.values().flat_map(|kind| &kind.not_judged).map(String::as_str).collect();
+        let is_fine = !self.rulebook.is_given || self.kinds.values().any(|kind| kind.auditor.has_rules());
+        ensure!(is_fine, "a watch can test no rule of these guards:\n{}", not_judged.join("\n"));
         Ok(())
     }
 
@@ -161,11 +194,17 @@ impl<'a> Survey<'a> {
         format!("{} in {} to {what}", counted(self.findings(), "finding"), counted(self.changes(), "change"))
     }
 
-    pub(super) fn conclude(mut self) -> Result<ExitCode> {
-        if self.untimed_writes > 0 {
-            let fix = "so a hot loop cannot be told from a heartbeat: keep managedFields in the recording";
-            self.notes.push(format!("{} changes have no time, {fix}", self.untimed_writes));
-        }
+    /// Why the lack of a finding would not mean that all is fine.
+    fn doubt(&self) -> Option<String> {
+        let unseen = self.missed.iter().chain(&self.skipped).next();
+        let selects_nothing = self.rulebook.is_given && self.changes() > 0 && self.judged == 0;
+        (unseen.map(|(resource, why)| format!("{resource}: {why}"))).or_else(|| {
+            selects_nothing.then(|| "no guard with a rule that a watch can test selects any write".to_owned())
+        })
+    }
+
+    pub(super) fn conclude(self) -> Result<ExitCode> {
+        self.require_a_kind()?;
         let is_active = |kind: &&Kind| self.kinds.len() == 1 || !kind.writers.is_empty();
         let not_judged: Vec<_> = self.kinds.values().filter(is_active).flat_map(|kind| &kind.not_judged).collect();
         let gaps: u64 = self.kinds.values().map(|kind| kind.auditor.gaps()).sum();
@@ -178,26 +217,30 @@ impl<'a> Survey<'a> {
         let findings =
             findings.map(|((finding, manager), count)| json!({"finding": finding, "manager": manager, "count": count}));
         let skipped = self.skipped.iter().map(|(resource, why)| json!({"resource": resource, "reason": why}));
+        let missed = self.missed.iter().map(|(resource, why)| json!({"resource": resource, "reason": why}));
         let summary = json!({
             "changes": self.changes(), "gaps": gaps, "findings": findings.collect::<Vec<_>>(), "notJudged": not_judged,
             "unguardedNamespaces": self.unguarded_namespaces, "resources": self.kinds.keys().collect::<Vec<_>>(),
             "writers": self.rows().collect::<Vec<_>>(), "skipped": skipped.collect::<Vec<_>>(), "notes": self.notes,
+            "missed": missed.collect::<Vec<_>>(),
         });
 
         let mut lines = not_judged_lines(&not_judged);
-        let skips = self.skipped.iter().map(|(resource, why)| format!("{resource}: {why}"));
-        lines.extend(skips.take(NAMED_SKIPS).map(|text| Line(Tone::Doubt, "skipped", text)));
-        if self.skipped.len() > NAMED_SKIPS {
-            let rest: Vec<_> = self.skipped.keys().skip(NAMED_SKIPS).map(String::as_str).collect();
-            lines.push(Line(Tone::Doubt, "skipped", format!("{} more kinds: {}", rest.len(), rest.join(", "))));
-        }
+        lines.extend(reason_lines("skipped", &self.skipped));
+        lines.extend(reason_lines("missed", &self.missed));
         let unguarded = self.unguarded_namespaces.iter();
         let unguarded =
             unguarded.map(|namespace| format!("{namespace} is audited, but no guard can enforce a rule there"));
         lines.extend(self.notes.iter().cloned().chain(unguarded).map(|text| Line(Tone::Doubt, "note", text)));
         let total =
             format!("{}; the watch had {}, across which nothing is judged", self.totals(), counted(gaps, "gap"));
-        lines.push(Line(if self.findings() == 0 { Tone::Good } else { Tone::Bad }, "summary", total));
+        let doubt = self.doubt();
+        let tone = match (self.findings(), &doubt) {
+            (0, None) => Tone::Good,
+            (0, Some(_)) => Tone::Doubt,
+            _ => Tone::Bad,
+        };
+        lines.push(Line(tone, "summary", total));
         let cells = |Row { resource, manager, counts }: Row<'_>| {
             let Counts { writes, stale_writes, hot_loops } = counts;
             [
@@ -210,8 +253,22 @@ impl<'a> Survey<'a> {
         };
         lines.extend(output::table(["KIND", "WRITER", "WRITES", "STALE", "HOT LOOPS"], self.rows().map(cells)));
         self.output.emit(&json!({"summary": summary}), lines)?;
-        Ok(output::exit(self.findings() == 0))
+        match doubt {
+            Some(doubt) if self.findings() == 0 => bail!("nothing was found, but the audit is incomplete: {doubt}"),
+            _ => Ok(output::exit(self.findings() == 0)),
+        }
     }
+}
+
+/// A line for each of the first few resources, and one for the rest.
+fn reason_lines(label: &'static str, reasons: &BTreeMap<String, String>) -> Vec<Line> {
+    let mut texts: Vec<_> =
+        reasons.iter().take(NAMED_SKIPS).map(|(resource, why)| format!("{resource}: {why}")).collect();
+    let rest: Vec<_> = reasons.keys().skip(NAMED_SKIPS).map(String::as_str).collect();
+    if !rest.is_empty() {
+        texts.push(format!("{} more kinds: {}", rest.len(), rest.join(", ")));
+    }
+    texts.into_iter().map(|text| Line(Tone::Doubt, label, text)).collect()
 }
 
 /// Every kind's guard has a `fence` rule, so lines that differ only in their guard become one.

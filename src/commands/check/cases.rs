@@ -42,6 +42,10 @@ pub(super) struct CaseReport {
 }
 
 impl CaseReport {
+    pub(super) fn is_judged(&self) -> bool {
+        !matches!(self.result, CaseResult::NotJudged(_))
+    }
+
     pub(super) fn failed(&self) -> bool {
         matches!(self.result, CaseResult::Failed(_))
     }
@@ -85,7 +89,7 @@ pub(super) fn run(suite: &Document, guards: &Guards, crds: &[Document]) -> Resul
         };
         Ok(CaseReport { name, place, result })
     };
-    suite.items(if suite.value.is_array() { "" } else { "cases" }).into_iter().map(run).collect()
+    suite.clone().into_items(if suite.value.is_array() { "" } else { "cases" }).into_iter().map(run).collect()
 }
 
 /// The guard for a case that brings none.

@@ -21,7 +21,7 @@ use crate::{
 /// Validate guards, judge a write or a recording, or run test cases. Needs no cluster
 ///
 /// A write is judged as under Enforce, whatever the guard's mode. Exits with 1 for a violation or a failed case, and
-/// with 2 for an invalid guard.
+/// with 2 for an invalid guard or if nothing could be judged.
 #[derive(Args)]
 pub(crate) struct Check {
     /// Guards and test cases: a file, a folder, or - for standard input
@@ -42,8 +42,8 @@ pub(crate) struct Check {
     /// Recordings, to list the writes in them that the StatusGuards would have refused. - is standard input
     #[arg(long, num_args = 1.., value_name = "FILE")]
     replay: Vec<PathBuf>,
-    /// The CRD of a target or of a ChildGuard's owner, to check paths against and to tell whether it has a status
-    /// subresource
+    /// Files or folders with the CRD of a target or of a ChildGuard's owner, to check paths against and to tell
+    /// whether it has a status subresource
     #[arg(long, value_name = "FILE")]
     crd: Vec<PathBuf>,
 }
@@ -101,15 +101,30 @@ impl Check {
         let violated = report.writes.iter().any(write::Judgement::is_violated)
             || report.replay.as_ref().is_some_and(replay::Replay::is_violated);
         let is_fine = !violated && !report.cases.iter().any(cases::CaseReport::failed);
-        ensure!(
-            !is_fine || !report.replay.is_some_and(|it| it.is_interrupted()),
-            "the rest of the recording was not judged"
-        );
+        if is_fine {
+            report.require_a_verdict()?;
+        }
         Ok(output::exit(is_fine))
     }
 }
 
 impl Report {
+    /// Fails if something that was asked for was not judged at all, since no violation would then look like good news.
+    fn require_a_verdict(&self) -> Result<()> {
+        let why = "since that takes live reads";
+        ensure!(
+            self.writes.is_empty() || self.writes.iter().any(write::Judgement::is_judged),
+            "no rule was judged, {why}"
+        );
+        ensure!(
+            self.cases.is_empty() || self.cases.iter().any(cases::CaseReport::is_judged),
+            "no case was judged, {why}"
+        );
+        let is_interrupted = self.replay.as_ref().is_some_and(replay::Replay::is_interrupted);
+        ensure!(!is_interrupted, "the rest of the recording was not judged");
+        Ok(())
+    }
+
     fn lines(&self) -> Result<Vec<Line>> {
         let mut lines: Vec<_> = self.valid.iter().map(|guard| Line(Tone::Good, "valid", guard.clone())).collect();
         lines.extend(self.warnings.iter().map(|text| Line(Tone::Doubt, "warning", text.clone())));

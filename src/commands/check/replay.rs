@@ -36,7 +36,7 @@ pub(super) struct Replay {
 #[serde(rename_all = "camelCase")]
 struct Totals {
     events: u64,
-    /// The writes to objects that a guard selects.
+    /// The writes to objects that a guard selects, if any of its rules can be judged.
     writes: u64,
     violating_writes: u64,
     /// The writes that a `quiet` rule would have undone.
@@ -70,6 +70,11 @@ pub(super) fn run(
         (target, auditor)
     };
     let mut auditors: BTreeMap<_, _> = by_target.into_iter().map(auditor).collect();
+    ensure!(
+        auditors.values().any(Auditor::has_rules),
+        "a recording can test no rule of these guards:\n{}",
+        totals.not_judged.join("\n")
+    );
 
     let mut seen = BTreeSet::new();
     let replayed = recordings::replay(files, namespace, |mut event, place| {
@@ -103,7 +108,10 @@ pub(super) fn run(
     ensure!(unseen.len() < auditors.len(), "the recording holds no {wanted}, only {seen}. {fix}");
     totals.notes = replayed.notes;
     totals.notes.extend((!unseen.is_empty()).then(|| format!("the recording holds no {wanted}")));
-    ensure!(totals.writes > 0, "no guard selects any write in the recording, so nothing was judged");
+    ensure!(
+        totals.writes > 0,
+        "nothing was judged: no guard with a rule that a recording can test selects any write in it"
+    );
     (totals.events, totals.interrupted) = (replayed.events, replayed.is_interrupted);
     totals.gaps = auditors.values().map(Auditor::gaps).sum();
     Ok(Replay { violations, totals })

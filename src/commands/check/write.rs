@@ -98,6 +98,10 @@ pub(super) fn judge(
 }
 
 impl Judgement {
+    pub(super) fn is_judged(&self) -> bool {
+        self.rules.iter().any(|rule| rule.judged)
+    }
+
     pub(super) fn is_violated(&self) -> bool {
         self.rules.iter().any(|rule| !rule.violations.is_empty())
     }

@@ -179,7 +179,7 @@ impl Run {
                     state.trial.observe(&target, event, self.now(), is_listed);
                 }
                 Watched::Refused(why) => state.report.note(format!("{target} is in no timeline or recording: {why}")),
-                Watched::Listed(_) | Watched::Interrupted(_) => {}
+                Watched::Listed(_) | Watched::Interrupted(_) | Watched::Missed(_) => {}
             }
         }
     }

@@ -1,10 +1,12 @@
 //! `audit` and `suggest`, in a cluster that has no Fencepost.
 
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
 
 use super::run;
 use crate::{
-    harness::{Cluster, Mishap, Object, Options, Process, Proxy, Space, eventually, until, yaml},
+    harness::{Cluster, Mishap, Object, Options, Process, Proxy, Space, block_on, eventually, until, yaml},
     status::LATCH,
 };
 
@@ -98,8 +100,8 @@ fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
     until("it has listed again", || audit.log().matches("Watching 1").count() > 1);
     proxy.heal();
     audit.signal("INT");
-    assert_eq!(eventually("it ends", || audit.exited()).code(), Some(0), "{}", audit.log());
-    assert!(audit.log().contains("0 findings") && !audit.log().contains("had 0 gaps"), "{}", audit.log());
+    assert_eq!(eventually("it ends", || audit.exited()).code(), Some(2), "{}", audit.log());
+    assert!(audit.log().contains("0 findings") && audit.log().contains("changed during a gap"), "{}", audit.log());
 }
 
 #[test]
@@ -117,4 +119,145 @@ fn audit_judges_in_kube_system_and_says_that_no_guard_can_enforce_there() {
     audit.signal("INT");
     assert_eq!(eventually("it ends", || audit.exited()).code(), Some(1));
     assert!(audit.log().contains("kube-system is audited, but no guard can enforce"), "{}", audit.log());
+}
+
+/// Stops an audit as Ctrl-C does, and asserts how it ends.
+#[track_caller]
+fn ends_with(mut audit: Process, code: i32, text: &str) {
+    audit.signal("INT");
+    assert_eq!(eventually("it ends", || audit.exited()).code(), Some(code), "{}", audit.log());
+    assert!(audit.log().contains(text), "no {text:?} in:\n{}", audit.log());
+}
+
+#[test]
+fn audit_exits_with_0_only_if_its_watch_saw_everything() {
+    let space = Space::new("blind");
+    let proxy = Proxy::start(space.cluster);
+    let it = space.widget("it", "observedGeneration: 1");
+    let start = || {
+        proxy.heal();
+        let mut command = space.cluster.command(&["audit", "widgets", "-n", &space.name, "--kubeconfig"]);
+        let audit = Process::start(command.arg(&proxy.kubeconfig), &space.cluster.scratch("audit.log"));
+        until("it watches", || audit.log().contains("Watching 1"));
+        audit
+    };
+    for (mishap, why) in [(Mishap::Refused(401), "injected 401"), (Mishap::ReplyLost, "did not work at the end")] {
+        let audit = start();
+        proxy.spoil(move |_, _| Some(mishap));
+        proxy.cut_watches();
+        until("it has noticed", || audit.log().contains("interrupted"));
+        ends_with(audit, 2, why);
+    }
+
+    // Nothing changes while the watch has expired, so nothing is missed.
+    let audit = start();
+    proxy.spoil(|_, target| target.contains("watch=true").then_some(Mishap::Expired));
+    proxy.cut_watches();
+    until("it has listed again", || audit.log().matches("Watching 1").count() > 1);
+    proxy.heal();
+    ends_with(audit, 0, "0 findings");
+
+    // A connection that goes silent gives no error.
+    let audit = start();
+    proxy.stall_watches();
+    it.patch("status: {observedGeneration: 0}").ok();
+    ends_with(audit, 2, "gave no answer");
+}
+
+#[test]
+fn audit_judges_an_object_that_is_nested_deeply() {
+    let space = Space::new("audit-deep");
+    let it = space.widget("it", "phase: Done");
+    let deep = (0..200).fold(json!(0), |below, _| json!([below]));
+    // The tests' own client could not parse the answer.
+    let patch = |url: &str, body: Value| {
+        let request = http::Request::patch(url).header("Content-Type", "application/merge-patch+json");
+        let request = request.body(body.to_string().into_bytes()).unwrap();
+        block_on(space.api.client.request_text(request)).unwrap();
+    };
+    patch(&it.url, json!({"spec": {"deep": deep}}));
+    let mut command = space.cluster.command(&["audit", "widgets", "-n", &space.name]);
+    let audit = Process::start(&mut command, &space.cluster.scratch("audit.log"));
+    until("it watches", || audit.log().contains("Watching 1"));
+    patch(&it.status_url, json!({"status": {"phase": "New"}}));
+    ends_with(audit, 1, "stale write");
+    patch(&it.url, json!({"spec": null}));
+}
+
+#[test]
+fn audit_all_raises_its_limit_on_open_files_or_says_that_it_ran_out() {
+    let cluster = Cluster::start(Options::default());
+    let audit_all = |limit: &str| {
+        let script = format!(r#"ulimit {limit} 24; exec "$0" audit --all -A --duration=1s"#);
+        run(Command::new("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_fencepost")])
+            .env("KUBECONFIG", &cluster.kubeconfig))
+    };
+    audit_all("-Sn").says(0, &["skipping 0 kinds"]);
+    audit_all("-n").says(2, &["Too many open files"]);
+}
+
+#[test]
+fn audit_ends_quietly_once_nobody_reads_its_output() {
+    let space = Space::new("audit-pipe");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = space.cluster.command(&["audit", "widgets", "-n", &space.name]);
+    command.stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer);
+    assert_eq!(command.status().unwrap().code(), Some(0));
+    assert_eq!(command.arg("nonsense").status().unwrap().code(), Some(2));
+}
+
+#[test]
+fn audit_all_is_silent_through_ordinary_work_on_built_in_kinds() {
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
+    let space = cluster.space("ordinary");
+    let mut command = cluster.command(&["audit", "--all", "-n", &space.name]);
+    let audit = Process::start(&mut command, &cluster.scratch("audit.log"));
+    until("it watches", || audit.log().contains("Watching"));
+    let quota = space.create("resourcequotas", "all", &yaml("spec: {hard: {pods: '50', requests.cpu: '5'}}"));
+    quota.when("the quota is counted", |it| it["status"]["used"]["pods"] == "0");
+    let selector = "selector: {matchLabels: {app: web}}";
+    let containers = "containers: [{name: main, image: a, resources: {requests: {cpu: 10m}}}]";
+    let budget =
+        space.create("poddisruptionbudgets", "web", &yaml(&format!("spec: {{maxUnavailable: 1, {selector}}}")));
+    let template = format!("template: {{metadata: {{labels: {{app: web}}}}, spec: {{{containers}}}}}");
+    let strategy = "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}";
+    let web = space.create("deployments", "web", &yaml(&format!("spec: {{{selector}, {strategy}, {template}}}")));
+
+    // There is no kubelet, so this starts the Deployment's pods and finishes the Job's.
+    let play_the_kubelet = || {
+        for pod in space.api.list(&space.url("pods")).iter().filter(|pod| pod["status"]["phase"] == "Pending") {
+            let running = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
+            let status = if pod["metadata"]["labels"]["app"] == "web" { running } else { "status: {phase: Succeeded}" };
+            space.object("pods", pod["metadata"]["name"].as_str().unwrap()).patch(status).ok();
+        }
+    };
+    let settles_at = |replicas: u8| {
+        until("the Deployment settles", || {
+            play_the_kubelet();
+            let it = web.get();
+            it["status"]["observedGeneration"] == it["metadata"]["generation"]
+                && ["replicas", "updatedReplicas", "readyReplicas"].iter().all(|count| it["status"][count] == replicas)
+        });
+    };
+    let target = "scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}";
+    let autoscaler = yaml(&format!("{{metadata: {{name: web}}, spec: {{minReplicas: 5, maxReplicas: 8, {target}}}}}"));
+    space
+        .api
+        .post(&format!("/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers", space.name), &autoscaler)
+        .ok();
+    settles_at(5);
+    web.patch("spec: {replicas: 6}").ok();
+    settles_at(6);
+    web.patch("spec: {template: {metadata: {annotations: {restarted: once}}}}").ok();
+    settles_at(6);
+    budget.when("the budget follows", |it| it["status"]["currentHealthy"] == 6);
+    let job = format!("spec: {{completions: 4, template: {{spec: {{restartPolicy: Never, {containers}}}}}}}");
+    let job = space.create("jobs", "work", &yaml(&job));
+    until("the Job succeeds", || {
+        play_the_kubelet();
+        job.status()["succeeded"] == 4
+    });
+    ends_with(audit, 0, "horizontalpodautoscalers.autoscaling");
 }

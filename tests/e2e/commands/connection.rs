@@ -4,6 +4,7 @@ use std::{
     convert::Infallible,
     fs,
     net::SocketAddr,
+    path::Path,
     process::Command,
     sync::{
         Arc,
@@ -72,9 +73,10 @@ fn audit(cluster: &Cluster) -> Command {
 }
 
 #[test]
-fn a_command_uses_the_proxy_unless_no_proxy_lists_the_api_server() {
+fn a_command_uses_the_proxy_that_kubectl_would() {
     let cluster = Cluster::start(Options::default());
     let server = kubeconfig(&cluster)["clusters"][0]["cluster"]["server"].as_str().unwrap().replace("https://", "");
+    let port = server.parse::<SocketAddr>().unwrap().port();
     let tunnels = Arc::new(AtomicUsize::new(0));
     let counted = tunnels.clone();
     let proxy = listen(move |mut client| {
@@ -86,25 +88,37 @@ fn a_command_uses_the_proxy_unless_no_proxy_lists_the_api_server() {
             }
         }
     });
-    let through = |url: &str, no_proxy: &str| run(audit(&cluster).env("HTTPS_PROXY", url).env("NO_PROXY", no_proxy));
+    // No proxy is used for a loopback address. 0.0.0.0 is none, and still leads to this machine.
+    let with_cluster = |fields: Value| {
+        let mut config = kubeconfig(&cluster);
+        json_patch::merge(&mut config["clusters"][0]["cluster"], &fields);
+        let path = cluster.scratch("kubeconfig");
+        fs::write(&path, config.to_string()).unwrap();
+        path
+    };
+    let remote = with_cluster(json!({"server": format!("https://0.0.0.0:{port}"), "tls-server-name": "127.0.0.1"}));
+    let by_url = with_cluster(json!({"proxy-url": format!("http://{proxy}")}));
+    let through = |kubeconfig: &Path, url: &str, no_proxy: &str| {
+        run(audit(&cluster).env("KUBECONFIG", kubeconfig).env("HTTPS_PROXY", url).env("NO_PROXY", no_proxy))
+    };
 
-    for no_proxy in ["127.0.0.1", ".example.com, 127.0.0.0/8", "*"] {
-        through(&format!("http://{proxy}"), no_proxy).says(0, &["0 findings"]);
-        assert_eq!(tunnels.load(Relaxed), 0, "{no_proxy}");
-    }
-    for (scheme, no_proxy) in [("http", ""), ("socks5", ".example.com")] {
+    for (kubeconfig, scheme, no_proxy, is_proxied) in [
+        (&cluster.kubeconfig, "http://", "", false),
+        (&remote, "http://", ".example.com,, 0.0.0.0/8,", false),
+        (&remote, "", ".example.com,", true),
+        (&remote, "socks5://", "", true),
+        (&by_url, "ftp://", "*", true),
+    ] {
         let before = tunnels.load(Relaxed);
-        through(&format!("{scheme}://{proxy}"), no_proxy).says(0, &["0 findings"]);
-        assert!(tunnels.load(Relaxed) > before, "{scheme}");
+        through(kubeconfig, &format!("{scheme}{proxy}"), no_proxy).says(0, &["0 findings"]);
+        assert_eq!(tunnels.load(Relaxed) > before, is_proxied, "{scheme} with {no_proxy:?}");
     }
 
     let broken = listen(|_| async {});
-    for (scheme, no_proxy, cause) in [
-        ("http", "", "through the proxy 127.0.0.1"),
-        ("ftp", "", "cannot use the proxy"),
-        ("http", "a.example,,", "cannot use NO_PROXY"),
-    ] {
-        let ran = through(&format!("{scheme}://user:hunter2@{broken}"), no_proxy);
+    for (scheme, cause) in
+        [("http", "through the proxy 127.0.0.1"), ("ftp", "cannot use the proxy"), ("h t", "cannot use HTTPS_PROXY")]
+    {
+        let ran = through(&remote, &format!("{scheme}://user:hunter2@{broken}"), "");
         assert!(!ran.says(2, &[cause]).text.contains("hunter2"), "{}", ran.text);
     }
 }

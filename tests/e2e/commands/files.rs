@@ -1,9 +1,9 @@
 //! `check` and `suggest`, which need no cluster.
 
-use std::fs;
+use std::{fs, process::Command, time::Duration};
 
 use super::{Ran, offline};
-use crate::harness::{repository, yaml};
+use crate::harness::{Process, repository, yaml};
 
 const GUARD: &str = "apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
@@ -55,6 +55,10 @@ fn a_guard_reads_the_same_however_it_was_saved() {
         format!("\u{feff}# A comment\n---\n{GUARD}---\n# Another\n---\n{{apiVersion: v1, kind: Namespace}}")
             .replace('\n', "\r\n")
             .into_bytes(),
+        format!("%YAML 1.2\n--- # A comment\n{GUARD}...\n").into_bytes(),
+        format!(r#"{{"apiVersion": "v1", "kind": "Namespace"}}{}"#, yaml(GUARD)).into_bytes(),
+        format!("{}\n---\n{{apiVersion: v1, kind: Namespace}}", yaml(GUARD)).into_bytes(),
+        format!("[{}]", yaml(GUARD)).into_bytes(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
         serde_json::to_string_pretty(&serde_json::json!({"kind": "List", "items": [yaml(&stored)]}))
@@ -68,6 +72,18 @@ fn a_guard_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(check(&saved).says(0, &[]).text, check(GUARD.as_bytes()).says(0, &["StatusGuard widgets"]).text);
     }
+}
+
+#[test]
+fn a_hash_that_kubectl_prints_without_quotes_stays_text() {
+    let guard = format!("# \u{e9}\n{}", GUARD.replace("[Done]", "[12e4567]"));
+    let case = |phase: &str, expect: &str| {
+        format!(
+            "- {{name: \u{e9}, stored: {{status: {{phase: {phase}}}}}, write: {{status: {{phase: New}}}}, expect: {expect}}}\n"
+        )
+    };
+    let cases = [case("'12e4567'", "conflict"), case("12e4567", "conflict"), case("13e4567", "lands")].concat();
+    with_files("check", &[("-f", guard.as_bytes()), ("-f", cases.as_bytes())], &[]).says(0, &["3 passed"]);
 }
 
 #[test]
@@ -87,6 +103,9 @@ fn an_error_names_the_file_the_line_and_the_cause() {
     ] {
         check(GUARD.replace(right, wrong).as_bytes()).says(2, &[expected]);
     }
+    check(format!("{GUARD}---\n\n{}", GUARD.replace("mode: Warn", "mode: warn")).as_bytes())
+        .says(2, &["0.yaml:22: spec.mode"]);
+    check(format!("{GUARD}---\n{{\"kind\": ").as_bytes()).says(2, &["0.yaml:16: the file ends before"]);
     check(b"name: caf\xe9").says(2, &["save it as UTF-8"]);
     with_files(
         "check",
@@ -111,12 +130,84 @@ fn a_large_file_is_read_and_one_past_a_limit_is_refused() {
     beside_the_guard(&("- ".repeat(100_000) + "0")).says(2, &["0.yaml:19: ", "depth"]);
     let tenfold = |level: u8| format!("- &a{} [{}]\n  ", level + 1, format!("*a{level}, ").repeat(10));
     let terabytes = format!("- &a0 {}\n  {}", "x".repeat(100_000), (0..8).map(tenfold).collect::<String>());
-    beside_the_guard(&terabytes).says(2, &["budget breached"]);
+    beside_the_guard(&terabytes).says(2, &["more than 64 MiB of text"]);
 
     check(&vec![b'\n'; (64 << 20) + 1]).says(2, &["0.yaml is larger than 64 MiB"]);
     let mut endless = std::process::Command::new(env!("CARGO_BIN_EXE_fencepost"));
     super::run(endless.args(["check", "-f", "-"]).stdin(fs::File::open("/dev/zero").unwrap()))
         .says(2, &["<stdin> is larger than 64 MiB"]);
+}
+
+#[test]
+fn a_file_past_a_limit_is_refused_before_its_values_are_built() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("large.yaml");
+    for content in [
+        "- {a: 1}\n".repeat(1_200_000),
+        format!("? {}\n:\n{}", "k".repeat(2 << 20), "- 0\n".repeat(1_000_000)),
+        format!("- &a [{}]\n{}", "{a: 1}, ".repeat(1000), "- *a\n".repeat(1000)),
+    ] {
+        fs::write(&file, content).unwrap();
+        // The limit is on the processor's time, which does not depend on what else the machine does.
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"ulimit -t 3; exec "$0" check -f "$1""#, env!("CARGO_BIN_EXE_fencepost")]).arg(&file);
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut check = Process::start(&mut command, log.path());
+        let exit = loop {
+            let status = fs::read_to_string(format!("/proc/{}/status", check.id())).unwrap_or_default();
+            let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+            assert!(peak.is_none_or(|kib| kib.parse::<u32>().unwrap() < 100_000), "it takes {peak:?} KiB");
+            match check.exited() {
+                Some(exit) => break exit,
+                None => std::thread::sleep(Duration::from_millis(5)),
+            }
+        };
+        assert_eq!(exit.code(), Some(2));
+        assert!(check.log().contains("more than 1000000 keys and values"), "{}", check.log());
+    }
+}
+
+#[test]
+fn every_command_takes_a_release_bundle_and_a_folder_with_a_kustomization() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    let write = |name: &str, content: &str| {
+        fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        fs::write(path(name), content).unwrap();
+    };
+    let guard = GUARD.replace("/status/hash", "/status/hashes");
+    write("guards/guard.yaml", &guard);
+    write("guards/kustomization.yaml", "{namespace: a, resources: [guard.yaml]}");
+    write("guards/cases.yaml", "cases: [{name: a, write: {status: {phase: New}}, expect: lands}]");
+    write("release.yaml", &format!("{{apiVersion: v1, kind: Namespace}}\n---\n{CRD}"));
+    // Kubebuilder lays a project out like this. The patch has the CRD's name, and no schema.
+    write("default/kustomization.yaml", "resources: [../crd]");
+    write("crd/kustomization.yaml", "{resources: [bases/widgets.yaml], patches: [{path: a-patch.yaml}]}");
+    write("crd/a-patch.yaml", "{kind: CustomResourceDefinition, metadata: {name: widgets.example.com}}");
+    write("crd/bases/widgets.yaml", CRD);
+    write("misfit.yaml", GUARD);
+    for crds in ["release.yaml", "crd", "default"].map(path) {
+        offline(&["check", "-f", &path("guards"), "--crd", &crds]).says(0, &["StatusGuard widgets", "1 passed"]);
+        offline(&["check", "-f", &path("misfit.yaml"), "--crd", &crds]).says(2, &["/status/hash cannot exist"]);
+        offline(&["suggest", "-f", &crds]).says(0, &["mode: Warn"]);
+    }
+    offline(&["check", "-f", &path("guards"), "--crd", &path("guards")]).says(2, &["no CustomResourceDefinition"]);
+
+    // The cluster would get something else than these files say.
+    write("patched/kustomization.yaml", "resources: [../guards]\npatches: [{patch: 'spec: {mode: Enforce}'}]");
+    offline(&["check", "-f", &path("patched")]).says(2, &["kustomization.yaml:2: `patches`", "kubectl kustomize"]);
+    write("jobs/kustomization.yaml", "{namePrefix: a-, resources: [job.yaml]}");
+    write("jobs/job.yaml", "{apiVersion: batch/v1, kind: Job}");
+    offline(&["adopt", "-f", &path("jobs")]).says(2, &["`namePrefix` may change a Job"]);
+    write("remote/kustomization.yaml", "resources: ['https://example.com/guards']");
+    offline(&["check", "-f", &path("remote")]).says(2, &["no local file or folder"]);
+}
+
+#[test]
+fn check_gives_no_all_clear_if_it_judged_nothing() {
+    let write = "{metadata: {annotations: {fencepost.dev/read-from: secrets/a@1}}, status: {a: 1}}";
+    let cases = format!("cases: [{{name: a, rules: [{{name: fresh, fence: {{}}}}], write: {write}, expect: lands}}]");
+    check(cases.as_bytes()).says(2, &["1 not judged", "no case was judged"]);
 }
 
 #[test]

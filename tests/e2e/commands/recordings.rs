@@ -1,6 +1,6 @@
 //! From `audit --record` to `suggest --from` and `check --replay`, on a recording of a real API server.
 
-use std::{fs, io::Write, sync::LazyLock};
+use std::{fs, io::Write, os::unix::fs::PermissionsExt, sync::LazyLock};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
@@ -16,11 +16,14 @@ struct Recorded {
     whole: String,
     /// What `audit` printed.
     log: String,
+    mode: u32,
 }
 
 static RECORDED: LazyLock<Recorded> = LazyLock::new(|| {
     let space = Space::new("recorded");
     let file = space.cluster.scratch("recording.jsonl");
+    fs::write(&file, "an older recording").unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
     let mut command = space.cluster.command(&["audit", "widgets,gadgets", "secrets", "-n", &space.name, "--record"]);
     let mut audit = Process::start(command.arg(&file), &space.cluster.scratch("audit.log"));
     until("it watches", || audit.log().matches("Watching").count() == 3);
@@ -52,7 +55,12 @@ static RECORDED: LazyLock<Recorded> = LazyLock::new(|| {
     recorded("the-end");
     audit.signal("INT");
     assert_eq!(eventually("it ends", || audit.exited()).code(), Some(1));
-    Recorded { healthy, whole: fs::read_to_string(&file).unwrap(), log: audit.log() }
+    Recorded {
+        healthy,
+        whole: fs::read_to_string(&file).unwrap(),
+        log: audit.log(),
+        mode: file.metadata().unwrap().permissions().mode(),
+    }
 });
 
 /// Runs a command whose last argument is a file that holds `recording`. `GUARD` stands for the learned guard.
@@ -128,6 +136,45 @@ fn a_recording_holds_no_value_of_a_secret() {
 }
 
 #[test]
+fn only_its_owner_may_read_a_recording_that_replaces_another_file() {
+    assert_eq!(RECORDED.mode & 0o777, 0o600);
+}
+
+#[test]
+fn a_replay_that_judged_nothing_gives_no_all_clear() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("guard.yaml").display().to_string();
+    for (spec, why) in [
+        ("rules: [{name: fresh, fence: {}}]", "can test no rule"),
+        (
+            "objectSelector: {matchLabels: {a: b}}, rules: [{name: up, monotonic: {path: /status/revision}}]",
+            "selects any write",
+        ),
+    ] {
+        let spec = format!("{{mode: Warn, target: {{group: example.com, resource: widgets}}, {spec}}}");
+        let guard =
+            format!("{{apiVersion: fencepost.dev/v1alpha1, kind: StatusGuard, metadata: {{name: a}}, spec: {spec}}}");
+        fs::write(&file, guard).unwrap();
+        for command in ["check", "audit"] {
+            with_recording(&[command, "-f", &file, "--replay"], &RECORDED.whole).says(2, &[why]);
+        }
+    }
+
+    let widget = |version: u8| {
+        let status = json!({"seen": format!("2026-01-01T00:00:0{version}Z")});
+        let metadata = json!({"name": "a", "uid": "a", "resourceVersion": version.to_string()});
+        json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "status": status})
+    };
+    let replay = |recording: String| with_recording(&["audit", "--replay"], recording);
+    replay((1..3).map(|version| widget(version).to_string()).collect()).says(0, &["0 findings in 1 change"]);
+    replay((1..9).map(|version| widget(version).to_string()).collect())
+        .says(2, &["may be a hot loop", "--show-managed-fields"]);
+    // Any number of writes may lie between two lists.
+    let list = |version| json!({"kind": "List", "items": [widget(version)]}).to_string();
+    replay((1..3).map(list).collect()).says(2, &["shows no write"]);
+}
+
+#[test]
 fn a_recording_reads_alike_however_it_was_saved() {
     let whole = &RECORDED.whole;
     let events = || whole.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -139,6 +186,8 @@ fn a_recording_reads_alike_however_it_was_saved() {
             report["replayed"]["writes"].clone(),
         )
     };
+    let as_yaml = |document: Value| serde_saphyr::to_string(&document).unwrap();
+    let objects = || events().map(|mut event| event["object"].take());
     let expected = outcome(whole.as_bytes());
     for (how, recording) in [
         (
@@ -146,6 +195,10 @@ fn a_recording_reads_alike_however_it_was_saved() {
             events().map(|event| serde_json::to_string_pretty(&event).unwrap()).collect::<String>().into_bytes(),
         ),
         ("kubectl", events().map(as_from_kubectl).collect::<String>().into_bytes()),
+        ("YAML", events().map(as_yaml).collect::<Vec<_>>().join("---\n").into_bytes()),
+        ("bare JSON", objects().map(|object| format!("{object:#}\n")).collect::<Vec<_>>().concat().into_bytes()),
+        ("bare YAML", objects().map(as_yaml).collect::<Vec<_>>().join("---\n").into_bytes()),
+        ("an array", events().collect::<Value>().to_string().into_bytes()),
         ("gzip", gzipped(whole)),
         ("Notepad", format!("\u{feff}{}\r\n", whole.replace('\n', "\r\n")).into_bytes()),
         ("PowerShell", format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
@@ -162,18 +215,18 @@ fn a_damaged_recording_gets_a_message_with_the_line() {
     for recording in [cut.as_bytes(), &zipped[..zipped.len() - 60]] {
         check(recording).says(1, &["laggard", &format!("recording:{last}: the recording is cut off")]);
     }
-    check(format!("{cut}\n{whole}"))
-        .says(2, &[&format!("recording:{last}: the event that starts on this line is not JSON")]);
+    check(format!("{cut}\n{whole}")).says(2, &[&format!("recording:{last}: what starts on this line is not JSON")]);
     for number in ["-", "1.", "1e", "1e+"] {
         check(format!("{whole}{{\"type\": {number}"))
             .says(1, &[&format!("recording:{}: the recording is cut off", last + 1)]);
     }
+    check(whole.replacen("\"ADDED\"", "NaN", 1)).says(2, &["recording:1: what starts on this line is not JSON"]);
     check(&whole[50..]).says(2, &["recording:1: "]);
     check(format!("{whole}{{\"kind\": \"Widget\"}}"))
         .says(2, &[&format!("recording:{}: this is no watch event", last + 1)]);
     check("").says(2, &["holds no watch event"]);
     check(format!("{{\"type\": \"{}", "a".repeat(40 << 20)))
-        .says(2, &["recording:1: this event is larger than 16 MiB"]);
+        .says(2, &["recording:1: this document is larger than 16 MiB"]);
     check(whole.replace("example.com", "example.org")).says(2, &["holds no gadgets.example.com, widgets.example.com"]);
 }
 
@@ -204,6 +257,8 @@ fn audit_all_skips_the_kinds_that_it_may_not_watch_and_says_so() {
         command
     };
     run(&mut audit_all(&["-A"])).says(2, &["or any other kind", "forbidden"]);
+
+    run(&mut audit_all(&["-n", &space.name, "--duration=1s"])).says(2, &["0 findings", "the audit is incomplete"]);
 
     let mut audit =
         Process::start(&mut audit_all(&["-n", &space.name, "-o", "json"]), &space.cluster.scratch("audit.log"));
