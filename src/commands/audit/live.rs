@@ -84,14 +84,30 @@ pub(super) async fn watch(audit: &Audit, connection: &Connection, survey: &mut S
             }
         }
     }
-    if audit.all {
-        match all(&cluster, connection, survey).await {
-            Ok(now) => {
-                for kind in now.iter().filter(|kind| kinds.iter().all(|known| known.target() != kind.target())) {
-                    survey.skip(&kind.target().to_string(), "it was installed during the audit".to_owned());
-                }
-            }
-            Err(error) => survey.miss("new kinds", error.to_string()),
+    if audit.all
+        && let Err(error) = compare_kinds(&cluster, connection, &kinds, survey).await
+    {
+        survey.miss("new kinds", error.to_string());
+    }
+    Ok(())
+}
+
+/// Accounts for the kinds that were installed or removed during the audit.
+async fn compare_kinds(
+    cluster: &Cluster,
+    connection: &Connection,
+    watched: &[Resolved],
+    survey: &mut Survey<'_>,
+) -> Result<()> {
+    let served = all(cluster, connection, survey).await?;
+    let is_among = |kinds: &[Resolved], kind: &Resolved| kinds.iter().any(|other| other.target() == kind.target());
+    for kind in watched.iter().filter(|kind| !is_among(&served, kind)) {
+        survey.removed(&kind.target().to_string());
+    }
+    for kind in served.iter().filter(|kind| !is_among(watched, kind)) {
+        let objects = connection.objects(cluster, kind, true).list_metadata(&ListParams::default().limit(1)).await;
+        if !objects.is_ok_and(|objects| objects.items.is_empty()) {
+            survey.skip(&kind.target().to_string(), "it was installed during the audit".to_owned());
         }
     }
     Ok(())

@@ -102,6 +102,12 @@ impl<'a> Survey<'a> {
         self.skipped.insert(resource.to_owned(), why);
     }
 
+    /// Notes that a kind is no longer served, so that the end of its watch is no fault.
+    pub(super) fn removed(&mut self, resource: &str) {
+        self.skipped.remove(resource);
+        self.notes.push(format!("{resource} was removed during the audit"));
+    }
+
     pub(super) fn miss(&mut self, resource: &str, why: String) {
         self.missed.entry(resource.to_owned()).or_insert(why);
     }

@@ -198,6 +198,26 @@ fn audit_all_raises_its_limit_on_open_files_or_says_that_it_ran_out() {
 }
 
 #[test]
+fn audit_all_is_incomplete_only_if_a_kind_that_came_meanwhile_has_objects() {
+    let cluster = Cluster::start(Options::default());
+    let start = |namespace: &str| {
+        let mut command = cluster.command(&["audit", "--all", "-n", namespace]);
+        let audit = Process::start(&mut command, &cluster.scratch("audit.log"));
+        until("it watches", || audit.log().contains("Watching"));
+        audit
+    };
+    let [with_objects, without] = ["default", "kube-public"].map(start);
+    cluster.api.delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/gadgets.example.com").ok();
+    until("the old kind is gone", || run(&mut cluster.command(&["suggest", "gadgets"])).text.contains("no resource"));
+    cluster.define("Gizmo", "example.com", &json!([{}]));
+    let gizmo = yaml("{apiVersion: example.com/v1, kind: Gizmo, metadata: {name: it}}");
+    cluster.api.post("/apis/example.com/v1/namespaces/default/gizmos", &gizmo).ok();
+    until("the new kind is known", || run(&mut cluster.command(&["suggest", "gizmos"])).code == Some(0));
+    ends_with(with_objects, 2, "gizmos.example.com: it was installed during the audit");
+    ends_with(without, 0, "gadgets.example.com was removed");
+}
+
+#[test]
 fn audit_ends_quietly_once_nobody_reads_its_output() {
     let space = Space::new("audit-pipe");
     let (reader, writer) = std::io::pipe().unwrap();
