@@ -34,6 +34,7 @@ impl Discovery {
     }
 
     /// Returns the versions of `target` that the API server serves. There are none if the resource does not exist.
+    /// An aggregated API that is down is an error, since its resources may well exist.
     pub async fn served(&mut self, target: &Target) -> Result<Served> {
         if let Some(served) = self.by_crd(target).await? {
             return Ok(served);
@@ -42,15 +43,7 @@ impl Discovery {
         if let Some(served) = self.built_in.get(&name) {
             return Ok(served.clone());
         }
-        let served = match self.discover(target).await {
-            // An aggregated API that is down takes no writes.
-            Err(error)
-                if [401, 403, 502, 503].into_iter().any(|code| error.has_code(code)) && target.group.contains('.') =>
-            {
-                Served::default()
-            }
-            found => found?,
-        };
+        let served = self.discover(target).await?;
         if served.versions.iter().any(|version| !version.schema.root.is_null()) {
             self.built_in.insert(name, served.clone());
         }

@@ -24,7 +24,4 @@ spec:
   - name: conditions-not-older
     generation:
       path: /status/conditions/(type)/observedGeneration
-    unless:
-    # A restored status brings the generations of the object that was backed up.
-    - {path: /status/conditions/(type)/observedGeneration, of: Old, operator: DoesNotExist}
-    - {path: /status/conditions/(type)/observedGeneration, operator: DoesNotExist}
+      allowMissing: true

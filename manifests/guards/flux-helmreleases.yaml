@@ -20,11 +20,5 @@ spec:
   rules:
   - name: not-older
     generation: {path: /status/observedGeneration}
-    unless:
-    # A restored status brings the generation of the object that was backed up.
-    - {path: /status/observedGeneration, of: Old, operator: In, values: ["-1"]}
-    - {path: /status/observedGeneration, of: Old, operator: DoesNotExist}
   - name: attempt-not-older
     generation: {path: /status/lastAttemptedGeneration}
-    unless:
-    - {path: /status/lastAttemptedGeneration, of: Old, operator: DoesNotExist}

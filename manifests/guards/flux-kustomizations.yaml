@@ -20,10 +20,6 @@ spec:
   rules:
   - name: not-older
     generation: {path: /status/observedGeneration}
-    unless:
-    # A restored status brings the generation of the object that was backed up.
-    - {path: /status/observedGeneration, of: Old, operator: In, values: ["-1"]}
-    - {path: /status/observedGeneration, of: Old, operator: DoesNotExist}
   # Revisions have no order. But a reconcile stores its revision as attempted before it applies anything, so a result
   # for another revision comes from a reconcile that has been overtaken, as that of a paused leader is.
   - name: applied-what-was-attempted

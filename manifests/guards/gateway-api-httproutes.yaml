@@ -2,9 +2,9 @@
 # controllers share one list of parents and write it whole, so this also catches one that writes back an old copy of
 # another's entry.
 #
-# Allows adding, removing and reordering parents and conditions, entries that lag, and restoring a backed-up status
-# onto a new object. Erasing another controller's entry looks like a clean-up and passes: stopping that takes a
-# `freeze` rule that names your controllers' users.
+# Allows adding, removing and reordering parents and conditions, entries that lag, a condition that leaves out its
+# generation, and restoring a backed-up status onto a new object. Erasing another controller's entry looks like a
+# clean-up and passes: stopping that takes a `freeze` rule that names your controllers' users.
 #
 # Written from the specification, not from any one implementation. kubernetes-sigs/gateway-api v1.6.1:
 # apis/v1/shared_types.go and config/crd/standard/gateway.networking.k8s.io_httproutes.yaml.
@@ -19,8 +19,4 @@ spec:
   - name: conditions-not-older
     generation:
       path: /status/parents/(parentRef+controllerName)/conditions/(type)/observedGeneration
-    unless:
-    # A restored status brings the generations of the object that was backed up.
-    - path: /status/parents/(parentRef+controllerName)/conditions/(type)/observedGeneration
-      of: Old
-      operator: DoesNotExist
+      allowMissing: true

@@ -20,7 +20,8 @@ use crate::{
 
 /// Print native admission policies that enforce StatusGuards with no Fencepost in the cluster
 ///
-/// The policies are exact, or nothing is printed and each rule that they cannot express is named. Without
+/// The policies judge every object that the schema allows. If a rule's cannot, nothing is printed, and the error says
+/// what would make that rule exportable. Without
 /// --api-version, the cluster gives the API version and each target's schema.
 #[derive(Args)]
 pub(crate) struct Export {
@@ -64,12 +65,20 @@ impl Export {
             let place = document.place("metadata.name");
             let is_repeated = guards[..index].iter().any(|(other, _)| other.name() == guard.name());
             ensure!(!is_repeated, "{place}: another guard is named {:?}: rename one", guard.name());
-            let target = match (crd_of(&guard.spec().target), &mut discovery) {
-                (None, Some(discovery)) => {
-                    Some(discovery.served(&guard.spec().target).await?).filter(|it| !it.versions.is_empty())
-                }
+            let wanted = &guard.spec().target;
+            let target = match (crd_of(wanted), &mut discovery) {
+                (None, Some(discovery)) => Some(discovery.served(wanted).await?),
                 (crd, _) => crd,
             };
+            let place_of_target = document.place("spec.target");
+            ensure!(
+                target.is_some() || crds.is_empty(),
+                "{place_of_target}: --crd has no CRD of {wanted}. Check the spelling, or add its CRD"
+            );
+            ensure!(
+                target.as_ref().is_none_or(|target| !target.versions.is_empty()),
+                "{place_of_target}: the cluster does not serve {wanted}. Check the spelling, or give its CRD with --crd"
+            );
             let destination = Destination { target: target.as_ref(), mutating_version: version.as_deref() };
             exports
                 .push(policies(guard, destination).map(|it| (place, it)).map_err(|problems| document.error(&problems)));

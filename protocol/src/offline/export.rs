@@ -1,17 +1,18 @@
 //! Turns a StatusGuard into native admission policies. It is exact, or it names each rule that it cannot express.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     cel,
     guard::{Action, Mode, Problem, enforce_in, selector},
     names,
-    path::{Path, Schema, Token},
+    path::{Path, Schema},
     registration::Served,
-    status::{Guard, Rule, WriteScope, exact::Reader, prefilter, rules::check::PolicyCheck, spec::DenyAs},
+    status::{Guard, Rule, WriteScope, cost, prefilter, spec::DenyAs, violated::Violated},
 };
 
 /// The API group of admission policies.
@@ -19,6 +20,15 @@ pub const GROUP: &str = "admissionregistration.k8s.io";
 
 /// The API server answers a write with this resourceVersion with a 409, since no object is that old.
 const CONFLICT: &str = r#"[JSONPatch{op: "add", path: "/metadata/resourceVersion", value: "1"}]"#;
+
+/// `kubectl apply` keeps a copy of an object in an annotation, and all annotations together may have 256 KiB.
+const LARGEST_POLICY: usize = 250_000;
+
+/// A policy may have this many `matchConditions`.
+const MOST_CONDITIONS: usize = 64;
+
+/// The schema of a target that is not known. It allows any object.
+static ANY_OBJECT: LazyLock<Schema> = LazyLock::new(Schema::default);
 
 /// What is known of the cluster that the policies are for.
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +48,8 @@ pub struct Export {
     pub notes: Vec<String>,
 }
 
-/// What one policy does with a violation. Each gets its own, because a binding acts on all of a policy's rules alike.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What the policy of one rule does with a violation.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Effect {
     /// A ValidatingAdmissionPolicy, with the suffix of its name.
     Validate(&'static str),
@@ -49,7 +59,7 @@ enum Effect {
     Drop,
 }
 
-/// Builds the policies that do what `guard` does.
+/// Builds the policies that do what `guard` does. Each rule has its own, and so its own cost budget.
 pub fn policies(guard: &Guard, destination: Destination<'_>) -> Result<Export, Vec<Problem>> {
     let mut exporter = Exporter::new(guard, destination).map_err(|problem| vec![problem])?;
     let spec = guard.spec();
@@ -88,7 +98,6 @@ struct Exporter<'a> {
     /// What a write of the status can change, if the target is known.
     status_scope: Option<WriteScope>,
     objects: Vec<Value>,
-    untyped: BTreeSet<String>,
     /// Why each rule cannot be exported, by its index.
     refusals: BTreeMap<usize, String>,
 }
@@ -99,10 +108,9 @@ impl<'a> Exporter<'a> {
             guard,
             mutating_version,
             versions: guard.spec.target.versions.iter().map(String::as_str).collect(),
-            schemas: Vec::new(),
+            schemas: vec![&ANY_OBJECT],
             status_scope: None,
             objects: Vec::new(),
-            untyped: BTreeSet::new(),
             refusals: BTreeMap::new(),
         };
         if guard.enforcing_part.is_some() && !target.is_some_and(|target| target.namespaced) {
@@ -123,49 +131,60 @@ impl<'a> Exporter<'a> {
 
     /// Adds the policies that act as under `mode`, and binds them to `namespaces`.
     fn add(&mut self, mode: Mode, binding_suffix: &str, namespaces: &LabelSelector) {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (index, rule) in self.guard.rules.iter().enumerate() {
-            match self.effect(rule, mode) {
-                Ok(effect) => groups.entry(effect).or_default().push((index, rule)),
-                Err(why) => drop(self.refusals.insert(index, why)),
+            match self.policy_and_binding(rule, mode, binding_suffix, namespaces) {
+                Ok([policy, binding]) => {
+                    if !self.objects.contains(&policy) {
+                        self.objects.push(policy);
+                    }
+                    self.objects.push(binding);
+                }
+                Err(why) => drop(self.refusals.entry(index).or_insert(why)),
             }
         }
-        for (effect, rules) in groups {
-            let (kind, version, suffix, mut spec) = match effect {
-                Effect::Validate(suffix) => ("Validating", "v1", suffix, self.validating(&rules)),
-                Effect::Conflict => {
-                    ("Mutating", self.mutating_version.unwrap_or_default(), "conflict", self.conflict(&rules))
-                }
-                Effect::Drop => {
-                    ("Mutating", self.mutating_version.unwrap_or_default(), "drop", self.drop_status(&rules))
-                }
-            };
-            // A policy fails if it runs out of its cost budget. That must be a miss, and not a wrong refusal.
-            spec["failurePolicy"] = "Ignore".into();
-            spec["matchConstraints"] = self.constraints(effect, &rules);
-            let name = |more: &str| format!("{}.{suffix}{more}.{}", self.guard.name, names::GROUP);
-            let mut binding = json!({"policyName": name(""), "matchResources": {"namespaceSelector": namespaces}});
-            if kind == "Validating" {
-                binding["validationActions"] = match mode {
-                    Mode::Enforce if suffix == "deny" => json!(["Deny"]),
-                    Mode::Enforce | Mode::Warn => json!(["Warn", "Audit"]),
-                    Mode::Audit => json!(["Audit"]),
-                };
-            }
-            let object = |kind: String, name: String, spec: Value| {
-                let mut metadata = json!({"name": name});
-                if names::is_label_value(&self.guard.name) {
-                    metadata["labels"] = json!({names::EXPORTED_FROM: self.guard.name});
-                }
-                json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": metadata, "spec": spec})
-            };
-            let policy = object(format!("{kind}AdmissionPolicy"), name(""), spec);
-            let binding = object(format!("{kind}AdmissionPolicyBinding"), name(binding_suffix), binding);
-            if !self.objects.contains(&policy) {
-                self.objects.push(policy);
-            }
-            self.objects.push(binding);
+    }
+
+    fn policy_and_binding(
+        &self,
+        rule: &Rule,
+        mode: Mode,
+        binding_suffix: &str,
+        namespaces: &LabelSelector,
+    ) -> Result<[Value; 2], String> {
+        let effect = self.effect(rule, mode)?;
+        let mutating_version = self.mutating_version.unwrap_or_default();
+        let (kind, version, suffix, mut spec) = match effect {
+            Effect::Validate(suffix) => ("Validating", "v1", suffix, self.validating(rule)?),
+            Effect::Conflict => ("Mutating", mutating_version, "conflict", self.conflict(rule)?),
+            Effect::Drop => ("Mutating", mutating_version, "drop", self.drop_status(rule)?),
+        };
+        // No object that the schema allows makes a policy fail. Any other must not be refused for it.
+        spec["failurePolicy"] = "Ignore".into();
+        spec["matchConstraints"] = self.constraints(effect, rule);
+        if spec.to_string().len() > LARGEST_POLICY {
+            return Err("its policy is too large for kubectl apply: split the guard".to_owned());
         }
+        let stem = policy_stem(&self.guard.name, &rule.name);
+        let name = |more: &str| format!("{stem}.{suffix}{more}.{}", names::GROUP);
+        let mut binding = json!({"policyName": name(""), "matchResources": {"namespaceSelector": namespaces}});
+        if kind == "Validating" {
+            binding["validationActions"] = match mode {
+                Mode::Enforce if suffix == "deny" => json!(["Deny"]),
+                Mode::Enforce | Mode::Warn => json!(["Warn", "Audit"]),
+                Mode::Audit => json!(["Audit"]),
+            };
+        }
+        let object = |kind: String, name: String, spec: Value| {
+            let mut metadata = json!({"name": name});
+            if names::is_label_value(&self.guard.name) {
+                metadata["labels"] = json!({names::EXPORTED_FROM: self.guard.name});
+            }
+            json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": metadata, "spec": spec})
+        };
+        Ok([
+            object(format!("{kind}AdmissionPolicy"), name(""), spec),
+            object(format!("{kind}AdmissionPolicyBinding"), name(binding_suffix), binding),
+        ])
     }
 
     /// Chooses the policy for a rule, or says why none can do what it does.
@@ -205,52 +224,32 @@ impl<'a> Exporter<'a> {
         Err(format!("{cause} {why}"))
     }
 
-    /// CEL for whether each of `rules` is violated. A rule that has none is refused.
-    fn violated(&mut self, rules: &[(usize, &Rule)], mutating: Option<WriteScope>) -> Vec<String> {
-        let mut expressions = Vec::new();
-        for (index, rule) in rules {
-            let reader = Reader::new(mutating, &self.schemas);
-            match rule.violated_in_cel(&reader) {
-                Ok(expression) => expressions.push(expression),
-                Err(why) => drop(self.refusals.entry(*index).or_insert(why)),
-            }
-            self.untyped.extend(reader.into_untyped());
-        }
-        expressions
+    /// CEL for whether the rule applies to this writer and this write at all.
+    fn is_judged(&self, rule: &Rule) -> String {
+        cel::all(self.guard.not_exempt().into_iter().chain(prefilter::more_than_finalizers(&[rule])))
     }
 
-    /// CEL for whether the rules apply to this writer and this write at all.
-    fn is_judged(&self, rules: &[(usize, &Rule)]) -> String {
-        let rules: Vec<_> = rules.iter().map(|(_, rule)| *rule).collect();
-        cel::all(self.guard.not_exempt().into_iter().chain(prefilter::more_than_finalizers(&rules)))
-    }
-
-    fn validating(&mut self, rules: &[(usize, &Rule)]) -> Value {
-        let violated = self.violated(rules, None);
-        let validation = |((_, rule), violated): (&(usize, &Rule), String)| {
-            let path = rule.check.paths().first().map(Path::to_string).unwrap_or_default();
-            let advice = rule.check.as_policy().map(PolicyCheck::advice).unwrap_or_default();
-            json!({
+    fn validating(&self, rule: &Rule) -> Result<Value, String> {
+        let violated = rule.violated(None, &self.schemas)?.expression;
+        let path = rule.check.paths().first().map(Path::to_string).unwrap_or_default();
+        let advice = rule.check.as_policy()?.advice();
+        Ok(json!({
+            "variables": [{"name": "isJudged", "expression": self.is_judged(rule)}],
+            "validations": [{
                 "expression": format!("!({violated} && variables.isJudged)"),
                 "message": format!("StatusGuard {:?}, rule {:?}: {path}: {advice}", self.guard.name, rule.name),
                 "reason": "Forbidden",
-            })
-        };
-        json!({
-            "variables": [{"name": "isJudged", "expression": self.is_judged(rules)}],
-            "validations": rules.iter().zip(violated).map(validation).collect::<Vec<_>>(),
-        })
+            }],
+        }))
     }
 
-    fn conflict(&mut self, rules: &[(usize, &Rule)]) -> Value {
-        let violated = cel::any(self.violated(rules, self.status_scope));
-        mutating(&cel::all([violated, self.is_judged(rules)]), &[CONFLICT])
+    fn conflict(&self, rule: &Rule) -> Result<Value, String> {
+        self.mutating(rule, &[], &[CONFLICT])
     }
 
-    fn drop_status(&mut self, rules: &[(usize, &Rule)]) -> Value {
+    fn drop_status(&self, rule: &Rule) -> Result<Value, String> {
         // Deny beats Drop, and after a drop the other policies would find nothing left to deny.
-        let denying: Vec<_> = self.guard.rules.iter().enumerate().filter(|(_, it)| it.action == Action::Deny).collect();
-        let [dropped, denied] = [rules, &denying].map(|rules| cel::any(self.violated(rules, self.status_scope)));
+        let denying: Vec<_> = self.guard.rules.iter().filter(|rule| rule.action == Action::Deny).collect();
         let restore = |field: &str| {
             let path = cel::quote(&format!("/{}", field.replace('.', "/")));
             format!(
@@ -261,13 +260,42 @@ impl<'a> Exporter<'a> {
         let restore = ["status", "metadata.managedFields"].map(restore).join(" + ");
         // A JSONPatch turns an integer above 2^53 into a string. Such a status must not be stored.
         let unless_restored = format!("object.?status == oldObject.?status ? [] : {CONFLICT}");
-        mutating(&cel::all([dropped, cel::not(&denied), self.is_judged(rules)]), &[&restore, &unless_restored])
+        self.mutating(rule, &denying, &[&restore, &unless_restored])
     }
 
-    fn constraints(&self, effect: Effect, rules: &[(usize, &Rule)]) -> Value {
+    /// The spec of a MutatingAdmissionPolicy that applies `patches` in order, if a write violates `rule` and none of
+    /// `stronger`.
+    fn mutating(&self, rule: &Rule, stronger: &[&Rule], patches: &[&str]) -> Result<Value, String> {
+        let condition = |name: &str, expression: &str| json!({"name": name, "expression": expression});
+        let violated = rule.violated(self.status_scope, &self.schemas)?;
+        let mut conditions =
+            vec![condition("violated", &violated.expression), condition("judged", &self.is_judged(rule))];
+        // Beside the authorizer, the test of the writer costs far less than this.
+        let mut total = violated.cost + 2 * cost::AUTHORIZER;
+        for other in stronger {
+            let Violated { expression, cost } = other
+                .violated(self.status_scope, &self.schemas)
+                .map_err(|why| format!("it must yield to the rule {:?}, and {why}", other.name))?;
+            conditions.push(condition(&format!("not-denied-{}", conditions.len() - 1), &cel::not(&expression)));
+            total += cost;
+        }
+        if total > cost::CONDITIONS_BUDGET || conditions.len() > MOST_CONDITIONS {
+            return Err("it must yield to the rules that deny, and one policy cannot test them all within CEL's cost \
+                        budget: use action: Deny"
+                .to_owned());
+        }
+        let mutation = |patch| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": patch}});
+        Ok(json!({
+            "matchConditions": conditions,
+            "mutations": patches.iter().map(mutation).collect::<Vec<_>>(),
+            "reinvocationPolicy": "Never",
+        }))
+    }
+
+    fn constraints(&self, effect: Effect, rule: &Rule) -> Value {
         let spec = &self.guard.spec;
         let (main, status) = (spec.target.resource.clone(), format!("{}/status", spec.target.resource));
-        let only_status = !matches!(effect, Effect::Validate(_)) || rules.iter().all(|(_, rule)| is_on_status(rule));
+        let only_status = !matches!(effect, Effect::Validate(_)) || is_on_status(rule);
         let resources = match self.status_scope {
             Some(WriteScope::Whole) => vec![main],
             Some(_) if only_status => vec![status],
@@ -295,20 +323,6 @@ impl<'a> Exporter<'a> {
         if self.status_scope.is_none() {
             notes.push(format!("no schema of {} is known, so the paths are not checked", self.guard.spec.target));
         }
-        if !self.untyped.is_empty() {
-            let paths = Vec::from_iter(self.untyped).join(", ");
-            notes.push(format!(
-                "no schema gives the type of {paths}. If it has a null inside, that differs from absent"
-            ));
-        }
-        let pairs_items = |path: &Path| path.tokens().iter().any(|token| matches!(token, Token::Keyed(_)));
-        for rule in rules.iter().filter(|rule| rule.triggers().into_iter().any(pairs_items)) {
-            notes.push(format!(
-                "rule {:?} pairs the items of a list. With more than about 50, a write can exceed CEL's cost budget, and is \
-                 then allowed",
-                rule.name
-            ));
-        }
         if rules.iter().any(|rule| rule.check.reads_client_metadata()) {
             notes
                 .push(format!("fence checks the generation and the UID. Only the webhook checks {}", names::READ_FROM));
@@ -322,14 +336,14 @@ fn is_on_status(rule: &Rule) -> bool {
     rule.triggers().into_iter().all(Path::in_status)
 }
 
-/// The spec of a MutatingAdmissionPolicy that applies `patches` in order, if `condition` holds.
-fn mutating(condition: &str, patches: &[&str]) -> Value {
-    let mutation = |patch| json!({"patchType": "JSONPatch", "jsonPatch": {"expression": patch}});
-    json!({
-        "matchConditions": [{"name": "violated", "expression": condition}],
-        "mutations": patches.iter().map(mutation).collect::<Vec<_>>(),
-        "reinvocationPolicy": "Never",
-    })
+/// How the names of a rule's policy and bindings start. A digest stands for a rule's name that does not fit into them.
+fn policy_stem(guard: &str, rule: &str) -> String {
+    let longest = format!("{guard}.{rule}.conflict-enforced.{}", names::GROUP);
+    if names::is_label(rule) && names::is_subdomain(&longest) {
+        return format!("{guard}.{rule}");
+    }
+    let digest = Sha256::digest(rule);
+    format!("{guard}.rule-{:08x}", u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]))
 }
 
 #[cfg(test)]
@@ -338,8 +352,13 @@ mod tests {
     use crate::{registration::ServedVersion, status::testing::compile};
 
     fn served(status_subresource: bool) -> Served {
+        let item = json!({"type": "object", "properties": {"k": {"type": "string"}, "n": {"type": "integer"}}});
         let status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {
             "n": {"type": "integer", "nullable": true},
+            "short": {"type": "array", "maxItems": 16, "items": item},
+            "long": {"type": "array", "maxItems": 500, "items": item},
+            "map": {"type": "object", "additionalProperties": item},
+            "real": {"type": "number"},
             "plain": {"type": "object", "properties": {"a": {"type": "string"}}},
             "list": {"type": "array", "items": {"type": "object", "properties": {"a": {"type": "string", "nullable": true}}}},
         }});
@@ -365,6 +384,13 @@ mod tests {
             ("", "freeze: {path: /status/s/@json/a}", Some(&split), "@json"),
             ("", "freeze: {path: /metadata}", Some(&split), "managedFields"),
             ("", "freeze: {path: /status/list}", Some(&split), "may contain a null"),
+            ("", "freeze: {path: /status/untyped}", Some(&split), "give it a type"),
+            ("", "freeze: {path: /status/*}", Some(&split), "may contain a null"),
+            ("", "monotonic: {path: /status/long/(k)/n}", Some(&split), "/status/long a maxItems of at most"),
+            ("", "monotonic: {path: /status/list/(a=x)/a}", Some(&split), "/status/list a maxItems of at most"),
+            ("", "monotonic: {path: /status/map/*/n}", Some(&split), "/status/map a maxProperties of at most"),
+            ("", "monotonic: {path: /status/map/*/n}", None, "maxProperties"),
+            ("", "require: {path: /status/real, operator: Equals, valueFrom: {path: /spec}}", Some(&split), "one type"),
             ("", "transitions: {path: /status/v, terminal: ['[]']}", Some(&split), "spells a list"),
             ("", "require: {path: /status/m/*, operator: Equals, valueFrom: {path: /status/k/*}}", None, "wildcard"),
             ("", "fence: {}", None, "--crd"),
@@ -392,11 +418,26 @@ mod tests {
     }
 
     #[test]
-    fn only_a_value_of_unknown_type_and_a_keyed_list_get_a_note() {
-        for (path, notes) in [("/status/n", 0), ("/status/plain", 0), ("/status/other", 1), ("/status/list/(a)/a", 1)] {
-            let export =
-                export(&format!("rules: [{{name: a, freeze: {{path: {path}}}}}]"), Some(&served(true))).unwrap();
-            assert_eq!(export.notes.len(), notes, "{path}");
+    fn each_rule_has_a_policy_of_its_own_with_a_valid_name() {
+        let rule = |name| format!("{{name: {name}, monotonic: {{path: /status/short/(k)/n}}}}");
+        let rules = ["a", "A", "a_b", "a.deny"].map(rule).join(", ");
+        for fields in ["", "denyAs: Conflict"] {
+            let export = export(&format!("{fields}\nrules: [{rules}]"), Some(&served(true))).unwrap();
+            let policies = export.objects.iter().step_by(2).filter_map(|policy| policy["metadata"]["name"].as_str());
+            let valid: std::collections::BTreeSet<_> = policies.filter(|name| names::is_subdomain(name)).collect();
+            assert_eq!((valid.len(), export.notes.len()), (4, 0), "{valid:?}");
         }
+    }
+
+    #[test]
+    fn a_drop_is_refused_if_the_rules_that_beat_it_could_exhaust_its_budget() {
+        let denying = |index| format!("{{name: r{index}, monotonic: {{path: /status/short/(k)/n}}}}");
+        let export = |count| {
+            let rules: Vec<_> = (0..count).map(denying).collect();
+            let spec = format!("rules: [{{name: a, generation: {{}}, action: Drop}}, {}]", rules.join(", "));
+            export(&spec, Some(&served(true)))
+        };
+        assert!(export(2).is_ok());
+        assert!(export(60).unwrap_err().contains("use action: Deny"));
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A path is walked through the stored and the new object together. Each match of its wildcards is an *entry*.
 
+mod allowed;
 mod edit;
 mod parse;
 mod schema;

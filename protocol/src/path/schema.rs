@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{Path, Token};
 
 /// A CRD's schema says next to nothing about `metadata`, which is the same for every kind.
-static METADATA: LazyLock<Value> = LazyLock::new(|| Schema::of::<ObjectMeta>().root);
+pub(super) static METADATA: LazyLock<Value> = LazyLock::new(|| Schema::of::<ObjectMeta>().root);
 
 static ORDINAL: LazyLock<Value> = LazyLock::new(|| json!({"type": "integer"}));
 
@@ -40,18 +40,6 @@ impl Schema {
     /// Does what [`Self::check`] does, and returns the type of the path's value if the schema gives one.
     pub(crate) fn type_at(&self, path: &Path) -> Result<Option<&str>, String> {
         Ok(self.node_at(path)?.and_then(|node| node["type"].as_str()))
-    }
-
-    /// Whether the API server would store a `null` inside the value at `path`. It gives `None` if the value has no type.
-    pub(crate) fn may_contain_null(&self, path: &Path) -> Option<bool> {
-        fn contains_null(node: &Value) -> bool {
-            let named = node["properties"].as_object().into_iter().flat_map(Map::values);
-            let mut children = named.chain(node.get("items")).chain(node.get("additionalProperties"));
-            node["x-kubernetes-preserve-unknown-fields"] == true
-                || children.any(|child| *child == true || child["nullable"] == true || contains_null(child))
-        }
-        let node = self.node_at(path).ok()??;
-        (node["type"].is_string() || node["x-kubernetes-int-or-string"] == true).then(|| contains_null(node))
     }
 
     fn node_at(&self, path: &Path) -> Result<Option<&Value>, String> {
@@ -106,7 +94,7 @@ impl Schema {
     }
 
     /// Whether the API server keeps more below `node`, by way of `token`, than the schema spells out.
-    fn takes_anything(&self, node: &Value, token: &Token) -> bool {
+    pub(super) fn takes_anything(&self, node: &Value, token: &Token) -> bool {
         match (node["type"].as_str(), token) {
             (Some("array"), Token::Keyed(_) | Token::Item { .. }) => {
                 node["x-kubernetes-preserve-unknown-fields"] == true
@@ -144,7 +132,7 @@ impl Schema {
 }
 
 /// The schema of the members that an object does not name, if it keeps such members.
-fn unnamed(object: &Value) -> Option<&Value> {
+pub(super) fn unnamed(object: &Value) -> Option<&Value> {
     let additional = &object["additionalProperties"];
     let open = additional.is_object()
         || *additional == true

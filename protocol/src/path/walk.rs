@@ -23,6 +23,11 @@ impl<'a> Sides<'a> {
         !json::same(self.old, self.new)
     }
 
+    /// Whether the value differs in more than the spelling of a quantity.
+    pub(crate) fn changed(self) -> bool {
+        self.differ() && !self.old.zip(self.new).is_some_and(|(old, new)| json::same_quantity(old, new))
+    }
+
     fn map(self, step: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
         Self {
             old: self.old.and_then(&step).and_then(json::present),

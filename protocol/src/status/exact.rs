@@ -5,10 +5,11 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeSet,
+    collections::BTreeMap,
 };
 
 use super::{
+    comparison, cost,
     expression::leading_keys,
     write::{SERVER_METADATA, WriteScope},
 };
@@ -26,9 +27,6 @@ const NEW: &str = "dyn(object)";
 
 /// The stored `metadata.generation`, or `null`.
 pub(super) const GENERATION: &str = "dyn(oldObject).metadata.?generation.orValue(null)";
-
-/// Items that share a key are paired in order. CEL has no index for a loop, so it pairs only this many.
-const POSITIONS: &str = "[0, 1, 2, 3, 4, 5, 6, 7]";
 
 /// One place in the stored and in the new object. Each expression gives `null` if nothing is there.
 #[derive(Clone, Default)]
@@ -50,6 +48,11 @@ impl Place {
         let is_no_list = matches!(self.tokens.last(), None | Some(Token::Keyed(_) | Token::Item { .. }));
         let get = if is_no_list && !keys.is_empty() { cel::get_in_map } else { cel::get };
         self.below(tokens, |side| get(side, &keys))
+    }
+
+    /// Whether the two sides differ, if only in a `null` inside them.
+    pub(super) fn differs(&self) -> String {
+        cel::differ(&self.old, &self.new)
     }
 
     fn without_change(&self) -> Self {
@@ -98,24 +101,45 @@ impl Visit {
     pub(super) const ALL: Self = Self { removed: true, unchanged: true };
 }
 
+/// A list or a map that may have more entries than an expression judges.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TooLong {
+    pub(super) path: String,
+    /// The field of the schema that bounds it.
+    pub(super) keyword: &'static str,
+}
+
 /// Builds the expressions of one rule.
 #[derive(Default)]
 pub(crate) struct Reader<'a> {
     /// What the write can change, for a mutating policy. There, `object` is the client's copy of every field.
     mutating: Option<WriteScope>,
+    /// The schema of each version. There is at least one.
     schemas: &'a [&'a Schema],
+    /// The most entries of one list or map that the expressions judge.
+    reach: u64,
     variables: Cell<usize>,
-    /// The paths whose values are compared whole, although no schema gives their type.
-    untyped: RefCell<BTreeSet<String>>,
+    /// How often each loop can run, by its variable.
+    loops: RefCell<BTreeMap<String, u64>>,
+    too_long: RefCell<Vec<TooLong>>,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(mutating: Option<WriteScope>, schemas: &'a [&'a Schema]) -> Self {
-        Self { mutating, schemas, ..Self::default() }
+    pub(super) fn new(mutating: Option<WriteScope>, schemas: &'a [&'a Schema], reach: u64) -> Self {
+        Self { mutating, schemas, reach, ..Self::default() }
     }
 
-    pub(crate) fn into_untyped(self) -> BTreeSet<String> {
-        self.untyped.into_inner()
+    /// The most that an expression of this reader can cost, if the API server would evaluate it to its end.
+    pub(super) fn cost(&self, expression: &str) -> Option<u64> {
+        cost::of(expression, &self.loops.borrow()).filter(|cost| *cost < cost::EXPRESSION_BUDGET)
+    }
+
+    /// The lists and maps that the schema lets grow beyond the reader's reach.
+    pub(super) fn into_too_long(self) -> Vec<TooLong> {
+        let mut too_long = self.too_long.into_inner();
+        too_long.sort();
+        too_long.dedup();
+        too_long
     }
 
     /// Whether `test` holds for an entry of `path` that shares its first `shared` wildcards with `within`.
@@ -159,20 +183,7 @@ impl<'a> Reader<'a> {
                 self.descend(&entry, rest, visit, test)
             })
         };
-        // Whether `holds` for a member or an item, named `name`, on a side that is of this `kind`.
-        let any_in = |kind: &str, name: &str, holds: String| {
-            let search = |side: &str| format!("type({side}) == {kind} && {side}.exists({name}, {holds})");
-            let found = if visit.removed {
-                let side = self.variable("side");
-                format!("[{}, {}].exists({side}, {})", here.old, here.new, search(&side))
-            } else {
-                search(&here.new)
-            };
-            cel::all((!visit.unchanged).then(|| format!("{} != {}", here.old, here.new)).into_iter().chain([found]))
-        };
-        let or_removed = |test: &dyn Fn(&str) -> String, place: &Place| {
-            cel::any(visit.removed.then(|| test(&place.old)).into_iter().chain([test(&place.new)]))
-        };
+        let if_changed = |found| cel::all((!visit.unchanged).then(|| here.differs()).into_iter().chain([found]));
         match token {
             Token::Key(_) if keys > 0 => enter(here.members(step)),
             Token::Key(key) => enter(here.below(step, |side| {
@@ -181,39 +192,81 @@ impl<'a> Reader<'a> {
                 format!("(type({side}) == list ? {item} : {member})")
             })),
             Token::Item { field, value } => {
-                let is_it = is_among(&cel::get("a", &[field]), std::slice::from_ref(value))?;
-                enter(here.below(step, |side| {
-                    index_of(&format!("(type({side}) == list ? {side}.filter(a, {is_it}) : [])"), "0")
-                }))
+                let item = self.loop_variable("item", self.most_entries(here, token));
+                let is_it = is_among(&cel::get(&item, &[field]), std::slice::from_ref(value))?;
+                enter(here.below(step, |side| index_of(&format!("{}.filter({item}, {is_it})", as_list(side)), "0")))
             }
             Token::Each(prefix) => {
-                let key = self.variable("key");
+                let key = self.loop_variable("key", self.most_entries(here, token));
                 let value = here.below(step, |side| index_of(&format!("(type({side}) == map ? {side} : {{}})"), &key));
-                let has_prefix = (!prefix.is_empty()).then(|| format!("{key}.startsWith({})", cel::quote(prefix)));
-                let exists = or_removed(&|side| format!("{side} != null"), &value);
-                Ok(any_in("map", &key, cel::all(has_prefix.into_iter().chain([exists, enter(value)?]))))
+                let sides = |place: &Place| {
+                    visit.removed.then(|| place.old.clone()).into_iter().chain([place.new.clone()]).collect::<Vec<_>>()
+                };
+                let exists = cel::any(sides(&value).iter().map(|side| format!("{side} != null")));
+                let holds = cel::all([starts_with(&key, prefix), exists, enter(value)?]);
+                let side = self.variable("side");
+                let search = format!("type({side}) == map && {side}.exists({key}, {holds})");
+                Ok(if_changed(format!("[{}].exists({side}, {search})", sides(here).join(", "))))
             }
             Token::Keyed(fields) => {
-                let (item, index) = (self.variable("item"), self.variable("i"));
-                let agree = |field: &String| {
+                for field in fields {
                     self.compare_whole(&[&here.tokens, step, &[Token::Key(field.clone())]].concat())?;
-                    let [a, b] = ["a", &item].map(|item| cel::or_value(&cel::optional(item, &[field]), r#""""#));
-                    Ok(same_text(&a, &b))
-                };
-                let agree = cel::all(fields.iter().map(agree).collect::<Result<Vec<_>, String>>()?);
-                let namesakes = here.below(&[], |side| {
-                    format!("(type({side}) == list ? {side}.filter(a, type(a) == map && {agree}) : [])")
-                });
-                let paired = self.bind(&namesakes, |namesakes| {
-                    let exists = or_removed(&|side| format!("{index} < size({side})"), &namesakes);
-                    let holds = enter(namesakes.below(step, |side| index_of(side, &index)))?;
-                    Ok(format!("{POSITIONS}.exists({index}, {exists} && {holds})"))
-                })?;
-                Ok(any_in("list", &item, format!("type({item}) == map && {paired}")))
+                }
+                let most = self.most_entries(here, token);
+                // An item of either list is in at most one pair.
+                let pair = self.loop_variable("pair", if visit.removed { 2 * most } else { most });
+                let item = |side: &str, which| index_of(&as_list(side), &format!("{pair}[{which}]"));
+                let tokens = [&here.tokens, step].concat();
+                let holds = enter(Place { old: item(&here.old, 0), new: item(&here.new, 1), tokens })?;
+                Ok(if_changed(format!("{}.exists({pair}, {holds})", self.pairs(here, fields, most, visit))))
             }
             Token::Json => Err("CEL cannot parse the JSON in a string, which @json needs".to_owned()),
             Token::Ordinal => Err("a policy cannot follow @ordinal".to_owned()),
         }
+    }
+
+    /// A list with the stored and the new index of each item of `lists`. An index beyond a list's end stands for no item.
+    ///
+    /// The nth item with some values in `fields` is paired with the nth on the other side.
+    fn pairs(&self, lists: &Place, fields: &[String], most: u64, visit: Visit) -> String {
+        let [item, i, j] = ["item", "i", "j"].map(|stem| self.loop_variable(stem, most));
+        let values: Vec<_> =
+            fields.iter().map(|field| cel::or_value(&cel::optional(&item, &[field]), "null")).collect();
+        let key = format!("type({item}) == map ? dyn([{}].map(v, {})) : null", values.join(", "), comparison::TEXT);
+        let [old_keys, new_keys] = [&lists.old, &lists.new].map(|side| format!("{}.map({item}, {key})", as_list(side)));
+        // CEL has no index for a loop, so the indexes are written out.
+        let indexes: Vec<_> = (0..most.max(1)).map(|index| index.to_string()).collect();
+        let is_item = |keys| format!("{i} < size({keys}) && {keys}[{i}] != null");
+        let partner = |from, to| {
+            let nth = format!("size(on.at.filter({j}, {j} < {i} && {from}[{j}] == {from}[{i}]))");
+            format!("on.at.filter({j}, {j} < size({to}) && {to}[{j}] == {from}[{i}])[?{nth}].orValue(size({to}))")
+        };
+        let mut pairs =
+            format!("on.at.map({i}, {}, [dyn({}), dyn({i})])", is_item("on.new"), partner("on.new", "on.old"));
+        if visit.removed {
+            let is_removed = format!("{} && {} == size(on.new)", is_item("on.old"), partner("on.old", "on.new"));
+            pairs = format!("{pairs} + on.at.map({i}, {is_removed}, [dyn({i}), dyn(size(on.new))])");
+        }
+        let on = format!(r#"{{"at": dyn([{}]), "old": dyn({old_keys}), "new": dyn({new_keys})}}"#, indexes.join(", "));
+        format!("[{on}].map(on, {pairs})[0]")
+    }
+
+    /// How many entries a loop over the list or map at `place` must cover. `token` selects from them.
+    fn most_entries(&self, place: &Place, token: &Token) -> u64 {
+        let of_each = self.schemas.iter().map(|schema| schema.most_entries(&place.tokens, token).unwrap_or(u64::MAX));
+        let most = of_each.max().unwrap_or(u64::MAX);
+        if most > self.reach {
+            let keyword = if matches!(token, Token::Each(_)) { "maxProperties" } else { "maxItems" };
+            self.too_long.borrow_mut().push(TooLong { path: Path::of_tokens(&place.tokens).to_string(), keyword });
+        }
+        most.min(self.reach)
+    }
+
+    /// Names the variable of a loop that runs up to `rounds` times.
+    fn loop_variable(&self, stem: &str, rounds: u64) -> String {
+        let name = self.variable(stem);
+        self.loops.borrow_mut().insert(name.clone(), rounds);
+        name
     }
 
     fn variable(&self, stem: &str) -> String {
@@ -229,16 +282,34 @@ impl<'a> Reader<'a> {
         Ok(cel::bind(&old, &place.old, &cel::bind(&new, &place.new, &body)))
     }
 
-    /// Whether the write changes the value at `place`.
+    /// Whether the value at `place` differs between the two objects.
     pub(super) fn differ(&self, place: &Place) -> Exact {
         self.compare_whole(&place.tokens)?;
-        Ok(format!("{} != {}", place.old, place.new))
+        Ok(place.differs())
     }
 
-    /// Whether the values at two places are equal, or have the same text.
-    pub(super) fn equal(&self, (place, a): (&Place, &str), b: &str) -> Exact {
-        self.compare_whole(&place.tokens)?;
-        Ok(same_text(a, b))
+    /// Whether the value at `place` differs in more than the spelling of a quantity.
+    pub(super) fn changed(&self, place: &Place) -> Exact {
+        let is_respelt = self.may_be(place, "string").then(|| comparison::same_quantity(&place.old, &place.new));
+        Ok(cel::all([self.differ(place)?].into_iter().chain(is_respelt.as_deref().map(cel::not))))
+    }
+
+    /// Whether two values are equal. Each is one side of its place.
+    pub(super) fn equal(&self, (a_place, a): (&Place, &str), (b_place, b): (&Place, &str)) -> Exact {
+        for (place, other) in [(a_place, b_place), (b_place, a_place)] {
+            self.compare_whole(&place.tokens)?;
+            if self.may_be(place, "number") && self.may_be(other, "string") {
+                let [number, text] = [place, other].map(|place| Path::of_tokens(&place.tokens));
+                return Err(format!(
+                    "CEL cannot compare the number at {number} with the text at {text}: give both one type"
+                ));
+            }
+        }
+        Ok(cel::any([comparison::same_text(a, b), comparison::same_quantity(a, b)]))
+    }
+
+    fn may_be(&self, place: &Place, name: &str) -> bool {
+        self.schemas.iter().any(|schema| schema.may_be(&place.tokens, name))
     }
 
     /// Fails if the value at `tokens` may have a `null` inside. To the rules that equals absent, and to CEL it does not.
@@ -247,17 +318,29 @@ impl<'a> Reader<'a> {
         if overlaps(tokens, &["metadata", "managedFields"]) {
             return Err(reads_managed_fields(&path));
         }
-        let answers: Vec<_> = self.schemas.iter().map(|schema| schema.may_contain_null(&path)).collect();
-        if answers.contains(&Some(true)) {
+        if self.schemas.iter().any(|schema| schema.may_contain_null(tokens)) {
             return Err(format!(
-                "{path} may contain a null, which CEL cannot ignore when it compares: name a field in it"
+                "{path} may contain a null, which CEL cannot ignore when it compares: name a field in it, or give it a \
+                 type with no nullable or unknown fields in the CRD"
             ));
-        }
-        if answers.is_empty() || answers.contains(&None) {
-            self.untyped.borrow_mut().insert(path.to_string());
         }
         Ok(())
     }
+}
+
+fn as_list(value: &str) -> String {
+    format!("(type({value}) == list ? {value} : [])")
+}
+
+/// Whether `key` starts with `prefix`. CEL charges `startsWith` by the key's length, and this by the prefix's.
+fn starts_with(key: &str, prefix: &str) -> String {
+    let stem = prefix.trim_end_matches(char::MAX);
+    let next = stem.char_indices().next_back().and_then(|(index, last)| {
+        let following = (last..=char::MAX).nth(1)?;
+        Some(format!("{}{following}", &stem[..index]))
+    });
+    let from = (!prefix.is_empty()).then(|| format!("{key} >= {}", cel::quote(prefix)));
+    cel::all(from.into_iter().chain(next.map(|next| format!("{key} < {}", cel::quote(&next)))))
 }
 
 /// The item of a list or the member of a map, or `null`.
@@ -270,42 +353,14 @@ fn reads_managed_fields(path: &Path) -> String {
     format!("{subject} takes in metadata.managedFields, which a policy sees already changed")
 }
 
+const UNCOMPARABLE: &str = "a value spells a list, a map or a number such as 3.0";
+
 /// Whether `value` is present and has one of these texts.
 pub(super) fn is_among(value: &str, texts: &[String]) -> Exact {
-    cel::is_among(value, texts).ok_or_else(|| "a value spells a list, a map or a number such as 3.0".to_owned())
+    cel::is_among(value, texts).ok_or_else(|| UNCOMPARABLE.to_owned())
 }
 
-/// Whether two values have the same text. That of a missing one is "".
-pub(super) fn same_text(a: &str, b: &str) -> String {
-    let text = r#"v == null ? "" : type(v) == map || type(v) == list ? v : string(v)"#;
-    format!("(type({a}) == type({b}) ? {a} == {b} : [[{a}, {b}].map(v, {text})].all(t, t[0] == t[1]))")
-}
-
-/// Evaluates `test` with `x` and `y` as the numbers that `a` and `b` hold, or as `null`.
-pub(super) fn with_numbers(a: &str, b: &str, test: &str) -> String {
-    with_ordered(a, b, "null", test)
-}
-
-/// Whether `a` is a lower number or an earlier time than `b`.
-pub(super) fn is_less(a: &str, b: &str) -> String {
-    // A time in another form than RFC 3339 is an error, and a policy admits a write that it cannot evaluate.
-    let time = r#"v.matches("^[0-9]{4}-?[0-9]{2}-?[0-9]{2}[Tt ][0-9]") ? dyn(timestamp(v)) : null"#;
-    let is_number = |v| format!("(type({v}) == int || type({v}) == double)");
-    with_ordered(a, b, time, &format!("x != null && y != null && {} == {} && x < y", is_number("x"), is_number("y")))
-}
-
-/// Whether the value went down. A positive number that disappears has.
-pub(super) fn decreased(Place { old, new, .. }: &Place) -> String {
-    cel::choose(&format!("{new} == null"), &with_numbers(old, new, "x != null && x > 0"), &is_less(new, old))
-}
-
-/// `other_string` is what a string `v` that holds no number stands for.
-fn with_ordered(a: &str, b: &str, other_string: &str, test: &str) -> String {
-    let ordered = format!(
-        "type(v) == int || type(v) == double ? v : type(v) != string ? null \
-         : v.matches(\"^-?[0-8]?[0-9]{{1,18}}$\") ? dyn(int(v)) \
-         : v.matches(\"^-?([0-9]+[.]?[0-9]*|[.][0-9]+)$\") ? dyn(double(v)) : {other_string}"
-    );
-    let test = cel::bind("x", "pair[0]", &cel::bind("y", "pair[1]", test));
-    cel::bind("pair", &format!("[dyn({a}), dyn({b})].map(v, {ordered})"), &test)
+/// Whether `value` is present, and has one of these texts or is the same quantity as one.
+pub(super) fn is_listed(value: &str, texts: &[String]) -> Exact {
+    comparison::is_listed(value, texts).ok_or_else(|| UNCOMPARABLE.to_owned())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::nested_filter::NestedLists;
 use crate::{
     cel,
     path::{Path, Token},
@@ -104,11 +105,17 @@ impl Builder {
             let may_violate = test(&cel::or_value(&old, "null"), &cel::or_value(&new, "null"), may_violate);
             return cel::all([cel::differ(&old, &new), may_violate]);
         };
-        let Some(leaf) = plain_keys(rest).filter(|_| self.loops_left > 0) else {
-            return self.mark_unfiltered(subtree_changed(tokens));
-        };
         let healthy = |old: &str, new: &str| {
             cel::not(&test(old, new, &cel::all([cel::differ("o", "n"), may_violate.to_owned()])))
+        };
+        let nested = NestedLists::of(token, rest).filter(|nested| !removal_counts && nested.loops() <= self.loops_left);
+        if let Some(nested) = nested {
+            self.loops_left -= nested.loops();
+            let lists = cel::OBJECTS.map(|object| cel::or_value(&self.read(object, &keys), "[]"));
+            return any_pair(lists, &nested.all_healthy(healthy));
+        }
+        let Some(leaf) = plain_keys(rest).filter(|_| self.loops_left > 0) else {
+            return self.mark_unfiltered(subtree_changed(tokens));
         };
         // The item is an optional, and a map if it is there.
         let in_item = |item: &str| cel::get_in_map(item, &leaf);
@@ -158,13 +165,13 @@ pub(crate) fn subtree_changed(tokens: &[Token]) -> String {
 }
 
 /// Whether a stored and a new list or map, which are bound to `os` and `ns`, differ and are not `healthy`.
-fn any_pair([old, new]: [String; 2], healthy: &str) -> String {
+pub(super) fn any_pair([old, new]: [String; 2], healthy: &str) -> String {
     let body = cel::all([cel::differ("os", "ns"), cel::not(healthy)]);
     cel::bind("os", &old, &cel::bind("ns", &new, &body))
 }
 
 /// Whether `test` holds of both `os` and `ns`.
-fn both(test: impl Fn(&str) -> String) -> String {
+pub(super) fn both(test: impl Fn(&str) -> String) -> String {
     format!("[os, ns].all(c, {})", test("c"))
 }
 

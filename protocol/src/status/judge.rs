@@ -171,7 +171,8 @@ impl<'a> Evaluation<'a> {
             action => action,
         };
         if action == Action::Drop {
-            let status_changed = Change::new(self.write, &self.new).objects.member("status").differ();
+            let status = Change::new(self.write, &self.new).objects.member("status");
+            let status_changed = status.old != status.new;
             let extent = |failure: &Failure<'_>| {
                 if failure.in_status && status_changed { DropExtent::Status } else { DropExtent::Everything }
             };

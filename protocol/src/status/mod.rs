@@ -1,5 +1,7 @@
 //! StatusGuard: from a guard and a write to a verdict.
 
+mod comparison;
+pub(crate) mod cost;
 pub(crate) mod exact;
 mod expression;
 mod facts;
@@ -7,6 +9,7 @@ mod fit;
 mod guard;
 mod judge;
 pub(crate) mod managed_fields;
+mod nested_filter;
 mod never;
 pub(crate) mod operator;
 pub(crate) mod predicate;
@@ -23,7 +26,7 @@ pub(crate) mod spec;
 #[cfg(test)]
 pub(crate) mod testing;
 mod verdict;
-mod violated;
+pub(crate) mod violated;
 mod write;
 
 pub use facts::{Facts, LeaseRef, Need};

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
+    comparison,
     exact::{self, Entry, Exact, GENERATION, Place, Reader, Visit},
     expression::{Builder, plain_keys},
 };
@@ -159,17 +160,16 @@ impl Test {
 
     fn holds(&self, values: Sides<'_>, other: Option<&Value>, generation: Option<&Value>) -> bool {
         let value = self.subject.side.of(values);
-        let listed = |value: &Value| self.values.iter().any(|listed| *listed == json::text(value));
-        // As with In, the number 3 equals the text "3", which is all that a label or an annotation can hold.
-        let equal = |(a, b): (&Value, &Value)| json::same(Some(a), Some(b)) || json::text(a) == json::text(b);
+        let listed = |value: &Value| json::is_listed(value, &self.values);
+        let equal = |(a, b): (&Value, &Value)| json::equal(a, b);
         let order = |a: Option<&Value>, b: Option<&Value>| json::order(a?, b?);
         match self.operator {
             Operator::In => value.is_some_and(listed),
             Operator::NotIn => !value.is_some_and(listed),
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
-            Operator::Changed => values.differ(),
-            Operator::Unchanged => !values.differ(),
+            Operator::Changed => values.changed(),
+            Operator::Unchanged => !values.changed(),
             Operator::Increased => order(values.old, values.new) == Some(Ordering::Less),
             Operator::Behind => {
                 let [stored, generation] = [values.old, generation].map(|value| value.and_then(Number::of));
@@ -185,30 +185,31 @@ impl Test {
     /// Returns exact CEL for whether the test holds of one entry of its path.
     pub(super) fn holds_in_cel(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
         let (place, value) = (&entry.value, self.subject.side.in_cel(&entry.value));
-        let with_other = |test: &dyn Fn(&str) -> Exact| match &self.value_from {
+        let with_other = |test: &dyn Fn(&Place, &str) -> Exact| match &self.value_from {
             Some(Operand { path, side }) if path.wildcards() == 0 => {
-                reader.any_entry(path, (entry, 0), Visit::ALL, &|other| test(side.in_cel(&other.value)))
+                reader.any_entry(path, (entry, 0), Visit::ALL, &|other| test(&other.value, side.in_cel(&other.value)))
             }
             _ => Err("a policy cannot follow a wildcard in valueFrom".to_owned()),
         };
         let equals = || {
-            with_other(&|other| {
-                Ok(format!("{value} != null && {other} != null && {}", reader.equal((place, value), other)?))
+            with_other(&|other_place, other| {
+                let equal = reader.equal((place, value), (other_place, other))?;
+                Ok(format!("{value} != null && {other} != null && {equal}"))
             })
         };
         Ok(match self.operator {
-            Operator::In => exact::is_among(value, &self.values)?,
-            Operator::NotIn => cel::not(&exact::is_among(value, &self.values)?),
+            Operator::In => exact::is_listed(value, &self.values)?,
+            Operator::NotIn => cel::not(&exact::is_listed(value, &self.values)?),
             Operator::Exists => format!("{value} != null"),
             Operator::DoesNotExist => format!("{value} == null"),
-            Operator::Changed => reader.differ(place)?,
-            Operator::Unchanged => cel::not(&reader.differ(place)?),
-            Operator::Increased => exact::is_less(&place.old, &place.new),
-            Operator::Behind => exact::with_numbers(&place.old, GENERATION, "x != null && y != null && x < y"),
+            Operator::Changed => reader.changed(place)?,
+            Operator::Unchanged => cel::not(&reader.changed(place)?),
+            Operator::Increased => comparison::is_less(&place.old, &place.new),
+            Operator::Behind => comparison::with_numbers(&place.old, GENERATION, "x != null && y != null && x < y"),
             Operator::Equals => equals()?,
             Operator::NotEquals => cel::not(&equals()?),
-            Operator::LessThan => with_other(&|other| Ok(exact::is_less(value, other)))?,
-            Operator::GreaterThan => with_other(&|other| Ok(exact::is_less(other, value)))?,
+            Operator::LessThan => with_other(&|_, other| Ok(comparison::is_less(value, other)))?,
+            Operator::GreaterThan => with_other(&|_, other| Ok(comparison::is_less(other, value)))?,
         })
     }
 
@@ -235,10 +236,11 @@ impl Test {
             (Operator::LessThan, false) => or_missing(ordered(">=")),
             (Operator::GreaterThan, true) => ordered(">"),
             (Operator::GreaterThan, false) => or_missing(ordered("<=")),
-            // Two values of another type can differ in CEL, and yet have the same text.
+            // Two values of another type can differ in CEL, and yet have the same text. Two quantities can be equal.
             _ => or_missing(format!(
-                "(type(v) == string || type(v) == int || type(v) == bool) && type(v) == type(w) && {}",
-                cel::differ("v", "w")
+                "(type(v) == string || type(v) == int || type(v) == bool) && type(v) == type(w) && {} && !{}",
+                cel::differ("v", "w"),
+                cel::any(["v", "w"].map(comparison::is_quantity)),
             )),
         };
         let (other, other_only_if) = other.cel(builder, status_is_written)?;
@@ -250,8 +252,8 @@ impl Test {
     /// cannot compare with the test's values.
     fn cel_of_value(&self, value: &str) -> Option<String> {
         match self.operator {
-            Operator::In => cel::is_among(value, &self.values),
-            Operator::NotIn => cel::is_among(value, &self.values).map(|listed| cel::not(&listed)),
+            Operator::In => comparison::is_listed(value, &self.values),
+            Operator::NotIn => comparison::is_listed(value, &self.values).map(|listed| cel::not(&listed)),
             Operator::Exists => Some(format!("{value} != null")),
             Operator::DoesNotExist => Some(format!("{value} == null")),
             _ => None,
@@ -274,6 +276,9 @@ mod tests {
             ("'10'", "9", "NotEquals GreaterThan"),
             ("'3'", "3", "Equals"),
             ("1", "1.0", "Equals"),
+            ("1024Mi", "1Gi", "Equals"),
+            ("900Mi", "1Gi", "NotEquals LessThan"),
+            ("'1.10'", "'1.1'", "NotEquals"),
             ("{a: [1]}", "{a: [1]}", "Equals"),
             ("a", "b", "NotEquals"),
             ("'2026-03-01T10:00:00Z'", "'2026-03-01T11:00:00+02:00'", "NotEquals GreaterThan"),

@@ -1,15 +1,57 @@
 //! Exact CEL for whether a write violates a rule. It is the counterpart, for an admission policy, of the judge.
 
 use super::{
-    exact::{Entry, Exact, Reader, Visit},
+    WriteScope,
+    exact::{Entry, Exact, Reader, TooLong, Visit},
     guard::Rule,
     rules::check::Scope,
 };
-use crate::{cel, guard::Action, path::Path};
+use crate::{
+    cel,
+    guard::Action,
+    path::{Path, Schema},
+};
+
+/// The time that CEL takes for a loop grows faster than its cost. A walk over this many keys takes about a second.
+const LONGEST_LOOP: u64 = 5000;
+
+/// CEL for whether an update violates a rule. It runs to its end on every object that the schemas allow.
+pub(crate) struct Violated {
+    pub(crate) expression: String,
+    /// The most that the API server charges for it.
+    pub(crate) cost: u64,
+}
 
 impl Rule {
+    /// Builds the rule's expression, or says what would make it exportable. `mutating` is what the write can change, if
+    /// the expression is for a mutating policy.
+    pub(crate) fn violated(&self, mutating: Option<WriteScope>, schemas: &[&Schema]) -> Result<Violated, String> {
+        let within = |reach| -> Result<_, String> {
+            let reader = Reader::new(mutating, schemas, reach);
+            let expression = self.violated_in_cel(&reader)?;
+            Ok(reader.cost(&expression).map(|cost| (Violated { expression, cost }, reader.into_too_long())))
+        };
+        let reaches: Vec<_> = (1..=LONGEST_LOOP).collect();
+        let affordable = reaches.partition_point(|reach| matches!(within(*reach), Ok(Some(_))));
+        let reach = reaches[affordable.saturating_sub(1)];
+        let Some((violated, too_long)) = within(reach)? else {
+            return Err(
+                "its expression is too large for CEL: use fewer predicates, values or steps in a path".to_owned()
+            );
+        };
+        if too_long.is_empty() {
+            return Ok(violated);
+        }
+        let bound = |TooLong { path, keyword }| format!("{path} a {keyword} of at most {reach}");
+        Err(format!(
+            "the schema allows more entries than a policy can judge within CEL's cost budget. In the CRD, give {}. Or \
+             enforce this rule with the webhook",
+            too_long.into_iter().map(bound).collect::<Vec<_>>().join(", and ")
+        ))
+    }
+
     /// CEL for whether an update violates the rule.
-    pub(crate) fn violated_in_cel(&self, reader: &Reader<'_>) -> Exact {
+    fn violated_in_cel(&self, reader: &Reader<'_>) -> Exact {
         let check = self.check.as_policy()?;
         if self.action == Action::Repair {
             return Err("a policy cannot repair, because it cannot give a field back to its owner in managedFields. \

@@ -36,6 +36,11 @@ cases:
   stored: {status: {parents: [{parentRef: {name: web}, controllerName: a.example/gw, conditions: [{type: Accepted, status: "True", observedGeneration: 2}, {type: PartiallyInvalid, status: "True", observedGeneration: 2}]}]}}
   write: {status: {parents: [{parentRef: {name: web}, controllerName: a.example/gw, conditions: [{type: Accepted, status: "True", observedGeneration: 3}]}]}}
   expect: lands
+- name: condition-leaves-out-its-generation
+  generation: 3
+  stored: {status: {parents: [{parentRef: {name: web}, controllerName: a.example/gw, conditions: [{type: Accepted, status: "True", observedGeneration: 2}]}]}}
+  write: {status: {parents: [{parentRef: {name: web}, controllerName: a.example/gw, conditions: [{type: Accepted, status: "False"}]}]}}
+  expect: lands
 - name: status-restored-from-a-backup
   stored: {status: {parents: []}}
   write: {status: {parents: [{parentRef: {name: web}, controllerName: a.example/gw, conditions: [{type: Accepted, status: "True", observedGeneration: 7}]}]}}

@@ -10,16 +10,33 @@ impl Space<'_> {
     /// Exports a StatusGuard for this namespace alone, and creates its policies. It returns what the command printed on
     /// standard error: its notes, or why it refused.
     pub fn export(&self, spec: &Value) -> Result<String, String> {
+        self.export_with(spec, &[])
+    }
+
+    /// Does what [`Self::export`] does, as if the target's CRD had this schema.
+    pub fn export_for(&self, spec: &Value, schema: &Value) -> Result<String, String> {
+        let target = &self.draft("StatusGuard", "any", spec)["spec"]["target"];
+        let [resource, group] = ["resource", "group"].map(|field| target[field].as_str().unwrap());
+        let mut crd =
+            self.api.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{resource}.{group}"));
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema.clone();
+        let file = self.cluster.scratch("crd");
+        fs::write(&file, crd.to_string()).unwrap();
+        self.export_with(spec, &["--crd", file.to_str().unwrap()])
+    }
+
+    fn export_with(&self, spec: &Value, flags: &[&str]) -> Result<String, String> {
         let file = self.cluster.scratch("guard");
         let name = file.file_name().unwrap().to_str().unwrap();
         fs::write(&file, self.draft("StatusGuard", name, spec).to_string()).unwrap();
-        let output = self.cluster.command(&["export", "-o", "json", "-f"]).arg(&file).output().unwrap();
+        let output = self.cluster.command(&["export", "-o", "json", "-f"]).arg(&file).args(flags).output().unwrap();
         let notes = String::from_utf8(output.stderr).unwrap();
         if !output.status.success() {
             assert!(notes.contains("cannot export") && output.stdout.is_empty(), "{notes}\n{spec}");
             return Err(notes);
         }
         for object in items(&serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"]) {
+            assert!(object.to_string().len() < 256 * 1024, "kubectl apply cannot keep a copy of it");
             self.create_policy(object);
         }
         Ok(notes)

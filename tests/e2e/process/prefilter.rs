@@ -8,7 +8,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::random::{mutate, pick, rule, scramble, store};
-use crate::harness::{Cluster, Object, Options, Reply, items, merged, race, scale};
+use crate::harness::{Cluster, Object, Options, Reply, documents, items, merged, race, scale};
 
 const GUARDS: usize = 50;
 const STATES: usize = 5;
@@ -212,6 +212,38 @@ fn differential(draw: &Draw) {
 }
 
 #[test]
+fn a_healthy_write_to_the_largest_route_lands_while_the_webhook_is_down() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("routes");
+    let rules = &documents("manifests/guards/gateway-api-httproutes.yaml")[0]["spec"]["rules"];
+    let guard = space.guard("StatusGuard", &json!({"rules": rules}));
+    assert_eq!(guard.status()["unfilteredRules"], json!(null));
+    let status = |all: i64, last: Option<i64>| {
+        let condition = |index| json!({"type": format!("{index:0253}"), "observedGeneration": all});
+        let parent = |index| {
+            let reference =
+                json!({"group": "g", "kind": "k", "namespace": "n", "name": format!("{index:0253}"), "port": 80});
+            json!({"parentRef": reference, "controllerName": "c".repeat(253), "conditions": (0..8).map(condition).collect::<Value>()})
+        };
+        let mut parents: Value = (0..32).map(parent).collect();
+        parents[31]["conditions"][7]["observedGeneration"] = json!(last);
+        json!({"status": {"parents": parents}})
+    };
+    let it = space.widget("it", "{}");
+    it.write(&status(1, Some(1))).ok();
+    for edit in 2..=3 {
+        it.write(&json!({"spec": {"edit": edit}})).ok();
+    }
+    it.write(&status(2, Some(2))).ok();
+    it.refuses("Conflict", "conditions-not-older", |it| it.write(&status(3, Some(1))));
+
+    drop(fencepost);
+    it.write(&status(3, Some(3))).ok();
+    it.write(&status(3, None)).ok();
+}
+
+#[test]
 fn of_a_stamped_jobs_writes_only_its_success_reaches_the_webhook() {
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
     let fencepost = cluster.run_local();
@@ -221,7 +253,8 @@ fn of_a_stamped_jobs_writes_only_its_success_reaches_the_webhook() {
     let history = space.api.record(&space.url("jobs"));
     let job = space.job("it", "{metadata: {labels: {a: b}}, spec: {completions: 2}}");
     job.patch("metadata: {annotations: {a: b}}").ok();
+    job.patch("metadata: {labels: {c: d}}").ok();
     let versions = history.up_to_version_of(&job.succeed().succeed().settles_as("Succeeded")).len();
-    assert!(versions >= 7, "{versions}");
+    assert!(versions >= 8, "{versions}");
     assert_eq!(fencepost.metric("fencepost_reviews_total", r#"route="job_update""#), 1);
 }

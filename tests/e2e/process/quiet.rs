@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Object, Options, Space, merged, yaml};
+use crate::harness::{Cluster, Object, Options, Space, merged, until, yaml};
 
 const RULES: &str = "rules:
 - {name: times, quiet: {paths: [/status/t, /status/conditions/(type)/lastTransitionTime]}}
@@ -98,6 +98,19 @@ fn only_a_needless_write_calls_the_webhook_and_no_outage_fails_it() {
     for patch in &needless {
         assert_lands(it, patch);
     }
+}
+
+#[test]
+fn the_error_of_an_edited_spec_is_stored_and_then_the_loop_ends_again() {
+    let space = Space::new("quiet-edit");
+    space.status_guard("rules: [{name: calm, quiet: {paths: [/status/error]}}]");
+    let it = space.widget("it", "error: no such bucket");
+    let report = |error: &str| it.write(&json!({"status": {"error": error}})).ok()["status"]["error"] == error;
+    assert!(!report("no such bucket, request 2"));
+
+    it.patch("spec: {bucket: other}").ok();
+    assert!(report("access denied"));
+    until("the error is put back again", || !report(&format!("access denied, request {}", fastrand::u64(..))));
 }
 
 /// Under the policy Ignore, a pre-filter that runs over CEL's cost budget lets the write land.

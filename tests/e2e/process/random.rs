@@ -7,7 +7,7 @@ use crate::harness::{Object, items, merged};
 
 const ODD: &str = "a\"b\\c'\n";
 
-const PATHS: [&str; 20] = [
+const PATHS: [&str; 21] = [
     "/v",
     "/spec",
     "/status",
@@ -24,6 +24,7 @@ const PATHS: [&str; 20] = [
     "/status/l/(k=1)",
     "/status/l/0/v",
     "/status/m/*/l/(k)/v",
+    "/status/l/(k)/l/(k)/v",
     "/status/s/@json/v",
     "/spec/v",
     "/spec/l/(k)/v",
@@ -39,13 +40,18 @@ pub fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
 fn leaf(random: &mut Rng) -> Value {
     let usual = json!([0, 1, 2, 3, 4, "a", "b", "2026-03-01T10:00:00Z", "2026-03-01T10:00:01Z", null]);
     let unusual = json!([-1, 2.5, "3", "10", "", true, ODD, "2026-03-01T11:00:00+02:00", [], {}, ["a"], {"v": 1}, 9_007_199_254_740_993_i64]);
-    let choices = if random.u8(..4) > 0 { usual } else { unusual };
-    pick(random, items(&choices))
+    let spellings = json!(["1Gi", "1024Mi", "1000m", "2500m", "1.9", "1.10", "2026-02-30T10:00:00Z"]);
+    let choices = pick(random, &[&usual, &usual, &usual, &usual, &usual, &unusual, &unusual, &spellings]);
+    pick(random, items(choices))
 }
 
 fn item(random: &mut Rng) -> Value {
     let key = if random.u8(..12) > 0 { pick(random, &["a", "b", "c", ODD]).into() } else { leaf(random) };
-    json!({"k": key, "v": leaf(random)})
+    let mut made = json!({"k": key, "v": leaf(random)});
+    if random.u8(..4) == 0 {
+        made["l"] = json!([item(random), item(random)]);
+    }
+    made
 }
 
 fn document(random: &mut Rng) -> Value {
@@ -157,6 +163,13 @@ pub fn store(random: &mut Rng, it: &Object, prepare: impl Fn(&mut Rng, &mut Valu
     stored["v"] = leaf(random);
     stored["metadata"]["annotations"] = json!({"a": pick(random, &["a", "b", "2"])});
     stored = setup.put(&it.url, &stored).ok();
+    // To `quiet`, a write in the second of an edit is news. Mostly, the edit is therefore made to look old.
+    if random.u8(..8) > 0 {
+        for entry in stored["metadata"]["managedFields"].as_array_mut().into_iter().flatten() {
+            entry["time"] = "2020-01-01T00:00:00Z".into();
+        }
+        stored = setup.put(&it.url, &stored).ok();
+    }
     stored["status"] = document(random);
     (0..random.u8(..2)).for_each(|_| mutate(random, &mut stored["status"]));
     prepare(random, &mut stored);

@@ -93,9 +93,42 @@ fn assert_webhook_passes(space: &Space, suites: &[Suite]) {
     assert_eq!(trials.filter_map(|trial| trial.fault(Judge::Webhook)).collect::<Vec<_>>(), [""; 0]);
 }
 
+/// Widens `schema` to allow `value`. Lists get the bounds that the Gateway API gives its own.
+fn widen(schema: &mut Value, name: &str, value: &Value) {
+    match value {
+        Value::Null => {}
+        Value::Object(map) => {
+            schema["type"] = "object".into();
+            for (key, member) in map.iter().filter(|(_, member)| !member.is_null()) {
+                widen(&mut schema["properties"][key], key, member);
+            }
+        }
+        Value::Array(list) => {
+            schema["type"] = "array".into();
+            schema["maxItems"] = if name == "conditions" { 8 } else { 32 }.into();
+            list.iter().for_each(|item| widen(&mut schema["items"], "", item));
+        }
+        Value::Bool(_) => schema["type"] = "boolean".into(),
+        Value::Number(_) | Value::String(_) => schema["x-kubernetes-int-or-string"] = true.into(),
+    }
+}
+
+/// A schema that allows the objects of all trials of the rules of `spec`. A policy needs its types and bounds.
+fn schema_for(spec: &Value, suites: &[Suite]) -> Value {
+    let mut schema = Value::Null;
+    for trial in suites.iter().flat_map(|(_, trials)| trials).filter(|trial| trial.rules == spec["rules"]) {
+        widen(&mut schema, "", &trial.case["stored"]);
+        widen(&mut schema, "", &trial.case["write"]);
+    }
+    schema
+}
+
 /// Returns how many of the guards could be exported.
 fn assert_policies_pass(space: &Space, suites: &[Suite]) -> usize {
-    let exported: Vec<_> = suites.iter().filter(|(spec, _)| space.export(spec).is_ok()).collect();
+    let exports = |(spec, _): &&Suite| {
+        space.export_for(spec, &schema_for(spec, suites)).inspect_err(|why| print!("{why}")).is_ok()
+    };
+    let exported: Vec<_> = suites.iter().filter(exports).collect();
     space.await_policies();
     let trials: Vec<_> = exported.iter().flat_map(|(_, trials)| trials).collect();
     assert_eq!(trials.iter().filter_map(|trial| trial.fault(Judge::Policies)).collect::<Vec<_>>(), [""; 0]);
@@ -122,11 +155,12 @@ fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
 fn each_exportable_case_ends_the_same_with_no_fencepost_in_the_cluster() {
     let cluster = Cluster::start(Options { mutating_policies: true, ..Options::default() });
     let space = cluster.space("exported");
-    assert!(assert_policies_pass(&space, &ready_made_cases(&space)) >= 10);
+    assert!(assert_policies_pass(&space, &ready_made_cases(&space)) >= 11);
     let mut cases = status_cases(&space);
+    let half = cases.len() / 2;
     // Only the webhook checks this annotation, as a note of the export says.
     cases.retain(|(_, trials)| trials[0].case["write"]["metadata"]["annotations"]["fencepost.dev/read-from"].is_null());
-    assert!(assert_policies_pass(&space, &cases) >= 20);
+    assert!(assert_policies_pass(&space, &cases) >= half);
 }
 
 fn status_cases(space: &Space) -> Vec<Suite> {

@@ -24,17 +24,15 @@ pub(crate) struct Fence {}
 impl Check for Fence {
     fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
         let client = &change.write.client;
+        // The API server stores a `null` that comes or goes inside the status, so that is a change too.
+        let status = change.objects.member("status");
         let mut findings = Vec::new();
         for (field, sent, why) in [
             ("uid", &client.uid, "this status was worked out for a deleted object of the same name."),
             ("generation", &client.generation, "the object has changed since this status was worked out."),
         ] {
             let values = Sides { old: change.stored_metadata(field), new: sent.as_ref() };
-            if values.old.is_some()
-                && values.new.is_some()
-                && values.differ()
-                && change.objects.member("status").differ()
-            {
+            if values.old.is_some() && values.new.is_some() && values.differ() && status.old != status.new {
                 let failure = Failure::about(format!("/metadata/{field}"), format!("{why} {REREAD}")).between(values);
                 findings.push(Finding::Failure(failure));
             }
@@ -103,7 +101,7 @@ impl PolicyCheck for Fence {
     fn fails(&self, _: &Reader<'_>, _: &Entry) -> Exact {
         let moved = ["generation", "uid"].map(|field| {
             let [old, new] = cel::OBJECTS.map(|object| format!("{object}.metadata.{field}"));
-            format!("has({old}) && has({new}) && {old} != {new}")
+            format!("has({old}) && has({new}) && {}", cel::differ(&old, &new))
         });
         Ok(cel::all([cel::any(moved), cel::changed(&["status"])]))
     }

@@ -59,7 +59,7 @@ impl Check for FreezeCheck {
                 (_, None) => (ChangeKind::Remove, "removed"),
                 _ => (ChangeKind::Change, "changed"),
             };
-            (found.value.differ() && !self.allow.contains(&edit))
+            (found.value.changed() && !self.allow.contains(&edit))
                 .then(|| format!("this value may not be {verb} now. Read the object again, and keep what is stored."))
         })
     }
@@ -93,7 +93,7 @@ impl PolicyCheck for FreezeCheck {
         let forbidden = [ChangeKind::Add, ChangeKind::Change, ChangeKind::Remove].into_iter();
         let edits = forbidden.filter(|edit| !self.allow.contains(edit)).map(|edit| match edit {
             ChangeKind::Add => Ok(format!("{old} == null && {new} != null")),
-            ChangeKind::Change => Ok(format!("{old} != null && {new} != null && {}", reader.differ(value)?)),
+            ChangeKind::Change => Ok(format!("{old} != null && {new} != null && {}", reader.changed(value)?)),
             ChangeKind::Remove => Ok(format!("{old} != null && {new} == null")),
         });
         Ok(cel::any(edits.collect::<Result<Vec<_>, String>>()?))
@@ -112,7 +112,13 @@ mod tests {
     fn only_the_allowed_edits_pass() {
         assert_rows(
             "freeze: {path: /status/v}",
-            &[("null", "1", true), ("1", "2", true), ("1", "null", true), ("1", "1.0", false)],
+            &[
+                ("null", "1", true),
+                ("1", "2", true),
+                ("1", "null", true),
+                ("1", "1.0", false),
+                ("1024Mi", "1Gi", false),
+            ],
         );
         assert_rows(
             "freeze: {path: /status/v, allow: [Add, Remove]}",

@@ -6,18 +6,19 @@ use serde::{Deserialize, Serialize};
 use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
     cel,
-    json::{self, Number},
+    json::Number,
     path::Path,
     status::{
-        Facts, WriteScope,
-        exact::{self, Entry, Exact, GENERATION, Reader},
+        Facts, WriteScope, comparison,
+        exact::{Entry, Exact, GENERATION, Reader},
         expression::{Builder, plain_keys, subtree_changed},
         predicate::parse_path,
         write::Change,
     },
 };
 
-/// Violated when an observed generation falls, or changes to one above metadata.generation.
+/// Violated when an observed generation falls, or changes to one above metadata.generation. A first value may be
+/// above it, as that of a restored backup is.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Generation {
@@ -27,7 +28,7 @@ pub(crate) struct Generation {
     path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     level: Option<Level>,
-    /// Whether the value, or its parent, may be removed. Any value may follow a missing one, up to metadata.generation.
+    /// Whether the value, or its parent, may be removed. Any value may follow a missing one.
     #[serde(skip_serializing_if = "Option::is_none")]
     allow_missing: Option<bool>,
 }
@@ -73,8 +74,13 @@ impl Check for GenerationCheck {
             };
             let below = new.zip(generation).is_some_and(|(new, generation)| new < Number::Integer(generation));
             let generation = generation.unwrap_or_default();
-            // A stored value above the generation came with a restored backup, so the value may fall from there.
-            if old.is_some() && !above(old, 0) && json::decreased(found.value.old, found.value.new) {
+            let has_observed = old.is_some_and(|old| old > Number::Integer(0));
+            let falls = if found.value.new.is_none() { has_observed } else { new.is_some() && new < old };
+            // A restore writes the generation of the object that was backed up into a status that has observed none.
+            // The value may then fall from there.
+            if !has_observed && above(new, headroom) {
+                None
+            } else if falls && !above(old, 0) {
                 Some(format!("this status is for an older spec than the stored one. {REREAD}"))
             } else if above(new, headroom) && new != old {
                 Some(format!("the object is only at generation {generation}. {REREAD}"))
@@ -95,7 +101,7 @@ impl Check for GenerationCheck {
         match plain_keys(leaf) {
             _ if !self.current => {
                 let rises = format!(
-                    "type(n) == int && n <= {generation}.orValue(0) && (o == null || type(o) == int && o <= n)"
+                    "type(n) == int && (o == null || type(o) == int && o <= n && (o <= 0 || n <= {generation}.orValue(0)))"
                 );
                 builder.any_entry(&self.path, &cel::not(&or_missing("n", &rises)))
             }
@@ -132,15 +138,15 @@ impl PolicyCheck for GenerationCheck {
         let most = if self.path.in_status() { format!("g + ({} ? 0 : 1)", cel::ON_STATUS) } else { "g".to_owned() };
         let mut terms = vec![
             format!("x != null && (g == null || x <= g) && ({new} == null ? x > 0 : y != null && y < x)"),
-            format!("y != null && g != null && y > {most} && x != y"),
+            format!("y != null && g != null && y > {most} && x != null && x > 0 && x != y"),
         ];
         let changed = if self.current {
-            terms.push(format!("y != null && g != null && (y < g || y > {most})"));
+            terms.push(format!("y != null && g != null && (y < g || y > {most} && x != null && x > 0)"));
             reader.differ(&entry.parent)?
         } else {
-            format!("{old} != {new}")
+            entry.value.differs()
         };
-        let fails = cel::bind("g", GENERATION, &exact::with_numbers(old, new, &cel::any(terms)));
+        let fails = cel::bind("g", GENERATION, &comparison::with_numbers(old, new, &cel::any(terms)));
         Ok(cel::all([changed].into_iter().chain(self.allow_missing.then(|| format!("{new} != null"))).chain([fails])))
     }
 
@@ -169,6 +175,9 @@ mod tests {
                 ("'4'", "'3'", true),
                 ("-1", "3", false),
                 ("null", "5", false),
+                ("null", "41", false),
+                ("-1", "41", false),
+                ("0", "41", false),
                 ("7", "1", false),
                 ("7", "null", false),
                 ("7", "'7'", false),
@@ -192,6 +201,6 @@ mod tests {
             violated("generation: {level: Current}", &status(old, false), &status(new, true)).is_empty()
         };
         assert!(!changes("4", "4") && !changes("3", "4") && !changes("7", "7"));
-        assert!(changes("4", "5") && changes("5", "5") && changes("null", "null"));
+        assert!(changes("4", "5") && changes("5", "5") && changes("null", "null") && changes("null", "41"));
     }
 }

@@ -5,18 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
-    json,
+    cel, json,
     path::Path,
     status::{
-        Facts,
-        exact::{self, Entry, Exact, Reader},
+        Facts, comparison,
+        exact::{Entry, Exact, Reader},
         expression::Builder,
         predicate::parse_path,
         write::Change,
     },
 };
 
-/// Violated when a number or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears
+/// Violated when a number, a quantity or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears
 /// has fallen, and anything else is skipped.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Monotonic {
@@ -61,7 +61,7 @@ impl Check for MonotonicCheck {
 
 impl PolicyCheck for MonotonicCheck {
     fn fails(&self, _: &Reader<'_>, Entry { value, .. }: &Entry) -> Exact {
-        Ok(format!("{} != {} && {}", value.old, value.new, exact::decreased(value)))
+        Ok(cel::all([value.differs(), comparison::decreased(&value.old, &value.new)]))
     }
 
     fn advice(&self) -> String {
@@ -82,6 +82,7 @@ mod tests {
                 ("2", "null", true),
                 ("'2026-03-01T10:00:09Z'", "'2026-03-01T10:00:01Z'", true),
                 ("'9'", "'10'", false),
+                ("'1.9'", "'1.10'", false),
                 ("null", "-1", false),
                 ("b", "a", false),
             ],

@@ -65,7 +65,7 @@ impl Check for RequireCheck {
         test.subject.path.walk_judged(change.objects, |found| {
             if !holds(found) {
                 let failed_before =
-                    if self.tests_change() { !found.value.differ() } else { !held(found.without_change()) };
+                    if self.tests_change() { !found.value.changed() } else { !held(found.without_change()) };
                 findings.push(Finding::Failure(Failure {
                     failed_before_write: found.entry_root.old.is_some() && failed_before,
                     ..Failure::at(&test.subject.path, found, self.advice())
@@ -121,7 +121,7 @@ impl PolicyCheck for RequireCheck {
 
     fn failed_before_write(&self, reader: &Reader<'_>, entry: &Entry) -> Result<Option<String>, String> {
         let failed = if self.tests_change() {
-            cel::not(&reader.differ(&entry.value)?)
+            cel::not(&reader.changed(&entry.value)?)
         } else {
             self.fails(reader, &entry.without_change())?
         };

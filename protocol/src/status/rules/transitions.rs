@@ -11,7 +11,7 @@ use crate::{
     json,
     path::Path,
     status::{
-        Facts,
+        Facts, comparison,
         exact::{self, Entry, Exact, Reader},
         expression::Builder,
         predicate::parse_path,
@@ -135,7 +135,7 @@ impl PolicyCheck for TransitionsCheck {
         // A state such as "" or "3" is the text of two different values.
         let mut states = self.terminal.iter().chain(self.exits.iter().map(|exit| &exit.from));
         let is_ambiguous = states.any(|state| state.is_empty() || serde_json::from_str::<Value>(state).is_ok());
-        let moves = if is_ambiguous { cel::not(&exact::same_text(old, new)) } else { format!("{old} != {new}") };
+        let moves = if is_ambiguous { cel::not(&comparison::same_text(old, new)) } else { value.differs() };
         Ok(cel::all(
             [moves].into_iter().chain(self.allow_missing.then(|| format!("{new} != null"))).chain([cel::any(ways)]),
         ))

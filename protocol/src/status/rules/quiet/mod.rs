@@ -3,6 +3,7 @@
 //! A rule's findings are the changes that it would put back. They are violations only if the write changes nothing
 //! else, which the judge decides for all of a guard's `quiet` rules together.
 
+mod edit;
 pub(crate) mod ids;
 
 use k8s_openapi::jiff::SignedDuration;
@@ -129,7 +130,9 @@ impl QuietCheck {
 impl Check for QuietCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let mut findings = Vec::new();
-        for path in &self.paths {
+        // The first write after an edit is news: the same field may now hold the result of another spec.
+        let is_news = |path: &Path| change.objects.old.is_some_and(|stored| edit::follows_last_write(stored, path));
+        for path in self.paths.iter().filter(|path| !is_news(path)) {
             findings.extend(each_entry(path, change, |found| {
                 let is_needless = found.value.differ() && self.puts_back(found.value.old?, found.value.new?);
                 is_needless.then(|| "nothing else changed with this value. Write it only when something does.".into())

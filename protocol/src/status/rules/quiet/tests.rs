@@ -37,6 +37,26 @@ fn a_write_is_undone_only_if_it_changes_nothing_real() {
 }
 
 #[test]
+fn the_first_write_after_an_edit_is_a_real_change() {
+    let entry = |second, fields| format!("{{time: '2026-01-01T00:00:0{second}Z', fieldsV1: {{{fields}}}}}");
+    let error = entry(5, "'f:status': {'f:error': {}}");
+    for (generation, others, undone) in [
+        (2, entry(6, "'f:spec': {}"), false),
+        (2, entry(5, "'f:spec': {}"), false),
+        (2, [entry(6, "'f:spec': {}"), entry(7, "'f:status': {'f:other': {}}")].join(", "), false),
+        (2, entry(4, "'f:spec': {}"), true),
+        (1, entry(5, "'f:spec': {}"), true),
+        (2, entry(6, "'f:metadata': {}"), true),
+        (2, entry(6, "'f:spec': {}, 'f:status': {}"), true),
+    ] {
+        let metadata = format!("metadata: {{generation: {generation}, managedFields: [{error}, {others}]}}");
+        let [stored, sent] = ["a", "b"].map(|error| format!("{metadata}\nstatus: {{error: {error}}}"));
+        let rule = "{name: a, quiet: {paths: [/status/error]}}";
+        assert_eq!(is_undone(rule, WriteScope::CustomStatus, &stored, &sent), undone, "{generation}, {others}");
+    }
+}
+
+#[test]
 fn each_value_and_each_displaced_item_is_named() {
     let (stored, sent) = ("status: {l: [{k: a, t: 1}, {k: b}, {k: c}]}", "status: {l: [{k: a, t: 2}, {k: c}, {k: b}]}");
     let paths = violated("quiet: {paths: [/status/l/(k)/t]}", stored, sent);
