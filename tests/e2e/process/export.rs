@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, fs};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::random::{pick, rule, scramble, store};
+use super::random::{pick, rewrite_values, rule, scramble, store};
 use crate::harness::{
     Cluster, Object, Options, Reply, Space, items, merged, once_kind_is_loaded, race, scale, until, yaml,
 };
@@ -128,7 +128,8 @@ impl Trial {
             stored = it.api.as_user("setup").put(&it.url, &stored).ok();
             for _ in 0..WRITES {
                 let mut sent = stored.clone();
-                (0..3).for_each(|_| scramble(random, &mut sent));
+                scramble(random, &mut sent);
+                rewrite_values(random, &mut sent);
                 tidy(&mut sent);
                 let edits = json!([{"generation": 1}, {"annotations": {"a": "3"}}, {"annotations": null}, {}, {}]);
                 sent["metadata"] = merged(sent["metadata"].take(), &pick(random, items(&edits)));

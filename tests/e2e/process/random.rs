@@ -155,6 +155,23 @@ pub fn scramble(random: &mut Rng, sent: &mut Value) {
     }
 }
 
+/// Replaces half of the values that the rules' paths end at, however far down a list or a map they lie.
+pub fn rewrite_values(random: &mut Rng, value: &mut Value) {
+    match value {
+        Value::Array(list) => list.iter_mut().for_each(|item| rewrite_values(random, item)),
+        Value::Object(map) => {
+            for (key, member) in map {
+                if key == "v" && random.bool() {
+                    *member = leaf(random);
+                } else {
+                    rewrite_values(random, member);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 /// Gives the object a random spec and status. `prepare` may edit it before the status is stored.
 pub fn store(random: &mut Rng, it: &Object, prepare: impl Fn(&mut Rng, &mut Value)) -> Value {
     let setup = it.api.as_user("setup");
