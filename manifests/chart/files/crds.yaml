@@ -3013,15 +3013,15 @@ spec:
                       - path
                       type: object
                     generation:
-                      description: >-
-                        Violated when an observed generation falls, or changes to one above
-                        metadata.generation.
+                      description: |-
+                        Violated when an observed generation falls, or changes to one above metadata.generation. A first value may be
+                        above it, as that of a restored backup is.
                       nullable: true
                       properties:
                         allowMissing:
                           description: >-
                             Whether the value, or its parent, may be removed. Any value may follow a
-                            missing one, up to metadata.generation.
+                            missing one.
                           nullable: true
                           type: boolean
                         level:
@@ -3068,7 +3068,7 @@ spec:
                       type: object
                     monotonic:
                       description: |-
-                        Violated when a number or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears
+                        Violated when a number, a quantity or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears
                         has fallen, and anything else is skipped.
                       nullable: true
                       properties:
