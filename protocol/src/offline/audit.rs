@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     guard::Violation,
+    mark::Marker,
     status::{Facts, Guard, Rule, Write, predicate::Predicate, rules::check::Scope},
 };
 
@@ -102,6 +103,7 @@ pub struct Auditor {
     guards: Vec<Guard>,
     versions: VersionStream,
     loops: Loops,
+    marker: Option<Marker>,
 }
 
 impl Auditor {
@@ -129,7 +131,17 @@ impl Auditor {
             }
         }
         guards.retain(|guard| !guard.rules.is_empty());
-        (Self { guards, versions: VersionStream::new(has_status_subresource), loops: Loops::default() }, unjudged)
+        let versions = VersionStream::new(has_status_subresource);
+        (Self { guards, versions, loops: Loops::default(), marker: None }, unjudged)
+    }
+
+    /// Keeps free text out of the findings, if there is a marker.
+    #[must_use]
+    pub fn marking(self, mut marker: Option<Marker>) -> Self {
+        if let Some(marker) = &mut marker {
+            self.guards.iter().for_each(|guard| guard.add_words_to(&mut marker.words));
+        }
+        Self { marker, ..self }
     }
 
     /// Whether any rule of the guards can be judged from a watch.
@@ -167,7 +179,7 @@ impl Auditor {
     pub fn audit(&mut self, event: Event) -> Option<AuditedWrite> {
         self.loops.follow(&event);
         self.versions.push(event, |seen| {
-            let judgement = Judgement::of(&self.guards, seen.write);
+            let judgement = Judgement::of(&self.guards, seen.write, self.marker.as_ref());
             let time = seen.time.unwrap_or(Timestamp::UNIX_EPOCH);
             let hot_loop = if judgement.stale.is_empty() {
                 self.loops.see(seen.old, &seen.write.new, judgement.quiet_path.as_deref(), time)
@@ -198,12 +210,14 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
-    pub(super) fn of(guards: &[Guard], write: &Write) -> Self {
+    pub(super) fn of(guards: &[Guard], write: &Write, marker: Option<&Marker>) -> Self {
         let mut judgement = Self::default();
         let selects = |guard: &&Guard| write.old.iter().chain([&write.new]).any(|it| guard.selectors_match(it, None));
         for guard in guards.iter().filter(selects) {
             judgement.is_selected = true;
             for violation in guard.judge(write, None, &Facts::default()).violations {
+                let marked = marker.map(|marker| marker.violation(&stream::object_name(&write.new), &violation));
+                let violation = marked.unwrap_or(violation);
                 if guard.rules.iter().any(|rule| rule.name == violation.rule && rule.is_quiet()) {
                     judgement.quiet_path.get_or_insert(violation.path);
                 } else {

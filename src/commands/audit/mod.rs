@@ -9,7 +9,10 @@ use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 
 use self::survey::Survey;
-use crate::{connection::Connection, flags::duration, input, output::Output, recordings, rulebook::Rulebook};
+use crate::{
+    connection::Connection, flags::duration, input, output::Output, recordings, rulebook::Rulebook,
+    show_values::ShowValues,
+};
 
 /// Watch resources, and report their stale writes and hot loops. Needs nothing installed, and only list and watch rights
 ///
@@ -32,16 +35,18 @@ pub(crate) struct Audit {
     /// Stop after this long [default: at Ctrl-C]
     #[arg(long, value_parser = duration, value_name = "DURATION")]
     duration: Option<Duration>,
-    /// Also write a recording, for `suggest --from` and `check --replay`. It holds no Secret's values
+    /// Also write a recording, for `suggest --from` and `check --replay`. It holds whole objects, but no Secret's values
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    #[command(flatten)]
+    values: ShowValues,
 }
 
 impl Audit {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         let rulebook = Rulebook::new(&input::read(&self.files)?)?;
         ensure!(!rulebook.is_given || !rulebook.given().is_empty(), "there is no StatusGuard in these files");
-        let mut survey = Survey::new(&rulebook, &connection.fencepost_namespace, output);
+        let mut survey = Survey::new(&rulebook, self.values.marker()?, &connection.fencepost_namespace, output);
         if self.replay.is_empty() {
             live::watch(&self, connection, &mut survey).await?;
         } else {

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use fencepost_protocol::{
     api::Target,
+    mark::Marker,
     names,
     recording::Event,
     report::counted,
@@ -29,6 +30,7 @@ const NAMED_SKIPS: usize = 5;
 
 pub(super) struct Survey<'a> {
     pub(super) rulebook: &'a Rulebook,
+    marker: Option<Marker>,
     notes: Vec<String>,
     output: &'a Output,
     fencepost_namespace: &'a str,
@@ -76,9 +78,15 @@ struct Found<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn new(rulebook: &'a Rulebook, fencepost_namespace: &'a str, output: &'a Output) -> Self {
+    pub(super) fn new(
+        rulebook: &'a Rulebook,
+        marker: Option<Marker>,
+        fencepost_namespace: &'a str,
+        output: &'a Output,
+    ) -> Self {
         Self {
             rulebook,
+            marker,
             notes: Vec::new(),
             output,
             fencepost_namespace,
@@ -93,6 +101,7 @@ impl<'a> Survey<'a> {
     pub(super) fn add(&mut self, target: &Target, has_status_subresource: bool) {
         self.kinds.entry(target.to_string()).or_insert_with(|| {
             let (auditor, not_judged) = Auditor::new(self.rulebook.guards_of(target), has_status_subresource);
+            let auditor = auditor.marking(self.marker.clone());
             Kind { target: target.clone(), auditor, not_judged, writers: BTreeMap::new() }
         });
     }

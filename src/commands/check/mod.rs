@@ -16,6 +16,7 @@ use self::guards::Guards;
 use crate::{
     input,
     output::{self, Line, Output, Tone},
+    show_values::ShowValues,
 };
 
 /// Validate guards, judge a write or a recording, or run test cases. Needs no cluster
@@ -46,6 +47,9 @@ pub(crate) struct Check {
     /// whether it has a status subresource
     #[arg(long, value_name = "FILE")]
     crd: Vec<PathBuf>,
+    /// With --replay, print free text from objects as it is. It may hold passwords [default: a mark such as <3f9a1c>]
+    #[arg(long, requires = "replay")]
+    show_values: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -95,7 +99,8 @@ impl Check {
                 write::judge(&guards.status, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
         }
         if !self.replay.is_empty() {
-            report.replay = Some(replay::run(&guards.status, &crds, &self.replay, namespace, output)?);
+            let marker = ShowValues { show_values: self.show_values }.marker()?;
+            report.replay = Some(replay::run(&guards.status, &crds, &self.replay, namespace, marker, output)?);
         }
         output.emit(&report, report.lines()?)?;
         let violated = report.writes.iter().any(write::Judgement::is_violated)

@@ -10,7 +10,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fencepost_protocol::{
+    mark::Marker,
     recording::Event,
+    registration::Served,
     report::counted,
     status::{AuditedWrite, Auditor, Guard},
 };
@@ -53,6 +55,7 @@ pub(super) fn run(
     crds: &[Document],
     files: &[PathBuf],
     namespace: Option<&str>,
+    mut marker: Option<Marker>,
     output: &Output,
 ) -> Result<Replay> {
     ensure!(
@@ -64,10 +67,15 @@ pub(super) fn run(
     for guard in guards {
         by_target.entry(guard.spec().target.to_string()).or_default().push(guard.clone());
     }
+    if let Some(marker) = &mut marker {
+        for version in crds.iter().flat_map(|crd| Served::of_crd(&crd.value).versions) {
+            marker.words.add_schema(&version.schema);
+        }
+    }
     let auditor = |(target, guards)| {
         let (auditor, not_judged) = Auditor::new(guards, false);
         totals.not_judged.extend(not_judged);
-        (target, auditor)
+        (target, auditor.marking(marker.clone()))
     };
     let mut auditors: BTreeMap<_, _> = by_target.into_iter().map(auditor).collect();
     ensure!(

@@ -124,11 +124,8 @@ impl Trial {
             json::put(&mut sent, &["metadata", field], value.cloned());
         }
         let write = Write::new(scope, update.user, Some(old.clone()), sent);
-        let Judgement { mut stale, quiet_path, .. } = Judgement::of(guards, &write);
         let marker = self.marker.as_ref();
-        if let Some(marker) = marker {
-            stale = stale.iter().map(|violation| marker.violation(&stream::object_name(new), violation)).collect();
-        }
+        let Judgement { stale, quiet_path, .. } = Judgement::of(guards, &write, marker);
 
         let (resource, object) = (call.target.to_string(), stream::object_name(new));
         if old["status"] != write.new["status"] {
