@@ -238,9 +238,9 @@ fn order_versions((a_whole, a_fraction): (&str, &str), (b_whole, b_fraction): (&
         let [a, b] = [a, b].map(|digits| digits.trim_start_matches('0'));
         a.len().cmp(&b.len()).then(a.cmp(b))
     };
-    let by_whole = as_integers(a_whole, b_whole);
-    if by_whole.is_ne() {
-        return Some(by_whole);
+    let order = as_integers(a_whole, b_whole);
+    if order.is_ne() {
+        return Some(order);
     }
     let [a, b] = [a_fraction, b_fraction].map(|digits| format!("0.{digits}").parse::<f64>().ok());
     a.partial_cmp(&b).filter(|as_decimal| *as_decimal == as_integers(a_fraction, b_fraction))

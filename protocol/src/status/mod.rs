@@ -9,7 +9,6 @@ mod fit;
 mod guard;
 mod judge;
 pub(crate) mod managed_fields;
-mod nested_filter;
 mod never;
 pub(crate) mod operator;
 pub(crate) mod predicate;

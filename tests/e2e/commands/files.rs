@@ -153,7 +153,7 @@ fn the_optional_guard_in_the_comments_of_the_flux_guard_is_valid() {
 
 #[test]
 fn offline_cases_end_as_they_do_through_the_api_server() {
-    offline(&["check", "-f", "tests/cases/status.yaml"]).says(0, &["46 passed, 0 failed, 1 not judged"]);
+    offline(&["check", "-f", "tests/cases/status.yaml"]).says(0, &["56 passed, 0 failed, 1 not judged"]);
     for folder in ["guards", "child-guards"] {
         for entry in repository(&format!("manifests/{folder}")).read_dir().unwrap() {
             let file = format!("{folder}/{}", entry.unwrap().file_name().display());

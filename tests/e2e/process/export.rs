@@ -88,6 +88,14 @@ fn allowed(schema: &Value, value: &Value) -> Option<Value> {
     }
 }
 
+fn has_large_integer(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => map.values().any(has_large_integer),
+        Value::Array(list) => list.iter().any(has_large_integer),
+        _ => value.as_i64().is_some_and(|integer| integer > 1 << 53),
+    }
+}
+
 fn brief(object: &Value) -> Value {
     merged(object.clone(), &json!({"metadata": {"managedFields": null}}))
 }
@@ -139,7 +147,7 @@ impl Trial {
                 });
                 violations += usize::from(!webhook.is_ok() || !webhook.warnings.is_empty());
                 let is_dropped = webhook.warnings.iter().any(|warning| warning.contains("dropped"));
-                if is_dropped && stored["status"].to_string().contains("9007199254740993") {
+                if is_dropped && self.spec["mode"] == "Enforce" && has_large_integer(&stored["status"]) {
                     // A JSON patch in a policy cannot carry that integer, so the write is stopped by a conflict.
                     assert_eq!(policy.code, 409, "\nguard: {}\npolicy: {}", self.spec, describe(&policy));
                     continue;

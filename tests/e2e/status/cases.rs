@@ -106,7 +106,9 @@ fn widen(schema: &mut Value, name: &str, value: &Value) {
         Value::Array(list) => {
             schema["type"] = "array".into();
             schema["maxItems"] = if name == "conditions" { 8 } else { 32 }.into();
-            list.iter().for_each(|item| widen(&mut schema["items"], "", item));
+            for item in list {
+                widen(&mut schema["items"], "", item);
+            }
         }
         Value::Bool(_) => schema["type"] = "boolean".into(),
         Value::Number(_) | Value::String(_) => schema["x-kubernetes-int-or-string"] = true.into(),

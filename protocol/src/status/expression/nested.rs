@@ -1,6 +1,6 @@
 //! The pre-filter of a path through a keyed list inside a keyed list, as the conditions of a route's parents are.
 
-use super::expression::{any_pair, both, is_short_keyed_list, leading_keys, plain_keys, same_key};
+use super::{any_pair, both, is_short_keyed_list, leading_keys, plain_keys, same_key};
 use crate::{cel, path::Token};
 
 /// These are the bounds of the Gateway API's lists. A write that changes a longer list is passed on.

@@ -1,8 +1,11 @@
 //! The pieces of CEL from which each rule builds its part of a pre-filter.
 
+mod nested;
+
 use std::collections::BTreeSet;
 
-use super::nested_filter::NestedLists;
+use nested::NestedLists;
+
 use crate::{
     cel,
     path::{Path, Token},
@@ -165,13 +168,13 @@ pub(crate) fn subtree_changed(tokens: &[Token]) -> String {
 }
 
 /// Whether a stored and a new list or map, which are bound to `os` and `ns`, differ and are not `healthy`.
-pub(super) fn any_pair([old, new]: [String; 2], healthy: &str) -> String {
+fn any_pair([old, new]: [String; 2], healthy: &str) -> String {
     let body = cel::all([cel::differ("os", "ns"), cel::not(healthy)]);
     cel::bind("os", &old, &cel::bind("ns", &new, &body))
 }
 
 /// Whether `test` holds of both `os` and `ns`.
-pub(super) fn both(test: impl Fn(&str) -> String) -> String {
+fn both(test: impl Fn(&str) -> String) -> String {
     format!("[os, ns].all(c, {})", test("c"))
 }
 
