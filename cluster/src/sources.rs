@@ -34,8 +34,7 @@ impl Cluster {
             let reading = |wanted| Reading::new(namespace, key.as_ref(), [(wanted, content.as_ref())]);
             Ok(ways.map(|(index, wanted)| (index, reading(wanted))).collect::<Vec<_>>())
         };
-        let reads: Vec<BoxFuture<'_, Result<Vec<(usize, Reading)>>>> =
-            ids.into_iter().map(|id| Box::pin(digest(id)) as _).collect();
+        let reads: Vec<BoxFuture<'_, Result<Vec<_>>>> = ids.into_iter().map(|id| Box::pin(digest(id)) as _).collect();
         let readings = stream::iter(reads).buffer_unordered(CONCURRENT_READS).try_concat().await?;
         Ok(BTreeMap::from_iter(readings).into_values().collect())
     }

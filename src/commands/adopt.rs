@@ -68,7 +68,7 @@ impl Adopt {
         ensure!(!candidates.is_empty(), "these files hold no Job that a JobGuard selects");
         let mut fine = true;
         for candidate in candidates {
-            fine &= self.adopt(&cluster, candidate, output).await?;
+            fine &= Box::pin(self.adopt(&cluster, candidate, output)).await?;
         }
         Ok(output::exit(fine))
     }

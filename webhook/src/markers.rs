@@ -20,9 +20,12 @@ const LIFETIME: Duration = Duration::from_mins(10);
 const PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
-/// By the UID and the generation of a guard, with when each expires.
+/// The UID and the generation of a guard.
+type Version = (String, i64);
+
+/// Each guard's marker, and when it expires.
 #[derive(Default)]
-pub(crate) struct Markers(Mutex<HashMap<(String, i64), (Arc<Marker>, Instant)>>);
+pub(crate) struct Markers(Mutex<HashMap<Version, (Arc<Marker>, Instant)>>);
 
 impl Webhook {
     /// Gives the violations in `namespace/name` as anyone may read them. `is_custom` says that its kind has a CRD.

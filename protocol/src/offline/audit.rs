@@ -216,8 +216,10 @@ impl Judgement {
         for guard in guards.iter().filter(selects) {
             judgement.is_selected = true;
             for violation in guard.judge(write, None, &Facts::default()).violations {
-                let marked = marker.map(|marker| marker.violation(&stream::object_name(&write.new), &violation));
-                let violation = marked.unwrap_or(violation);
+                let violation = match marker {
+                    Some(marker) => marker.violation(&stream::object_name(&write.new), &violation),
+                    None => violation,
+                };
                 if guard.rules.iter().any(|rule| rule.name == violation.rule && rule.is_quiet()) {
                     judgement.quiet_path.get_or_insert(violation.path);
                 } else {

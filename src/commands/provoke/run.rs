@@ -160,8 +160,12 @@ impl Run {
             || watches::has_status(&self.cluster, &resolved).await;
         let described = if is_of_interest { self.cluster.describe(&resolved).await.ok().flatten() } else { None };
         if let Some(marker) = &mut self.state().trial.marker {
-            guards.iter().for_each(|guard| guard.add_words_to(&mut marker.words));
-            described.iter().for_each(|version| marker.words.add_schema(&version.schema));
+            for guard in &guards {
+                guard.add_words_to(&mut marker.words);
+            }
+            if let Some(version) = described {
+                marker.words.add_schema(&version.schema);
+            }
         }
         Ok(Some(kinds.entry(name).or_insert(Arc::new(Kind { resolved, guards, is_of_interest })).clone()))
     }
