@@ -109,7 +109,7 @@ fn explain_shows_an_objects_guards_and_violations() {
     it.patch("status: {phase: New}").refused("Conflict", "latch");
     until("there is an Event", || !space.events("it").is_empty());
     fencepost(&space, &["explain", "widgets.example.com/it"])
-        .says(1, &["Write by tester refused", r#"(stored "Done", sent "New")"#]);
+        .says(1, &["Write by tester refused", r#"(stored "Done", sent <"#]);
 }
 
 #[test]

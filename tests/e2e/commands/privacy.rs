@@ -30,13 +30,13 @@ const CHILD_RULES: &str = "rules:
 
 fn status(number: u8, size: &str, phase: &str) -> Value {
     let text = format!("{MARKED}-{number}");
-    let item = json!({"key": MARKED, "count": 9 - number, "generation": 9 * number});
+    let item = json!({"key": MARKED, "count": 9 - number, "generation": 1 + number});
     json!({"byUser": {MARKED: text}, "size": size, "items": [item], "phase": phase, "copy": text, "note": text})
 }
 
 /// Breaks every kind of rule, and gives what the writer was told.
 fn break_rules(space: &Space<'_>) -> String {
-    let it = space.create("widgets", "it", &json!({"spec": {"password": MARKED}}));
+    let it = space.create("widgets", "it", &json!({"spec": {"password": format!("{MARKED}-0")}}));
     it.write(&json!({"status": status(0, "Small", "plum-done")})).ok();
     space.config("app", &format!("password: {MARKED}"));
     let warn = |spec: &str| space.submit("StatusGuard", &yaml(&format!("mode: Warn\n{spec}")));

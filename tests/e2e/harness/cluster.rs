@@ -11,6 +11,7 @@ use std::{
 };
 
 use fencepost_protocol::{key::SigningKey, registration::UrlPath};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
@@ -198,6 +199,20 @@ impl Cluster {
         let path = path.period.sign(&key, &route(path.route));
         entry["clientConfig"]["url"] = format!("https://{}{path}", url.authority().unwrap()).into();
         entry
+    }
+
+    /// Waits until a replica has reported since `time`, and the controller has replaced the URLs because of that.
+    pub fn await_new_urls(&self, time: Timestamp) {
+        let lease = "/apis/coordination.k8s.io/v1/namespaces/fencepost-system/leases/fencepost-recovery";
+        let reported = eventually("a replica has reported", || {
+            self.api.find(lease)?["spec"]["renewTime"].as_str()?.parse().ok().filter(|renewed| *renewed > time)
+        });
+        let is_new = |phase| {
+            let period = UrlPath::of_client(&self.entries(phase)[0]["clientConfig"]).unwrap().period;
+            period.end(Some(reported)) == period.end(None)
+        };
+        until("the URLs are replaced", || is_new("mutating") && is_new("validating"));
+        self.await_configurations();
     }
 
     /// Waits for the controller's verdict on the current generation of a guard, and returns its Ready condition.

@@ -19,9 +19,6 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     let shards = |value: usize| json!({"status": {"shards": {"a": value, "b": value, "c": value}}});
     let it = space.widget("it", "{}");
     it.write(&shards(0)).ok();
-    let configuration =
-        || cluster.api.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost");
-    let registered = configuration();
 
     // The API server calls again for each racer that loses, and each write breaks the rule three times.
     race(4, |racer| (1..=25).for_each(|index| drop(it.write(&shards(racer * 100 + index)).warned("kept"))));
@@ -31,12 +28,16 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     assert!(first.logs().iter().filter(|line| line["message"] == "violation").count() <= 25);
 
     guard.when("has its first counts", |it| it["status"]["violations"] != 0);
-    let audited_before = cluster.plane().audit().len();
 
     // The API server knows one address, so the second replica gets its reviews directly.
-    let (address, mut entry) = (cluster.reserve_address(), cluster.entries("validating").pop().unwrap());
+    let (address, started) = (cluster.reserve_address(), k8s_openapi::jiff::Timestamp::now());
     let elsewhere = |text: &str| text.replace(&webhook[3], &address);
     let mut second = cluster.spawn_all(&webhook.iter().map(|word| elsewhere(word)).collect::<Vec<_>>()).ready();
+    cluster.await_new_urls(started);
+    let configuration =
+        || cluster.api.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost");
+    let (registered, audited_before) = (configuration(), cluster.plane().audit().len());
+    let mut entry = cluster.entries("validating").pop().unwrap();
     entry["clientConfig"]["url"] = elsewhere(entry["clientConfig"]["url"].as_str().unwrap()).into();
     let mut direct = Direct::connect(&entry, Protocol::Http1);
     for index in 1..=20 {
@@ -60,7 +61,7 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     let count = |verb: &str, resource: &str| {
         calls.iter().filter(|call| call["verb"] == verb && call["objectRef"]["resource"] == resource).count()
     };
-    // Each pass of registration reads this configuration. A late one may still follow from the creation of the guard.
+    // Each pass of registration reads this configuration. A late one may still follow from the new URLs.
     let (writes, passes) = (count("patch", "statusguards"), count("get", "mutatingwebhookconfigurations"));
     assert!(writes <= 12 && passes <= 1, "{writes} writes, {passes} passes");
     assert_eq!(configuration(), registered);

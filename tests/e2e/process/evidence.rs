@@ -31,9 +31,10 @@ fn each_violation_is_audited_logged_and_counted_and_repeats_share_one_event() {
     let lines: Vec<_> = fencepost.logs().into_iter().filter(|line| line["rule"] == "latch").collect();
     assert_eq!(lines.len(), 3);
     assert_eq!(
-        ["guard", "name", "writer", "path", "sent"].map(|field| &lines[0][field]),
-        [guard.name(), "it", "tester", "/status/phase", "\"New\""]
+        ["guard", "name", "writer", "path", "stored"].map(|field| &lines[0][field]),
+        [guard.name(), "it", "tester", "/status/phase", "\"Done\""]
     );
+    assert!(lines[0]["sent"].as_str().unwrap().starts_with('<'), "no rule and no schema has the word New");
     let span = &lines[0]["span"];
     assert_eq!(
         ["name", "route", "guard", "resource", "object"].map(|field| &span[field]),
