@@ -4,12 +4,12 @@ use hmac::{Hmac, KeyInit, Mac};
 use k8s_openapi::api::core::v1::Secret;
 use sha2::Sha256;
 
-use crate::job::HashKey;
+use crate::names;
 
 /// How many bytes of an HMAC a signature keeps.
 pub(crate) const SIGNATURE_BYTES: usize = 16;
 
-/// It has the bytes of the [`HashKey`], even if they are too few for that: no write may fail for want of a signature.
+/// It has the bytes of the hash key, even if they are too few for that: no write may fail for want of a signature.
 #[derive(Clone)]
 pub struct SigningKey(Hmac<Sha256>);
 
@@ -21,7 +21,7 @@ impl SigningKey {
 
     /// `None` if the Secret holds no key.
     pub fn from_secret(secret: &Secret) -> Option<Self> {
-        Self::new(&secret.data.as_ref()?.get(HashKey::FIELD)?.0)
+        Self::new(&secret.data.as_ref()?.get(names::KEY_FIELD)?.0)
     }
 
     /// Signs `text` for one purpose, in hexadecimal digits.

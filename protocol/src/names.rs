@@ -10,6 +10,8 @@ pub const CONFIGURATION: &str = "fencepost";
 pub const TLS_SECRET: &str = "fencepost-tls";
 /// The Secret that holds the HMAC key. It is apart from [`TLS_SECRET`], so that losing one never loses the other.
 pub const KEY_SECRET: &str = "fencepost-key";
+/// The field of that Secret that holds the key.
+pub(crate) const KEY_FIELD: &str = "key";
 /// The Lease whose `renewTime` says when a replica of the webhook last came up, or got over a failed call.
 pub const RECOVERY_LEASE: &str = "fencepost-recovery";
 /// Selects the webhook's pods of release 0.1, which answer no call whose URL has a secret.

@@ -67,7 +67,7 @@ pub struct HashKey(pub(super) Hmac<Sha256>);
 
 impl HashKey {
     /// The field of the key's Secret that holds it.
-    pub const FIELD: &str = "key";
+    pub const FIELD: &str = crate::names::KEY_FIELD;
     /// The least number of bytes in a key.
     pub const LENGTH: usize = 32;
 
