@@ -104,16 +104,32 @@ fn a_stamp_reads_writes_back_and_still_matches_its_config() {
 }
 
 #[test]
-fn a_record_loses_nothing_and_gains_only_that_its_approval_is_spent() {
+fn a_record_loses_nothing_and_gains_only_what_release_0_1_did_not_note() {
     let stored = fixture("record");
     let record: JobRecord = from_value(stored.clone()).unwrap();
     assert_whole(&stored, &json!(record));
-    let facts = Facts { config: Some(reading(&Job::read(&fixture("job")).unwrap())), ..Facts::default() };
+    let live = reading(&Job::read(&fixture("job")).unwrap());
+    let uids = json!({"sourceUIDs": live.uids});
+    let facts = Facts { config: Some(live), ..Facts::default() };
     let Ok(Upkeep::Write(status)) = settle::upkeep(&Record::from(&record), None, &facts, Timestamp::MAX) else {
         panic!()
     };
-    let spent = json!({"spentApproval": stored["spec"]["approvedPlanHash"]});
-    assert_eq!(json!(status), merged(json!(record.status), &spent));
+    let gained = json!({"spentApproval": stored["spec"]["approvedPlanHash"], "claim": uids, "completed": uids});
+    assert_eq!(without_history_plans(json!(status), &stored), merged(json!(record.status), &merged(gained, &uids)));
+}
+
+/// Checks that `status` remembers each other plan in the history of the `stored` record, and leaves those out.
+fn without_history_plans(mut status: Value, stored: &Value) -> Value {
+    if stored["status"]["earlierPlans"].is_array() {
+        return status;
+    }
+    let hashes = |runs: &Value| -> BTreeSet<String> {
+        runs.as_array().into_iter().flatten().map(|run| run["planHash"].to_string()).collect()
+    };
+    let mut expected = hashes(&stored["status"]["history"]);
+    expected.remove(&stored["status"]["claim"]["planHash"].to_string());
+    assert_eq!(hashes(&status.as_object_mut().unwrap().remove("earlierPlans").unwrap_or_default()), expected);
+    status
 }
 
 fn merged(mut base: Value, patch: &Value) -> Value {
@@ -156,7 +172,7 @@ fn stamps_with_hash_v2_read_and_write_back() {
 }
 
 #[test]
-fn the_digests_of_fields_get_a_key_and_nothing_else_changes() {
+fn the_digests_of_fields_get_a_key_and_a_record_loses_nothing() {
     let key =
         HashKey::from_secret(&from_value(with_hash_v2("Secret").remove(0)).unwrap()).unwrap().for_fields("upgrade");
     for stored in with_hash_v2("JobRecord") {
@@ -176,7 +192,7 @@ fn the_digests_of_fields_get_a_key_and_nothing_else_changes() {
             part["fieldDigests"] = new.into();
             part["fieldKeyID"] = keyed["fieldKeyID"].clone();
         }
-        assert_eq!(written, expected);
+        assert_eq!(without_history_plans(written, &stored), expected);
         assert_eq!(upkeep(&Record { status: *status, ..record }), Upkeep::Rest(None));
     }
 }
