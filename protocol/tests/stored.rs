@@ -108,12 +108,11 @@ fn a_record_loses_nothing_and_gains_only_what_release_0_1_did_not_note() {
     let stored = fixture("record");
     let record: JobRecord = from_value(stored.clone()).unwrap();
     assert_whole(&stored, &json!(record));
-    let live = reading(&Job::read(&fixture("job")).unwrap());
-    let uids = json!({"sourceUIDs": live.uids});
-    let facts = Facts { config: Some(live), ..Facts::default() };
+    let facts = Facts { config: Some(reading(&Job::read(&fixture("job")).unwrap())), ..Facts::default() };
     let Ok(Upkeep::Write(status)) = settle::upkeep(&Record::from(&record), None, &facts, Timestamp::MAX) else {
         panic!()
     };
+    let uids = json!({"sourceUIDs": {"configmaps/firmware": fixture("config-map")["metadata"]["uid"]}});
     let gained = json!({"spentApproval": stored["spec"]["approvedPlanHash"], "claim": uids, "completed": uids});
     assert_eq!(without_history_plans(json!(status), &stored), merged(json!(record.status), &merged(gained, &uids)));
 }
