@@ -1,8 +1,8 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::{
     Router,
     http::{StatusCode, header::CONTENT_TYPE},
@@ -15,11 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) fn registry() -> Registry {
     Registry::with_prefix("fencepost")
-}
-
-/// Binds `address`. An error names `flag`, so that the user knows what to change.
-pub(crate) async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
 /// Builds the three routes. `/readyz` fails with the cause that `readiness` gives, and always once `stop` is cancelled.

@@ -103,6 +103,9 @@ pub(crate) fn show(value: Option<&Value>) -> String {
 
 /// Users' text, made safe for a header or a log line and cut to `most` characters.
 pub(crate) fn one_line(text: &str, most: usize) -> String {
+    if text.len() <= most && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut line = String::new();
     for (count, c) in text.chars().enumerate() {
         match c {

@@ -16,6 +16,7 @@ pub mod kinds;
 pub mod mark;
 pub mod names;
 mod offline;
+pub mod partial;
 pub mod path;
 pub mod registration;
 mod request;

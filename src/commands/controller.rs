@@ -1,6 +1,6 @@
 //! `fencepost controller`
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
@@ -10,7 +10,9 @@ use fencepost_protocol::registration::Install;
 use crate::{
     connection::{self, Connection},
     flags::{Rotation, WebhookAddress},
-    health, shutdown,
+    health,
+    listen::Listen,
+    shutdown,
     telemetry::Logging,
 };
 
@@ -18,8 +20,8 @@ use crate::{
 #[derive(Args)]
 pub(crate) struct Controller {
     /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
-    #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
-    health_listen: SocketAddr,
+    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
+    health_listen: Listen,
     #[command(flatten)]
     address: WebhookAddress,
     /// Issue no certificates, and publish the CA that is in ca.crt of this Secret
@@ -39,7 +41,7 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
-        let health_listener = health::listen(self.health_listen, "--health-listen").await?;
+        let health_listener = self.health_listen.bind("--health-listen").await?;
         let (cluster, user) = connection.open().await?;
         let external = self.ca_secret.map(Authority::Secret).or(self.ca_file.map(Authority::File));
         let authority = external.unwrap_or_else(|| self.rotation.authority(self.address.host(&cluster.namespace)));

@@ -46,6 +46,23 @@ pub(crate) enum Command {
     Completion(completion::Completion),
 }
 
+/// The commands that the image has.
+#[derive(Subcommand)]
+pub(crate) enum ServerCommand {
+    Webhook(webhook::Webhook),
+    Controller(controller::Controller),
+}
+
+impl ServerCommand {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<ExitCode> {
+        match self {
+            Self::Webhook(command) => command.run(connection).await?,
+            Self::Controller(command) => command.run(connection).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
 impl Command {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         let reports = !matches!(

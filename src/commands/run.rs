@@ -38,6 +38,7 @@ use crate::{
     connection::{self, Connection},
     flags::Rotation,
     health,
+    listen::Listen,
     replica::Replica,
     shutdown,
     telemetry::Logging,
@@ -61,7 +62,7 @@ pub(crate) struct Run {
     listen: Option<SocketAddr>,
     /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
     #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
-    health_listen: SocketAddr,
+    health_listen: Listen,
     #[command(flatten)]
     rotation: Rotation,
     #[command(flatten)]
@@ -75,8 +76,8 @@ impl Run {
             (None, Some(host)) => (host.default_listen(), "--advertise; if that is forwarded here, give --listen too"),
             (None, None) => ((Ipv4Addr::LOCALHOST, 0).into(), "--listen"),
         };
-        let listener = health::listen(address, flag).await?;
-        let health_listener = health::listen(self.health_listen, "--health-listen").await?;
+        let listener = Listen::Address(address).bind(flag).await?;
+        let health_listener = self.health_listen.bind("--health-listen").await?;
         let (cluster, user) = connection.open().await?;
         let (address, namespace) = (listener.local_addr()?, &cluster.namespace);
         let advertised = self.advertise.unwrap_or(Host::Address(address.ip()));

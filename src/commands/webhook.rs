@@ -1,6 +1,6 @@
 //! `fencepost webhook`
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -12,6 +12,7 @@ use crate::{
     connection::{self, Connection},
     flags::{WebhookAddress, duration},
     health,
+    listen::Listen,
     replica::Replica,
     shutdown,
     telemetry::Logging,
@@ -20,12 +21,12 @@ use crate::{
 /// Serve admission reviews. Replicas share nothing
 #[derive(Args)]
 pub(crate) struct Webhook {
-    /// Where to serve reviews, over TLS
-    #[arg(long, default_value = "0.0.0.0:10250", value_name = "ADDRESS")]
-    listen: SocketAddr,
+    /// Where to serve reviews, over TLS. A port alone takes every IPv4 and IPv6 address
+    #[arg(long, default_value = ":10250", value_name = "ADDRESS")]
+    listen: Listen,
     /// Where to serve /healthz, /readyz and /metrics, in plain HTTP
-    #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
-    health_listen: SocketAddr,
+    #[arg(long, default_value = ":8080", value_name = "ADDRESS")]
+    health_listen: Listen,
     #[command(flatten)]
     address: WebhookAddress,
     /// The user name of the controller [default: the service account fencepost-controller]
@@ -63,8 +64,8 @@ impl Webhook {
             }
             None => (Origin::Secret(self.tls_secret.clone()), Some(self.tls_secret.as_str())),
         };
-        let listener = health::listen(self.listen, "--listen").await?;
-        let health_listener = health::listen(self.health_listen, "--health-listen").await?;
+        let listener = self.listen.bind("--listen").await?;
+        let health_listener = self.health_listen.bind("--health-listen").await?;
         let (cluster, user) = connection.open().await?;
         connection::require(&cluster, &user, fencepost_webhook::Webhook::permissions(&cluster.namespace, secret))
             .await?;

@@ -1,14 +1,18 @@
 //! How many reviews a webhook answers when it is called directly, over TLS and HTTP/1.1.
 
+use hyper::body::Bytes;
+use serde_json::{Value, json};
+
 use super::{
-    measure::{flood, heading, interleave, peak_memory, processor_time},
+    measure::{flood_expecting, heading, interleave, processor_time},
     peers::{self, AllowAll, Opa},
-    subjects::{RULES, Subject},
+    subjects::{RULES, Subject, conditions, parts},
 };
-use crate::harness::{Cluster, Direct, Options, Protocol};
+use crate::harness::{Cluster, Options};
 
 const CONNECTIONS: u8 = 16;
-const ROUNDS: usize = 10;
+const ROUNDS: usize = 7;
+const REPAIR: &str = "- {name: kept, freeze: {path: /status/owner}, action: Repair}";
 
 #[test]
 #[ignore = "a benchmark: run `make bench`"]
@@ -17,41 +21,47 @@ fn throughput() {
     let cluster = Cluster::start(Options::default());
     let (fencepost, opa, allow_all) = (cluster.run_local(), Opa::start(&cluster), AllowAll::start());
     let space = cluster.space("bench");
-    let mut subject = Subject::new(&space, "Reviewed");
+    let small = json!({"status": {"owner": "a"}});
+    let large = json!({"spec": {"parts": parts(300)}, "status": {"owner": "a", "conditions": conditions(60)}});
+    println!("{CONNECTIONS} connections, median of {ROUNDS} rounds");
 
-    // The reviews are the API server's own.
-    peers::register(&cluster, &subject, &allow_all.endpoint);
-    cluster.await_configurations();
-    subject.beat();
-    let healthy = allow_all.seen().last_review;
-    subject.try_stale().ok();
-    let stale = allow_all.seen().last_review;
+    for (kind, patch, scale) in [("Small", small, 10), ("Large", large, 2)] {
+        // The reviews are the API server's own.
+        let subject = Subject::with(&space, kind, &patch);
+        peers::register(&cluster, &subject, &allow_all.endpoint);
+        cluster.await_configurations();
+        let review_of = |status: Value| {
+            subject.try_write(&json!({"status": status})).ok();
+            let text = String::from_utf8(allow_all.seen().last_review.into()).unwrap();
+            Bytes::from(text.replace(r#""dryRun":true"#, r#""dryRun":false"#))
+        };
+        let [healthy, stale, repaired] =
+            [json!({"step": 1}), json!({"observedGeneration": 0}), json!({"step": 1, "owner": "b"})].map(review_of);
+        space.in_force([&subject.guard(&space, &format!("{RULES}{REPAIR}"))]);
+        let [mutating, validating] = ["mutating", "validating"].map(|phase| subject.entries(&cluster, phase).remove(0));
 
-    space.in_force([&subject.guard(&space, RULES)]);
-    let entry = subject.entries(&cluster, "validating").remove(0);
-    for endpoint in [&opa.endpoint, &entry] {
-        let answer = Direct::connect(endpoint, Protocol::Http1).send(stale.clone()).ok();
-        assert_eq!(answer["response"]["allowed"], false, "{answer}");
-    }
-
-    // A faster arm gets more reviews, so that all run for about as long.
-    let arms =
-        [("OPA", &opa.endpoint, 50), ("Fencepost", &entry, 600), ("allow-everything", &allow_all.endpoint, 1000)];
-    let processes = [&opa.process, &fencepost.process];
-    let (before, mut sent) = (processes.map(|process| processor_time(process.id())), [0; 3]);
-    let per_review: [_; 3] = interleave(ROUNDS, |arm| {
-        let (_, endpoint, times) = arms[arm];
-        let reviews = times * u32::from(CONNECTIONS);
-        sent[arm] += reviews;
-        flood(&vec![endpoint; CONNECTIONS.into()], &healthy, times) / reviews
-    });
-    println!("reviews of {} bytes on {CONNECTIONS} connections, median of {ROUNDS} rounds", healthy.len());
-    for ((name, ..), samples) in arms.iter().zip(&per_review) {
-        let ratio = per_review[0].median() / samples.median();
-        println!("{name:20} {:7.0} a second  {ratio:.1}x OPA", 1e3 / samples.median());
-    }
-    for (arm, process) in processes.into_iter().enumerate() {
-        let used = processor_time(process.id()).saturating_sub(before[arm]) / sent[arm];
-        println!("{:20} {used:.0?} of processor time a review, {}", arms[arm].0, peak_memory(process));
+        for (answer, review, entry, expected) in [
+            ("passes", healthy, &validating, r#""allowed":true"#),
+            ("is refused", stale, &validating, r#""allowed":false"#),
+            ("is repaired", repaired, &mutating, "JSONPatch"),
+        ] {
+            // A faster arm gets more reviews, so that all run for about as long.
+            let arms = [(&opa.endpoint, 5, expected), (entry, 50, expected), (&allow_all.endpoint, 100, "allowed")];
+            let (before, mut sent) = (processor_time(fencepost.process.id()), [0; 3]);
+            let per_review: [_; 3] = interleave(ROUNDS, |arm| {
+                let (endpoint, times, expected) = arms[arm];
+                let reviews = times * scale * u32::from(CONNECTIONS);
+                sent[arm] += reviews;
+                flood_expecting(&vec![endpoint; CONNECTIONS.into()], &review, times * scale, expected) / reviews
+            });
+            let used = processor_time(fencepost.process.id()).saturating_sub(before) / sent[1];
+            let [opa, own, most] = per_review.each_ref().map(|samples| 1e3 / samples.median());
+            println!(
+                "{:6} bytes, {answer:11}: OPA {opa:5.0}/s, Fencepost {own:5.0}/s ({:4.1}x, {used:.0?} of processor time), \
+                 allow-everything {most:5.0}/s",
+                review.len(),
+                own / opa,
+            );
+        }
     }
 }

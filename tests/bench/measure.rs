@@ -68,14 +68,18 @@ pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
 /// Sends a review `times` times to each of `entries`, all at once and each on a connection of its own. Every answer
 /// must allow it.
 pub fn flood(entries: &[&Value], review: &Bytes, times: u32) -> Duration {
-    const ALLOWED: &[u8] = br#""allowed":true"#;
+    flood_expecting(entries, review, times, r#""allowed":true"#)
+}
+
+/// The same, where every answer must hold `expected`.
+pub fn flood_expecting(entries: &[&Value], review: &Bytes, times: u32, expected: &'static str) -> Duration {
     let connections: Vec<_> = entries.iter().map(|entry| Direct::connect(entry, Protocol::Http1)).collect();
     let clients = connections.into_iter().map(|mut connection| {
         let review = review.clone();
         async move {
             for _ in 0..times {
                 let (_, answer) = connection.exchange(review.clone()).await.unwrap();
-                assert!(answer.windows(ALLOWED.len()).any(|text| text == ALLOWED), "{answer:?}");
+                assert!(memchr::memmem::find(&answer, expected.as_bytes()).is_some(), "{answer:?}");
             }
         }
     });

@@ -94,7 +94,7 @@ fn certify(address: impl Display) -> (CertifiedKey<KeyPair>, Value) {
 }
 
 pub struct Opa {
-    pub process: Process,
+    _process: Process,
     pub endpoint: Value,
 }
 
@@ -115,7 +115,7 @@ impl Opa {
             process.assert_running();
             block_on(Direct::open(&endpoint, Protocol::Http1)).is_ok()
         });
-        Self { process, endpoint }
+        Self { _process: process, endpoint }
     }
 }
 

@@ -1,4 +1,4 @@
-# The `generation` and `transitions` rules of the benchmarks' guard. OPA answers `POST /` with `system.main`.
+# The `generation`, `transitions` and `freeze` rules of the benchmarks' guards. OPA answers `POST /` with `system.main`.
 package system
 
 stored := input.request.oldObject
@@ -23,6 +23,13 @@ violations contains "latch" if {
 }
 
 main := {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {
+	"uid": input.request.uid,
+	"allowed": true,
+	"patchType": "JSONPatch",
+	"patch": base64.encode(json.marshal([{"op": "replace", "path": "/status/owner", "value": stored.status.owner}])),
+}} if {
+	sent.status.owner != stored.status.owner
+} else := {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {
 	"uid": input.request.uid,
 	"allowed": count(violations) == 0,
 	"status": {"code": 409, "reason": "Conflict", "message": concat(", ", violations)},

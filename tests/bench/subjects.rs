@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::measure::timed;
-use crate::harness::{Api, Cluster, Direct, Fencepost, Object, Reply, Space, items, merged, yaml};
+use crate::harness::{Api, Cluster, Direct, Fencepost, Object, Reply, Space, items, merged, programs, yaml};
 
 pub const GROUP: &str = "bench.example.com";
 
@@ -115,7 +115,7 @@ impl Subject {
         self.try_write(&json!({"metadata": {"generation": 7}, "status": {"phase": "Done"}}))
     }
 
-    fn try_write(&self, patch: &Value) -> Reply {
+    pub fn try_write(&self, patch: &Value) -> Reply {
         self.object.api.put(&format!("{}?dryRun=All", self.object.status_url), &merged(self.stored.clone(), patch))
     }
 }
@@ -162,6 +162,9 @@ pub fn complete(api: &Api, job: &Object) {
     let now = Timestamp::now();
     let [met, complete] = ["SuccessCriteriaMet", "Complete"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
-    api.merge(&job.status_url, &json!({"status": {"active": 0, "succeeded": 1, "conditions": [met]}})).ok();
-    api.merge(&job.status_url, &json!({"status": {"completionTime": now, "conditions": [met, complete]}})).ok();
+    // Kubernetes 1.30 has that condition only for a success policy.
+    let mut conditions = Vec::from_iter(programs::is_at_least(31).then_some(met));
+    api.merge(&job.status_url, &json!({"status": {"active": 0, "succeeded": 1, "conditions": conditions}})).ok();
+    conditions.push(complete);
+    api.merge(&job.status_url, &json!({"status": {"completionTime": now, "conditions": conditions}})).ok();
 }

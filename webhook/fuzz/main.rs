@@ -6,12 +6,11 @@
 #[allow(dead_code, reason = "the decoder makes only some of the errors")]
 mod error;
 #[path = "../src/patch.rs"]
+#[allow(dead_code, reason = "only the reply encodes a patch")]
 mod patch;
 #[path = "../src/review.rs"]
 #[allow(dead_code, reason = "most fields are the handlers'")]
 mod review;
-#[path = "../src/skim.rs"]
-mod skim;
 mod targets;
 
 #[cfg(fuzzing)]

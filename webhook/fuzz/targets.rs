@@ -1,22 +1,17 @@
 //! What must be true of each parser, for any input. Each gives `None` for an input that its parser refuses.
 
-use std::collections::BTreeSet;
-
 use fencepost_protocol::{
     User,
     job::{self, Job, Record, Stamp, admit, record::unapproved, settle},
     names,
+    partial::{Reads, Unsealed},
     path::Path,
     status::{Answer, Facts, Guard, Need, Verdict, Write, WriteScope},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, from_str, from_value, json};
 
-use crate::{
-    patch,
-    review::{Part, Request},
-    skim::skim,
-};
+use crate::{patch, review::Request};
 
 pub(crate) fn run(target: &str, input: &[u8]) -> Option<()> {
     let text = || str::from_utf8(input).ok();
@@ -99,22 +94,15 @@ fn stamp(text: &str) -> Option<()> {
 /// The partial readings agree with the whole one, and an error never quotes a value.
 fn review(input: &[u8]) -> Option<()> {
     let discreet = |error: crate::error::ReviewError| assert!(!error.to_string().contains("hunter2"), "{error}");
-    let (top, fields) = (BTreeSet::from(["metadata", "status"].map(String::from)), BTreeSet::from(["phase"]));
-    let part = Part::Fields { top: &top, status: Some(&fields) };
-    if let Some(skimmed) = skim(input, part) {
-        let request = Request::decode(input).unwrap();
-        assert_eq!(skimmed.request.uid, request.uid);
-        assert_eq!((skimmed.stored, skimmed.sent), (request.stored(part).unwrap(), request.sent(part).unwrap()));
-    }
     let request = Request::decode(input).map_err(discreet).ok()?;
-    let whole = request.sent(Part::All).map_err(discreet).ok()?;
-    if let Ok(part) = request.sent(part).map_err(discreet) {
-        for pointer in ["/metadata/annotations", "/metadata/generation", "/status/phase"] {
-            assert_eq!(part.pointer(pointer), whole.pointer(pointer));
-        }
+    let whole = request.sent(&Reads::All).map_err(discreet).ok()?;
+    let part = request.sent(&fencepost_protocol::status::reads_of_strip()).map_err(discreet).ok()?;
+    assert_eq!(part.pointer("/metadata/generation"), whole.pointer("/metadata/generation"));
+    if let Ok(unsealed) = from_str::<Value>(&serde_json::to_string(&Unsealed(&part)).unwrap()) {
+        assert_eq!(unsealed, whole);
     }
     assert_patches(&whole, &unapproved(&whole));
-    let stored = request.stored(Part::All).map_err(discreet).ok()??;
+    let stored = request.stored(&Reads::All).map_err(discreet).ok()??;
     let guard = guard(&json!({"name": "a", "freeze": {"path": "/status/*"}, "action": "Repair"}))?;
     let write = Write::new(WriteScope::Whole, request.user_info, Some(stored), whole.clone());
     if let Answer::Amend(amended) = guard.judge(&write, None, &Facts::default()).answer {

@@ -65,7 +65,7 @@ pub(crate) fn sample(request: &Request<'_>, object: &Value, consequence: &str, m
         time: Timestamp::now(),
         writer: request.user_info.username.clone(),
         consequence: consequence.to_owned(),
-        api_version: format!("{}/{}", request.kind.group, request.kind.version).trim_start_matches('/').to_owned(),
+        api_version: request.kind.api_version(),
         kind: request.kind.name.clone(),
         namespace: request.namespace.clone(),
         name: field("name").or_else(|| field("generateName")).unwrap_or_default(),

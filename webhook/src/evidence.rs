@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
+    sync::{Arc, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -12,9 +12,8 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
-use tracing::Span;
 
-use crate::{limits::Limits, live::selects, review::Request};
+use crate::{limits::Limits, live::selects, review::Request, span::Origin};
 
 const QUEUE: usize = 1024;
 /// One object gets one Event for one rule in this time.
@@ -24,118 +23,136 @@ const EVENTS_PER_PERIOD: usize = 300;
 /// One object gets this many log lines for one rule in that time, and as many objects and rules get any as get Events.
 const LINES_PER_PERIOD: u32 = 5;
 
+/// One violation that gets a log line, an Event or both.
 struct Report {
-    /// The review's span, which its log lines belong to.
-    span: Span,
+    origin: Origin,
     guard: Arc<dyn CompiledGuard>,
     about: ObjectReference,
     writer: String,
     dry_run: bool,
-    violations: Vec<Violation>,
+    violation: Violation,
+    /// If it gets a line: how many violations since the last line got none.
+    left_out: Option<u64>,
+    gets_event: bool,
 }
 
 pub(crate) struct Evidence {
     queue: mpsc::Sender<Report>,
     reports: Mutex<mpsc::Receiver<Report>>,
+    quotas: std::sync::Mutex<Quotas>,
+}
+
+struct Quotas {
+    lines: Limit,
+    events: Limit,
+    left_out: u64,
 }
 
 impl Evidence {
     pub(crate) fn new() -> Self {
         let (queue, reports) = mpsc::channel(QUEUE);
-        Self { queue, reports: Mutex::new(reports) }
+        let quotas = Quotas { lines: Limit::new(LINES_PER_PERIOD), events: Limit::new(1), left_out: 0 };
+        Self { queue, reports: Mutex::new(reports), quotas: quotas.into() }
     }
 
-    /// Never waits. Returns false if the queue is full.
+    /// Never waits. Returns false if the queue is full. A violation that is past its limits costs next to nothing.
     pub(crate) fn submit(
         &self,
-        guard: Arc<dyn CompiledGuard>,
+        origin: impl Fn() -> Origin,
+        guard: &Arc<dyn CompiledGuard>,
         request: &Request<'_>,
         object: &Value,
         violations: Vec<Violation>,
     ) -> bool {
-        let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
-        let about = ObjectReference {
-            api_version: Some(
-                format!("{}/{}", request.kind.group, request.kind.version).trim_start_matches('/').to_owned(),
-            ),
-            kind: Some(request.kind.name.clone()),
-            namespace: Some(request.namespace.clone()).filter(|namespace| !namespace.is_empty()),
-            name: field("name").or_else(|| field("generateName")),
-            uid: field("uid"),
-            ..ObjectReference::default()
-        };
-        self.queue
-            .try_send(Report {
-                span: Span::current(),
-                guard,
+        let field = |name: &str| object["metadata"][name].as_str();
+        let (name, uid) = (field("name").or_else(|| field("generateName")), field("uid"));
+        let mut has_room = true;
+        for violation in violations {
+            let key = format!("{uid:?}/{name:?}/{}/{}/{}", violation.kind, violation.guard, violation.rule);
+            let (left_out, gets_event) = self.admit(&key, request.dry_run);
+            if left_out.is_none() && !gets_event {
+                continue;
+            }
+            let about = ObjectReference {
+                api_version: Some(request.kind.api_version()),
+                kind: Some(request.kind.name.clone()),
+                namespace: Some(request.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+                name: name.map(str::to_owned),
+                uid: uid.map(str::to_owned),
+                ..ObjectReference::default()
+            };
+            let (writer, dry_run) = (request.user_info.username.clone(), request.dry_run);
+            let report = Report {
+                origin: origin(),
+                guard: guard.clone(),
                 about,
-                writer: request.user_info.username.clone(),
-                dry_run: request.dry_run,
-                violations,
-            })
-            .is_ok()
+                writer,
+                dry_run,
+                violation,
+                left_out,
+                gets_event,
+            };
+            has_room &= self.queue.try_send(report).is_ok();
+        }
+        has_room
+    }
+
+    /// Gives [`Report::left_out`] and [`Report::gets_event`].
+    fn admit(&self, key: &str, dry_run: bool) -> (Option<u64>, bool) {
+        let now = Instant::now();
+        let mut quotas = self.quotas.lock().unwrap_or_else(PoisonError::into_inner);
+        let gets_line = quotas.lines.admits(key, now);
+        quotas.left_out += u64::from(!gets_line);
+        (gets_line.then(|| std::mem::take(&mut quotas.left_out)), !dry_run && quotas.events.admits(key, now))
     }
 
     pub(crate) async fn publish(&self, cluster: &Cluster, limits: &Limits) {
         // Events have a queue of their own, so that a slow API server costs no log line.
-        let (events, mut pending) = mpsc::channel::<(Arc<dyn CompiledGuard>, Notice)>(EVENTS_PER_PERIOD);
+        let (events, mut pending) = mpsc::channel::<Report>(EVENTS_PER_PERIOD);
         let log = async {
-            let (mut reports, mut lines, mut limit) =
-                (self.reports.lock().await, Limit::new(LINES_PER_PERIOD), Limit::new(1));
-            let mut left_out = 0_u64;
-            while let Some(Report { span, guard, about, writer, dry_run, violations }) = reports.recv().await {
-                for violation in violations {
-                    let Violation { guard: name, rule, path, .. } = &violation;
-                    let (stored, sent) = violation.values.as_ref().map(|(stored, sent)| (stored, sent)).unzip();
-                    let consequence = violation.consequence();
-                    let key = format!("{:?}/{:?}/{}/{name}/{rule}", about.uid, about.name, violation.kind);
-                    if lines.admits(key.clone(), Instant::now()) {
-                        tracing::warn!(
-                            parent: &span,
-                            guard = name,
-                            rule,
-                            consequence,
-                            kind = about.kind,
-                            namespace = about.namespace,
-                            name = about.name,
-                            writer,
-                            path,
-                            stored,
-                            sent,
-                            dry_run,
-                            left_out = Some(std::mem::take(&mut left_out)).filter(|count| *count > 0),
-                            "violation"
-                        );
-                    } else {
-                        left_out += 1;
-                    }
-                    if !dry_run && limit.admits(key, Instant::now()) {
-                        let message = format!("Write by {writer} {consequence}: {violation}");
-                        let notice = Notice {
-                            about: about.clone(),
-                            warning: true,
-                            reason: format!("{}Violated", violation.kind),
-                            message,
-                        };
-                        events.try_send((guard.clone(), notice)).ok();
-                    }
+            let mut reports = self.reports.lock().await;
+            while let Some(report) = reports.recv().await {
+                report.log();
+                if report.gets_event {
+                    events.try_send(report).ok();
                 }
             }
         };
-        let publish = stream::poll_fn(|context| pending.poll_recv(context)).for_each_concurrent(
-            4,
-            |(guard, notice)| async move {
-                let namespace = notice.about.namespace.clone().unwrap_or_default();
-                if limits
-                    .read_live(selects(cluster, guard.namespaces(), &namespace))
-                    .await
-                    .is_ok_and(|selected| selected)
-                {
-                    cluster.publish(notice).await;
-                }
-            },
+        let pending = stream::poll_fn(|context| pending.poll_recv(context));
+        futures::join!(log, pending.for_each_concurrent(4, |report| report.publish(cluster, limits)));
+    }
+}
+
+impl Report {
+    fn log(&self) {
+        let Self { origin, about, writer, dry_run, violation, left_out: Some(left_out), .. } = self else { return };
+        let (stored, sent) = violation.values.as_ref().map(|(stored, sent)| (stored, sent)).unzip();
+        tracing::warn!(
+            parent: &origin.span(),
+            guard = violation.guard,
+            rule = violation.rule,
+            consequence = violation.consequence(),
+            kind = about.kind,
+            namespace = about.namespace,
+            name = about.name,
+            writer,
+            path = violation.path,
+            stored,
+            sent,
+            dry_run,
+            left_out = Some(left_out).filter(|count| **count > 0),
+            "violation"
         );
-        futures::join!(log, publish);
+    }
+
+    async fn publish(self, cluster: &Cluster, limits: &Limits) {
+        let Self { guard, about, writer, violation, .. } = self;
+        let namespace = about.namespace.as_deref().unwrap_or_default();
+        if limits.read_live(selects(cluster, guard.namespaces(), namespace)).await.is_ok_and(|selected| selected) {
+            let message = format!("Write by {writer} {}: {violation}", violation.consequence());
+            let reason = format!("{}Violated", violation.kind);
+            cluster.publish(Notice { about, warning: true, reason, message }).await;
+        }
     }
 }
 
@@ -151,14 +168,18 @@ impl Limit {
         Self { times, keys: HashMap::new() }
     }
 
-    fn admits(&mut self, key: String, now: Instant) -> bool {
-        self.keys.retain(|_, (since, _)| now.duration_since(*since) < QUIET_PERIOD);
-        if self.keys.len() >= EVENTS_PER_PERIOD && !self.keys.contains_key(&key) {
-            return false;
+    fn admits(&mut self, key: &str, now: Instant) -> bool {
+        let is_current = |since: &Instant| now.duration_since(*since) < QUIET_PERIOD;
+        if let Some((_, count)) = self.keys.get_mut(key).filter(|(since, _)| is_current(since)) {
+            *count = count.saturating_add(1);
+            return *count <= self.times;
         }
-        let (_, count) = self.keys.entry(key).or_insert((now, 0));
-        *count = count.saturating_add(1);
-        *count <= self.times
+        self.keys.retain(|_, (since, _)| is_current(since));
+        let has_room = self.keys.len() < EVENTS_PER_PERIOD;
+        if has_room {
+            self.keys.insert(key.to_owned(), (now, 1));
+        }
+        has_room
     }
 }
 
@@ -169,9 +190,9 @@ mod tests {
     #[test]
     fn events_are_limited_for_each_key_and_in_all() {
         let (mut limit, now) = (Limit::new(1), Instant::now());
-        let admitted = (0..2000).filter(|count| limit.admits((count / 2).to_string(), now)).count();
+        let admitted = (0..2000).filter(|count| limit.admits(&(count / 2).to_string(), now)).count();
         assert_eq!(admitted, EVENTS_PER_PERIOD);
-        assert!(limit.admits("0".into(), now + QUIET_PERIOD));
-        assert!(!limit.admits("0".into(), now + QUIET_PERIOD));
+        assert!(limit.admits("0", now + QUIET_PERIOD));
+        assert!(!limit.admits("0", now + QUIET_PERIOD));
     }
 }

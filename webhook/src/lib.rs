@@ -22,7 +22,7 @@ mod review;
 mod router;
 mod schemas;
 mod server;
-mod skim;
+mod span;
 mod weight;
 
 use std::sync::Arc;

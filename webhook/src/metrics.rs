@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use fencepost_certs::Serving;
-use fencepost_protocol::{kinds, registration::Route, status::Violation};
+use fencepost_protocol::{
+    kinds,
+    registration::{GuardRoute, Route},
+    status::Violation,
+};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric},
@@ -44,7 +48,7 @@ impl From<&Violation> for ViolationLabels {
 /// Names a route in metrics and logs.
 pub(crate) fn route_label(route: Option<&Route>) -> &'static str {
     match route {
-        Some(Route::Guard(route)) => kinds::by_resource(&route.resource).map_or("unknown", |kind| kind.metrics_label),
+        Some(Route::Guard(route)) => guard_label(route),
         Some(Route::Strip) => "strip",
         Some(Route::StampJob(_) | Route::CheckHold) => "job_create",
         Some(Route::UpdateJob) => "job_update",
@@ -54,6 +58,10 @@ pub(crate) fn route_label(route: Option<&Route>) -> &'static str {
         Some(Route::CreateRecord | Route::RecordStatus) => "record",
         Some(Route::Status { .. }) | None => "unknown",
     }
+}
+
+pub(crate) fn guard_label(route: &GuardRoute) -> &'static str {
+    kinds::by_resource(&route.resource).map_or("unknown", |kind| kind.metrics_label)
 }
 
 pub(crate) struct Metrics {

@@ -3,6 +3,7 @@
 //! `json_patch::diff` spells out the path of every item that differs, so a long key above a long list would make a
 //! patch of gigabytes. This one replaces such a value whole.
 
+use fencepost_protocol::partial::Unsealed;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation, jsonptr::PointerBuf};
 use serde_json::Value;
 
@@ -14,6 +15,11 @@ pub(crate) fn between(sent: &Value, kept: &Value) -> Patch {
     let mut operations = Vec::new();
     diff(&mut PointerBuf::root(), Some(sent), Some(kept), &mut operations);
     Patch(operations)
+}
+
+/// Writes a patch, whose values may have sealed parts.
+pub(crate) fn encode(patch: &Patch) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&Unsealed(&serde_json::to_value(patch)?))
 }
 
 fn diff(at: &mut PointerBuf, sent: Option<&Value>, kept: Option<&Value>, operations: &mut Vec<PatchOperation>) {

@@ -60,7 +60,7 @@ impl Reply {
 
     pub(crate) fn encode(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
         let patch =
-            (self.refusal.is_none() && !self.patch.is_empty()).then(|| serde_json::to_vec(&self.patch)).transpose()?;
+            (self.refusal.is_none() && !self.patch.is_empty()).then(|| patch::encode(&self.patch)).transpose()?;
         let response = Response {
             uid,
             allowed: self.refusal.is_none(),

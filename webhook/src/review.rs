@@ -1,15 +1,17 @@
 //! Decodes an AdmissionReview. The two objects stay text until a handler asks for them, and then only in part.
 
-use std::{borrow::Cow, collections::BTreeSet, fmt};
-
-use fencepost_protocol::{User, api::Target, depth};
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+use fencepost_protocol::{
+    User,
+    api::Target,
+    partial::{self, Reads},
 };
-use serde_json::{Map, Value, value::RawValue};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
 use crate::error::ReviewError;
+
+/// Objects of this many bytes together take under 2 MB at worst, so they are not weighed.
+const UNWEIGHED_BYTES: usize = 8 << 10;
 
 #[derive(Deserialize)]
 struct Review<'a> {
@@ -53,23 +55,18 @@ pub(crate) struct GroupVersion {
     pub(crate) name: String,
 }
 
+impl GroupVersion {
+    pub(crate) fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Operation {
     Create,
     Update,
     Delete,
-}
-
-/// How much of an object to parse.
-#[derive(Clone, Copy)]
-pub(crate) enum Part<'a> {
-    All,
-    /// These top-level fields, without `managedFields`. Of the status, only the fields in `status` if that is given.
-    Fields {
-        top: &'a BTreeSet<String>,
-        status: Option<&'a BTreeSet<&'a str>>,
-    },
 }
 
 impl<'a> Request<'a> {
@@ -79,12 +76,13 @@ impl<'a> Request<'a> {
         if request.resource.group.is_empty() && request.resource.name == "namespaces" {
             request.namespace.clear();
         }
-        request.check(request.object.is_some(), request.old_object.is_some())?;
+        request.check()?;
         Ok(request)
     }
 
     /// Checks what the types of the fields leave open.
-    pub(crate) fn check(&self, has_sent: bool, has_stored: bool) -> Result<(), ReviewError> {
+    fn check(&self) -> Result<(), ReviewError> {
+        let (has_sent, has_stored) = (self.object.is_some(), self.old_object.is_some());
         let has_its_objects =
             has_sent == (self.operation != Operation::Delete) && has_stored == (self.operation != Operation::Create);
         if self.uid.is_empty() || !has_its_objects {
@@ -103,22 +101,34 @@ impl<'a> Request<'a> {
 
     /// The object that a DELETE removes. Any other operation has none.
     pub(crate) fn deleted(&self) -> Result<Option<Value>, ReviewError> {
-        if self.operation == Operation::Delete { self.stored(Part::All) } else { Ok(None) }
+        if self.operation == Operation::Delete { self.stored(&Reads::All) } else { Ok(None) }
     }
 
     pub(crate) fn on_status(&self) -> bool {
         self.sub_resource.as_deref() == Some("status")
     }
 
+    /// Estimates the bytes that its objects take once `reads` has been parsed of them.
+    pub(crate) fn weight(&self, reads: &Reads) -> Result<usize, ReviewError> {
+        let objects = || self.object.iter().chain(&self.old_object);
+        if objects().map(|object| object.get().len()).sum::<usize>() <= UNWEIGHED_BYTES {
+            return Ok(0);
+        }
+        objects().map(|object| partial::weigh(object, reads).map_err(|error| malformed("an object", &error))).sum()
+    }
+
     /// A DELETE has no such object, and is an error for a handler that asks for one.
-    pub(crate) fn sent(&self, part: Part<'_>) -> Result<Value, ReviewError> {
+    pub(crate) fn sent(&self, reads: &Reads) -> Result<Value, ReviewError> {
         let object = self.object.ok_or_else(|| ReviewError::Malformed("this route judges no DELETE".to_owned()))?;
-        parse(object, part).map_err(|error| malformed("object", &error))
+        partial::parse(object, reads).map_err(|error| malformed("object", &error))
     }
 
     /// A CREATE has none.
-    pub(crate) fn stored(&self, part: Part<'_>) -> Result<Option<Value>, ReviewError> {
-        self.old_object.map(|raw| parse(raw, part)).transpose().map_err(|error| malformed("oldObject", &error))
+    pub(crate) fn stored(&self, reads: &Reads) -> Result<Option<Value>, ReviewError> {
+        self.old_object
+            .map(|raw| partial::parse(raw, reads))
+            .transpose()
+            .map_err(|error| malformed("oldObject", &error))
     }
 }
 
@@ -132,71 +142,4 @@ fn malformed(what: &str, error: &serde_json::Error) -> ReviewError {
         format!("a field has the wrong type at line {} column {}", error.line(), error.column())
     };
     ReviewError::Malformed(format!("{what} is not what an admission.k8s.io/v1 AdmissionReview holds: {why}"))
-}
-
-fn parse(raw: &RawValue, part: Part<'_>) -> serde_json::Result<Value> {
-    depth::parse(raw.get(), Object::Root(part))
-}
-
-/// Parses a JSON object, and skips what is not wanted without building it.
-#[derive(Clone, Copy)]
-pub(crate) enum Object<'a> {
-    Root(Part<'a>),
-    Metadata(Part<'a>),
-    Status(&'a BTreeSet<&'a str>),
-}
-
-impl Object<'_> {
-    fn wants(self, key: &str) -> bool {
-        match self {
-            Self::Root(Part::All) | Self::Metadata(Part::All) => true,
-            Self::Root(Part::Fields { top, .. }) => top.contains(key),
-            Self::Metadata(Part::Fields { .. }) => key != "managedFields",
-            Self::Status(fields) => fields.contains(key),
-        }
-    }
-
-    /// How to parse a field that is not simply taken whole.
-    fn within(self, key: &str) -> Option<Self> {
-        match (self, key) {
-            (Self::Root(part), "metadata") => Some(Self::Metadata(part)),
-            (Self::Root(Part::Fields { status, .. }), "status") => status.map(Self::Status),
-            _ => None,
-        }
-    }
-}
-
-/// A key, which is copied only if it holds an escape.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> DeserializeSeed<'de> for Object<'_> {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'_> {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
-        while let Some(Key(key)) = fields.next_key()? {
-            if !self.wants(&key) {
-                fields.next_value::<IgnoredAny>()?;
-            } else if let Some(inner) = self.within(&key) {
-                object.insert(key.into_owned(), fields.next_value_seed(inner)?);
-            } else {
-                object.insert(key.into_owned(), fields.next_value()?);
-            }
-        }
-        Ok(Value::Object(object))
-    }
 }

@@ -12,10 +12,11 @@ use axum::{
 };
 use fencepost_protocol::{
     api::{ChildGuard, JobGuard, StatusGuard},
+    partial::Reads,
     registration::{Route, UrlPath},
 };
 use k8s_openapi::jiff::Timestamp;
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
 use crate::{
     Webhook, body, deadline,
@@ -24,6 +25,7 @@ use crate::{
     metrics::route_label,
     reply::Reply,
     review::Request,
+    span::Origin,
     weight,
 };
 
@@ -40,21 +42,25 @@ impl Webhook {
             && self.key.has_signed(path).await
     }
 
-    /// Gives the review's UID if a part of its objects shows that there is nothing to refuse, amend or log.
-    fn clear(&self, route: &Route, body: &[u8]) -> Option<String> {
-        match route {
-            Route::Guard(route) if route.is::<StatusGuard>() => status::clear(self, route, body),
-            _ => None,
-        }
-    }
-
     async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
         match route {
             Route::Guard(route) if route.is::<StatusGuard>() => status::judge(self, route, request).await,
+            Route::Strip => status::strip(self, request).await,
+            _ => {
+                // These handlers' state is large. In a box, only their reviews pay for it.
+                let answer = Box::pin(self.answer_whole(route, request));
+                let answer = answer.instrument(origin(Some(route), Some(request)).span());
+                weight::within_parse_budget(&self.limits, request.weight(&Reads::All)?, answer).await
+            }
+        }
+    }
+
+    /// Answers on the routes that parse all of an object.
+    async fn answer_whole(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
+        match route {
             Route::Guard(route) if route.is::<ChildGuard>() => children::judge(self, route, request).await,
             Route::Guard(route) if route.is::<JobGuard>() => jobs::stamp(self, Some(&route.guard), request).await,
-            Route::Guard(_) | Route::Status { .. } => Err(ReviewError::UnknownRoute),
-            Route::Strip => status::strip(request),
+            Route::Guard(_) | Route::Status { .. } | Route::Strip => Err(ReviewError::UnknownRoute),
             Route::StampJob(guard) => jobs::stamp(self, guard.as_ref(), request).await,
             Route::CheckHold => jobs::check_hold(request),
             Route::UpdateJob => jobs::update(self, request).await,
@@ -78,26 +84,22 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     }
     let call = webhook.recovery.call();
     let route = Route::parse(path.route);
-    let mut decoded_span = None;
+    let mut decoded = None;
     let answered = async {
         let body = body::receive(&webhook.limits, body).await?;
-        let judge = std::pin::pin!(async {
-            if let Some(uid) = route.as_ref().and_then(|route| webhook.clear(route, &body.bytes)) {
-                return encode(&Reply::default(), &uid);
-            }
-            let request = Request::decode(&body.bytes)?;
-            let span = decoded_span.insert(review_span(route.as_ref(), Some(&request))).clone();
-            // The handlers' state is large. In a box, only the reviews that get this far pay for it.
-            let answer = Box::pin(webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, &request));
-            encode(&answer.instrument(span).await?, &request.uid)
-        });
-        weight::within_parse_budget(&webhook.limits, &body.bytes, judge).await
+        let request = Request::decode(&body.bytes)?;
+        let reply = match &route {
+            Some(route) => webhook.answer(route, &request).await,
+            None => Err(ReviewError::UnknownRoute),
+        };
+        let reply = reply.inspect_err(|_| decoded = Some(origin(route.as_ref(), Some(&request))))?;
+        encode(&reply, &request.uid)
     };
     let answered = deadline::start(answered).await;
     let (answer, code, body) = match answered {
         Ok((answer, body)) => (answer, 200, body),
         Err(error) => {
-            let span = decoded_span.unwrap_or_else(|| review_span(route.as_ref(), None));
+            let span = decoded.unwrap_or_else(|| origin(route.as_ref(), None)).span();
             tracing::warn!(parent: &span, path = path.route, error = %error, "a review has no verdict");
             ("error", error.code(), error.encode())
         }
@@ -118,23 +120,10 @@ fn encode(reply: &Reply, uid: &str) -> Result<(&'static str, Vec<u8>), ReviewErr
     Ok((reply.answer(), encoded))
 }
 
-/// Makes the span that a review's log lines belong to. `request` is `None` if the review could not be decoded.
-fn review_span(route: Option<&Route>, request: Option<&Request<'_>>) -> Span {
-    /// Cuts text to the longest name that Kubernetes allows, since a forged review may hold megabytes in any field.
-    fn bounded(text: &str) -> &str {
-        &text[..text.floor_char_boundary(253)]
-    }
+fn origin(route: Option<&Route>, request: Option<&Request<'_>>) -> Origin {
     let guard = match route {
-        Some(Route::Guard(route)) => Some(bounded(&route.guard.name)),
+        Some(Route::Guard(route)) => Some(route.guard.name.as_str()),
         _ => None,
     };
-    tracing::info_span!(
-        "review",
-        route = route_label(route),
-        guard,
-        uid = request.map(|request| bounded(&request.uid)),
-        resource = request.map(|request| bounded(&request.resource.name)),
-        namespace = request.map(|request| bounded(&request.namespace)),
-        object = request.map(|request| bounded(&request.name)),
-    )
+    Origin::new(route_label(route), guard, request)
 }

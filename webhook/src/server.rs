@@ -36,7 +36,9 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-const MAX_CONNECTIONS: usize = 512;
+const MAX_IDLE_CONNECTIONS: usize = 512;
+/// By default an API server has at most 600 requests in flight, each on a connection of its own.
+const MAX_CONNECTIONS: usize = 2048;
 const MAX_STREAMS: u32 = 16;
 /// How much a connection buffers of a request that is not being read yet.
 const HTTP1_BUFFER: usize = 64 << 10;
@@ -153,7 +155,29 @@ struct Shared {
 struct Connection {
     /// When a review was last answered on this connection, or zero if none was.
     last_answered: AtomicU64,
+    /// How many of its requests are being answered.
+    in_flight: AtomicU64,
     evicted: CancellationToken,
+}
+
+/// Counts a request as in flight, until it is dropped.
+struct InFlight(Arc<Connection>);
+
+impl InFlight {
+    fn on(connection: Arc<Connection>) -> Self {
+        connection.in_flight.fetch_add(1, Ordering::Relaxed);
+        Self(connection)
+    }
+
+    fn answered_at(&self, tick: u64) {
+        self.0.last_answered.store(tick, Ordering::Relaxed);
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.in_flight.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Shared {
@@ -161,23 +185,24 @@ impl Shared {
         self.clock.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// If there are more than `limit` connections, closes the one that has gone longest without an answered review.
+    /// If more than `limit` connections are idle, closes the one that has gone longest without an answered review.
     ///
-    /// Refusing the new connection instead would let idle clients lock the API server out.
+    /// Refusing the new connection instead would let idle clients lock the API server out. A busy one goes only in a flood.
     fn evict_one_if_above(&self, limit: usize) {
         let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
-        if connections.len() <= limit {
+        let is_busy = |it: &Connection| it.in_flight.load(Ordering::Relaxed) > 0;
+        if connections.values().filter(|it| !is_busy(it)).count() <= limit && connections.len() < MAX_CONNECTIONS {
             return;
         }
-        let by_last_answer = connections.iter().map(|(id, it)| (it.last_answered.load(Ordering::Relaxed), *id));
-        if let Some(connection) = by_last_answer.min().and_then(|(_, id)| connections.remove(&id)) {
+        let ranks = connections.iter().map(|(id, it)| (is_busy(it), it.last_answered.load(Ordering::Relaxed), *id));
+        if let Some(connection) = ranks.min().and_then(|(.., id)| connections.remove(&id)) {
             connection.evicted.cancel();
         }
     }
 
     async fn serve_connection(self: Arc<Self>, socket: TcpStream) {
         let (id, connection) = (self.tick(), Arc::new(Connection::default()));
-        self.evict_one_if_above(MAX_CONNECTIONS - 1);
+        self.evict_one_if_above(MAX_IDLE_CONNECTIONS - 1);
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).insert(id, connection.clone());
         if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.handshake(socket, &connection)).await {
             tracing::debug!(%error, "a connection failed");
@@ -201,12 +226,13 @@ impl Shared {
         connection: &Arc<Connection>,
     ) -> Result<(), BoxError> {
         let service = hyper::service::service_fn(|request: Request<Incoming>| {
-            let (shared, connection, version) = (self.clone(), connection.clone(), request.version());
+            let (shared, version) = (self.clone(), request.version());
+            let in_flight = InFlight::on(connection.clone());
             async move {
                 let is_review = request.method() == Method::POST;
                 let Ok(mut response) = shared.service.call(request).await;
                 if is_review && response.status().is_success() {
-                    connection.last_answered.store(shared.tick(), Ordering::Relaxed);
+                    in_flight.answered_at(shared.tick());
                 }
                 // The client then closes a busy connection between two requests, so that no request is lost.
                 if shared.stop.is_cancelled() && version == Version::HTTP_11 {

@@ -76,11 +76,6 @@ impl Path {
         &self.tokens
     }
 
-    /// The tokens that lead to the parent of the path's value. There are none if that is the whole object.
-    pub(crate) fn parent(&self) -> &[Token] {
-        self.tokens.split_last().map_or(&[], |(_, parent)| parent)
-    }
-
     /// Each start of the path that ends at a `(key)`.
     pub(crate) fn keyed_lists(&self) -> impl Iterator<Item = Self> {
         let ends = self.tokens.iter().enumerate().filter(|(_, token)| matches!(token, Token::Keyed(_)));

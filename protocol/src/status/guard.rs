@@ -1,6 +1,6 @@
 //! Checks a StatusGuard, and compiles it into the form that judges writes.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::json;
@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{
     operator::Test,
     predicate::{Predicate, PredicateSpec},
+    reads,
     rules::{
         self, RuleSpec,
         check::{Check, Scope},
@@ -17,7 +18,8 @@ use super::{
 use crate::{
     cel,
     guard::{Action, FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector},
-    path::{Path, overlaps},
+    partial::Reads,
+    path::Path,
     registration::Phase,
 };
 
@@ -32,7 +34,7 @@ pub struct Guard {
     pub(crate) enforcing_part: Option<Arc<Self>>,
     /// Both parts of a guard have the same, because they share its evidence.
     pub(super) rule_ids: Arc<[RuleId]>,
-    fields: Option<BTreeSet<String>>,
+    reads: Arc<Reads>,
 }
 
 /// A rule that is known to be valid, with its defaults filled in.
@@ -79,10 +81,8 @@ impl Guard {
                 rule.phase = Phase::Mutating;
             }
         }
-        let fields = (!rules.iter().any(Rule::needs_whole_object)).then(|| {
-            let roots = rules.iter().flat_map(Rule::reads).map(Path::root);
-            roots.chain(["metadata", "status"]).map(str::to_owned).collect()
-        });
+        let with_owners = rules.iter().any(Rule::needs_owners);
+        let reads = Arc::new(reads::of_paths(rules.iter().flat_map(Rule::reads), with_owners));
         let scope = json!([spec.target, spec.namespace_selector, spec.object_selector, spec.exempt]);
         let rule_ids: Arc<[_]> = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
         let enforcing = |namespaces| {
@@ -96,7 +96,7 @@ impl Guard {
                 .map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
         };
         let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec: spec.clone(), rules, namespaces, enforcing_part, rule_ids, fields })
+        Ok(Self { name, spec: spec.clone(), rules, namespaces, enforcing_part, rule_ids, reads })
     }
 
     /// The StatusGuard's name.
@@ -119,18 +119,9 @@ impl Guard {
         self.spec.failure_policy.under(self.spec.mode)
     }
 
-    /// The top-level fields that decide whether a write without a `read-from` violates a rule. `None` means all.
-    pub fn fields(&self) -> Option<&BTreeSet<String>> {
-        self.fields.as_ref()
-    }
-
-    /// The fields of the status that the rules of one phase read. `None` means all.
-    pub fn status_fields(&self, phase: Phase) -> Option<BTreeSet<&str>> {
-        let in_phase = || self.rules.iter().filter(|rule| rule.phase == phase);
-        if !in_phase().all(|rule| rule.check.reads_only_its_paths()) {
-            return None;
-        }
-        in_phase().flat_map(Rule::reads).filter(|path| path.in_status()).map(Path::second_key).collect()
+    /// What its rules read of a write's two objects.
+    pub fn reads(&self) -> &Reads {
+        &self.reads
     }
 
     /// CEL terms that all hold unless the writer is exempt, or overrides the guard.
@@ -150,7 +141,7 @@ impl Guard {
             namespaces: self.namespaces.clone(),
             enforcing_part: None,
             rule_ids: self.rule_ids.clone(),
-            fields: self.fields.clone(),
+            reads: self.reads.clone(),
         }
     }
 }
@@ -206,15 +197,9 @@ impl Rule {
         self.check.compared_paths().iter().chain(operands.map(|operand| &operand.path))
     }
 
-    /// True if a partly parsed write could pass the rule although the whole write violates it.
-    ///
-    /// A change to any field can raise `metadata.generation`, and a partial parse leaves out `metadata.managedFields`.
-    /// So this holds for a rule that reads either of them, or anything that contains them.
-    fn needs_whole_object(&self) -> bool {
-        let parents = self.check.paths().iter().filter(|_| self.check.reads_parent()).map(Path::parent);
-        let mut read = self.reads().map(Path::tokens).chain(parents);
-        self.check.scope() == Scope::Object
-            || read.any(|tokens| ["generation", "managedFields"].iter().any(|key| overlaps(tokens, &["metadata", key])))
+    /// Whether it reads or edits `managedFields`.
+    fn needs_owners(&self) -> bool {
+        matches!(self.action, Action::Repair | Action::Drop) || self.check.judges_claims() || self.is_quiet()
     }
 
     pub(crate) fn is_quiet(&self) -> bool {

@@ -30,14 +30,6 @@ const REPORTED_ENTRIES: usize = 5;
 const REPAIR_ROUNDS: usize = 16;
 
 impl Guard {
-    /// Whether a write is sure to pass untouched, going by its [`Self::fields`] and [`Self::status_fields`] alone.
-    pub fn passes_in_part(&self, write: &Write, phase: Phase) -> bool {
-        // A `read-from` and the exemption for removing finalizers both depend on whether any other field changes.
-        // A claim that passes gets a receipt.
-        let needs_all = write.client.read_from.is_some() || write.client.claims || write.only_removes_finalizers();
-        !needs_all && self.judge(write, Some(phase), &Facts::default()).violations.is_empty()
-    }
-
     /// The verdict of one phase, or with `None` that of both together.
     pub fn judge(&self, write: &Write, phase: Option<Phase>, facts: &Facts) -> Verdict {
         self.evaluate(write, facts, |rule| phase.is_none_or(|phase| rule.phase == phase), true)

@@ -1,10 +1,14 @@
 //! What holds of every rule, on arbitrary JSON.
 
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 
 use super::{Answer, Facts, Guard, Write, WriteScope, testing::guard};
-use crate::{User, registration::Phase};
+use crate::{
+    User,
+    guard::Violation,
+    partial::{self, Reads, Unsealed},
+};
 
 /// Few keys and few values, so that paths often match and lists often have duplicates.
 fn value() -> impl Strategy<Value = Value> {
@@ -105,46 +109,33 @@ fn versions() -> impl Strategy<Value = [Value; 2]> {
     prop::collection::vec(edited, 7).prop_map(|fields| {
         let old: Vec<_> = fields.iter().map(|(old, _)| old).collect();
         let new = fields.iter().map(|(old, new)| new.as_ref().unwrap_or(old)).collect();
-        [old, new].map(|v| {
-            let metadata = json!({"generation": 5, "managedFields": [{"k": "x"}], "a": v[0], "labels": {"a": v[1]}});
+        let owned = json!({"f:a": {}, "f:spec": {"f:a": {"f:b": {}}}, "f:status": {"f:a": {"f:b": {}}, "f:b": {}}});
+        [(old, "first"), (new, "second")].map(|(v, manager): (Vec<_>, _)| {
+            let owners = json!([{"k": "x", "manager": manager, "fieldsV1": owned}]);
+            let metadata = json!({"generation": 5, "managedFields": owners, "a": v[0], "labels": {"a": v[1]}});
             json!({"metadata": metadata, "a": v[2], "spec": {"a": v[3], "b": v[4]}, "status": {"a": v[5], "b": v[6]}})
         })
     })
 }
 
-/// Whether the write passes when only the fields that the guard asks for are parsed, as the webhook does it.
-fn passes_partly_read(guard: &Guard, scope: WriteScope, versions: &[Value; 2]) -> bool {
-    let (Some(top), phase) = (guard.fields(), guard.rules[0].phase) else { return false };
-    let [old, new] = versions.clone().map(|mut object| {
-        object["metadata"].as_object_mut().unwrap().remove("managedFields");
-        if let Some(fields) = guard.status_fields(phase) {
-            object["status"].as_object_mut().unwrap().retain(|field, _| fields.contains(field.as_str()));
-        }
-        object.as_object_mut().unwrap().retain(|field, _| top.contains(field));
-        object
-    });
-    guard.passes_in_part(&Write::new(scope, User::default(), Some(old), new), phase)
+/// Judges as the webhook does, and gives the violations and the object that the answer leaves.
+fn outcome(guard: &Guard, scope: WriteScope, versions: &[Value; 2], reads: &Reads) -> (Vec<Violation>, Option<Value>) {
+    let [old, new] = versions.each_ref().map(|it| partial::parse(&to_raw_value(it).unwrap(), reads).unwrap());
+    let write = Write::new(scope, User::default(), Some(old), new.clone());
+    let verdict = guard.judge(&write, None, &Facts::default());
+    let kept = match verdict.answer {
+        Answer::Allow => Some(new),
+        Answer::Amend(amended) => Some(write.resend(&new, amended)),
+        Answer::Deny(_) => None,
+    };
+    (verdict.violations, kept.map(|kept| serde_json::to_value(Unsealed(&kept)).unwrap()))
 }
 
-#[test]
-fn a_partial_read_does_not_admit_a_spec_change_that_the_whole_write_shows() {
-    let versions = [1, 2].map(|spec| {
-        json!({"metadata": {"generation": 5, "a": 4, "managedFields": [{}]}, "a": 4, "spec": spec, "status": {}})
-    });
-    for (rule, violated) in [
-        ("generation: {path: /a, level: Current}", true),
-        ("generation: {path: /metadata/a, level: Current}", true),
-        ("freeze: {path: /metadata}", true),
-        ("freeze: {path: /metadata/*}", true),
-        ("freeze: {path: /spec}, when: [{path: /metadata/managedFields, operator: Exists}]", true),
-        ("freeze: {path: /metadata/labels}", false),
-        ("generation: {level: Current}", false),
-    ] {
-        let (guard, [old, new]) = (guard(rule), versions.clone());
-        let whole = Write::new(WriteScope::Main, User::default(), Some(old), new);
-        let verdict = guard.judge(&whole, Some(Phase::Validating), &Facts::default());
-        assert_eq!(!verdict.violations.is_empty(), violated, "{rule}");
-        assert_eq!(passes_partly_read(&guard, WriteScope::Main, &versions), !violated, "{rule}");
+/// The API server stores no `null` in a field with a type. Elsewhere it is a change, which only a sealed part shows.
+fn without_nulls(value: &mut Value) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(without_nulls);
     }
 }
 
@@ -158,16 +149,14 @@ proptest! {
     }
 
     #[test]
-    fn a_write_that_passes_in_part_has_no_violation_as_a_whole(
+    fn parsing_only_what_a_guard_reads_changes_no_answer(
         guard in prop_oneof![guard_on(path_anywhere, REPAIRS), guard_on(path_anywhere, OTHERS)],
-        versions in versions(),
+        mut versions in versions(),
     ) {
+        versions.iter_mut().for_each(without_nulls);
         for scope in [WriteScope::Whole, WriteScope::Main, WriteScope::CustomStatus, WriteScope::BuiltInStatus] {
-            if passes_partly_read(&guard, scope, &versions) {
-                let [old, new] = versions.clone();
-                let whole = Write::new(scope, User::default(), Some(old), new);
-                prop_assert_eq!(guard.judge(&whole, None, &Facts::default()).violations, [], "{:?}", scope);
-            }
+            let [partly, wholly] = [guard.reads(), &Reads::All].map(|reads| outcome(&guard, scope, &versions, reads));
+            prop_assert_eq!(partly, wholly, "{:?}", scope);
         }
     }
 

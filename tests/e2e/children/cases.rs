@@ -66,7 +66,8 @@ fn result(space: &Space<'_>, spec: &Value, case: &Value) -> String {
     for child in items(&case["children"]).iter().chain(case.get("delete")) {
         space.api.post(&url, &real(child)).ok();
     }
-    let groups: Vec<_> = items(&case["groups"]).iter().filter_map(Value::as_str).chain(["system:masters"]).collect();
+    let groups: Vec<_> =
+        items(&case["groups"]).iter().filter_map(Value::as_str).chain(crate::harness::WRITERS).collect();
     let user = case["user"].as_str().or(spec["writers"]["users"][0].as_str()).unwrap_or("operator");
     let writer = space.api.as_member(user, &groups);
     let before = space.api.list(&url);

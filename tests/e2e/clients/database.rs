@@ -51,7 +51,7 @@ impl Trial {
         let mut command = Client::ControllerRuntime.command(&space);
         command
             .env("OPERATOR", "database")
-            .env("KUBECONFIG", space.cluster.kubeconfig_as("operator", &["system:masters"]));
+            .env("KUBECONFIG", space.cluster.kubeconfig_as("operator", &crate::harness::WRITERS));
         command.env("CORRECTED", (fix == Fix::CorrectedOperator).to_string());
         if can_lag {
             command.env("LAG", &lag);

@@ -13,6 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{items, until};
 
+/// The groups of the tests' writers. They may do anything, but queue at the API server as any service account does.
+pub const WRITERS: [&str; 2] = ["testers", "system:serviceaccounts"];
+
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
@@ -109,7 +112,7 @@ impl Api {
 
     /// The same connection, as a user who may do anything.
     pub fn as_user(&self, user: &str) -> Self {
-        self.as_member(user, &["system:masters"])
+        self.as_member(user, &WRITERS)
     }
 
     /// The same user, with the token of a pod.

@@ -15,22 +15,12 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Api, Options, Process, Space, address::ReservedAddress, condition, documents, eventually, items, merged,
+    Api, Options, Process, Space, WRITERS, address::ReservedAddress, condition, eventually, items, merged,
     plane::Plane, process::Folder, until, yaml,
 };
 
 pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 
-/// The variables with which the manifests tune malloc. A process here must use memory as its pod would.
-static ALLOCATOR_SETTINGS: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
-    let is_webhook = |it: &Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "fencepost-webhook";
-    let webhook = documents("manifests/base/fencepost.yaml").into_iter().find(is_webhook).unwrap();
-    items(&webhook["spec"]["template"]["spec"]["containers"][0]["env"])
-        .iter()
-        .filter_map(|it| Some((it["name"].as_str()?.to_owned(), it["value"].as_str()?.to_owned())))
-        .filter(|(name, _)| name.starts_with("MALLOC_"))
-        .collect()
-});
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 static SHARED: LazyLock<(Cluster, Option<Fencepost>)> = LazyLock::new(|| {
@@ -70,9 +60,25 @@ impl Cluster {
         Self::new(plane.kubeconfig.clone(), Some(plane))
     }
 
+    /// A control plane that serves MutatingAdmissionPolicies. Before Kubernetes 1.32 there is none, and no such test.
+    pub fn with_policies() -> Option<Self> {
+        if !super::programs::is_at_least(32) {
+            eprintln!("This test is left out, because it needs Kubernetes 1.32.");
+            return None;
+        }
+        Some(Self::start(Options { mutating_policies: true, ..Options::default() }))
+    }
+
     fn new(kubeconfig: PathBuf, plane: Option<Plane>) -> Self {
         let admin = Api::connect(&kubeconfig);
+        let bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
+        let binding = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "testers"},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "Group", "name": "testers"}],
+        });
+        admin.apply(&format!("{bindings}/testers"), "test", &binding).ok();
         let api = admin.as_user("tester");
+        until("the testers have their rights", || api.reachable(bindings));
         let cluster = Self { api, admin, kubeconfig, plane, folder: Folder::new(), addresses: Mutex::default() };
         cluster.define("Widget", "example.com", &json!([{"subresources": {"status": {}}}]));
         cluster.define("Gadget", "example.com", &json!([{}]));
@@ -126,7 +132,7 @@ impl Cluster {
 
     /// Writes a kubeconfig for the tests' user. The cluster's own user may count as the controller.
     pub fn tester_kubeconfig(&self) -> PathBuf {
-        self.kubeconfig_as("tester", &["system:masters"])
+        self.kubeconfig_as("tester", &WRITERS)
     }
 
     pub fn plane(&self) -> &Plane {
@@ -145,7 +151,6 @@ impl Cluster {
     pub fn spawn(&self, arguments: &[&str]) -> Fencepost {
         let health = ReservedAddress::new();
         let mut command = self.command(arguments);
-        command.envs(ALLOCATOR_SETTINGS.clone());
         Fencepost {
             process: Process::start(
                 command.args(["--health-listen", &health.to_string()]),

@@ -87,12 +87,6 @@ impl Direct {
         block_on(Self::open(entry, protocol)).unwrap()
     }
 
-    /// Another stream on this HTTP/2 connection.
-    pub fn stream(&self) -> Self {
-        let Sender::Http2(sender) = &self.sender else { panic!("only HTTP/2 has streams") };
-        Self { sender: Sender::Http2(sender.clone()), url: self.url.clone() }
-    }
-
     /// Sends all but the last byte of a review, and keeps the connection open.
     pub fn stall(entry: &Value, size: usize) -> TlsStream<TcpStream> {
         block_on(async {

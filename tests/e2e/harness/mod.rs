@@ -23,7 +23,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use api::{Api, History, Reply, block_on};
+pub use api::{Api, History, Reply, WRITERS, block_on};
 pub use cluster::{Cluster, Fencepost};
 pub use direct::{Direct, Protocol};
 pub use job::JobHandle;

@@ -34,6 +34,15 @@ pub static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     })
 });
 
+/// Whether the control plane is of this minor version of Kubernetes, or of a later one.
+pub fn is_at_least(minor: u32) -> bool {
+    static MINOR: LazyLock<u32> = LazyLock::new(|| {
+        let printed = Command::new(FOLDER.join("kube-apiserver")).arg("--version").output().unwrap().stdout;
+        String::from_utf8(printed).unwrap().split('.').nth(1).unwrap().parse().unwrap()
+    });
+    *MINOR >= minor
+}
+
 /// The kubectl on the PATH, or else one in the cache.
 pub static KUBECTL: LazyLock<PathBuf> = LazyLock::new(|| {
     let install =

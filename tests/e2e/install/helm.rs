@@ -1,8 +1,8 @@
-//! Upgrades under load, and uninstalling.
+//! Bursts, upgrades under load, and uninstalling.
 
 use super::{NAMESPACE, await_rollout, run};
 use crate::{
-    harness::{JobHandle, Space, programs::output, until},
+    harness::{JobHandle, Space, programs::output, race, until},
     status::LATCH,
 };
 
@@ -23,6 +23,19 @@ fn upgrades_restarts_and_a_new_ca_fail_no_write_and_admit_no_stale_one() {
         space.cluster.replace_ca(|| drop(space.api.delete(&format!("{secrets}/fencepost-tls")).ok()));
     });
     assert_eq!(space.api.get(&format!("{secrets}/fencepost-key")), key);
+}
+
+#[test]
+#[ignore = "needs Fencepost installed by Helm: run `make test-installed`"]
+fn a_burst_by_one_service_account_fails_no_write() {
+    let space = Space::new("burst");
+    space.job_guard("{}");
+    space.config("app", "mode: a");
+    let writer = space.api.as_user(&format!("system:serviceaccount:{}:operator", space.name));
+    let (url, job) = (format!("{}?dryRun=All", space.url("jobs")), Space::job_manifest("it", "{}"));
+    for reply in race(400, |_| writer.post(&url, &job)) {
+        assert!(JobHandle::config_hash(&reply.ok()).is_string());
+    }
 }
 
 #[test]
@@ -48,7 +61,7 @@ fn uninstalling_frees_writes_and_jobs_and_leaves_no_configuration() {
 
     until("the pods are gone", || space.api.list("/api/v1/namespaces/fencepost-system/pods").is_empty());
     output(&mut space.cluster.command(&["cleanup", "--purge"]));
-    let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,crds,secrets,services";
+    let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,crds,secrets,services,flowschemas";
     until("nothing is left", || {
         !run("kubectl", &["get", kinds, "--all-namespaces", "--output=name"]).contains("fencepost")
     });

@@ -44,7 +44,7 @@ impl Rendered {
 fn the_ports_reach_the_flags_the_service_and_the_network_policy() {
     let chart = Rendered::with("webhook.port=9443,webhook.healthPort=9444,networkPolicy.apiServerCIDRs={192.0.2.0/24}");
     let webhook = chart.container("webhook");
-    assert_eq!(webhook["args"], json!(["webhook", "--listen=0.0.0.0:9443", "--health-listen=0.0.0.0:9444"]));
+    assert_eq!(webhook["args"], json!(["webhook", "--listen=:9443", "--health-listen=:9444"]));
     assert_eq!(
         webhook["ports"],
         json!([{"name": "health", "containerPort": 9444}, {"name": "reviews", "containerPort": 9443}])

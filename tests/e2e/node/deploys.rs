@@ -21,7 +21,7 @@ fn kubectl_apply_of_a_held_or_settled_job_changes_nothing() {
     let apply = || {
         output(
             tool("kubectl")
-                .args(["apply", "--as=tester", "--as-group=system:masters", "--namespace", &space.name, "--filename"])
+                .args(["apply", "--as=tester", "--as-group=testers", "--namespace", &space.name, "--filename"])
                 .arg(&file),
         )
     };

@@ -5,6 +5,7 @@
 
 use std::{io::Read, net::TcpStream};
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -58,12 +59,12 @@ fn the_deepest_object_that_can_be_stored_is_judged_and_a_deeper_review_is_refuse
     assert!(repairs(direct[0].send(review(&shallower)), &shallower, &object(3, 9_990)));
     assert_eq!(direct[1].send(review(&object(3, 9_990))).ok()["response"]["allowed"], true);
     assert_eq!(direct[1].send(review(&object(1, 9_990))).ok()["response"]["status"]["code"], 409);
-    let reply = direct[0].send(review(&object(2, 1_000_000)));
+    let reply = direct[0].send(review(&object(2, 100_000)));
     assert!(reply.code == 400 && reply.message().contains("nested more than"), "{reply:?}");
     let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, "0,".repeat(2 << 20))));
     assert!(reply.code == 400 && reply.message().contains("more values than"), "{reply:?}");
-    let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, r#"{"":0},"#.repeat(1 << 20))));
-    assert!(reply.code == 413 && reply.message().contains("more values than"), "{reply:?}");
+    let reply = direct[0].send(review(&format!(r#"{{"status": {{"deep": [{}0]}}}}"#, r#"{"":0},"#.repeat(150_000))));
+    assert!(reply.code == 413 && reply.message().contains("the limit is 96 MiB"), "{reply:?}");
     fencepost.process.assert_running();
 }
 
@@ -119,10 +120,10 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
     space.status_guard("rules: [{name: kept, freeze: {path: /status/*/(k)}, action: Repair}]");
     let entry = cluster.entries("mutating").pop().unwrap();
 
-    // Each is about the 2 MiB that the API server can store.
+    // Each pair weighs nearly as much as a review may.
     let nested = format!("{}0{}", r#"{"":"#.repeat(50), "}".repeat(50));
     let dense = |k: u8| {
-        format!(r#"{{"status": {{"l": [{{"k": 1, "v": {k}, "w": [{}0]}}]}}}}"#, format!("{nested},").repeat(8300))
+        format!(r#"{{"status": {{"l": [{{"k": 1, "v": {k}, "w": [{}0]}}]}}}}"#, format!("{nested},").repeat(1500))
     };
     let items = |count| -> Value { (0..count).map(|k| json!({"k": k})).collect() };
     let long_key = |count| json!({"status": {"x".repeat(1 << 20): items(count)}}).to_string();
@@ -135,7 +136,7 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
     let writes = [
         [dense(1), dense(2), dense(1)],
         [long_key(80_000), long_key(1), long_key(80_000)],
-        [owned(60_000, 1), owned(30_000, 2), owned(60_000, 2)],
+        [owned(28_000, 1), owned(14_000, 2), owned(28_000, 2)],
     ];
     let send = |index: usize| {
         let [old, new, _] = &writes[index];
@@ -161,10 +162,29 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
     assert!(refused < writes.len());
 
     let limit = documents("manifests/chart/values.yaml")[0]["webhook"]["resources"]["limits"]["memory"].take();
-    let limit = limit.as_str().unwrap().strip_suffix("Gi").unwrap().parse::<u32>().unwrap() << 20;
+    let limit = limit.as_str().unwrap().strip_suffix("Mi").unwrap().parse::<u32>().unwrap() << 10;
     let peak = fencepost.process.memory("VmHWM");
     println!("The webhook's peak: {} MiB", peak >> 10);
     assert!(peak < limit * 3 / 4, "{peak} KiB");
+}
+
+#[test]
+#[ignore = "needs the machine to itself: run `make test`"]
+fn what_no_rule_reads_costs_a_repair_little_memory() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("unread");
+    space.status_guard("rules: [{name: kept, freeze: {path: /status/phase}, action: Repair}]");
+    let unread = vec![json!({"": {"": 0}}); 100_000];
+    let it = space.create("widgets", "it", &json!({}));
+    it.write(&json!({"status": {"phase": "Done", "unread": unread}})).ok();
+    for count in 0..4 {
+        let stored = it.write(&json!({"status": {"phase": "New", "count": count}})).ok();
+        assert_eq!(stored["status"], json!({"phase": "Done", "count": count, "unread": unread}));
+    }
+    let peak = fencepost.process.memory("VmHWM");
+    println!("The peak: {} MiB", peak >> 10);
+    assert!(peak < 128_000_000 >> 10, "{peak} KiB");
 }
 
 #[test]
@@ -180,12 +200,14 @@ fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
     let entry = cluster.entries("validating").pop().unwrap();
     let entry = cluster.rerouted(entry, |route| route.replace("/1/custom", "/99/custom"));
     let review = Direct::review(&space.name, &json!({}), &json!({})).to_string();
-    let connections: Vec<_> = (0..40).map(|_| Direct::connect(&entry, Protocol::Http2)).collect();
-    let streams = connections.iter().flat_map(|connection| (0..16).map(|_| connection.stream()));
-    let answers = streams.map(|mut stream| {
-        let review = review.clone().into();
-        Box::pin(async move { stream.exchange(review).await.unwrap() })
+    // As the API server does for a Service, each has its own connection. None may be cut to make room for a later one.
+    let mut answers = FuturesUnordered::new();
+    let (code, first) = block_on(async {
+        for _ in 0..640 {
+            let (mut direct, review) = (Direct::open(&entry, Protocol::Http1).await.unwrap(), review.clone().into());
+            answers.push(tokio::spawn(async move { direct.exchange(review).await }));
+        }
+        answers.next().await.unwrap().unwrap().unwrap()
     });
-    let ((code, first), ..) = block_on(futures::future::select_all(answers));
     assert!(code == 503 && String::from_utf8_lossy(&first).contains("600 other reviews"), "{first:?}");
 }

@@ -16,7 +16,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Cluster, Fencepost, JobHandle, Options, Space, documents, merged, repository, until};
+use crate::harness::{
+    Api, Cluster, Fencepost, JobHandle, Options, Space, documents, merged, programs, repository, until,
+};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
@@ -55,7 +57,11 @@ fn restore(api: &Api, release: &str, address: &str) {
         }
         let created = api.post(&collection(&stored), &new).ok();
         let url = format!("{}/{}", collection(&stored), name(&stored));
-        if let Some(status) = stored.get("status") {
+        if let Some(mut status) = stored.get("status").cloned() {
+            // Kubernetes 1.30 would not have stored this condition.
+            if let Some(conditions) = status.get_mut("conditions").and_then(Value::as_array_mut) {
+                conditions.retain(|it| it["type"] != "SuccessCriteriaMet" || programs::is_at_least(31));
+            }
             api.merge(&format!("{url}/status"), &json!({"status": status})).ok();
         }
         api.merge(&url, &json!({"metadata": {"managedFields": stored["metadata"]["managedFields"]}})).ok();

@@ -155,7 +155,7 @@ fn each_ready_made_guard_stops_its_bad_writes_and_allows_its_legitimate_ones() {
 
 #[test]
 fn each_exportable_case_ends_the_same_with_no_fencepost_in_the_cluster() {
-    let cluster = Cluster::start(Options { mutating_policies: true, ..Options::default() });
+    let Some(cluster) = Cluster::with_policies() else { return };
     let space = cluster.space("exported");
     assert!(assert_policies_pass(&space, &ready_made_cases(&space)) >= 11);
     let mut cases = status_cases(&space);

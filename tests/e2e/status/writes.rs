@@ -97,7 +97,7 @@ fn only_selected_objects_and_writers_who_are_not_exempt_are_judged() {
     done(&space, "unselected", "no").patch(stale).ok();
     done(&elsewhere, "selected", "yes").patch(stale).ok();
     done(&space, "user", "yes").by(&space.api.as_user("restorer")).patch(stale).ok();
-    done(&space, "group", "yes").by(&space.api.as_member("someone", &["fixers", "system:masters"])).patch(stale).ok();
+    done(&space, "group", "yes").by(&space.api.as_member("someone", &["fixers", "testers"])).patch(stale).ok();
 }
 
 #[test]

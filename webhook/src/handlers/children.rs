@@ -7,6 +7,7 @@ use fencepost_protocol::{
     api::ChildGuard,
     child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
     names,
+    partial::Reads,
     registration::{CompiledGuard, GuardRoute},
 };
 
@@ -15,7 +16,7 @@ use crate::{
     error::ReviewError,
     live::{decide, require_selected},
     reply::Reply,
-    review::{Part, Request},
+    review::Request,
 };
 
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
@@ -27,7 +28,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     };
     let (operation, child) = match request.deleted()? {
         Some(stored) => (Operation::Delete, stored),
-        None => (Operation::Create, request.sent(Part::All)?),
+        None => (Operation::Create, request.sent(&Reads::All)?),
     };
     let write = Write { operation, user: request.user_info.clone(), child };
 
@@ -50,7 +51,7 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         reply = Reply::amend(&write.child, &named);
     }
     super::warn_of(&verdict.violations, &mut reply);
-    webhook.report(guard.clone(), request, &write.child, false, verdict.violations, &mut reply);
+    webhook.report((route, guard.clone()), request, &write.child, false, verdict.violations, &mut reply);
     if let Some(error) = failure {
         if version == route.guard && super::fails_open(guard.spec().mode) {
             return Err(error);

@@ -10,6 +10,7 @@ use fencepost_protocol::{
         admit::{self, Admitted, Stop, Update},
     },
     names,
+    partial::Reads,
     registration::{CompiledGuard, GuardRef},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -20,7 +21,7 @@ use crate::{
     error::ReviewError,
     live::{self, selects},
     reply::Reply,
-    review::{Part, Request},
+    review::Request,
 };
 
 /// Whichever guard's entry is called, the Job gets the stamp of the guard that wins.
@@ -29,7 +30,7 @@ pub(crate) async fn stamp(
     entry: Option<&GuardRef>,
     request: &Request<'_>,
 ) -> Result<Reply, ReviewError> {
-    let sent = request.sent(Part::All)?;
+    let sent = request.sent(&Reads::All)?;
     let unstamped = || Reply::amend(&sent, &admit::unstamped(&sent));
     let mut chosen = None;
     let stamped = webhook.limits.read_live(async {
@@ -106,11 +107,11 @@ async fn winner(
 }
 
 pub(crate) fn check_hold(request: &Request<'_>) -> Result<Reply, ReviewError> {
-    Ok(admit::check_hold(&request.sent(Part::All)?).err().map(Reply::from).unwrap_or_default())
+    Ok(admit::check_hold(&request.sent(&Reads::All)?).err().map(Reply::from).unwrap_or_default())
 }
 
 pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let (sent, stored) = (request.sent(Part::All)?, request.stored(Part::All)?.unwrap_or_default());
+    let (sent, stored) = (request.sent(&Reads::All)?, request.stored(&Reads::All)?.unwrap_or_default());
     let by_controller = request.user_info.username == webhook.controller;
     let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
     if let Ok(reply) = reply_to(&sent, admit::update(update, &Facts::default())) {
@@ -143,7 +144,7 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
 }
 
 pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let sent = request.sent(Part::All)?;
+    let sent = request.sent(&Reads::All)?;
     let Some(owner) = Owner::of(&sent["metadata"]).filter(|owner| owner.kind == "Job") else {
         return Ok(Reply::default());
     };

@@ -19,14 +19,20 @@ use crate::{
     error::ReviewError,
     guards::{Versioned, downcast},
     live::selects,
+    metrics::guard_label,
     reply::Reply,
     review::Request,
+    span::Origin,
 };
 
 /// Whether the API server lets a write pass if the guard's own entry answers with an error. It then counts the write
 /// as unjudged, which `report` reads.
 fn fails_open(mode: Mode) -> bool {
     mode != Mode::Enforce
+}
+
+fn origin(route: &GuardRoute, request: &Request<'_>) -> Origin {
+    Origin::new(guard_label(route), Some(&route.guard.name), Some(request))
 }
 
 fn with_consequence(violation: &Violation) -> String {
@@ -62,13 +68,6 @@ impl Webhook {
         Ok(Some((version, part.unwrap_or(guard))))
     }
 
-    /// Gives what [`Self::guard`] would, if the watch has delivered the very generation that the entry was made from.
-    fn current_guard<K: GuardKind>(&self, route: &GuardRoute) -> Option<Arc<K::Compiled>> {
-        let (_, guard) = self.guards.cached::<K>(&route.guard).filter(|(version, _)| *version == route.guard)?;
-        let part = guard.enforcing_part().filter(|_| route.is_enforced).and_then(|part| downcast(&part));
-        Some(part.unwrap_or(guard))
-    }
-
     /// Gives the part of `guard` that enforces, if it has one and that selects the namespace.
     async fn enforcing_part_in<G: CompiledGuard>(
         &self,
@@ -85,7 +84,7 @@ impl Webhook {
     /// `is_undone` is true if the guard has repaired the write into one that changes nothing.
     fn report(
         &self,
-        guard: Arc<dyn CompiledGuard>,
+        (route, guard): (&GuardRoute, Arc<dyn CompiledGuard>),
         request: &Request<'_>,
         object: &Value,
         is_undone: bool,
@@ -114,7 +113,7 @@ impl Webhook {
                 self.ledger.add(violation.kind, &violation.guard, rule, sample);
             }
         }
-        if !self.evidence.submit(guard, request, object, violations) {
+        if !self.evidence.submit(|| origin(route, request), &guard, request, object, violations) {
             self.metrics.evidence_dropped();
         }
     }

@@ -5,25 +5,21 @@ use fencepost_protocol::{
     api::Problem,
     job::record,
     kinds,
+    partial::Reads,
     registration::{Admission, Served},
 };
 
-use crate::{
-    Webhook,
-    error::ReviewError,
-    reply::Reply,
-    review::{Part, Request},
-};
+use crate::{Webhook, error::ReviewError, reply::Reply, review::Request};
 
 pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let kind = kinds::by_resource(&request.resource.name)
         .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
-    let guard = match kind.compile_stored(&request.sent(Part::All)?) {
+    let guard = match kind.compile_stored(&request.sent(&Reads::All)?) {
         Ok(guard) => guard,
         Err(problems) => return Ok(invalid(&problems)),
     };
     // A stored guard that is invalid has no rule in force, so an edit of it counts as a create.
-    let stored = request.stored(Part::All)?.and_then(|stored| kind.compile_stored(&stored).ok());
+    let stored = request.stored(&Reads::All)?.and_then(|stored| kind.compile_stored(&stored).ok());
     let (mut warnings, mut served) = (guard.warnings(), None);
     loop {
         match guard.admit(stored.as_deref(), served.as_ref()) {
@@ -45,8 +41,8 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Res
 
 /// Warns of the rules that a CRD turns off. It never refuses.
 pub(crate) fn check_crd(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let before = request.stored(Part::All)?.as_ref().map(Served::of_crd);
-    let after = Served::of_crd(&request.sent(Part::All)?);
+    let before = request.stored(&Reads::All)?.as_ref().map(Served::of_crd);
+    let after = Served::of_crd(&request.sent(&Reads::All)?);
     let guards = webhook.guards.of_every_kind();
     let mut warnings: Vec<_> =
         guards.iter().flat_map(|guard| guard.warnings_for_crd(&request.name, before.as_ref(), &after)).collect();
@@ -59,7 +55,7 @@ fn invalid(problems: &[Problem]) -> Reply {
 }
 
 pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let sent = request.sent(Part::All)?;
+    let sent = request.sent(&Reads::All)?;
     let warning = "the spec of a new JobRecord is cleared: approve or rerun by updating it".to_owned();
     Ok(Reply { warnings: vec![warning], ..Reply::amend(&sent, &record::unapproved(&sent)) })
 }

@@ -1,36 +1,26 @@
 //! Writes to the targets of StatusGuards.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
 
 use fencepost_protocol::{
     api::StatusGuard,
-    registration::{GuardRoute, Shape},
-    status::{self, Answer, Facts, Need, RuleFit, Verdict, Write, WriteScope},
+    partial::Reads,
+    registration::{GuardRef, GuardRoute, Shape},
+    status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write, WriteScope},
 };
+use tracing::Instrument;
 
 use crate::{
     Webhook, count,
     error::ReviewError,
     live::{decide, require_selected},
     reply::Reply,
-    review::{Part, Request},
-    skim::{Skimmed, skim},
+    review::Request,
+    weight::within_parse_budget,
 };
-
-/// Gives the review's UID if its write is sure to pass untouched. Any other review is for [`judge`].
-///
-/// Most writes are healthy, and the few fields that the rules read are enough to see that.
-pub(crate) fn clear(webhook: &Webhook, route: &GuardRoute, body: &[u8]) -> Option<String> {
-    let (shape, fit) = RuleFit::parse_detail(route.detail.as_deref()?)?;
-    let guard = webhook.current_guard::<StatusGuard>(route)?;
-    let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
-    let status_fields = guard.status_fields(route.phase);
-    let part = Part::Fields { top: guard.fields()?, status: status_fields.as_ref() };
-    let Skimmed { request, stored, sent } = skim(body, part)?;
-    let is_for_guard = request.is_for(&guard.spec().target);
-    let write = Write::new(scope(&shape, &request), request.user_info, stored, sent);
-    (is_for_guard && guard.passes_in_part(&write, route.phase)).then_some(request.uid)
-}
 
 fn scope(shape: &Shape, request: &Request<'_>) -> WriteScope {
     shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
@@ -38,25 +28,35 @@ fn scope(shape: &Shape, request: &Request<'_>) -> WriteScope {
 
 pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
-    let phase = route.phase;
     // The entry may have outlived its guard, or the guard's target.
     let guard = webhook.guard::<StatusGuard>(route, request).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };
-    let current = version == route.guard;
     // The entry counts the rules of its own generation, and an edit may have moved them. If the look-up fails, that
     // count is still the best there is.
-    if !current
+    if version != route.guard
         && !fit.is_empty()
         && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(vec![&guard.spec().target])).await
     {
         fit = served.values().find_map(|served| guard.rule_fit(served)).map_or(fit, |later| fit.updated(later));
     }
     let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
+    let weight = request.weight(guard.reads())?;
+    within_parse_budget(&webhook.limits, weight, judge_by(webhook, route, (&version, guard), &shape, request)).await
+}
 
-    let (stored, sent) = (request.stored(Part::All)?, request.sent(Part::All)?);
-    let write = Write::new(scope(&shape, request), request.user_info.clone(), stored, sent);
+async fn judge_by(
+    webhook: &Webhook,
+    route: &GuardRoute,
+    (version, guard): (&GuardRef, Arc<Guard>),
+    shape: &Shape,
+    request: &Request<'_>,
+) -> Result<Reply, ReviewError> {
+    let (phase, current) = (route.phase, *version == route.guard);
+    let span = || super::origin(route, request).span();
+    let (stored, sent) = (request.stored(guard.reads())?, request.sent(guard.reads())?);
+    let write = Write::new(scope(shape, request), request.user_info.clone(), stored, sent);
     let judge = |facts: &Facts| {
         if current { guard.judge(&write, Some(phase), facts) } else { guard.judge_ahead(&write, phase, facts) }
     };
@@ -67,11 +67,12 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     };
     let fetch = |needs: BTreeSet<Need>, mut facts| {
         let (cluster, namespaces, writer) = (&webhook.cluster, guard.namespaces(), write.user());
-        webhook.limits.read_live(async move {
+        let reads = async move {
             require_selected(cluster, namespaces, &request.namespace).await?;
             cluster.learn_status(writer, needs.into_iter().collect(), &mut facts).await?;
             Ok(facts)
-        })
+        };
+        webhook.limits.read_live(reads.instrument(span()))
     };
     // If a read fails, the rules that need none still have their say.
     let (Verdict { answer, violations, grants_claim, .. }, failure) = match decide(decision, fetch).await {
@@ -82,31 +83,35 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
     let is_undone = matches!(&answer, Answer::Amend(amended) if write.is_no_op(amended));
     let mut reply = match answer {
         Answer::Allow if grants_claim => {
-            let sent = request.sent(Part::All)?;
+            let sent = request.sent(guard.reads())?;
             Reply::amend(&sent, &status::add_receipt(sent.clone()))
         }
         Answer::Allow => Reply::default(),
         Answer::Deny(refusal) => refusal.into(),
         Answer::Amend(amended) => {
-            let sent = request.sent(Part::All)?;
+            let sent = request.sent(guard.reads())?;
             let kept = write.resend(&sent, amended);
             Reply::amend(&sent, &if grants_claim { status::add_receipt(kept) } else { kept })
         }
     };
     super::warn_of(&violations, &mut reply);
     let object = count::object_name(request, write.object());
-    let marked = webhook.marked((&version, &guard), shape.custom, &object, &violations).await;
-    webhook.report(guard.clone(), request, write.object(), is_undone, marked, &mut reply);
+    let marked = webhook.marked((version, &guard), shape.custom, &object, &violations).await;
+    webhook.report((route, guard.clone()), request, write.object(), is_undone, marked, &mut reply);
     if let Some(error) = failure {
         if current && super::fails_open(guard.spec().mode) {
             return Err(error);
         }
-        reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
+        reply = span().in_scope(|| reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error));
     }
     Ok(Reply { mode: Some(guard.spec().mode), ..reply })
 }
 
-pub(crate) fn strip(request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let sent = request.sent(Part::All)?;
-    Ok(Reply::amend(&sent, &status::strip(request.stored(Part::All)?.as_ref(), &sent)))
+pub(crate) async fn strip(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
+    static READS: LazyLock<Reads> = LazyLock::new(status::reads_of_strip);
+    let strip = async {
+        let sent = request.sent(&READS)?;
+        Ok(Reply::amend(&sent, &status::strip(request.stored(&READS)?.as_ref(), &sent)))
+    };
+    within_parse_budget(&webhook.limits, request.weight(&READS)?, strip).await
 }

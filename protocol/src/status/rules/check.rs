@@ -30,16 +30,6 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
     /// The paths that the rule judges, and that a repair edits.
     fn paths(&self) -> &[Path];
 
-    /// True if the rule reads only its own paths. The webhook then skips parsing the rest of the status.
-    fn reads_only_its_paths(&self) -> bool {
-        false
-    }
-
-    /// True if the rule also reads the parent of each of its values.
-    fn reads_parent(&self) -> bool {
-        false
-    }
-
     /// Only `quiet` has this: CEL for whether it may put back the stored value `o` in place of the new value `n`. Its
     /// findings count only in a write that changes nothing else.
     fn quiet_test(&self) -> Option<&str> {

@@ -114,14 +114,6 @@ impl Check for GenerationCheck {
         }
     }
 
-    fn reads_only_its_paths(&self) -> bool {
-        !self.current
-    }
-
-    fn reads_parent(&self) -> bool {
-        self.current
-    }
-
     fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
         Ok(self)
     }

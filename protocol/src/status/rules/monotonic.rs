@@ -46,10 +46,6 @@ impl Check for MonotonicCheck {
         builder.any_entry(&self.0, &format!("o != null && !(({ordered}) && o <= n)"))
     }
 
-    fn reads_only_its_paths(&self) -> bool {
-        true
-    }
-
     fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
         Ok(self)
     }

@@ -112,10 +112,6 @@ impl Check for TransitionsCheck {
         builder.any_entry(&self.path, &cel::all(stays_present.into_iter().chain([leaves])))
     }
 
-    fn reads_only_its_paths(&self) -> bool {
-        true
-    }
-
     fn as_policy(&self) -> Result<&dyn PolicyCheck, &'static str> {
         Ok(self)
     }
