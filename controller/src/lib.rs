@@ -119,7 +119,7 @@ pub fn start<Stop: Future<Output = ()>>(
 pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     const WATCH: &[&str] = &["get", "list", "watch"];
     const EDIT: &[&str] = &["get", "list", "watch", "patch"];
-    let cluster_wide: [(&[&str], &str, &str); 10] = [
+    let cluster_wide: [(&[&str], &str, &str); 11] = [
         (&["get", "list", "watch", "create", "delete"], names::GROUP, "jobrecords"),
         (&["update"], names::GROUP, "jobrecords/status"),
         (&["get", "list", "watch", "patch", "delete"], "batch", "jobs"),
@@ -128,6 +128,7 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
         (WATCH, "", "configmaps"),
         (&["create"], "", "events"),
         (WATCH, "apiextensions.k8s.io", "customresourcedefinitions"),
+        (&["list", "watch"], "apiregistration.k8s.io", "apiservices"),
         (&["list", "watch"], "rbac.authorization.k8s.io", "clusterroles"),
         (&["list", "watch"], "rbac.authorization.k8s.io", "clusterrolebindings"),
     ];

@@ -16,6 +16,7 @@ tolerations: []
 webhook:
   replicas: 2
   # Where it serves reviews. This is one of the two ports that GKE's default firewall lets the control plane reach.
+  # Change it on EKS Fargate, where the kubelet has 10250 on the pod's own address.
   port: 10250
   # Where it serves its probes and metrics.
   healthPort: 8080
@@ -26,8 +27,8 @@ webhook:
   clientCASecret: ""
   resources:
     requests: {cpu: 50m, memory: 32Mi}
-    # It needs about 25Mi. The limit leaves room to repair the densest object that the API server can store.
-    limits: {memory: 2Gi}
+    # It needs about 25Mi. The limit leaves room for the heaviest review that it takes.
+    limits: {memory: 512Mi}
 
 controller:
   replicas: 1
@@ -60,6 +61,12 @@ networkPolicy:
   enabled: true
   # Where reviews may come from. Anywhere if empty, since the API server's addresses differ from cluster to cluster.
   apiServerCIDRs: []
+  # Further sources, as in a NetworkPolicy's `from`. On GKE and AKS, reviews come from konnectivity's pods.
+  apiServerPeers: []
+
+flowSchema:
+  # The priority level of the webhook's reads, which must not be that of the guarded writes. Empty for no FlowSchema.
+  priorityLevel: workload-high
 
 monitoring:
   # A PodMonitor, alert rules and a Grafana dashboard. Needs the Prometheus Operator's CRDs.

@@ -12,6 +12,8 @@ use tokio::{
 
 use super::{BACKOFF, FOREVER, RECHECK, rights::Rights};
 
+/// An aggregated API can gain a resource, or publish its schema, with no change to anything that is watched.
+const UNWATCHED: Duration = Duration::from_mins(10);
 /// How long discovery may take. The client repeats a call that is answered with 503, so this ends those too.
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// How long one pass waits in all for targets that it meets for the first time.
@@ -137,8 +139,7 @@ impl Lookup {
     fn end(&mut self, answer: Answer) {
         let valid_for = if let Answer::Served(served) = &answer {
             self.pauses = BACKOFF.build();
-            // An aggregated API can appear, or publish its schema, with no change to anything that is watched.
-            if served.versions.iter().all(|version| version.schema.root.is_null()) { RECHECK } else { FOREVER }
+            if served.versions.iter().all(|version| version.schema.root.is_null()) { UNWATCHED } else { FOREVER }
         } else {
             self.pauses.next().unwrap_or(RECHECK)
         };

@@ -34,6 +34,7 @@ use k8s_openapi::{
         core::v1::Secret,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
 use kube::{
     Api, Resource, ResourceExt,
@@ -47,7 +48,7 @@ use crate::metrics::{GuardLabels, Loop, Metrics};
 
 /// Changes that come together are registered together.
 const DEBOUNCE: Duration = Duration::from_millis(50);
-/// How often a guard is tried again that waits for something unwatched: an aggregated API, or a permission.
+/// How often a guard is tried again that waits for a permission, which another authorizer than RBAC may give.
 const RECHECK: Duration = Duration::from_secs(15);
 const FOREVER: Duration = Duration::from_hours(24);
 /// How long discovery takes to follow a CRD's deletion.
@@ -123,6 +124,20 @@ enum Change {
     Any,
     /// The CRD of this name has changed, which matters only if a guard targets it.
     Crd(String),
+    /// So has the APIService `VERSION.GROUP`.
+    ApiService(String),
+}
+
+impl Change {
+    /// Whether it can change what the API server serves of one of `targets`.
+    fn is_of(&self, targets: &HashSet<String>) -> bool {
+        let group = |name: &str| name.split_once('.').map(|(_, group)| group.to_owned());
+        match self {
+            Self::Any => false,
+            Self::Crd(name) => targets.contains(name),
+            Self::ApiService(name) => targets.iter().any(|target| group(target) == group(name)),
+        }
+    }
 }
 
 impl Registrar {
@@ -282,28 +297,24 @@ impl Registrar {
 
     pub(crate) async fn run(mut self, metrics: &Metrics) {
         let mut inputs = self.watch_inputs();
-        let (mut wait, mut crd_changed) = (Duration::ZERO, false);
+        let (mut wait, mut target_changed) = (Duration::ZERO, false);
         loop {
             // Discovery follows a CRD's deletion a moment later, so look twice.
-            let again = std::mem::take(&mut crd_changed);
+            let again = std::mem::take(&mut target_changed);
             let relevant = async {
                 while let Some(change) = inputs.next().await {
-                    match change {
-                        Change::Crd(name) if !self.targets.contains(&name) => {}
-                        Change::Crd(_) => {
-                            crd_changed = true;
-                            return;
-                        }
-                        Change::Any => return,
+                    target_changed = change.is_of(&self.targets);
+                    if target_changed || matches!(change, Change::Any) {
+                        return;
                     }
                 }
             };
             tokio::time::timeout(if again { wait.min(DISCOVERY_LAG) } else { wait }, relevant).await.ok();
             tokio::time::sleep(DEBOUNCE).await;
             while let Some(Some(change)) = inputs.next().now_or_never() {
-                crd_changed |= matches!(change, Change::Crd(name) if self.targets.contains(&name));
+                target_changed |= change.is_of(&self.targets);
             }
-            if again || crd_changed {
+            if again || target_changed {
                 self.lookups.refresh();
             }
             wait = self.reconcile(metrics).instrument(tracing::info_span!("reconcile_registration")).await;
@@ -335,15 +346,6 @@ impl Registrar {
 
     fn watch_inputs(&self) -> stream::SelectAll<BoxStream<'static, Change>> {
         let cluster = &self.cluster;
-        let crds = watch(cluster.all::<PartialObjectMeta<CustomResourceDefinition>>(), Config::default()).filter_map(
-            |event| {
-                ready(match event {
-                    Event::Apply(crd) | Event::Delete(crd) => Some(Change::Crd(crd.name_any())),
-                    Event::InitDone => Some(Change::Any),
-                    Event::Init | Event::InitApply(_) => None,
-                })
-            },
-        );
         let secrets = self.settings.authority.secret().into_iter().chain([names::KEY_SECRET]);
         let mut all =
             stream::select_all(secrets.map(|name| changes::<Secret>(cluster.api(&cluster.namespace), named(name))));
@@ -363,10 +365,26 @@ impl Registrar {
             changes::<MutatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<ValidatingWebhookConfiguration>(cluster.all(), named(names::CONFIGURATION)),
             changes::<Lease>(cluster.api(&cluster.namespace), named(names::RECOVERY_LEASE)),
-            crds.boxed(),
+            named_changes::<CustomResourceDefinition>(cluster.all(), Change::Crd),
+            named_changes::<APIService>(cluster.all(), Change::ApiService),
         ]);
         all
     }
+}
+
+/// Reports each change to an object by its name.
+fn named_changes<K>(api: Api<PartialObjectMeta<K>>, change: fn(String) -> Change) -> BoxStream<'static, Change>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+{
+    let changes = watch(api, Config::default()).filter_map(move |event| {
+        ready(match event {
+            Event::Apply(object) | Event::Delete(object) => Some(change(object.name_any())),
+            Event::InitDone => Some(Change::Any),
+            Event::Init | Event::InitApply(_) => None,
+        })
+    });
+    changes.boxed()
 }
 
 /// Reports each change to an object, except one that leaves its generation as it was, such as a status write.

@@ -82,9 +82,6 @@ spec:
         fieldRef: {fieldPath: metadata.namespace}
     - name: FENCEPOST_LOG
       value: {{ quote $values.logLevel }}
-    {{- /* glibc would keep freed memory for each thread apart, so a few large objects in a row could pass the limit. */}}
-    - name: MALLOC_ARENA_MAX
-      value: "1"
     {{- range $name, $value := dict "HTTPS_PROXY" ($values.proxy).httpsProxy "NO_PROXY" ($values.proxy).noProxy }}
     {{- with $value }}
     - name: {{ $name }}

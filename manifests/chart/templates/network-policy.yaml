@@ -13,10 +13,13 @@ spec:
   {{- $healthPort := include "fencepost.healthPort" . }}
   - ports: [{port: 8080, protocol: TCP}{{ if ne $healthPort "8080" }}, {port: {{ $healthPort }}, protocol: TCP}{{ end }}]
   - ports: [{port: 10250, protocol: TCP}{{ if ne $port "10250" }}, {port: {{ $port }}, protocol: TCP}{{ end }}]
-    {{- with .Values.networkPolicy.apiServerCIDRs }}
+    {{- if or .Values.networkPolicy.apiServerCIDRs .Values.networkPolicy.apiServerPeers }}
     from:
-    {{- range . }}
+    {{- range .Values.networkPolicy.apiServerCIDRs }}
     - ipBlock: {cidr: {{ quote . }}}
+    {{- end }}
+    {{- range .Values.networkPolicy.apiServerPeers }}
+    - {{ toJson . }}
     {{- end }}
     {{- end }}
 {{- end }}

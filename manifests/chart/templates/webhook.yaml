@@ -32,10 +32,10 @@ spec:
         args:
         - webhook
         {{- if ne $port "10250" }}
-        - --listen=0.0.0.0:{{ $port }}
+        - --listen=:{{ $port }}
         {{- end }}
         {{- if ne $healthPort "8080" }}
-        - --health-listen=0.0.0.0:{{ $healthPort }}
+        - --health-listen=:{{ $healthPort }}
         {{- end }}
       {{- with .Values.webhook.clientCASecret }}
         - --client-ca-file=/client-ca/ca.crt

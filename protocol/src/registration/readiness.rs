@@ -47,7 +47,7 @@ pub enum Cause {
 impl Cause {
     /// Whether the cause can go away with no change to anything that the controller watches, so that it must poll.
     pub fn may_pass_unseen(self) -> bool {
-        matches!(self, Self::TargetNotServed | Self::MissingPermission)
+        self == Self::MissingPermission
     }
 }
 
