@@ -13,7 +13,7 @@ VENV = target/clients/venv
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-ci test-chart test-clients test-docs test-model test-monitoring test-node test-installed
-.PHONY: test-packaged test-random kind-test
+.PHONY: test-image-size test-packaged test-random kind-test
 .PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients
 
 demo:
@@ -35,7 +35,7 @@ chaos:
 fuzz:
 	scripts/fuzz $(SECONDS)
 
-test-all: test-ci test-packaged test-random
+test-all: test-ci test-packaged test-random test-image-size
 
 test-ci: test test-chart test-monitoring chaos test-clients test-installed
 
@@ -79,6 +79,10 @@ kind-test: image
 image:
 	scripts/image
 
+test-image-size:
+	IMAGE_PROFILE=release scripts/image
+	test "$$(wc -c <target/image.tar)" -lt 15000000 || { echo "the image has 15 MB or more" >&2; exit 1; }
+
 reference:
 	FENCEPOST_WRITE_REFERENCE=1 $(E2E) commands::reference::the_command
 
@@ -97,7 +101,7 @@ lint: lint-workspace lint-clients
 
 lint-workspace:
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo clippy --locked --workspace --all-targets --features image -- --deny warnings
 	shellcheck .ci/run scripts/* tests/installed tests/node-cluster tests/packaged tests/prometheus tests/tools
 	$(WITH_TOOLS) actionlint
 	$(WITH_TOOLS) cargo deny --locked check bans licenses sources

@@ -9,7 +9,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
     - uses: actions/checkout@v4
     - uses: actions/setup-go@v5
@@ -25,6 +25,13 @@ jobs:
       with: {fetch-depth: 0}
     - run: make test-packaged test-random test-model
 
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+    - uses: actions/checkout@v4
+    - run: make test-image-size
+
   kind:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
@@ -33,7 +40,7 @@ jobs:
       matrix:
         # A node image is built for one release of kind.
         include:
-        - {kubernetes: v1.31.9, kind: v0.30.0}
+        - {kubernetes: v1.31.12, kind: v0.30.0}
         - {kubernetes: v1.34.0, kind: v0.30.0}
         - {kubernetes: v1.35.8, kind: v0.33.0}
         - {kubernetes: v1.36.4, kind: v0.33.0}

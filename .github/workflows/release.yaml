@@ -36,13 +36,14 @@ jobs:
         registry: ${{ vars.REGISTRY }}
         username: ${{ secrets.REGISTRY_USER }}
         password: ${{ secrets.REGISTRY_TOKEN }}
-    - name: Build and push the image, and take the binary from it
+    - name: Build and push the image, and build the command
       run: |
         image=$IMAGE:${GITHUB_REF_NAME#v}-$ARCH
         docker build --tag "$image" .
         docker run --rm "$image" --version
         docker push "$image"
-        docker cp "$(docker create "$image"):/fencepost" "fencepost-linux-$ARCH"
+        docker build --target command --output "$RUNNER_TEMP/command" .
+        cp "$RUNNER_TEMP/command/fencepost" "fencepost-linux-$ARCH"
     - uses: actions/upload-artifact@v4
       with:
         name: linux-${{ matrix.arch }}
