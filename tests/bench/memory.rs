@@ -1,4 +1,4 @@
-//! The peak resident memory of the webhook and of the controller, each in a process of its own.
+//! The peak resident memory of the webhook, of the controller and of `audit`, each in a process of its own.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use super::{
     measure::{flood, heading, in_parallel, peak_memory},
     subjects::{RULES, Subject, job_space},
 };
-use crate::harness::{Cluster, Options, condition};
+use crate::harness::{Cluster, Options, Process, condition, until};
 
 const GUARDS: usize = 100;
 const RECORDS: usize = 1000;
@@ -79,4 +79,24 @@ fn controller() {
     follows("3");
     follows("4");
     println!("after a restart among them: {}", peak_memory(&controller.process));
+}
+
+#[test]
+#[ignore = "a benchmark: run `make bench`"]
+fn audit() {
+    const PODS: usize = 5000;
+    heading("The memory of audit");
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("pods");
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
+    space.api.apply(&space.object("serviceaccounts", "default").url, "test", &account).ok();
+    let env: Vec<_> = (0..20).map(|index| json!({"name": format!("SETTING_{index}"), "value": "value"})).collect();
+    let spec = json!({"containers": [{"name": "main", "image": "example.com/app:1", "env": env}]});
+    in_parallel(PODS, |index| {
+        space.api.post(&space.url("pods"), &json!({"metadata": {"name": format!("pod-{index}")}, "spec": spec})).ok();
+    });
+    let bytes = space.api.get(&space.url("pods")).to_string().len();
+    let audit = Process::start(&mut cluster.command(&["audit", "pods", "-n", &space.name]), &cluster.scratch("log"));
+    until("it has listed them", || audit.log().contains(&format!("Watching {PODS} pods")));
+    println!("{PODS} pods, with {bytes} bytes of JSON: {}", peak_memory(&audit));
 }

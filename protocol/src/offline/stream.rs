@@ -1,25 +1,33 @@
 //! Turns successive versions of objects into the writes that made them. A watch and a recording feed it alike.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, marker::PhantomData};
 
 use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::recording::{Event, EventType};
 use crate::{
-    json,
+    depth, json,
     status::{Write, WriteScope, managed_fields::same_manager},
 };
+
+/// How many objects of one resource are kept parsed.
+const MOST_PARSED: usize = 1024;
 
 /// The latest version of each object of one resource.
 pub(crate) struct VersionStream {
     /// It becomes true with the first write that shows it.
     has_status_subresource: bool,
+    /// The objects that have changed of late, by UID.
     latest: HashMap<String, Version>,
+    /// The others, as JSON. A parsed object takes over ten times the room.
+    packed: HashMap<String, Box<str>>,
     gaps: u64,
 }
 
 /// One version of an object. The two fields that change with every write are kept apart from the rest.
+#[derive(Serialize, Deserialize)]
 #[expect(clippy::struct_field_names, reason = "resourceVersion is Kubernetes' own name")]
 pub(super) struct Version {
     pub(super) object: Value,
@@ -43,7 +51,19 @@ pub(crate) struct ObservedWrite<'a> {
 
 impl VersionStream {
     pub(crate) fn new(has_status_subresource: bool) -> Self {
-        Self { has_status_subresource, latest: HashMap::new(), gaps: 0 }
+        Self { has_status_subresource, latest: HashMap::new(), packed: HashMap::new(), gaps: 0 }
+    }
+
+    fn unpack(&mut self, key: &str) {
+        let Some((key, text)) = self.packed.remove_entry(key) else { return };
+        if self.latest.len() >= MOST_PARSED {
+            self.packed.extend(self.latest.drain().map(|(key, version)| (key, version.pack())));
+        }
+        match depth::parse(&text, PhantomData) {
+            Ok(version) => drop(self.latest.insert(key, version)),
+            // It was within a level of the deepest that can be read.
+            Err(_) => self.gaps += 1,
+        }
     }
 
     /// Takes the next event, and calls `judge` if it shows one whole write.
@@ -52,15 +72,20 @@ impl VersionStream {
         match event.kind {
             EventType::Added | EventType::Modified => {}
             EventType::Bookmark => return None,
-            EventType::Deleted => return self.latest.remove(&key).and(None),
+            EventType::Deleted => {
+                self.packed.remove(&key);
+                return self.latest.remove(&key).and(None);
+            }
             EventType::Error => {
                 self.gaps += 1;
                 self.latest.clear();
+                self.packed.clear();
                 return None;
             }
         }
         let new = Version::new(event.object);
-        let Some(latest) = self.latest.get_mut(&key) else { return self.latest.insert(key, new).and(None) };
+        self.unpack(&key);
+        let Some(latest) = self.latest.get_mut(&key) else { return self.packed.insert(key, new.pack()).and(None) };
         // Recordings may be given in any order.
         if new.resource_version.zip(latest.followed_from).is_some_and(|(version, first)| version < first) {
             *latest = new;
@@ -100,7 +125,7 @@ impl VersionStream {
     }
 
     pub(crate) fn object_count(&self) -> usize {
-        self.latest.len()
+        self.latest.len() + self.packed.len()
     }
 
     /// How often versions were missing. Two with a gap between them are not one write.
@@ -145,6 +170,10 @@ impl Version {
         let resource_version = take("resourceVersion").and_then(|version| version.as_str()?.parse().ok());
         let managed_fields = take("managedFields").unwrap_or_default();
         Self { object, resource_version, managed_fields, followed_from: resource_version }
+    }
+
+    fn pack(&self) -> Box<str> {
+        serde_json::to_string(self).unwrap_or_default().as_str().into()
     }
 
     /// Whether this version is no news once `latest` has been seen, as where two recordings overlap.
@@ -276,5 +305,20 @@ pub(super) mod tests {
             json!({"metadata": {"managedFields": owners}, "spec": 1, "status": phase})
         };
         assert_eq!(writer(version("New"), version("Done")), "operator");
+    }
+
+    #[test]
+    fn each_write_is_shown_whole_however_many_objects_change() {
+        let mut stream = VersionStream::new(true);
+        for step in 0..3 {
+            for uid in 0..=MOST_PARSED {
+                let object = json!({"metadata": {"uid": uid.to_string()}, "status": [uid, step]});
+                let event = Event { kind: EventType::Modified, time: None, resource: None, object };
+                let before = stream.push(event, |seen| seen.old["status"].clone());
+                assert_eq!(before, (step > 0).then(|| json!([uid, step - 1])));
+            }
+        }
+        assert_eq!((stream.object_count(), stream.gaps()), (MOST_PARSED + 1, 0));
+        assert!(stream.latest.len() < MOST_PARSED);
     }
 }

@@ -73,7 +73,7 @@ fn a_guard_waits_for_the_right_to_read_its_owner_and_follows_its_failure_policy_
     let cluster = Cluster::start(Options::default());
     let arguments = cluster.install_by_url();
     let [space, lenient] = ["fail", "ignore"].map(|name| cluster.space(name));
-    let groups = "['', batch, fencepost.dev, coordination.k8s.io, apiextensions.k8s.io, admissionregistration.k8s.io, authorization.k8s.io, rbac.authorization.k8s.io]";
+    let groups = "['', batch, fencepost.dev, coordination.k8s.io, apiextensions.k8s.io, admissionregistration.k8s.io, authorization.k8s.io, rbac.authorization.k8s.io, apiregistration.k8s.io]";
     grant(&space, "fencepost", "all-but-widgets", &format!("{{apiGroups: {groups}, resources: ['*'], verbs: ['*']}}"));
     let mut kubeconfig = yaml(&std::fs::read_to_string(&cluster.kubeconfig).unwrap());
     kubeconfig["users"][0]["user"]["as"] = json!("fencepost");

@@ -25,8 +25,11 @@ fn follow(guard: &Object, command: &Value) {
 /// A Widget whose second spec has been reconciled.
 fn reconciled(space: &Space<'_>) -> Object {
     let widget = space.widget("it", "observedGeneration: 1");
-    widget.patch("spec: {size: 2}").ok();
-    widget.patch("status: {observedGeneration: 2}").ok();
+    for patch in ["spec: {size: 2}", "status: {observedGeneration: 2}"] {
+        // The API server judges a patch against its cache first, and under Warn that pass would count.
+        let version = widget.patch(patch).ok()["metadata"]["resourceVersion"].take();
+        widget.api.get(&format!("{}?resourceVersion={}", widget.url, version.as_str().unwrap()));
+    }
     widget
 }
 
