@@ -174,7 +174,7 @@ fn what_no_rule_reads_costs_a_repair_little_memory() {
     let cluster = Cluster::start(Options::default());
     let fencepost = cluster.run_local();
     let space = cluster.space("unread");
-    space.status_guard("rules: [{name: kept, freeze: {path: /status/phase}, action: Repair}]");
+    space.status_guard("rules: [{name: kept, freeze: {path: /status/phase, allow: [Add]}, action: Repair}]");
     let unread = vec![json!({"": {"": 0}}); 100_000];
     let it = space.create("widgets", "it", &json!({}));
     it.write(&json!({"status": {"phase": "Done", "unread": unread}})).ok();

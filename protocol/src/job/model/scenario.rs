@@ -265,6 +265,8 @@ impl Scenario {
         }
         if self.has(Safeguard::RestoreLabel) {
             sent["metadata"]["labels"][velero::RESTORE_LABEL] = "nightly".into();
+            // The API server adds this label to a Job that it stores.
+            sent["spec"]["template"]["metadata"]["labels"]["job-name"] = job.name.as_str().into();
         }
         let facts = Facts { record: Some(None), ..self.facts(sources) };
         let admitted = admit::create(&self.guards[0], &sent, &facts, second(index)).unwrap();
