@@ -39,7 +39,11 @@ impl History {
                 let field = |name: &str| event["kv"][name].as_str().unwrap_or_default();
                 let [key, value] = ["key", "value"].map(|name| BASE64.decode(field(name).as_bytes()).unwrap());
                 let mut object: Value = serde_json::from_slice(&value).unwrap_or_default();
-                object.get_mut("metadata").and_then(Value::as_object_mut).map(|fields| fields.remove("managedFields"));
+                let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
+                let managers = metadata.and_then(|fields| fields.remove("managedFields")).unwrap_or_default();
+                if object["kind"] == "Widget" {
+                    object["metadata"]["editedSinceStatus"] = is_edited_since_status(&managers).into();
+                }
                 let (key, at) = (String::from_utf8_lossy(&key[10..]).into(), field("mod_revision").parse().unwrap());
                 history.entry(key).or_default().push(Version { at, object });
                 if at == end {
@@ -70,4 +74,13 @@ pub fn during(versions: &[Version], window: RangeInclusive<u64>) -> &[Version] {
 /// The object as it was at a revision, or null.
 pub fn at(versions: &[Version], revision: u64) -> &Value {
     during(versions, revision..=revision).first().map_or(&Value::Null, |version| &version.object)
+}
+
+/// Whether the spec was last written in the second of the last status write, or later.
+fn is_edited_since_status(managers: &Value) -> bool {
+    let last = |field: &str| {
+        let owners = items(managers).iter().filter(|manager| manager["fieldsV1"][field].is_object());
+        owners.filter_map(|manager| manager["time"].as_str()).max()
+    };
+    last("f:spec") >= last("f:status")
 }

@@ -14,7 +14,10 @@ const STAND_INS: [(&str, &str); 6] = [
     // tests/packaged runs `cargo install`.
     ("cargo install --locked --path .", "fencepost --version"),
     ("--duration 10m", "--duration 20s"),
-    ("--duration 2m -- bin/manager", r#"--duration 10s -- "$KUBECTL" get backups --watch"#),
+    (
+        "--duration 2m -- bin/manager",
+        r#"-- "$KUBECTL" patch backup nightly --subresource=status --type=merge -p '{"status": {"step": 1}}'"#,
+    ),
     ("guard.yaml", r#""$TMPDIR/guard.yaml""#),
 ];
 

@@ -113,7 +113,10 @@ fn violates(rule: Rule, widget: &Value, new: &Value, read_is_stale: bool) -> boo
         ),
         Rule::Freeze => new["rolling"] == true && new["hash"] != old["hash"],
         Rule::Require => new["ok"] == true && !new["reason"].is_null(),
-        Rule::Quiet => new["probe"]["up"] == old["probe"]["up"] && !old["write"].is_null(),
+        Rule::Quiet => {
+            let follows_edit = widget["metadata"]["generation"] != 1 && widget["metadata"]["editedSinceStatus"] == true;
+            new["probe"]["up"] == old["probe"]["up"] && !old["write"].is_null() && !follows_edit
+        }
         Rule::Claim => new["consumed"] != widget["spec"]["approved"] || new["consumed"] == old["consumed"],
         Rule::ReadFrom | Rule::ReadFromJob | Rule::Leader => read_is_stale,
         Rule::Excused(_) => false,

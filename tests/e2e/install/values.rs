@@ -104,7 +104,7 @@ fn both_deployments_get_the_proxy() {
         json!({"name": "NO_PROXY", "value": "10.96.0.1,.svc"}),
     ];
     for component in ["webhook", "controller"] {
-        assert_eq!(items(&chart.container(component)["env"])[3..], expected);
+        assert_eq!(items(&chart.container(component)["env"])[2..], expected);
     }
 }
 
