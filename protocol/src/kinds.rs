@@ -14,7 +14,8 @@ use crate::{
 };
 
 /// Every kind of guard. The API server calls their entries in this order.
-pub const GUARD_KINDS: &[Kind] = &[Kind::of::<StatusGuard>(), Kind::of::<ChildGuard>(), Kind::of::<JobGuard>()];
+// As a `const`, the code of each kind would be compiled again into each crate that uses it.
+pub static GUARD_KINDS: &[Kind] = &[Kind::of::<StatusGuard>(), Kind::of::<ChildGuard>(), Kind::of::<JobGuard>()];
 
 /// Finds a guard kind by the name that URLs and RBAC rules give it, such as `jobguards`.
 pub fn by_resource(plural: &str) -> Option<&'static Kind> {

@@ -26,7 +26,7 @@ pub fn decode<K: CustomResourceExt + DeserializeOwned>(object: &Value) -> Result
     if !problems.is_empty() {
         return Err(problems);
     }
-    serde_path_to_error::deserialize(object).map_err(|error| vec![error.into()])
+    serde_path_to_error::deserialize(&object).map_err(|error| vec![error.into()])
 }
 
 /// Also removes the null members that the API server would.

@@ -53,7 +53,7 @@ fn the_webhook_holds_no_more_of_an_owner_than_its_rules_read() {
     race(10, |_| create(&space, &child).ok());
     let peak = fencepost.process.memory("VmHWM");
     eprintln!("the peak rose from {before} to {peak} KiB");
-    assert!(peak < 125_000 && peak - before < 30_000);
+    assert!(peak < 125_000 && peak.saturating_sub(before) < 30_000);
 
     let mut racks = owner.get()["spec"]["racks"].take();
     assert_eq!(items(&racks[0]["disks"]).len(), disks);
