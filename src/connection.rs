@@ -158,10 +158,3 @@ pub(crate) async fn describe(cluster: &Cluster, name: &str) -> Result<(Resolved,
         .with_context(|| format!("the API server does not serve {}", resolved.target()))?;
     Ok((resolved, version))
 }
-
-/// The identity that the API server gives to a ServiceAccount.
-pub(crate) fn service_account(namespace: &str, name: &str) -> User {
-    let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
-    let username = format!("system:serviceaccount:{namespace}:{name}");
-    User { username, groups: groups.map(str::to_owned).into(), ..User::default() }
-}

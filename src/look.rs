@@ -27,10 +27,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    connection::{object_name, service_account},
-    list,
-};
+use crate::{connection::object_name, list};
 
 const WEBHOOK: &str = "fencepost-webhook";
 
@@ -123,7 +120,7 @@ pub(crate) async fn lacking_rights(cluster: &Cluster, stored: &ChildGuard) -> fe
     let accounts = cluster.api::<ServiceAccount>(&cluster.namespace);
     let account = accounts.get_metadata_opt(WEBHOOK).await.doing("read the webhook's ServiceAccount")?;
     let (Some(_), Ok(guard)) = (account, child::Guard::compile(stored)) else { return Ok(Vec::new()) };
-    let user = service_account(&cluster.namespace, WEBHOOK);
+    let user = fencepost_protocol::User::service_account(&cluster.namespace, WEBHOOK);
     let mut lacking = Vec::new();
     for right in guard.permissions() {
         if !cluster.allows(&user, &Permission::new(right.verb, &right.target.group, &right.target.resource)).await? {

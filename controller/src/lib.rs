@@ -119,12 +119,13 @@ pub fn start<Stop: Future<Output = ()>>(
 pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     const WATCH: &[&str] = &["get", "list", "watch"];
     const EDIT: &[&str] = &["get", "list", "watch", "patch"];
-    let cluster_wide: [(&[&str], &str, &str); 11] = [
+    let cluster_wide: [(&[&str], &str, &str); 12] = [
         (&["get", "list", "watch", "create", "delete"], names::GROUP, "jobrecords"),
         (&["update"], names::GROUP, "jobrecords/status"),
         (&["get", "list", "watch", "patch", "delete"], "batch", "jobs"),
         (&["patch"], "batch", "jobs/status"),
         (&["list"], "", "pods"),
+        (&["create"], "authorization.k8s.io", "subjectaccessreviews"),
         (WATCH, "", "configmaps"),
         (&["create"], "", "events"),
         (WATCH, "apiextensions.k8s.io", "customresourcedefinitions"),

@@ -26,6 +26,13 @@ fn lists_or_nulls<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap
 }
 
 impl User {
+    /// The identity that the API server gives to a ServiceAccount.
+    pub fn service_account(namespace: &str, name: &str) -> Self {
+        let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+        let username = format!("system:serviceaccount:{namespace}:{name}");
+        Self { username, groups: groups.map(str::to_owned).into(), ..Self::default() }
+    }
+
     pub(crate) fn is_among(&self, users: &[String], groups: &[String]) -> bool {
         users.contains(&self.username) || self.groups.iter().any(|group| groups.contains(group))
     }

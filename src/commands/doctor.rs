@@ -37,7 +37,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    connection::{Connection, service_account},
+    connection::Connection,
     list, look,
     output::{self, Line, Output, Tone},
     rulebook,
@@ -247,7 +247,7 @@ async fn pods(cluster: &Cluster) -> Findings {
         if ready < wanted {
             findings.push(finding(format!("{name} has {ready} of {wanted} pods ready"), &fix));
         }
-        let account = service_account(namespace, name);
+        let account = fencepost_protocol::User::service_account(namespace, name);
         for permission in permissions {
             if !cluster.allows(&account, &permission).await? {
                 findings.push(finding(format!("{name} may not {permission}"), REINSTALL));

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use fencepost_cluster::{Cluster, Doing, Result, access::Permission, events::Notice};
 use fencepost_protocol::{
+    User,
     api::{GuardStatus, RuleId, Truth},
     key::SigningKey,
     kinds::GUARD_KINDS,
@@ -83,7 +84,7 @@ pub(super) async fn read(
                 Ok(compiled) => {
                     candidate.build_entries(&*compiled, &reference, lookups, install).await;
                     needs_rights |= !compiled.permissions().is_empty();
-                    candidate.check_permissions(cluster, &*compiled).await;
+                    candidate.check_permissions(cluster, install, &*compiled).await;
                 }
             }
             candidates.push(candidate);
@@ -128,12 +129,25 @@ async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicOb
     }
 }
 
-/// Finds the first right that the guard needs and Fencepost lacks.
-async fn missing_permission(cluster: &Cluster, guard: &dyn CompiledGuard) -> Result<Option<(Permission, OptIn)>> {
+/// Finds the first right that the guard needs and the webhook lacks.
+///
+/// In pods the two have different accounts, and the controller may list much that the webhook may not.
+async fn missing_permission(
+    cluster: &Cluster,
+    install: &Install,
+    guard: &dyn CompiledGuard,
+) -> Result<Option<(Permission, OptIn)>> {
+    let account = |name| User::service_account(&install.namespace, name);
+    let webhook =
+        (install.controller == account("fencepost-controller").username).then(|| account("fencepost-webhook"));
     for opt_in in guard.permissions() {
         let permission = Permission::new(opt_in.verb, &opt_in.target.group, &opt_in.target.resource);
-        if let Some(lacking) = cluster.lacking(vec![permission]).await?.pop() {
-            return Ok(Some((lacking, opt_in)));
+        let is_granted = match webhook.as_ref().filter(|_| opt_in.is_for_webhook) {
+            Some(webhook) => cluster.allows(webhook, &permission).await?,
+            None => cluster.lacking(vec![permission.clone()]).await?.is_empty(),
+        };
+        if !is_granted {
+            return Ok(Some((permission, opt_in)));
         }
     }
     Ok(None)
@@ -144,8 +158,8 @@ impl Candidate {
         self.metadata.name.clone().unwrap_or_default()
     }
 
-    async fn check_permissions(&mut self, cluster: &Cluster, guard: &dyn CompiledGuard) {
-        let (cause, why, stays_out) = match missing_permission(cluster, guard).await {
+    async fn check_permissions(&mut self, cluster: &Cluster, install: &Install, guard: &dyn CompiledGuard) {
+        let (cause, why, stays_out) = match missing_permission(cluster, install, guard).await {
             Ok(None) => return,
             Ok(Some((lacking, opt_in))) => (
                 Cause::MissingPermission,

@@ -7,8 +7,7 @@ aggregationRule:
   clusterRoleSelectors:
   - matchLabels: {fencepost.dev/aggregate-to-reader: "true"}
 ---
-{{- /* The controller reads none of it. It holds the rights so that it can tell whether a guard has them. */}}
-{{ include "fencepost.binding" (dict "root" . "kind" "ClusterRole" "name" "fencepost-reader" "components" (list "webhook" "controller")) }}
+{{ include "fencepost.binding" (dict "root" . "kind" "ClusterRole" "name" "fencepost-reader" "components" (list "webhook")) }}
 {{- if or .Values.rbac.owners .Values.rbac.children }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

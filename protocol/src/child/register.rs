@@ -52,7 +52,7 @@ impl CompiledGuard for Guard {
                 "Add the rule {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verb}]}} to a ClusterRole with the \
                  label {label}=true, or add {{group: {group:?}, resource: {resource}}} to the Helm value rbac.{value}."
             );
-            OptIn { verb, target: target.clone(), fix, before_registration: true }
+            OptIn { verb, target: target.clone(), fix, is_for_webhook: true, before_registration: true }
         };
         let mut needed = Vec::new();
         if self.rules.iter().any(Rule::reads_owner) {

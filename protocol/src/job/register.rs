@@ -55,6 +55,7 @@ impl CompiledGuard for Guard {
             verb,
             target: Target { group: String::new(), resource: kind.resource().to_owned(), versions: Vec::new() },
             fix: format!("Set the Helm value rbac.{name}=true, or add the kustomize component {name}."),
+            is_for_webhook: false,
             before_registration: false,
         };
         let (config, mut needed) = (self.enforcing_part.as_deref().unwrap_or(self).policy().config, Vec::new());

@@ -102,6 +102,8 @@ pub struct OptIn {
     pub target: Target,
     /// A sentence that tells the admin how to give the right.
     pub fix: String,
+    /// Whether only the webhook uses the right. The controller needs any other too.
+    pub is_for_webhook: bool,
     /// Whether a guard gets no first entries without the right, because they could only fail writes.
     pub before_registration: bool,
 }

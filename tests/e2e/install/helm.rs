@@ -2,7 +2,7 @@
 
 use super::{NAMESPACE, await_rollout, run};
 use crate::{
-    harness::{JobHandle, Space, programs::output, race, until},
+    harness::{JobHandle, Space, programs::output, race, until, yaml},
     status::LATCH,
 };
 
@@ -36,6 +36,15 @@ fn a_burst_by_one_service_account_fails_no_write() {
     for reply in race(400, |_| writer.post(&url, &job)) {
         assert!(JobHandle::config_hash(&reply.ok()).is_string());
     }
+}
+
+#[test]
+#[ignore = "needs Fencepost installed by Helm: run `make test-installed`"]
+fn a_right_that_only_the_controller_has_makes_no_guard_ready() {
+    let space = Space::new("webhook-rights");
+    let spec = yaml("{target: {group: batch, resource: jobs}, rules: [{name: one, unique: {}}]}");
+    let ready = space.cluster.readiness(&space.submit("ChildGuard", &spec).url);
+    assert_eq!(ready["reason"], "MissingPermission", "{ready}");
 }
 
 #[test]
