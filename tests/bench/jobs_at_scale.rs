@@ -82,7 +82,8 @@ fn config_edit() {
     let cluster = audited();
     let _fencepost = cluster.run_local();
     let space = job_space(&cluster, "edited");
-    space.job_guard("{}");
+    // Under `Fail`, the controller would go on asking for the pods of the Jobs that still run.
+    space.job_guard("superseded: {action: Report}");
     start_all(&space, RECORDS);
     // Every tenth Job is left running, so that the edit supersedes it.
     in_parallel(RECORDS, |index| {
