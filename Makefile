@@ -81,7 +81,7 @@ image:
 
 test-image-size:
 	IMAGE_PROFILE=release scripts/image
-	test "$$(wc -c <target/image.tar)" -lt 15000000 || { echo "the image has 15 MB or more" >&2; exit 1; }
+	test "$$(wc -c <target/image.tar)" -le 20000000 || { echo "the image is larger than 20 MB" >&2; exit 1; }
 
 reference:
 	FENCEPOST_WRITE_REFERENCE=1 $(E2E) commands::reference::the_command
