@@ -2,7 +2,7 @@
 
 use super::{NAMESPACE, await_rollout, run};
 use crate::{
-    harness::{JobHandle, Space, programs::output, race, until, yaml},
+    harness::{JobHandle, Space, eventually, programs::output, race, until, yaml},
     status::LATCH,
 };
 
@@ -33,7 +33,9 @@ fn a_burst_by_one_service_account_fails_no_write() {
     space.config("app", "mode: a");
     let writer = space.api.as_user(&format!("system:serviceaccount:{}:operator", space.name));
     let (url, job) = (format!("{}?dryRun=All", space.url("jobs")), Space::job_manifest("it", "{}"));
-    for reply in race(400, |_| writer.post(&url, &job)) {
+    // The API server queues 300 requests of one account. It turns further ones away unseen, and client-go repeats those.
+    let create = |_| eventually("it is queued", || Some(writer.post(&url, &job)).filter(|reply| reply.code != 429));
+    for reply in race(400, create) {
         assert!(JobHandle::config_hash(&reply.ok()).is_string());
     }
 }
