@@ -10,7 +10,7 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{client::legacy, rt::TokioExecutor};
 use kube::{
     Client, Config,
-    client::{ClientBuilder, ConfigExt},
+    client::{ClientBuilder, ConfigExt, retry::RetryPolicy},
 };
 use rustls::{
     DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -22,7 +22,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
-use tower::{BoxError, ServiceBuilder, timeout::TimeoutLayer};
+use tower::{BoxError, ServiceBuilder, retry::RetryLayer, timeout::TimeoutLayer};
 
 /// A connection that is silent for this long has died. The limit is just above the length of a watch.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
@@ -69,6 +69,7 @@ pub fn client(mut config: Config) -> kube::Result<Client> {
     let service = ServiceBuilder::new()
         .layer(&deadline)
         .layer(config.base_uri_layer())
+        .option_layer(config.default_retry.then(|| RetryLayer::new(RetryPolicy::server_retry())))
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)

@@ -88,6 +88,9 @@ fn a_start_time_from_while_the_webhook_was_unregistered_uses_up_none_of_the_dead
 
 #[test]
 fn work_that_was_done_counts_although_the_deadline_passed_while_the_webhook_was_down() {
+    if !crate::harness::programs::is_at_least(31) {
+        return eprintln!("This test is left out. Kubernetes 1.30 fails no Job whose success it cannot store.");
+    }
     let cluster = with_controllers();
     let fencepost = cluster.run_local();
     let space = cluster.space("late-success");
