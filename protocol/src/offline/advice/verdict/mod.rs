@@ -1,20 +1,18 @@
 //! One guard's verdict, from its status and a live look at the cluster.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+mod facts;
+
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Aftermath, Calls, ConfigFinding, Scope, Selection, aftermath::value_now};
+use super::{Aftermath, Calls, ConfigFinding, Look, Scope, Selection, Tasks, aftermath::value_now};
 use crate::{
     guard::{GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
-    job::{
-        record::spec::JobRecord,
-        spec::{JobGuard, Runs},
-    },
+    job::spec::Runs,
     json,
-    key::SigningKey,
     offline::report::{CHECK_THE_CONTROLLER, counted},
     registration::OptIn,
 };
@@ -51,49 +49,6 @@ pub struct Thresholds {
     pub writes: u64,
     /// How many writes may have passed it unjudged.
     pub unjudged: u64,
-}
-
-/// What only a live look shows. What could not be read is missing.
-#[derive(Default)]
-pub struct Look {
-    /// What the guard selects.
-    pub selection: Option<Selection>,
-    /// The writes that it has seen.
-    pub calls: Option<Calls>,
-    /// The objects of its samples, by [`Sample::object`]. One that is gone is `null`.
-    pub objects: BTreeMap<String, Value>,
-    /// The key of the samples' marks, if it could be read.
-    pub key: Option<Arc<SigningKey>>,
-    /// Whether to say which value each sample's object has now.
-    pub shows_values: bool,
-    /// What a JobGuard's records show.
-    pub tasks: Option<Tasks>,
-    /// The rights that a ChildGuard needs, and the webhook is known to lack.
-    pub lacking: Vec<OptIn>,
-    /// Why something is missing.
-    pub notes: Vec<String>,
-}
-
-/// What the records of one JobGuard show.
-#[derive(Debug, Default)]
-pub struct Tasks {
-    /// Whether it has a record. It has none if other guards take all the Jobs that it selects.
-    pub exist: bool,
-    /// Whether `runs` has given a Job its claim, which happens only where the guard enforces.
-    pub have_a_claim: bool,
-    /// What is wrong with its `config`.
-    pub findings: Vec<ConfigFinding>,
-}
-
-impl Tasks {
-    /// `records` are those that name the guard.
-    pub fn of_guard(guard: &JobGuard, records: &[JobRecord], now: Timestamp) -> Self {
-        Self {
-            exist: !records.is_empty(),
-            have_a_claim: records.iter().filter_map(|it| it.status.as_ref()).any(|status| status.claim.is_some()),
-            findings: ConfigFinding::of_guard(guard, records, now),
-        }
-    }
 }
 
 /// The report on one guard.
@@ -365,54 +320,6 @@ impl Advice {
         let one = first.map(|namespace| command_to_enforce_in(it, namespace));
         one.into_iter().chain([command_to_patch(it, &json!({"mode": "Enforce", "enforceIn": null}))]).collect()
     }
-
-    /// What the guard selects and has seen, for people: each line with its label.
-    pub fn facts(&self, now: Timestamp) -> Vec<(&'static str, String)> {
-        let mut facts = Vec::new();
-        if let Some(Selection { existing, objects, enforced, .. }) = &self.selects {
-            let enforced = if *enforced > 0 { format!(", and enforceIn covers {enforced}") } else { String::new() };
-            facts.push(("selects", format!("{objects} of {existing} {}{enforced}", self.target)));
-        }
-        if let Some(Calls { cleared, reviewed, unjudged, since }) = self.writes {
-            let period = rough(age_of(since, now));
-            facts.push(("writes", format!("{cleared} cleared by the pre-filter, {reviewed} reviewed and {unjudged} let pass unjudged, in the {period} since the API server started")));
-        }
-        facts.push(("14 days", format!("{}  {} flagged", chart(&self.days), self.days.values().sum::<i64>())));
-        facts
-            .extend(self.findings.iter().skip(1).take(20).map(|it| ("finding", format!("{}. {}", it.problem, it.fix))));
-        for rule in &self.rules {
-            let writers: Vec<_> = rule.writers.iter().map(|it| format!("{} ({})", it.name, it.violations)).collect();
-            let state = match rule.last_violation {
-                _ if !rule.in_force => "is not in force".to_owned(),
-                None => format!("has flagged nothing in {}", rough(age_of(rule.since, now))),
-                Some(last) => format!(
-                    "has flagged {}, the last {} ago, by {}",
-                    counted(rule.violations.unsigned_abs(), "write"),
-                    rough(age_of(last, now)),
-                    writers.join(", ")
-                ),
-            };
-            facts.push(("rule", format!("{} {state}", rule.name)));
-            facts.extend(rule.samples.iter().map(|Followed { sample, aftermath, value_now, .. }| {
-                let it_is = value_now.as_ref().map(|value| format!("; it is now {value}")).unwrap_or_default();
-                let what = match (sample.path.as_str(), sample.sent.as_str()) {
-                    ("", _) => sample.message.clone(),
-                    (path, "") => path.to_owned(),
-                    (path, sent) => format!("{path} from {} to {sent}", sample.stored),
-                };
-                (
-                    "",
-                    format!(
-                        "  {} ago, {}: {what} ({}); {aftermath}{it_is}",
-                        rough(age_of(sample.time, now)),
-                        sample.object(),
-                        sample.consequence
-                    ),
-                )
-            }));
-        }
-        facts
-    }
 }
 
 /// Says which threshold a guard has not reached, if there is one.
@@ -440,7 +347,7 @@ fn written_rule<'a>(guard: &'a Value, name: &str) -> &'a Value {
     json::items(&guard["spec"]["rules"]).iter().find(|rule| rule["name"] == name).unwrap_or(&Value::Null)
 }
 
-/// A sample comes from a review, which anyone can forge, so only a plain name may go into a command.
+/// A sample comes from a review, which may be forged, so only a plain name may go into a command.
 fn word(name: &str) -> &str {
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
@@ -461,17 +368,9 @@ fn rough(duration: Duration) -> String {
     }
 }
 
-/// One character for each day. The busiest day has the full height.
-fn chart(days: &BTreeMap<String, i64>) -> String {
-    const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let counts = || days.values().map(|count| usize::try_from(*count).unwrap_or_default());
-    let most = counts().max().unwrap_or_default().max(1);
-    counts().map(|count| BARS[count.saturating_mul(8).div_ceil(most)]).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{facts::chart, *};
 
     const DAY: i64 = 86_400;
 
