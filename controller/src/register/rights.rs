@@ -1,7 +1,6 @@
 //! Notices a change to RBAC, which may take away a right that a guard needs.
 
 use std::{
-    fmt::Debug,
     future::ready,
     sync::{
         Arc,
@@ -10,14 +9,11 @@ use std::{
     time::Duration,
 };
 
-use fencepost_cluster::{Cluster, watch};
+use fencepost_cluster::Cluster;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use kube::{
-    Api, Resource,
-    core::PartialObjectMeta,
-    runtime::watcher::{Config, Event},
-};
+
+use super::{Change, named_changes};
 
 /// How long the API server's authorizer may take to follow a change.
 const AUTHORIZER_LAG: Duration = Duration::from_secs(3);
@@ -36,17 +32,11 @@ impl Rights {
     /// A guard needs its rights in all namespaces, so no Role or RoleBinding can give them.
     pub(super) fn changes(&self, cluster: &Cluster) -> impl Stream<Item = ()> + Send + use<> {
         let is_needed = self.0.clone();
-        stream::select(changes::<ClusterRole>(cluster.all()), changes::<ClusterRoleBinding>(cluster.all()))
-            .filter(move |()| ready(is_needed.load(Ordering::Relaxed)))
+        let roles = named_changes::<ClusterRole>(cluster.all(), |_| Change::Any);
+        let bindings = named_changes::<ClusterRoleBinding>(cluster.all(), |_| Change::Any);
+        stream::select(roles, bindings)
+            .filter(move |_| ready(is_needed.load(Ordering::Relaxed)))
             .ready_chunks(1024)
             .flat_map(|_| stream::iter([Duration::ZERO, AUTHORIZER_LAG]).then(tokio::time::sleep))
     }
-}
-
-fn changes<K>(api: Api<PartialObjectMeta<K>>) -> impl Stream<Item = ()> + Send
-where
-    K: Resource + Clone + Debug + Send + 'static,
-{
-    let events = watch(api, Config::default());
-    events.filter(|event| ready(!matches!(event, Event::Init | Event::InitApply(_)))).map(drop)
 }
