@@ -37,7 +37,7 @@ impl Webhook {
         violations: &[Violation],
     ) -> Vec<Violation> {
         // No call gets this far without the key, unless its URL has no secret yet and this replica is not ready.
-        let Some(key) = self.key.current().filter(|_| !violations.is_empty()) else { return Vec::new() };
+        let Some(key) = self.key.current() else { return Vec::new() };
         let mut markers = self.markers.0.lock().await;
         let now = Instant::now();
         markers.retain(|_, (marker, expiry)| now < *expiry && Arc::ptr_eq(&marker.key, &key));

@@ -95,9 +95,11 @@ async fn judge_by(
         }
     };
     super::warn_of(&violations, &mut reply);
-    let object = count::object_name(request, write.object());
-    let marked = webhook.marked((version, &guard), shape.custom, &object, &violations).await;
-    webhook.report((route, guard.clone()), request, write.object(), is_undone, marked, &mut reply);
+    if !violations.is_empty() {
+        let object = count::object_name(request, write.object());
+        let marked = webhook.marked((version, &guard), shape.custom, &object, &violations).await;
+        webhook.report((route, guard.clone()), request, write.object(), is_undone, marked, &mut reply);
+    }
     if let Some(error) = failure {
         if current && super::fails_open(guard.spec().mode) {
             return Err(error);
