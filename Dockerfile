@@ -10,7 +10,8 @@ FROM scratch AS command
 COPY --from=build-command /src/target/release/fencepost /fencepost
 
 FROM source AS build
-RUN cargo rustc --locked --release --features image --bin fencepost-server -- -C target-feature=+crt-static
+RUN cargo rustc --locked --release --features image --bin fencepost-server -- \
+    -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs
 FROM scratch
 COPY --from=build /src/target/release/fencepost-server /fencepost
 USER 65532:65532

@@ -239,7 +239,7 @@ impl Watcher {
 
     fn event(&self, kind: EventType, text: &RawValue, time: Option<Timestamp>) -> kube::Result<Event> {
         let mut object: serde_json::Map<String, Value> =
-            depth::parse(text.get(), PhantomData).map_err(kube::Error::SerdeError)?;
+            depth::parse(text.get(), PhantomData).map_err(|error| kube::Error::SerdeError(error.into()))?;
         // The items of a built-in kind's list do not say what they are.
         object.insert("apiVersion".to_owned(), self.resource.api_version.as_str().into());
         object.insert("kind".to_owned(), self.resource.kind.as_str().into());

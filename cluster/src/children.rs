@@ -117,7 +117,7 @@ impl Cluster {
         request: std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Value> {
         let text = self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
-        depth::parse(&text, PhantomData).map_err(kube::Error::SerdeError)
+        depth::parse(&text, PhantomData).map_err(|error| kube::Error::SerdeError(error.into()))
     }
 }
 

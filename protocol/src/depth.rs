@@ -1,6 +1,6 @@
 //! JSON as deep as the API server stores it. serde_json by itself stops at 128 levels.
 
-use serde::de::{DeserializeSeed, Error};
+use serde::de::DeserializeSeed;
 
 /// The API server's own limit is 10,000. An object's `managedFields` mirror it a few levels further down.
 const MAX_DEPTH: usize = 10_100;
@@ -10,8 +10,41 @@ const MAX_STRUCTURE: usize = 3 << 20;
 /// address space until it is used.
 pub const STACK_SIZE: usize = 256 << 20;
 
-/// Parses `text` with `seed`. It fails on a text that is deeper, or has more values, than the API server can store.
-pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> serde_json::Result<S::Value> {
+/// Why a text was not parsed.
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    /// It is larger than any object.
+    #[error("it has more values than the API server can store")]
+    TooManyValues,
+    /// It is deeper than any object.
+    #[error("it is nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    /// It is no JSON, or not of the expected form. This message may quote a value.
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+}
+
+impl From<ParseError> for serde_json::Error {
+    fn from(error: ParseError) -> Self {
+        serde::de::Error::custom(error)
+    }
+}
+
+/// Parses one object with `seed`. It fails on a text that is deeper, or has more values, than the API server can store.
+pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> Result<S::Value, ParseError> {
+    parse_within(MAX_STRUCTURE, text, seed)
+}
+
+/// Like [`parse`], for an AdmissionReview, which holds two objects.
+pub fn parse_review<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> Result<S::Value, ParseError> {
+    parse_within(2 * MAX_STRUCTURE, text, seed)
+}
+
+fn parse_within<'de, S: DeserializeSeed<'de> + Copy>(
+    max_structure: usize,
+    text: &'de str,
+    seed: S,
+) -> Result<S::Value, ParseError> {
     let attempt = |unbounded: bool| {
         let mut parser = serde_json::Deserializer::from_str(text);
         if unbounded {
@@ -20,13 +53,13 @@ pub fn parse<'de, S: DeserializeSeed<'de> + Copy>(text: &'de str, seed: S) -> se
         seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
     };
     // Measuring takes an extra pass over the text, so it is done only if the text is large or fails to parse.
-    if text.len() > MAX_STRUCTURE && measure(text).structure > MAX_STRUCTURE {
-        return Err(serde_json::Error::custom("it has more values than the API server can store"));
+    if text.len() > max_structure && measure(text).structure > max_structure {
+        return Err(ParseError::TooManyValues);
     }
     attempt(false).or_else(|error| match measure(text).depth {
-        0..128 => Err(error),
-        128..=MAX_DEPTH => attempt(true),
-        _ => Err(serde_json::Error::custom(format_args!("it is nested more than {MAX_DEPTH} deep"))),
+        0..128 => Err(error.into()),
+        128..=MAX_DEPTH => Ok(attempt(true)?),
+        _ => Err(ParseError::TooDeep),
     })
 }
 

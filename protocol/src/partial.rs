@@ -19,14 +19,14 @@ use serde::{
 };
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::depth;
+use crate::depth::{self, ParseError};
 
 /// The bytes that a parsed map takes at least, and those of an item of a list or a map.
 const MAP_WEIGHT: usize = 640;
 const ITEM_WEIGHT: usize = 64;
 const LIST_WEIGHT: usize = 144;
-/// An object of this weight is not worth weighing more closely.
-const LIGHT_WEIGHT: usize = 512 << 10;
+/// A review of this weight is not worth weighing more closely.
+const LIGHT_WEIGHT: usize = 1 << 20;
 
 /// What a sealed string starts with. It never leaves the process, so no writer can send a string that passes for one.
 static SEAL: LazyLock<String> = LazyLock::new(|| format!("\0{:016x}", RandomState::new().hash_one(())));
@@ -41,7 +41,8 @@ pub enum Reads {
 }
 
 impl Reads {
-    pub(crate) const NOTHING: Self = Self::Fields(BTreeMap::new());
+    /// No field is read.
+    pub const NOTHING: Self = Self::Fields(BTreeMap::new());
 
     /// Says what is read of the value that `keys` lead to, unless all of that is read anyway.
     pub(crate) fn set<'a>(&mut self, keys: impl IntoIterator<Item = &'a str>, reads: Self) {
@@ -63,24 +64,31 @@ impl Reads {
     }
 }
 
-/// Parses what `reads` names of `object`.
-pub fn parse(object: &RawValue, reads: &Reads) -> serde_json::Result<Value> {
-    let parsed = depth::parse(object.get(), Part { reads, scale: None })?;
-    if !parsed.is_object() || parsed.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
-        return Err(de::Error::invalid_type(de::Unexpected::Other("another value"), &"an object with metadata"));
+/// Parses what is read of an object, or `null`.
+impl<'de> DeserializeSeed<'de> for &Reads {
+    type Value = Option<Value>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Option<Value>, D::Error> {
+        match (Part { reads: self, scale: None }).deserialize(deserializer)? {
+            Value::Null => Ok(None),
+            object if object.is_object() && object.get("metadata").is_none_or(Value::is_object) => Ok(Some(object)),
+            _ => Err(de::Error::invalid_type(de::Unexpected::Other("another value"), &"an object with metadata")),
+        }
     }
-    Ok(parsed)
 }
 
-/// Estimates the bytes that [`parse`] would take, and builds nothing.
-pub fn weigh(object: &RawValue, reads: &Reads) -> serde_json::Result<usize> {
+/// Estimates the bytes that the objects of an AdmissionReview take once `reads` is parsed of them. It builds nothing.
+pub fn weigh_review(review: &str, reads: &Reads) -> Result<usize, ParseError> {
     // This is quicker than a pass that follows `reads`.
-    let whole = weigh_text(object.get().as_bytes());
+    let whole = weigh_text(review.as_bytes());
     if whole <= LIGHT_WEIGHT {
         return Ok(whole);
     }
+    let mut of_review = Reads::NOTHING;
+    of_review.set(["request", "object"], reads.clone());
+    of_review.set(["request", "oldObject"], reads.clone());
     let scale = Cell::new(0);
-    depth::parse(object.get(), Part { reads, scale: Some(&scale) })?;
+    depth::parse_review(review, Part { reads: &of_review, scale: Some(&scale) })?;
     Ok(scale.get())
 }
 
@@ -225,11 +233,12 @@ mod tests {
         let mut reads = Reads::NOTHING;
         reads.set(["status", "phase"], Reads::All);
         reads.set(["status", "list", "k"], Reads::All);
-        let parsed = parse(&text, &reads).unwrap();
+        let parsed = depth::parse(text.get(), &reads).unwrap().unwrap();
         assert_eq!([&parsed["status"]["phase"], &parsed["status"]["list"][0]["k"]], [&json!("\0x"), &json!(1)]);
         assert!(parsed["spec"].is_string() && parsed["status"]["list"][0]["v"].is_string());
         assert_eq!(serde_json::to_string(&Unsealed(&parsed)).unwrap(), text.get());
-        assert!(weigh(&text, &reads).unwrap() < 2 * text.get().len());
-        assert!(weigh(&text, &Reads::All).unwrap() > 2000 * MAP_WEIGHT);
+        let review = json!({"request": {"object": object}}).to_string();
+        assert!(weigh_review(&review, &reads).unwrap() < 2 * text.get().len());
+        assert!(weigh_review(&review, &Reads::All).unwrap() > 2000 * MAP_WEIGHT);
     }
 }

@@ -94,17 +94,18 @@ fn stamp(text: &str) -> Option<()> {
 /// The partial readings agree with the whole one, and an error never quotes a value.
 fn review(input: &[u8]) -> Option<()> {
     let discreet = |error: crate::error::ReviewError| assert!(!error.to_string().contains("hunter2"), "{error}");
-    let request = Request::decode(input).map_err(discreet).ok()?;
-    let whole = request.sent(&Reads::All).map_err(discreet).ok()?;
-    let part = request.sent(&fencepost_protocol::status::reads_of_strip()).map_err(discreet).ok()?;
+    let decode = |reads: &Reads| Request::decode(str::from_utf8(input).ok()?, reads).map_err(discreet).ok();
+    let request = decode(&Reads::All)?;
+    let whole = request.sent().ok()?.clone();
+    let part = decode(&fencepost_protocol::status::reads_of_strip())?.sent().ok()?.clone();
     assert_eq!(part.pointer("/metadata/generation"), whole.pointer("/metadata/generation"));
     if let Ok(unsealed) = from_str::<Value>(&serde_json::to_string(&Unsealed(&part)).unwrap()) {
         assert_eq!(unsealed, whole);
     }
     assert_patches(&whole, &unapproved(&whole));
-    let stored = request.stored(&Reads::All).map_err(discreet).ok()??;
+    let stored = request.old_object?;
     let guard = guard(&json!({"name": "a", "freeze": {"path": "/status/*"}, "action": "Repair"}))?;
-    let write = Write::new(WriteScope::Whole, request.user_info, Some(stored), whole.clone());
+    let write = Write::new(WriteScope::Whole, request.user_info, Some(stored), &whole);
     if let Answer::Amend(amended) = guard.judge(&write, None, &Facts::default()).answer {
         assert_patches(&whole, &write.resend(&whole, amended));
     }
@@ -121,7 +122,7 @@ fn guard(rule: &Value) -> Option<Guard> {
 /// A violation ends up in a header, so it must be one line.
 fn judge(guard: &Guard, stored: &Value, sent: Value) -> Verdict {
     let verdict = guard.judge(
-        &Write::new(WriteScope::Whole, User::default(), Some(stored.clone()), sent),
+        &Write::new(WriteScope::Whole, User::default(), Some(stored.clone()), &sent),
         None,
         &Facts::default(),
     );

@@ -30,7 +30,7 @@ impl RecentWrites {
     /// replace. A write that is refused or undone has none, and counts each time.
     pub(crate) fn new_ones<'a>(
         &self,
-        request: &Request<'_>,
+        request: &Request,
         replaced: Option<&Value>,
         violations: &'a [Violation],
     ) -> Vec<&'a Violation> {
@@ -53,13 +53,13 @@ impl RecentWrites {
 }
 
 /// Gives what [`Sample::object`] would.
-pub(crate) fn object_name(request: &Request<'_>, object: &Value) -> String {
+pub(crate) fn object_name(request: &Request, object: &Value) -> String {
     let name = ["name", "generateName"].iter().find_map(|field| object["metadata"][field].as_str()).unwrap_or_default();
     if request.namespace.is_empty() { name.to_owned() } else { format!("{}/{name}", request.namespace) }
 }
 
 /// Says who sent `request`, and for which object.
-pub(crate) fn sample(request: &Request<'_>, object: &Value, consequence: &str, message: &str) -> Sample {
+pub(crate) fn sample(request: &Request, object: &Value, consequence: &str, message: &str) -> Sample {
     let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
     Sample {
         time: Timestamp::now(),

@@ -60,7 +60,7 @@ impl Evidence {
         &self,
         origin: impl Fn() -> Origin,
         guard: &Arc<dyn CompiledGuard>,
-        request: &Request<'_>,
+        request: &Request,
         object: &Value,
         violations: Vec<Violation>,
     ) -> bool {

@@ -1,27 +1,30 @@
-//! Decodes an AdmissionReview. The two objects stay text until a handler asks for them, and then only in part.
+//! Decodes an AdmissionReview in one pass, which parses of its two objects only what the guard reads.
+
+use std::fmt;
 
 use fencepost_protocol::{
     User,
     api::Target,
+    depth::{self, ParseError},
     partial::{self, Reads},
 };
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde::{
+    Deserialize, Deserializer,
+    de::{
+        self, DeserializeSeed, IgnoredAny, MapAccess, Visitor,
+        value::{BorrowedStrDeserializer, MapAccessDeserializer},
+    },
+};
+use serde_json::Value;
 
 use crate::error::ReviewError;
 
-/// Objects of this many bytes together take under 2 MB at worst, so they are not weighed.
-const UNWEIGHED_BYTES: usize = 8 << 10;
-
-#[derive(Deserialize)]
-struct Review<'a> {
-    #[serde(borrow)]
-    request: Request<'a>,
-}
+/// A review of this many bytes takes under 2 MB at worst, so it is not weighed.
+const UNWEIGHED_BYTES: usize = 9 << 10;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Request<'a> {
+pub(crate) struct Request {
     pub(crate) uid: String,
     pub(crate) kind: GroupVersion,
     /// What the objects have been converted to.
@@ -37,10 +40,12 @@ pub(crate) struct Request<'a> {
     pub(crate) name: String,
     operation: Operation,
     pub(crate) user_info: User,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
+    /// A DELETE has none.
+    #[serde(skip)]
+    object: Option<Value>,
+    /// A CREATE has none.
+    #[serde(skip)]
+    pub(crate) old_object: Option<Value>,
     #[serde(default)]
     pub(crate) dry_run: bool,
 }
@@ -69,9 +74,9 @@ enum Operation {
     Delete,
 }
 
-impl<'a> Request<'a> {
-    pub(crate) fn decode(body: &'a [u8]) -> Result<Self, ReviewError> {
-        let Review { mut request } = serde_json::from_slice(body).map_err(|error| malformed("the body", &error))?;
+impl Request {
+    pub(crate) fn decode(review: &str, reads: &Reads) -> Result<Self, ReviewError> {
+        let mut request = depth::parse_review(review, Level::Review(reads))?;
         // The review of a Namespace has that as its namespace, although the kind is cluster-scoped.
         if request.resource.group.is_empty() && request.resource.name == "namespaces" {
             request.namespace.clear();
@@ -100,46 +105,105 @@ impl<'a> Request<'a> {
     }
 
     /// The object that a DELETE removes. Any other operation has none.
-    pub(crate) fn deleted(&self) -> Result<Option<Value>, ReviewError> {
-        if self.operation == Operation::Delete { self.stored(&Reads::All) } else { Ok(None) }
+    pub(crate) fn deleted(&self) -> Option<&Value> {
+        self.old_object.as_ref().filter(|_| self.operation == Operation::Delete)
     }
 
     pub(crate) fn on_status(&self) -> bool {
         self.sub_resource.as_deref() == Some("status")
     }
 
-    /// Estimates the bytes that its objects take once `reads` has been parsed of them.
-    pub(crate) fn weight(&self, reads: &Reads) -> Result<usize, ReviewError> {
-        let objects = || self.object.iter().chain(&self.old_object);
-        if objects().map(|object| object.get().len()).sum::<usize>() <= UNWEIGHED_BYTES {
-            return Ok(0);
-        }
-        objects().map(|object| partial::weigh(object, reads).map_err(|error| malformed("an object", &error))).sum()
-    }
-
     /// A DELETE has no such object, and is an error for a handler that asks for one.
-    pub(crate) fn sent(&self, reads: &Reads) -> Result<Value, ReviewError> {
-        let object = self.object.ok_or_else(|| ReviewError::Malformed("this route judges no DELETE".to_owned()))?;
-        partial::parse(object, reads).map_err(|error| malformed("object", &error))
-    }
-
-    /// A CREATE has none.
-    pub(crate) fn stored(&self, reads: &Reads) -> Result<Option<Value>, ReviewError> {
-        self.old_object
-            .map(|raw| partial::parse(raw, reads))
-            .transpose()
-            .map_err(|error| malformed("oldObject", &error))
+    pub(crate) fn sent(&self) -> Result<&Value, ReviewError> {
+        self.object.as_ref().ok_or_else(|| ReviewError::Malformed("this route judges no DELETE".to_owned()))
     }
 }
 
-/// serde's own message may quote a value, which may be a Secret's.
-fn malformed(what: &str, error: &serde_json::Error) -> ReviewError {
-    let text = error.to_string();
-    let harmless = !error.is_data() || text.starts_with("missing field") || text.starts_with("it ");
-    let why = if harmless {
-        text
-    } else {
-        format!("a field has the wrong type at line {} column {}", error.line(), error.column())
-    };
-    ReviewError::Malformed(format!("{what} is not what an admission.k8s.io/v1 AdmissionReview holds: {why}"))
+/// Estimates the bytes that [`Request::decode`] would take.
+pub(crate) fn weight(review: &str, reads: &Reads) -> Result<usize, ReviewError> {
+    if review.len() <= UNWEIGHED_BYTES { Ok(0) } else { Ok(partial::weigh_review(review, reads)?) }
+}
+
+/// The two levels of a review above its objects. serde's derive could not hand `Reads` down to those.
+#[derive(Clone, Copy)]
+enum Level<'a> {
+    Review(&'a Reads),
+    Request(&'a Reads),
+}
+
+impl<'de> DeserializeSeed<'de> for Level<'_> {
+    type Value = Request;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Request, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Level<'_> {
+    type Value = Request;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an AdmissionReview")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Request, A::Error> {
+        match self {
+            Self::Review(reads) => {
+                let mut request = None;
+                while let Some(key) = fields.next_key::<&str>()? {
+                    if key == "request" {
+                        request = Some(fields.next_value_seed(Self::Request(reads))?);
+                    } else {
+                        fields.next_value::<IgnoredAny>()?;
+                    }
+                }
+                request.ok_or_else(|| de::Error::missing_field("request"))
+            }
+            Self::Request(reads) => {
+                let mut fields = WithoutObjects { fields, reads, object: None, old_object: None };
+                let request = Request::deserialize(MapAccessDeserializer::new(&mut fields))?;
+                Ok(Request { object: fields.object, old_object: fields.old_object, ..request })
+            }
+        }
+    }
+}
+
+/// Parses the two objects as they come by, and passes on the other fields of a request.
+struct WithoutObjects<'a, A> {
+    fields: A,
+    reads: &'a Reads,
+    object: Option<Value>,
+    old_object: Option<Value>,
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for WithoutObjects<'_, A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
+        loop {
+            match self.fields.next_key()? {
+                Some("object") => self.object = self.fields.next_value_seed(self.reads)?,
+                Some("oldObject") => self.old_object = self.fields.next_value_seed(self.reads)?,
+                Some(other) => return seed.deserialize(BorrowedStrDeserializer::new(other)).map(Some),
+                None => return Ok(None),
+            }
+        }
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.fields.next_value_seed(seed)
+    }
+}
+
+impl From<ParseError> for ReviewError {
+    fn from(error: ParseError) -> Self {
+        let why = match error {
+            // serde's own message may quote a value, which may be a Secret's.
+            ParseError::Json(error) if error.is_data() && !error.to_string().starts_with("missing field") => {
+                format!("a field has the wrong type at line {} column {}", error.line(), error.column())
+            }
+            other => other.to_string(),
+        };
+        Self::Malformed(format!("the body is no admission.k8s.io/v1 AdmissionReview: {why}"))
+    }
 }

@@ -1,6 +1,9 @@
 //! From an HTTP request to a handler, and back.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Instant,
+};
 
 use axum::{
     Router,
@@ -14,6 +17,7 @@ use fencepost_protocol::{
     api::{ChildGuard, JobGuard, StatusGuard},
     partial::Reads,
     registration::{Route, UrlPath},
+    status::reads_of_strip,
 };
 use k8s_openapi::jiff::Timestamp;
 use tracing::Instrument;
@@ -24,7 +28,7 @@ use crate::{
     handlers::{children, jobs, own, status},
     metrics::route_label,
     reply::Reply,
-    review::Request,
+    review::{self, Request},
     span::Origin,
     weight,
 };
@@ -32,7 +36,7 @@ use crate::{
 impl Webhook {
     /// Answers reviews, on every path that [`Route`] knows.
     pub fn router(self: &Arc<Self>) -> Router {
-        Router::new().fallback(post(review)).with_state(self.clone())
+        Router::new().fallback(post(handle)).with_state(self.clone())
     }
 
     /// Whether the caller has a URL from the webhook configurations, which only the API server should have.
@@ -42,25 +46,42 @@ impl Webhook {
             && self.key.has_signed(path).await
     }
 
-    async fn answer(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
-        match route {
-            Route::Guard(route) if route.is::<StatusGuard>() => status::judge(self, route, request).await,
-            Route::Strip => status::strip(self, request).await,
-            _ => {
+    /// Gives the `answer` label of the metrics, and the body of the response.
+    async fn answer(&self, route: &Route, review: &str) -> Result<(&'static str, Vec<u8>), ReviewError> {
+        static READS_OF_STRIP: LazyLock<Reads> = LazyLock::new(reads_of_strip);
+        // The URL names the guard, so it is known what the guard reads before any of the review is parsed.
+        let status_route = if let Route::Guard(route) = route { Some(route) } else { None };
+        let status_route = status_route.filter(|route| route.is::<StatusGuard>());
+        let guard = match status_route {
+            Some(route) => self.guard::<StatusGuard>(route).await?,
+            None => None,
+        };
+        let reads = match (&guard, route) {
+            (Some((_, guard)), _) => guard.reads(),
+            (None, Route::Strip) => &READS_OF_STRIP,
+            (None, _) => &Reads::All,
+        };
+        let answer = async {
+            let mut request = Request::decode(review, reads)?;
+            let reply = if let Some(route) = status_route {
+                status::judge(self, route, guard.clone(), &mut request).await?
+            } else {
                 // These handlers' state is large. In a box, only their reviews pay for it.
-                let answer = Box::pin(self.answer_whole(route, request));
-                let answer = answer.instrument(origin(Some(route), Some(request)).span());
-                weight::within_parse_budget(&self.limits, request.weight(&Reads::All)?, answer).await
-            }
-        }
+                let answer = Box::pin(self.answer_other(route, &request));
+                answer.instrument(origin(Some(route), Some(&request)).span()).await?
+            };
+            let encoded = reply.encode(&request.uid).map_err(|error| ReviewError::Unavailable(error.to_string()))?;
+            Ok((reply.answer(), encoded))
+        };
+        weight::within_parse_budget(&self.limits, review::weight(review, reads)?, answer).await
     }
 
-    /// Answers on the routes that parse all of an object.
-    async fn answer_whole(&self, route: &Route, request: &Request<'_>) -> Result<Reply, ReviewError> {
+    async fn answer_other(&self, route: &Route, request: &Request) -> Result<Reply, ReviewError> {
         match route {
+            Route::Strip => status::strip(request),
             Route::Guard(route) if route.is::<ChildGuard>() => children::judge(self, route, request).await,
             Route::Guard(route) if route.is::<JobGuard>() => jobs::stamp(self, Some(&route.guard), request).await,
-            Route::Guard(_) | Route::Status { .. } | Route::Strip => Err(ReviewError::UnknownRoute),
+            Route::Guard(_) | Route::Status { .. } => Err(ReviewError::UnknownRoute),
             Route::StampJob(guard) => jobs::stamp(self, guard.as_ref(), request).await,
             Route::CheckHold => jobs::check_hold(request),
             Route::UpdateJob => jobs::update(self, request).await,
@@ -73,7 +94,7 @@ impl Webhook {
     }
 }
 
-async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
+async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
     let started = Instant::now();
     let path = UrlPath::parse(uri.path());
     if !webhook.is_from_api_server(&path).await {
@@ -84,22 +105,19 @@ async fn review(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
     }
     let call = webhook.recovery.call();
     let route = Route::parse(path.route);
-    let mut decoded = None;
+    let mut failed = None;
     let answered = async {
         let body = body::receive(&webhook.limits, body).await?;
-        let request = Request::decode(&body.bytes)?;
-        let reply = match &route {
-            Some(route) => webhook.answer(route, &request).await,
-            None => Err(ReviewError::UnknownRoute),
-        };
-        let reply = reply.inspect_err(|_| decoded = Some(origin(route.as_ref(), Some(&request))))?;
-        encode(&reply, &request.uid)
+        let review = str::from_utf8(&body.bytes).map_err(|_| ReviewError::Malformed("the body is no UTF-8".into()))?;
+        let answered = webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, review).await;
+        // Only a failure needs the object's name here, for the log.
+        answered.inspect_err(|_| failed = Request::decode(review, &Reads::NOTHING).ok())
     };
     let answered = deadline::start(answered).await;
     let (answer, code, body) = match answered {
         Ok((answer, body)) => (answer, 200, body),
         Err(error) => {
-            let span = decoded.unwrap_or_else(|| origin(route.as_ref(), None)).span();
+            let span = origin(route.as_ref(), failed.as_ref()).span();
             tracing::warn!(parent: &span, path = path.route, error = %error, "a review has no verdict");
             ("error", error.code(), error.encode())
         }
@@ -114,13 +132,7 @@ fn respond(code: u16, body: Vec<u8>) -> Response {
     (code, [(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-/// Gives the `answer` label of the metrics, and the body of the response.
-fn encode(reply: &Reply, uid: &str) -> Result<(&'static str, Vec<u8>), ReviewError> {
-    let encoded = reply.encode(uid).map_err(|error| ReviewError::Unavailable(error.to_string()))?;
-    Ok((reply.answer(), encoded))
-}
-
-fn origin(route: Option<&Route>, request: Option<&Request<'_>>) -> Origin {
+fn origin(route: Option<&Route>, request: Option<&Request>) -> Origin {
     let guard = match route {
         Some(Route::Guard(route)) => Some(route.guard.name.as_str()),
         _ => None,

@@ -14,7 +14,7 @@ pub(crate) struct Origin {
 
 impl Origin {
     /// `route` is the label of the metrics.
-    pub(crate) fn new(route: &'static str, guard: Option<&str>, request: Option<&Request<'_>>) -> Self {
+    pub(crate) fn new(route: &'static str, guard: Option<&str>, request: Option<&Request>) -> Self {
         // The longest name that Kubernetes allows.
         let bounded = |text: &str| text[..text.floor_char_boundary(253)].to_owned();
         let names = request.map(|it| [&it.uid, &it.resource.name, &it.namespace, &it.name].map(|name| bounded(name)));

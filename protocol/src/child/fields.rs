@@ -66,7 +66,7 @@ fn parse(text: &str, paths: &[&[Token]]) -> serde_json::Result<Value> {
         steps.filter(|(token, _)| enters(token)).map(|(_, rest)| rest).collect()
     };
     if paths.iter().any(|path| path.is_empty()) || !text.starts_with(['{', '[']) {
-        return depth::parse(text, PhantomData);
+        return Ok(depth::parse(text, PhantomData)?);
     }
     if text.starts_with('{') {
         let mut kept = Map::new();

@@ -99,7 +99,7 @@ impl Case {
         };
         let user = User { username: self.user.clone().unwrap_or_default(), ..User::default() };
         let after =
-            |patch: &Value| Write::new(scope, user.clone(), Some(stored.clone()), patched(stored.clone(), patch));
+            |patch: &Value| Write::new(scope, user.clone(), Some(stored.clone()), &patched(stored.clone(), patch));
         let write = after(&self.write);
         let Verdict { answer, violations, unjudged, .. } = guard.judge(&write, None, &Facts::default());
         if let Some(unjudged) = unjudged.first() {

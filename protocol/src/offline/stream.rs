@@ -21,8 +21,8 @@ pub(crate) struct VersionStream {
     has_status_subresource: bool,
     /// The objects that have changed of late, by UID.
     latest: HashMap<String, Version>,
-    /// The others, as JSON. A parsed object takes over ten times the room.
-    packed: HashMap<String, Box<str>>,
+    /// The others, as compressed JSON. A parsed object takes over ten times the room of its JSON.
+    packed: HashMap<String, Box<[u8]>>,
     gaps: u64,
 }
 
@@ -55,14 +55,14 @@ impl VersionStream {
     }
 
     fn unpack(&mut self, key: &str) {
-        let Some((key, text)) = self.packed.remove_entry(key) else { return };
+        let Some((key, packed)) = self.packed.remove_entry(key) else { return };
         if self.latest.len() >= MOST_PARSED {
             self.packed.extend(self.latest.drain().map(|(key, version)| (key, version.pack())));
         }
-        match depth::parse(&text, PhantomData) {
-            Ok(version) => drop(self.latest.insert(key, version)),
+        match Version::unpack(&packed) {
+            Some(version) => drop(self.latest.insert(key, version)),
             // It was within a level of the deepest that can be read.
-            Err(_) => self.gaps += 1,
+            None => self.gaps += 1,
         }
     }
 
@@ -172,8 +172,13 @@ impl Version {
         Self { object, resource_version, managed_fields, followed_from: resource_version }
     }
 
-    fn pack(&self) -> Box<str> {
-        serde_json::to_string(self).unwrap_or_default().as_str().into()
+    fn pack(&self) -> Box<[u8]> {
+        lz4_flex::block::compress_prepend_size(&serde_json::to_vec(self).unwrap_or_default()).as_slice().into()
+    }
+
+    fn unpack(packed: &[u8]) -> Option<Self> {
+        let json = lz4_flex::block::decompress_size_prepended(packed).ok()?;
+        depth::parse(str::from_utf8(&json).ok()?, PhantomData).ok()
     }
 
     /// Whether this version is no news once `latest` has been seen, as where two recordings overlap.

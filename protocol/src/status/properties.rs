@@ -1,13 +1,13 @@
 //! What holds of every rule, on arbitrary JSON.
 
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::{Value, json};
 
 use super::{Answer, Facts, Guard, Write, WriteScope, testing::guard};
 use crate::{
     User,
     guard::Violation,
-    partial::{self, Reads, Unsealed},
+    partial::{Reads, Unsealed},
 };
 
 /// Few keys and few values, so that paths often match and lists often have duplicates.
@@ -92,7 +92,7 @@ fn any_guard() -> impl Strategy<Value = Guard> {
 
 fn write(old: &Value, new: &Value) -> Write {
     let object = |status| json!({"metadata": {"generation": 5}, "status": status});
-    Write::new(WriteScope::CustomStatus, User::default(), Some(object(old)), object(new))
+    Write::new(WriteScope::CustomStatus, User::default(), Some(object(old)), &object(new))
 }
 
 /// Paths in the status, the spec and the metadata, and top-level ones.
@@ -120,8 +120,8 @@ fn versions() -> impl Strategy<Value = [Value; 2]> {
 
 /// Judges as the webhook does, and gives the violations and the object that the answer leaves.
 fn outcome(guard: &Guard, scope: WriteScope, versions: &[Value; 2], reads: &Reads) -> (Vec<Violation>, Option<Value>) {
-    let [old, new] = versions.each_ref().map(|it| partial::parse(&to_raw_value(it).unwrap(), reads).unwrap());
-    let write = Write::new(scope, User::default(), Some(old), new.clone());
+    let [old, new] = versions.each_ref().map(|it| crate::depth::parse(&it.to_string(), reads).unwrap().unwrap());
+    let write = Write::new(scope, User::default(), Some(old), &new);
     let verdict = guard.judge(&write, None, &Facts::default());
     let kept = match verdict.answer {
         Answer::Allow => Some(new),

@@ -26,7 +26,7 @@ pub(crate) fn guard(rule: &str) -> Guard {
 /// A write by the user `operator` to an object at generation 5.
 pub(crate) fn write(scope: WriteScope, stored: &str, sent: &str) -> Write {
     let object = |yaml| over(json!({"metadata": {"generation": 5, "uid": "uid", "namespace": "ns"}}), yaml);
-    Write::new(scope, User { username: "operator".into(), ..User::default() }, Some(object(stored)), object(sent))
+    Write::new(scope, User { username: "operator".into(), ..User::default() }, Some(object(stored)), &object(sent))
 }
 
 /// The paths at which a write to `/status` violates one rule.

@@ -89,13 +89,13 @@ pub(crate) struct ClientMetadata {
 impl Write {
     /// Works out what the API server would store. `stored` is `None` for a create. `sent` is the object as the mutating
     /// phase sees it, with the client's copy of every field.
-    pub fn new(scope: WriteScope, user: User, mut stored: Option<Value>, mut sent: Value) -> Self {
+    pub fn new(scope: WriteScope, user: User, mut stored: Option<Value>, sent: &Value) -> Self {
         let field =
             |name| json::member(sent.get("metadata"), name).filter(|value| **value != "" && **value != 0).cloned();
         // An annotation equal to the stored one is ignored. It was stored while no guard stripped it, and every later
         // patch inherits it without the writer meaning to send it.
         let sent_annotation = |key| {
-            annotation(&sent, key).filter(|text| Some(*text) != stored.as_ref().and_then(|old| annotation(old, key)))
+            annotation(sent, key).filter(|text| Some(*text) != stored.as_ref().and_then(|old| annotation(old, key)))
         };
         let client = ClientMetadata {
             generation: field("generation"),
@@ -104,18 +104,21 @@ impl Write {
             read_from: sent_annotation(names::READ_FROM).map(str::to_owned),
             claims: sent_annotation(names::CLAIM).is_some(),
         };
-        remove_request_annotations(&mut sent);
+        let fields = sent.as_object().into_iter().flatten();
+        let writable = fields.filter(|(field, _)| stored.is_none() || scope.can_change(field));
+        let mut new = Value::Object(writable.map(|(field, value)| (field.clone(), value.clone())).collect());
+        remove_request_annotations(&mut new);
         if let Some(stored) = &mut stored {
             remove_request_annotations(stored);
-            scope.copy_unwritable_fields(stored, &mut sent);
-            let edited = |field: &String| field != "metadata" && !json::same(stored.get(field), sent.get(field));
+            scope.copy_unwritable_fields(stored, &mut new);
+            let edited = |field: &String| field != "metadata" && !json::same(stored.get(field), new.get(field));
             let raises_generation = matches!(scope, WriteScope::Whole | WriteScope::Main)
-                && [&*stored, &sent].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(edited);
+                && [&*stored, &new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(edited);
             if let Some(generation) = stored["metadata"]["generation"].as_i64().filter(|_| raises_generation) {
-                json::put(&mut sent, &["metadata", "generation"], Some(generation.saturating_add(1).into()));
+                json::put(&mut new, &["metadata", "generation"], Some(generation.saturating_add(1).into()));
             }
         }
-        Self { scope, user, old: stored, new: sent, client }
+        Self { scope, user, old: stored, new, client }
     }
 
     /// The write that is known to have turned `old` into `new`. Nothing is known of its sender.

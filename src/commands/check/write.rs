@@ -77,7 +77,7 @@ pub(super) fn judge(
         metadata.remove("resourceVersion");
     }
     let write =
-        Write::new(WriteScope::between(&old.value, &new, has_status_subresource), user, Some(old.value.clone()), new);
+        Write::new(WriteScope::between(&old.value, &new, has_status_subresource), user, Some(old.value.clone()), &new);
 
     let judgement = |guard: &Guard| {
         let verdict = guard.judge(&write, None, &Facts::default());

@@ -61,7 +61,7 @@ fn the_deepest_object_that_can_be_stored_is_judged_and_a_deeper_review_is_refuse
     assert_eq!(direct[1].send(review(&object(1, 9_990))).ok()["response"]["status"]["code"], 409);
     let reply = direct[0].send(review(&object(2, 100_000)));
     assert!(reply.code == 400 && reply.message().contains("nested more than"), "{reply:?}");
-    let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, "0,".repeat(2 << 20))));
+    let reply = direct[0].send(review(&format!(r#"{{"status": [{}0]}}"#, "0,".repeat(4 << 20))));
     assert!(reply.code == 400 && reply.message().contains("more values than"), "{reply:?}");
     let reply = direct[0].send(review(&format!(r#"{{"status": {{"deep": [{}0]}}}}"#, r#"{"":0},"#.repeat(150_000))));
     assert!(reply.code == 413 && reply.message().contains("the limit is 96 MiB"), "{reply:?}");

@@ -7,7 +7,6 @@ use fencepost_protocol::{
     api::ChildGuard,
     child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
     names,
-    partial::Reads,
     registration::{CompiledGuard, GuardRoute},
 };
 
@@ -19,18 +18,19 @@ use crate::{
     review::Request,
 };
 
-pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
+pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request) -> Result<Reply, ReviewError> {
     let fit = route.detail.as_deref().and_then(|detail| detail.parse().ok()).ok_or(ReviewError::UnknownRoute)?;
     // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<ChildGuard>(route, request).await?;
+    let guard = webhook.guard::<ChildGuard>(route).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };
-    let (operation, child) = match request.deleted()? {
+    let guard = webhook.judging_part(route, &version, guard, request).await?;
+    let (operation, child) = match request.deleted() {
         Some(stored) => (Operation::Delete, stored),
-        None => (Operation::Create, request.sent(&Reads::All)?),
+        None => (Operation::Create, request.sent()?),
     };
-    let write = Write { operation, user: request.user_info.clone(), child };
+    let write = Write { operation, user: request.user_info.clone(), child: child.clone() };
 
     // An edit may have changed the owner or moved the rules, so the entry's fit is only for its own generation.
     let fit =
@@ -68,7 +68,7 @@ async fn look_up_fit(webhook: &Webhook, guard: &Guard) -> Result<Fit, ReviewErro
 
 async fn with_live_reads(
     webhook: &Webhook,
-    request: &Request<'_>,
+    request: &Request,
     guard: &Guard,
     fit: &Fit,
     write: &Write,

@@ -10,7 +10,6 @@ use fencepost_protocol::{
         admit::{self, Admitted, Stop, Update},
     },
     names,
-    partial::Reads,
     registration::{CompiledGuard, GuardRef},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -28,20 +27,20 @@ use crate::{
 pub(crate) async fn stamp(
     webhook: &Webhook,
     entry: Option<&GuardRef>,
-    request: &Request<'_>,
+    request: &Request,
 ) -> Result<Reply, ReviewError> {
-    let sent = request.sent(&Reads::All)?;
-    let unstamped = || Reply::amend(&sent, &admit::unstamped(&sent));
+    let sent = request.sent()?;
+    let unstamped = || Reply::amend(sent, &admit::unstamped(sent));
     let mut chosen = None;
     let stamped = webhook.limits.read_live(async {
-        chosen = winner(webhook, entry, &sent, &request.namespace).await?;
+        chosen = winner(webhook, entry, sent, &request.namespace).await?;
         let Some(guard) = &chosen else { return Ok(unstamped()) };
         let now = Timestamp::now();
-        decide(webhook, &request.namespace, &sent, |facts| {
-            let decided = admit::create(guard, &sent, facts, now);
+        decide(webhook, &request.namespace, sent, |facts| {
+            let decided = admit::create(guard, sent, facts, now);
             // A Job that is let through meets the entry of every guard that selects it.
             if decided.is_err() || entry.is_some_and(|entry| entry.name == guard.name()) {
-                count_refusal(webhook, guard, request, &sent, &decided);
+                count_refusal(webhook, guard, request, sent, &decided);
             }
             decided
         })
@@ -65,7 +64,7 @@ pub(crate) async fn stamp(
 fn count_refusal(
     webhook: &Webhook,
     guard: &job::Guard,
-    request: &Request<'_>,
+    request: &Request,
     job: &Value,
     decided: &Result<Admitted, Stop>,
 ) {
@@ -106,18 +105,19 @@ async fn winner(
     Ok(None)
 }
 
-pub(crate) fn check_hold(request: &Request<'_>) -> Result<Reply, ReviewError> {
-    Ok(admit::check_hold(&request.sent(&Reads::All)?).err().map(Reply::from).unwrap_or_default())
+pub(crate) fn check_hold(request: &Request) -> Result<Reply, ReviewError> {
+    Ok(admit::check_hold(request.sent()?).err().map(Reply::from).unwrap_or_default())
 }
 
-pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let (sent, stored) = (request.sent(&Reads::All)?, request.stored(&Reads::All)?.unwrap_or_default());
+pub(crate) async fn update(webhook: &Webhook, request: &Request) -> Result<Reply, ReviewError> {
+    let sent = request.sent()?;
+    let stored = request.old_object.as_ref().unwrap_or(&Value::Null);
     let by_controller = request.user_info.username == webhook.controller;
-    let update = Update { stored: &stored, sent: &sent, on_status: request.on_status(), by_controller };
-    if let Ok(reply) = reply_to(&sent, admit::update(update, &Facts::default())) {
+    let update = Update { stored, sent, on_status: request.on_status(), by_controller };
+    if let Ok(reply) = reply_to(sent, admit::update(update, &Facts::default())) {
         return Ok(reply);
     }
-    let old = Job::read(&stored).ok_or_else(|| ReviewError::Malformed("oldObject has no readable stamp".to_owned()))?;
+    let old = Job::read(stored).ok_or_else(|| ReviewError::Malformed("oldObject has no readable stamp".to_owned()))?;
     // A forged review could name any source in any namespace, and learn from the answer whether it guessed a digest.
     let genuine = async {
         let live = live_job(webhook, &request.namespace, &old.name, &old.uid).await?;
@@ -130,11 +130,11 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
     };
     let decided = webhook.limits.read_live(async {
         let (genuine, reply) =
-            futures::join!(genuine, decide(webhook, &request.namespace, &sent, |facts| admit::update(update, facts)));
+            futures::join!(genuine, decide(webhook, &request.namespace, sent, |facts| admit::update(update, facts)));
         genuine.and(reply)
     });
     let reply = decided.await.unwrap_or_else(|error| {
-        Reply::amend(&sent, &admit::restored(update)).apply_failure_policy(
+        Reply::amend(sent, &admit::restored(update)).apply_failure_policy(
             old.stamp.outage_policy(),
             &old.stamp.guard,
             &error,
@@ -143,8 +143,8 @@ pub(crate) async fn update(webhook: &Webhook, request: &Request<'_>) -> Result<R
     Ok(Reply { mode: Some(old.stamp.mode), ..reply })
 }
 
-pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let sent = request.sent(&Reads::All)?;
+pub(crate) async fn pin(webhook: &Webhook, request: &Request) -> Result<Reply, ReviewError> {
+    let sent = request.sent()?;
     let Some(owner) = Owner::of(&sent["metadata"]).filter(|owner| owner.kind == "Job") else {
         return Ok(Reply::default());
     };
@@ -154,7 +154,7 @@ pub(crate) async fn pin(webhook: &Webhook, request: &Request<'_>) -> Result<Repl
     };
     let mut pod = sent.clone();
     job::pin::redirect(&job, &mut pod);
-    Ok(Reply::amend(&sent, &pod))
+    Ok(Reply::amend(sent, &pod))
 }
 
 async fn live_job(webhook: &Webhook, namespace: &str, name: &str, uid: &str) -> Result<Option<Job>, ReviewError> {

@@ -9,7 +9,7 @@ use std::{fmt::Debug, sync::Arc};
 
 use fencepost_protocol::{
     api::{Mode, Sample},
-    registration::{CompiledGuard, GuardKind, GuardRoute},
+    registration::{CompiledGuard, GuardKind, GuardRef, GuardRoute},
     status::Violation,
 };
 use serde_json::Value;
@@ -31,7 +31,7 @@ fn fails_open(mode: Mode) -> bool {
     mode != Mode::Enforce
 }
 
-fn origin(route: &GuardRoute, request: &Request<'_>) -> Origin {
+fn origin(route: &GuardRoute, request: &Request) -> Origin {
     Origin::new(guard_label(route), Some(&route.guard.name), Some(request))
 }
 
@@ -48,24 +48,30 @@ fn warn_of(violations: &[Violation], reply: &mut Reply) {
 
 impl Webhook {
     /// Gives the guard that an entry was made from, or a later generation of it. It is `None` if the guard is gone.
-    ///
-    /// Under `enforceIn`, the entry says which part judges. After an edit the namespace's live labels do.
-    async fn guard<K: GuardKind + Clone + Debug>(
+    pub(crate) async fn guard<K: GuardKind + Clone + Debug>(
         &self,
         route: &GuardRoute,
-        request: &Request<'_>,
     ) -> Result<Option<Versioned<K::Compiled>>, ReviewError> {
-        let found = match self.guards.cached::<K>(&route.guard) {
-            Some(cached) => Some(cached),
-            None => self.limits.read_live(self.guards.read::<K>(&route.guard.name)).await?,
-        };
-        let Some((version, guard)) = found else { return Ok(None) };
+        match self.guards.cached::<K>(&route.guard) {
+            Some(cached) => Ok(Some(cached)),
+            None => self.limits.read_live(self.guards.read::<K>(&route.guard.name)).await,
+        }
+    }
+
+    /// Under `enforceIn`, the entry says which part of a guard judges. After an edit the namespace's live labels do.
+    async fn judging_part<G: CompiledGuard>(
+        &self,
+        route: &GuardRoute,
+        version: &GuardRef,
+        guard: Arc<G>,
+        request: &Request,
+    ) -> Result<Arc<G>, ReviewError> {
         let part = match guard.enforcing_part() {
             None => None,
-            Some(part) if version == route.guard => downcast(&part).filter(|_| route.is_enforced),
+            Some(part) if *version == route.guard => downcast(&part).filter(|_| route.is_enforced),
             Some(_) => self.limits.read_live(self.enforcing_part_in(&*guard, &request.namespace)).await?,
         };
-        Ok(Some((version, part.unwrap_or(guard))))
+        Ok(part.unwrap_or(guard))
     }
 
     /// Gives the part of `guard` that enforces, if it has one and that selects the namespace.
@@ -85,7 +91,7 @@ impl Webhook {
     fn report(
         &self,
         (route, guard): (&GuardRoute, Arc<dyn CompiledGuard>),
-        request: &Request<'_>,
+        request: &Request,
         object: &Value,
         is_undone: bool,
         violations: Vec<Violation>,

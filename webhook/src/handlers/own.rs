@@ -5,21 +5,20 @@ use fencepost_protocol::{
     api::Problem,
     job::record,
     kinds,
-    partial::Reads,
     registration::{Admission, Served},
 };
 
 use crate::{Webhook, error::ReviewError, reply::Reply, review::Request};
 
-pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
+pub(crate) async fn check_guard(webhook: &Webhook, request: &Request) -> Result<Reply, ReviewError> {
     let kind = kinds::by_resource(&request.resource.name)
         .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
-    let guard = match kind.compile_stored(&request.sent(&Reads::All)?) {
+    let guard = match kind.compile_stored(request.sent()?) {
         Ok(guard) => guard,
         Err(problems) => return Ok(invalid(&problems)),
     };
     // A stored guard that is invalid has no rule in force, so an edit of it counts as a create.
-    let stored = request.stored(&Reads::All)?.and_then(|stored| kind.compile_stored(&stored).ok());
+    let stored = request.old_object.as_ref().and_then(|stored| kind.compile_stored(stored).ok());
     let (mut warnings, mut served) = (guard.warnings(), None);
     loop {
         match guard.admit(stored.as_deref(), served.as_ref()) {
@@ -40,9 +39,9 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request<'_>) -> Res
 }
 
 /// Warns of the rules that a CRD turns off. It never refuses.
-pub(crate) fn check_crd(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let before = request.stored(&Reads::All)?.as_ref().map(Served::of_crd);
-    let after = Served::of_crd(&request.sent(&Reads::All)?);
+pub(crate) fn check_crd(webhook: &Webhook, request: &Request) -> Result<Reply, ReviewError> {
+    let before = request.old_object.as_ref().map(Served::of_crd);
+    let after = Served::of_crd(request.sent()?);
     let guards = webhook.guards.of_every_kind();
     let mut warnings: Vec<_> =
         guards.iter().flat_map(|guard| guard.warnings_for_crd(&request.name, before.as_ref(), &after)).collect();
@@ -54,13 +53,13 @@ fn invalid(problems: &[Problem]) -> Reply {
     Refusal { reason: Reason::Invalid, message: Problem::join(problems) }.into()
 }
 
-pub(crate) fn clear_spec(request: &Request<'_>) -> Result<Reply, ReviewError> {
-    let sent = request.sent(&Reads::All)?;
+pub(crate) fn clear_spec(request: &Request) -> Result<Reply, ReviewError> {
+    let sent = request.sent()?;
     let warning = "the spec of a new JobRecord is cleared: approve or rerun by updating it".to_owned();
-    Ok(Reply { warnings: vec![warning], ..Reply::amend(&sent, &record::unapproved(&sent)) })
+    Ok(Reply { warnings: vec![warning], ..Reply::amend(sent, &record::unapproved(sent)) })
 }
 
-pub(crate) fn keep_status(webhook: &Webhook, request: &Request<'_>) -> Reply {
+pub(crate) fn keep_status(webhook: &Webhook, request: &Request) -> Reply {
     let checked = record::check_status_writer(&request.user_info.username, &webhook.controller);
     checked.err().map(Reply::from).unwrap_or_default()
 }

@@ -1,13 +1,8 @@
 //! Writes to the targets of StatusGuards.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use fencepost_protocol::{
-    api::StatusGuard,
-    partial::Reads,
     registration::{GuardRef, GuardRoute, Shape},
     status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write, WriteScope},
 };
@@ -16,23 +11,28 @@ use tracing::Instrument;
 use crate::{
     Webhook, count,
     error::ReviewError,
+    guards::Versioned,
     live::{decide, require_selected},
     reply::Reply,
     review::Request,
-    weight::within_parse_budget,
 };
 
-fn scope(shape: &Shape, request: &Request<'_>) -> WriteScope {
+fn scope(shape: &Shape, request: &Request) -> WriteScope {
     shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
 }
 
-pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request<'_>) -> Result<Reply, ReviewError> {
+pub(crate) async fn judge(
+    webhook: &Webhook,
+    route: &GuardRoute,
+    guard: Option<Versioned<Guard>>,
+    request: &mut Request,
+) -> Result<Reply, ReviewError> {
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
     // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<StatusGuard>(route, request).await?;
     let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
         return Ok(Reply::default());
     };
+    let guard = webhook.judging_part(route, &version, guard, request).await?;
     // The entry counts the rules of its own generation, and an edit may have moved them. If the look-up fails, that
     // count is still the best there is.
     if version != route.guard
@@ -42,8 +42,9 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         fit = served.values().find_map(|served| guard.rule_fit(served)).map_or(fit, |later| fit.updated(later));
     }
     let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
-    let weight = request.weight(guard.reads())?;
-    within_parse_budget(&webhook.limits, weight, judge_by(webhook, route, (&version, guard), &shape, request)).await
+    let stored = request.old_object.take();
+    let write = Write::new(scope(&shape, request), request.user_info.clone(), stored, request.sent()?);
+    judge_by(webhook, route, (&version, guard), &shape, request, &write).await
 }
 
 async fn judge_by(
@@ -51,14 +52,14 @@ async fn judge_by(
     route: &GuardRoute,
     (version, guard): (&GuardRef, Arc<Guard>),
     shape: &Shape,
-    request: &Request<'_>,
+    request: &Request,
+    write: &Write,
 ) -> Result<Reply, ReviewError> {
     let (phase, current) = (route.phase, *version == route.guard);
     let span = || super::origin(route, request).span();
-    let (stored, sent) = (request.stored(guard.reads())?, request.sent(guard.reads())?);
-    let write = Write::new(scope(shape, request), request.user_info.clone(), stored, sent);
+    let sent = request.sent()?;
     let judge = |facts: &Facts| {
-        if current { guard.judge(&write, Some(phase), facts) } else { guard.judge_ahead(&write, phase, facts) }
+        if current { guard.judge(write, Some(phase), facts) } else { guard.judge_ahead(write, phase, facts) }
     };
     let needs = |verdict: &Verdict| -> BTreeSet<Need> { verdict.unjudged.iter().map(|it| it.need.clone()).collect() };
     let decision = |facts: &Facts| {
@@ -82,16 +83,12 @@ async fn judge_by(
 
     let is_undone = matches!(&answer, Answer::Amend(amended) if write.is_no_op(amended));
     let mut reply = match answer {
-        Answer::Allow if grants_claim => {
-            let sent = request.sent(guard.reads())?;
-            Reply::amend(&sent, &status::add_receipt(sent.clone()))
-        }
+        Answer::Allow if grants_claim => Reply::amend(sent, &status::add_receipt(sent.clone())),
         Answer::Allow => Reply::default(),
         Answer::Deny(refusal) => refusal.into(),
         Answer::Amend(amended) => {
-            let sent = request.sent(guard.reads())?;
-            let kept = write.resend(&sent, amended);
-            Reply::amend(&sent, &if grants_claim { status::add_receipt(kept) } else { kept })
+            let kept = write.resend(sent, amended);
+            Reply::amend(sent, &if grants_claim { status::add_receipt(kept) } else { kept })
         }
     };
     super::warn_of(&violations, &mut reply);
@@ -109,11 +106,7 @@ async fn judge_by(
     Ok(Reply { mode: Some(guard.spec().mode), ..reply })
 }
 
-pub(crate) async fn strip(webhook: &Webhook, request: &Request<'_>) -> Result<Reply, ReviewError> {
-    static READS: LazyLock<Reads> = LazyLock::new(status::reads_of_strip);
-    let strip = async {
-        let sent = request.sent(&READS)?;
-        Ok(Reply::amend(&sent, &status::strip(request.stored(&READS)?.as_ref(), &sent)))
-    };
-    within_parse_budget(&webhook.limits, request.weight(&READS)?, strip).await
+pub(crate) fn strip(request: &Request) -> Result<Reply, ReviewError> {
+    let sent = request.sent()?;
+    Ok(Reply::amend(sent, &status::strip(request.old_object.as_ref(), sent)))
 }

@@ -123,7 +123,7 @@ impl Trial {
             let value = update.sent_metadata.get(field).or(old["metadata"].get(field));
             json::put(&mut sent, &["metadata", field], value.cloned());
         }
-        let write = Write::new(scope, update.user, Some(old.clone()), sent);
+        let write = Write::new(scope, update.user, Some(old.clone()), &sent);
         let marker = self.marker.as_ref();
         let Judgement { stale, quiet_path, .. } = Judgement::of(guards, &write, marker);
 
