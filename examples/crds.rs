@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 
 fn main() -> anyhow::Result<()> {
-    for mut crd in fencepost_protocol::kinds::all_crds() {
+    for mut crd in fencepost_protocol::kinds::crds() {
         crd.labels_mut().insert("app.kubernetes.io/name".to_owned(), "fencepost".to_owned());
         // Uninstalling must not take the records with it.
         crd.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());

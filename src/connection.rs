@@ -39,7 +39,8 @@ pub(crate) struct Connection {
 impl Connection {
     /// Connects, and returns the name that the API server knows the user by.
     pub(crate) async fn open(&self) -> Result<(Cluster, String)> {
-        self.connect(self.config()?).await
+        let (cluster, user) = self.connect(self.config()?).await?;
+        Ok((cluster, user.username))
     }
 
     /// Connects for a command that will do harm on purpose. The client retries nothing, so each answer is the server's own.
@@ -53,12 +54,10 @@ impl Connection {
             "this makes an operator misbehave, and {host} is not on this machine: name a test cluster with --context"
         );
         config.default_retry = false;
-        let (cluster, _) = self.connect(config).await?;
-        let user = cluster.user().await?;
-        Ok((cluster, user))
+        self.connect(config).await
     }
 
-    async fn connect(&self, mut config: Config) -> Result<(Cluster, String)> {
+    async fn connect(&self, mut config: Config) -> Result<(Cluster, User)> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A proxy's URL may hold a password, so no message shows more of it than the host.
         let url = match config.proxy_url.as_ref().and_then(|proxy| proxy.host()) {
@@ -72,7 +71,7 @@ impl Connection {
             other => anyhow!("cannot use the kubeconfig: {other}"),
         })?;
         let cluster = Cluster { client, namespace: self.fencepost_namespace.clone() };
-        let user = tokio::time::timeout(CONNECT_TIMEOUT, cluster.whoami()).await;
+        let user = tokio::time::timeout(CONNECT_TIMEOUT, cluster.user()).await;
         let user =
             user.map_err(|_| anyhow!("cannot reach the API server: no answer within {} s", CONNECT_TIMEOUT.as_secs()));
         let user = user.and_then(|user| Ok(user?)).context(url)?;

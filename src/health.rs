@@ -39,6 +39,9 @@ pub(crate) fn router(
 /// Serves `router` in plain HTTP, until the process ends.
 pub(crate) fn serve(listener: TcpListener, router: Router) -> Result<()> {
     tracing::info!(address = %listener.local_addr()?, "serving health and metrics");
-    tokio::spawn(Server { listener, tls: None, router, linger: Duration::ZERO }.serve(CancellationToken::new()));
+    tokio::spawn(
+        Server { listener, tls: None, router, shutdown_delay: Duration::ZERO }
+            .serve(CancellationToken::new(), futures::stream::empty()),
+    );
     Ok(())
 }

@@ -56,8 +56,8 @@ impl Replica {
             if stop.run_until_cancelled(serving.loaded()).await.is_some() {
                 tracing::info!(address = %listener.local_addr()?, "serving reviews");
                 let router = webhook.router().merge(health);
-                let server = Server { listener, tls: Some(tls), router, linger: shutdown_delay };
-                tokio::spawn(server.serve_with_tls_updates(stop, tls_updates)).await?;
+                let server = Server { listener, tls: Some(tls), router, shutdown_delay };
+                tokio::spawn(server.serve(stop, tls_updates)).await?;
             }
             // An API server that is down may not keep the pod from ending.
             tokio::time::timeout(Duration::from_secs(5), webhook.flush()).await.ok();

@@ -58,11 +58,6 @@ impl fmt::Display for Permission {
 }
 
 impl Cluster {
-    /// Returns the user name that the API server knows this connection by.
-    pub async fn whoami(&self) -> Result<String> {
-        Ok(self.user().await?.username)
-    }
-
     /// Returns the name and the groups that the API server knows this connection by.
     pub async fn user(&self) -> Result<User> {
         let review = self.all().create(&PostParams::default(), &SelfSubjectReview::default()).await;

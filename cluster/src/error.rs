@@ -43,6 +43,10 @@ impl fmt::Display for Error {
             // serde quotes the value that it could not decode, which may be a Secret's.
             kube::Error::SerdeError(_) => f.write_str("the API server's answer is not of the expected form"),
             other => match std::iter::successors(other.source(), |error| (*error).source()).last() {
+                // Go accepts such a server, so kubectl works with it.
+                Some(root) if root.to_string().contains("CaUsedAsEndEntity") => f.write_str(
+                    "the API server's certificate is marked as a CA, as `openssl req -x509` marks one: sign it with a separate CA",
+                ),
                 Some(root) => write!(f, "{root}"),
                 None => write!(f, "{other}"),
             },

@@ -23,13 +23,13 @@ use crate::{Cluster, Doing, Result};
 
 impl Cluster {
     /// Reads live the fact that a decision about a Job in `namespace` needs, and stores it in `facts`.
-    pub async fn learn(&self, namespace: &str, need: job::Need, facts: &mut job::Facts) -> Result<()> {
+    pub async fn read_for_job(&self, namespace: &str, need: job::Need, facts: &mut job::Facts) -> Result<()> {
         match need {
             job::Need::Record(name) => {
                 facts.record = Some(self.record(namespace, &name).await?.as_ref().map(Record::from));
             }
             job::Need::Config(wanted) => facts.config = Some(self.read_config(namespace, &wanted).await?),
-            job::Need::ConfigUnlessStill(sources) => {
+            job::Need::ConfigOfPlan(sources) => {
                 let wanted: Vec<_> = sources.iter().map(Wanted::from).collect();
                 facts.config = Some(self.read_config(namespace, &wanted).await?);
             }
@@ -49,10 +49,7 @@ impl Cluster {
             job::Need::FieldKey => facts.field_key = Some(self.hash_key().await?.map(|key| key.for_fields(namespace))),
             // They can only make a Job wait, which the controller decides, from its cache.
             job::Need::OrphanedRecords(_) => facts.orphaned_records = Some(Vec::new()),
-            job::Need::OpenJobs(_) => {
-                let error = kube::Error::Service("only the controller's cache has them".into());
-                return Err(error).doing("list a task's other Jobs");
-            }
+            job::Need::OpenJobs(_) => facts.open_jobs = Some(Vec::new()),
         }
         Ok(())
     }
@@ -67,7 +64,12 @@ impl Cluster {
     }
 
     /// Reads live, and concurrently, the facts that a verdict on a status write by `writer` needs.
-    pub async fn learn_status(&self, writer: &User, needs: Vec<status::Need>, facts: &mut status::Facts) -> Result<()> {
+    pub async fn read_for_status(
+        &self,
+        writer: &User,
+        needs: Vec<status::Need>,
+        facts: &mut status::Facts,
+    ) -> Result<()> {
         let fetched = try_join_all(needs.into_iter().map(|need| async move {
             let mut facts = status::Facts::default();
             match need {

@@ -19,11 +19,8 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(45))
     .without_max_times()
     .with_jitter();
-/// An object that has failed for this long gets [`CALLS_A_MINUTE`].
-const RATIONED_AFTER: Duration = Duration::from_secs(20);
-const CALLS_A_MINUTE: u32 = 12;
-/// Not even a Job with hundreds of sources waits longer.
-const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+/// An object that is overdue by this much has been deleted.
+const FORGOTTEN_AFTER: Duration = Duration::from_mins(5);
 
 /// The objects of one kind that are failing, by UID. A change in `S` makes an object due at once.
 pub(crate) struct Backoffs<S>(Mutex<HashMap<String, Failures<S>>>);
@@ -71,8 +68,7 @@ impl<S: Clone + PartialEq> Backoffs<S> {
 
     pub(crate) fn postpone(&self, uid: String, failures: Failures<S>, pause: Duration, now: Instant) {
         let mut all = self.all();
-        // An object that is long overdue has been deleted.
-        all.retain(|_, other| now < other.due + LONGEST_PAUSE);
+        all.retain(|_, other| now < other.due + FORGOTTEN_AFTER);
         all.insert(uid, Failures { due: now + pause, ..failures });
     }
 
@@ -82,19 +78,9 @@ impl<S: Clone + PartialEq> Backoffs<S> {
 }
 
 impl<S> Failures<S> {
-    /// Gives the pause after an attempt that has made this many calls to the API server.
-    pub(crate) fn pause(&self, calls: usize, now: Instant) -> Duration {
+    pub(crate) fn pause(&self) -> Duration {
         // The pauses have stopped growing long before the sixteenth.
-        let pause = PAUSES.build().take(self.count.min(16)).last().unwrap_or(MINUTE);
-        if now - self.since < RATIONED_AFTER {
-            return pause;
-        }
-        let calls = u32::try_from(calls).unwrap_or(u32::MAX).max(1);
-        let rationed = match CALLS_A_MINUTE / calls {
-            0 => MINUTE / CALLS_A_MINUTE * calls,
-            attempts_a_minute => MINUTE / attempts_a_minute,
-        };
-        pause.max(rationed).min(LONGEST_PAUSE)
+        PAUSES.build().take(self.count.min(16)).last().unwrap_or(MINUTE)
     }
 }
 
@@ -102,8 +88,8 @@ impl<S> Failures<S> {
 mod tests {
     use super::*;
 
-    /// Gives the times of the attempts in an hour, if each fails after `calls` calls and a watch event comes every second.
-    fn attempts(calls: usize) -> Vec<u64> {
+    /// Gives the times of the attempts in an hour, if each fails and a watch event comes every second.
+    fn attempts() -> Vec<u64> {
         let (backoffs, start) = (Backoffs::default(), Instant::now());
         let mut times = Vec::new();
         for second in 0..3600 {
@@ -111,7 +97,7 @@ mod tests {
             if backoffs.pause_left("a", &(), now).is_none() {
                 let (mut failures, _) = backoffs.add("a", String::new(), true, now);
                 failures.state = Some(());
-                let pause = failures.pause(calls, now);
+                let pause = failures.pause();
                 backoffs.postpone("a".to_owned(), failures, pause, now);
                 times.push(second);
             }
@@ -120,22 +106,11 @@ mod tests {
     }
 
     #[test]
-    fn a_failing_object_costs_twelve_calls_a_minute_at_most_and_is_still_tried_every_ninety_seconds() {
-        for calls in 1..=12 {
-            let times = attempts(calls);
-            let in_minute = |from: u64| times.iter().filter(|time| (from..from + 60).contains(time)).count();
-            assert!((20..3600).all(|from| in_minute(from) * calls <= 12), "{calls} calls at {times:?}");
-            assert!((300..3600).all(|from| in_minute(from) <= 2), "{times:?}");
-            assert!(times[1] == 1 && times.windows(2).all(|pair| pair[1] - pair[0] <= 90), "{times:?}");
-        }
-    }
-
-    #[test]
-    fn an_attempt_of_many_calls_waits_longer_up_to_five_minutes() {
-        for (calls, pause) in [(24, 120), (60, 300), (1000, 300)] {
-            let times: Vec<_> = attempts(calls).into_iter().filter(|time| *time >= 20).collect();
-            assert!(times.len() > 10 && times.windows(2).all(|pair| pair[1] - pair[0] == pause), "{times:?}");
-        }
+    fn a_failing_object_is_tried_twice_a_minute_at_most_and_every_ninety_seconds_at_least() {
+        let times = attempts();
+        let in_minute = |from: u64| times.iter().filter(|time| (from..from + 60).contains(time)).count();
+        assert!((300..3600).all(|from| in_minute(from) <= 2), "{times:?}");
+        assert!(times[1] == 1 && times.windows(2).all(|pair| pair[1] - pair[0] <= 90), "{times:?}");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::{collections::HashSet, slice, sync::Arc};
 
 use fencepost_cluster::Result;
 use fencepost_protocol::{
-    api::{JobRecord, Source, SourceId, SourceKind},
+    api::{JobRecord, Source},
     job::{Facts, Job, Need, Reading, Record, Wanted},
 };
 use kube::runtime::reflector::ObjectRef;
@@ -17,27 +17,18 @@ use crate::{
 impl Context {
     /// Fetches the fact that `need` asks for: from the index's cache if the need allows that, and otherwise live.
     ///
-    /// `seen_at` is a time by which the controller had the copy of the Job or record that it is deciding on. This adds
-    /// to `calls` the calls to the API server that it takes, with a list as one.
-    pub(crate) async fn fetch(
-        &self,
-        namespace: &str,
-        need: Need,
-        seen_at: u64,
-        facts: &mut Facts,
-        calls: &mut usize,
-    ) -> Result<()> {
+    /// `seen_at` is a time by which the controller had the copy of the Job or record that it is deciding on.
+    pub(crate) async fn fetch(&self, namespace: &str, need: Need, seen_at: u64, facts: &mut Facts) -> Result<()> {
         match need {
             Need::Config(wanted) => {
-                facts.config = Some(self.read_and_cache(namespace, &wanted, calls).await?.into_iter().collect());
+                facts.config = Some(self.read_and_cache(namespace, &wanted).await?.into_iter().collect());
             }
-            Need::ConfigUnlessStill(sources) => {
-                facts.config = Some(self.read_unless_cached(namespace, &sources, seen_at, calls).await?);
+            Need::ConfigOfPlan(sources) => {
+                facts.config = Some(self.read_unless_cached(namespace, &sources, seen_at).await?);
             }
             other if self.recall(namespace, &other, facts) => {}
             other => {
-                *calls += 1;
-                self.cluster.learn(namespace, other, facts).await?;
+                self.cluster.read_for_job(namespace, other, facts).await?;
             }
         }
         Ok(())
@@ -75,13 +66,7 @@ impl Context {
     ///
     /// A digest that differs from the plan's shows a change only if it was read after `seen_at`. An earlier one may be
     /// older than the plan, since the source's watch can lag, and it would supersede a Job that has the newest config.
-    async fn read_unless_cached(
-        &self,
-        namespace: &str,
-        sources: &[Source],
-        seen_at: u64,
-        calls: &mut usize,
-    ) -> Result<Reading> {
+    async fn read_unless_cached(&self, namespace: &str, sources: &[Source], seen_at: u64) -> Result<Reading> {
         let cached = |source: &Source| {
             let Digest { reading, read_at } = self.index.digest(namespace, &source.into())?;
             (read_at > seen_at || reading.sources == slice::from_ref(source)).then_some(reading)
@@ -96,7 +81,7 @@ impl Context {
         let mut wanted: Vec<_> = unknown.map(|(source, _)| Wanted::from(source)).collect();
         let for_others: Vec<_> = wanted.iter().flat_map(|own| self.also_wanted(namespace, own)).collect();
         wanted.extend(for_others);
-        let mut read = self.read_and_cache(namespace, &wanted, calls).await?.into_iter();
+        let mut read = self.read_and_cache(namespace, &wanted).await?.into_iter();
         Ok(known.into_iter().filter_map(|known| known.or_else(|| read.next())).collect())
     }
 
@@ -117,10 +102,7 @@ impl Context {
     }
 
     /// Reads live, and gives a reading for each of `wanted`.
-    async fn read_and_cache(&self, namespace: &str, wanted: &[Wanted], calls: &mut usize) -> Result<Vec<Reading>> {
-        let ids: HashSet<&SourceId> = wanted.iter().map(|wanted| &wanted.id).collect();
-        let reads_hash_key = ids.iter().any(|id| id.kind == SourceKind::Secret);
-        *calls += ids.len() + usize::from(reads_hash_key);
+    async fn read_and_cache(&self, namespace: &str, wanted: &[Wanted]) -> Result<Vec<Reading>> {
         let read_at = self.index.now();
         let readings = self.cluster.read_each(namespace, wanted).await?;
         for (wanted, reading) in wanted.iter().zip(&readings) {

@@ -126,11 +126,12 @@ async fn reconcile_if_due(record: &JobRecord, context: &Context) -> Action {
     if context.records.newer_than(record).is_some() {
         return Action::await_change();
     }
-    let (backoffs, uid, mut calls) = (&context.failing_records, record.uid().unwrap_or_default(), 0);
+    let backoffs = &context.failing_records;
+    let uid = record.uid().unwrap_or_default();
     if let Some(left) = backoffs.pause_left(&uid, &record.metadata.generation, Instant::now()) {
         return Action::requeue(left);
     }
-    let error = match reconcile(record, context, &mut calls).await {
+    let error = match reconcile(record, context).await {
         Ok(action) => {
             backoffs.reset(&uid);
             return action;
@@ -143,16 +144,15 @@ async fn reconcile_if_due(record: &JobRecord, context: &Context) -> Action {
     let news = setback.event().filter(|event| failures.reported.as_ref() != Some(&event.message));
     if let Some(JobEvent { warning, reason, message, .. }) = news {
         failures.reported = Some(message.clone());
-        calls += 1;
         context.cluster.publish(Notice { about: record.object_ref(&()), warning, reason, message }).await;
     }
     failures.state = Some(record.metadata.generation);
-    let pause = failures.pause(calls, Instant::now());
+    let pause = failures.pause();
     backoffs.postpone(uid, failures, pause, Instant::now());
     Action::requeue(pause)
 }
 
-async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> Result<Action> {
+async fn reconcile(record: &JobRecord, context: &Context) -> Result<Action> {
     let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
     let current = Record::from(record);
     // Until the Jobs are listed, every record looks unused.
@@ -164,11 +164,10 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
     loop {
         let now = Timestamp::now();
         match settle::upkeep(&current, unused_since, &facts, now) {
-            Err(need) => context.fetch(&namespace, need, seen_at, &mut facts, calls).await?,
+            Err(need) => context.fetch(&namespace, need, seen_at, &mut facts).await?,
             Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
             Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
             Ok(Upkeep::Write(status)) => {
-                *calls += 1;
                 return match write_status(context, record, *status).await {
                     Ok(_) => Ok(Action::await_change()),
                     Err(error) => await_change_if_lost(context, error),
@@ -178,7 +177,6 @@ async fn reconcile(record: &JobRecord, context: &Context, calls: &mut usize) -> 
                 let preconditions =
                     Some(Preconditions { resource_version: record.resource_version(), uid: record.uid() });
                 let (api, name) = (context.cluster.api::<JobRecord>(&namespace), record.name_any());
-                *calls += 1;
                 let deleted = api.delete(&name, &DeleteParams { preconditions, ..DeleteParams::default() }).await;
                 if let Err(error) = deleted.doing("delete the record") {
                     return await_change_if_lost(context, error);

@@ -15,7 +15,6 @@ pub use crate::{
             Remember, Repeat, Runs, Superseded, SupersededAction, Task, TaskBy, WhenBusy, WhenUnsure,
         },
     },
-    kinds::crds,
     status::{
         operator::{Operator, Side},
         predicate::PredicateSpec,

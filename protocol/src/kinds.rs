@@ -23,15 +23,10 @@ pub fn by_resource(plural: &str) -> Option<&'static Kind> {
 }
 
 /// All of Fencepost's CRDs, sorted by name.
-pub fn all_crds() -> Vec<CustomResourceDefinition> {
+pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds: Vec<_> = GUARD_KINDS.iter().map(|kind| (kind.crd)()).chain([JobRecord::crd()]).collect();
     crds.sort_by_key(ResourceExt::name_any);
     crds
-}
-
-/// The CRDs of JobGuard, JobRecord and StatusGuard. [`all_crds`](crate::kinds::all_crds) has any later kind too.
-pub fn crds() -> [CustomResourceDefinition; 3] {
-    [JobGuard::crd(), JobRecord::crd(), StatusGuard::crd()]
 }
 
 impl Entry {

@@ -83,8 +83,8 @@ fn the_crds_take_all_that_they_did() {
     let [released, with_hash_v2]: [Vec<Value>; 2] =
         [include_str!("../fixtures/v0.1/crds.yaml"), include_str!("../fixtures/v0.1-hash-v2/crds.yaml")]
             .map(|text| serde_saphyr::from_multiple(text).unwrap());
-    assert_eq!(narrowings("", &json!(with_hash_v2), &json!(kinds::all_crds())), [""; 0]);
-    let mut current = json!(kinds::crds());
+    assert_eq!(narrowings("", &json!(with_hash_v2), &json!(kinds::crds())), [""; 0]);
+    let mut current = json!(kinds::crds()[1..]);
     assert_eq!(narrowings("", &json!(released), &current), [""; 0]);
 
     let spec = &mut current[2]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];

@@ -44,7 +44,7 @@ impl Cleanup {
         delete(&cluster.all::<ValidatingWebhookConfiguration>(), names::CONFIGURATION).await?;
         drop_finalizers(&cluster).await?;
         if self.purge {
-            for crd in kinds::all_crds() {
+            for crd in kinds::crds() {
                 delete(&cluster.all::<CustomResourceDefinition>(), &crd.name_any()).await?;
             }
             for name in [names::TLS_SECRET, names::KEY_SECRET] {

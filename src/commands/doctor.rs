@@ -13,7 +13,7 @@ use fencepost_protocol::{
     advice::Scope,
     api::{ChildGuard, GuardStatus, JobGuard, JobRecord},
     job::Explanation,
-    kinds::{GUARD_KINDS, all_crds, crds},
+    kinds::{GUARD_KINDS, crds},
     names,
     registration::{Kind, OptIn},
     report::{self, CHECK_THE_CONTROLLER},
@@ -146,10 +146,10 @@ async fn ca_bundles(cluster: &Cluster) -> fencepost_cluster::Result<[(&'static s
 
 async fn installation(cluster: &Cluster) -> Findings {
     let mut findings = Vec::new();
-    for name in all_crds().iter().map(ResourceExt::name_any) {
+    for name in crds().iter().map(ResourceExt::name_any) {
         if cluster.resolve(&name).await?.is_empty() {
             // Halfway through an upgrade, the other kinds work without the CRD of a newer one.
-            let stops_everything = crds().iter().any(|crd| crd.name_any() == name);
+            let stops_everything = !name.starts_with("childguards.");
             findings.push(Finding { stops_everything, ..finding(format!("the CRD {name} is missing"), REINSTALL) });
         }
     }

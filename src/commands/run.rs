@@ -145,7 +145,7 @@ async fn create_missing<K: Resource<DynamicType = ()> + Clone + Debug + Serializ
 }
 
 async fn install_crds(cluster: &Cluster) -> Result<()> {
-    let crds = kinds::all_crds();
+    let crds = kinds::crds();
     for crd in &crds {
         create_missing(cluster, crd).await?;
         update_older(cluster, crd).await?;

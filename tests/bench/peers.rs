@@ -156,7 +156,9 @@ impl AllowAll {
         listener.set_nonblocking(true).unwrap();
         runtime.spawn(async {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            Server { listener, tls: Some(tls), router, linger: Duration::ZERO }.serve(CancellationToken::new()).await;
+            Server { listener, tls: Some(tls), router, shutdown_delay: Duration::ZERO }
+                .serve(CancellationToken::new(), futures::stream::empty())
+                .await;
         });
         Self { endpoint, seen, _runtime: runtime }
     }

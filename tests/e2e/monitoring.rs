@@ -129,7 +129,7 @@ fn alerts_name_real_series_and_each_panel_shows_one() {
     for misspelt in [
         "absent(fencepost_certificate_trust)",
         "sum by (rout) (fencepost_reviews_total)",
-        r#"fencepost_violations_total{action="deny"}"#,
+        r#"fencepost_violating_writes_total{action="deny"}"#,
         r#"fencepost_held_jobs{waiting!="approval"}"#,
     ] {
         assert!(!prometheus.knows(misspelt), "{misspelt}");

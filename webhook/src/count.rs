@@ -28,7 +28,7 @@ impl RecentWrites {
     /// When writers race, the API server calls again for each loser, with the winner's version as the stored one. Only one
     /// write can replace a version, so each version counts once. `replaced` is the object whose version this write would
     /// replace. A write that is refused or undone has none, and counts each time.
-    pub(crate) fn new_ones<'a>(
+    pub(crate) fn uncounted<'a>(
         &self,
         request: &Request,
         replaced: Option<&Value>,

@@ -50,13 +50,13 @@ pub(crate) fn route_label(route: Option<&Route>) -> &'static str {
     match route {
         Some(Route::Guard(route)) => guard_label(route),
         Some(Route::Strip) => "strip",
-        Some(Route::StampJob(_) | Route::CheckHold) => "job_create",
+        Some(Route::StampJob | Route::CheckHold) => "job_create",
         Some(Route::UpdateJob) => "job_update",
         Some(Route::PinPod) => "pod",
         Some(Route::CheckGuard) => "guard",
         Some(Route::CheckCrd) => "crd",
         Some(Route::CreateRecord | Route::RecordStatus) => "record",
-        Some(Route::Status { .. }) | None => "unknown",
+        None => "unknown",
     }
 }
 
@@ -67,7 +67,6 @@ pub(crate) fn guard_label(route: &GuardRoute) -> &'static str {
 pub(crate) struct Metrics {
     reviews: Family<ReviewLabels, Counter>,
     durations: Family<DurationLabels, Histogram, fn() -> Histogram>,
-    violations: Family<ViolationLabels, Counter>,
     violating_writes: Family<ViolationLabels, Counter>,
     evidence_dropped: Counter,
 }
@@ -77,7 +76,6 @@ impl Metrics {
         let metrics = Self {
             reviews: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_1, 4.0, 9))),
-            violations: Family::default(),
             violating_writes: Family::default(),
             evidence_dropped: Counter::default(),
         };
@@ -87,7 +85,6 @@ impl Metrics {
             "Time from a review's first byte to its answer",
             metrics.durations.clone(),
         );
-        registry.register("violations", "Violations of guards' rules", metrics.violations.clone());
         registry.register(
             "violating_writes",
             "Writes that violated a rule, without dry runs and repeated calls",
@@ -110,12 +107,6 @@ impl Metrics {
 
     pub(crate) fn unauthenticated(&self) {
         self.reviews.get_or_create(&ReviewLabels { route: route_label(None), answer: "unauthenticated" }).inc();
-    }
-
-    pub(crate) fn violated(&self, violations: &[Violation]) {
-        for violation in violations {
-            self.violations.get_or_create(&violation.into()).inc();
-        }
     }
 
     pub(crate) fn write_violated(&self, violation: &Violation) {

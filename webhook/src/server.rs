@@ -14,10 +14,7 @@ use axum::{
     http::{HeaderValue, Method, Request, Version, header::CONNECTION},
 };
 use fencepost_certs::Serving;
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::{Stream, StreamExt};
 use hyper::{body::Incoming, service::Service};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -82,23 +79,18 @@ pub struct Server {
     pub tls: Option<ServerConfig>,
     /// The routes to serve.
     pub router: Router,
-    /// The shutdown delay: how long to go on serving after the signal to stop, while the Service stops sending requests
-    /// here.
-    pub linger: Duration,
+    /// How long to go on serving after the signal to stop, while the Service stops sending requests here.
+    pub shutdown_delay: Duration,
 }
 
 impl Server {
     /// Serves until `stop` is cancelled and the shutdown delay has passed. Returns once the last request has its
-    /// answer.
-    pub async fn serve(self, stop: CancellationToken) {
-        self.serve_with_tls_updates(stop, stream::empty().boxed()).await;
-    }
-
-    /// Like [`Self::serve`], but each of `updates` replaces the TLS configuration for the connections that follow.
+    /// answer. Each of `updates` replaces the TLS configuration for the connections that follow.
     ///
     /// The cache of TLS sessions is part of a configuration. So a client that a new one would refuse cannot get in by
     /// resuming a session.
-    pub async fn serve_with_tls_updates(self, stop: CancellationToken, mut updates: BoxStream<'static, ServerConfig>) {
+    pub async fn serve(self, stop: CancellationToken, updates: impl Stream<Item = ServerConfig>) {
+        let mut updates = std::pin::pin!(updates);
         let shared = Arc::new(Shared {
             tls: Mutex::new(self.tls.map(Arc::new)),
             service: TowerToHyperService::new(self.router),
@@ -130,7 +122,7 @@ impl Server {
         };
         tokio::select! {
             _ = futures::future::join(accept, update_tls) => {}
-            () = async { shared.stop.cancelled().await; sleep(self.linger).await } => {}
+            () = async { shared.stop.cancelled().await; sleep(self.shutdown_delay).await } => {}
         }
         drop(self.listener);
         shared.close.cancel();

@@ -32,7 +32,7 @@ pub(super) fn next_step(
             Ok(step) => return Some(step),
             Err(Need::Record(_)) => facts.record = Some(Some(record?.into())),
             Err(Need::Config(wanted)) => facts.config = Some(config(context, namespace, wanted)?),
-            Err(Need::ConfigUnlessStill(sources)) => {
+            Err(Need::ConfigOfPlan(sources)) => {
                 facts.config = Some(config(context, namespace, sources.iter().map(Wanted::from))?);
             }
             Err(Need::Standing(other)) if is_open(context, namespace, &other) => {

@@ -8,16 +8,9 @@ use kube::ResourceExt;
 use crate::post_params;
 
 /// Returns false if a source has changed, in which case the Job must be stamped again. An error completes "Fencepost …".
-pub(super) async fn ensure_copies(
-    cluster: &Cluster,
-    namespace: &str,
-    job: &Job,
-    calls: &mut usize,
-) -> Result<bool, String> {
+pub(super) async fn ensure_copies(cluster: &Cluster, namespace: &str, job: &Job) -> Result<bool, String> {
     let api = cluster.api::<ConfigMap>(namespace);
     for source in pin::sources(job) {
-        // The source is read, the copy is created, and an earlier copy is read.
-        *calls += 3;
         let live = cluster.content(namespace, &source.id).await.map_err(|error| error.to_string())?;
         let Some(copy) = live.and_then(|live| pin::copy(job, source, live)) else { return Ok(false) };
         let name = copy.name_any();

@@ -47,7 +47,7 @@ pub(super) async fn reconcile(context: &Context, stamped: StampedJob) -> Action 
     // After a lost race the watch delivers the newer Job, and the write that was lost should not wait.
     failures.state = (!reconciler.has_lost_race).then_some(state);
     let hold_left = reconciler.stamped.job.as_ref().and_then(|job| setback.hold_left(job, Timestamp::now()));
-    let pause = failures.pause(reconciler.calls, Instant::now());
+    let pause = failures.pause();
     let pause = pause.min(hold_left.filter(|left| !left.is_zero()).unwrap_or(Duration::MAX));
     backoffs.postpone(uid, failures, pause, Instant::now());
     Action::requeue(pause)

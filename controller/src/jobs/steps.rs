@@ -42,8 +42,6 @@ pub(super) struct Reconciler<'a> {
     /// True if the last read of the record failed, so that `record` proves nothing.
     is_record_unknown: bool,
     pub(super) facts: Facts,
-    /// The most calls to the API server that it has made so far.
-    pub(super) calls: usize,
     /// True if its writes get nowhere, although none fails.
     pub(super) is_stalled: bool,
     /// True if a write to the Job has lost a race.
@@ -72,7 +70,6 @@ impl<'a> Reconciler<'a> {
             record,
             is_record_unknown: false,
             facts: Facts::default(),
-            calls: 0,
             is_stalled: false,
             has_lost_race: false,
         }
@@ -115,7 +112,7 @@ impl<'a> Reconciler<'a> {
         self.facts = Facts {
             pinned: self.facts.pinned,
             pin_error: self.facts.pin_error.take(),
-            homeless: self.facts.homeless,
+            can_have_no_record: self.facts.can_have_no_record,
             ..Facts::default()
         };
         let has_recovered = job.error.is_some() && job.presence != Presence::Gone && self.pin_error().is_none();
@@ -176,27 +173,24 @@ impl<'a> Reconciler<'a> {
                     }
                     self.facts.record = Some(self.record.as_deref().map(Record::from));
                 }
-                Err(need) => match (
-                    self.context
-                        .fetch(&self.namespace, need.clone(), self.seen_at, &mut self.facts, &mut self.calls)
-                        .await,
-                    need,
-                ) {
-                    // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as
-                    // unchanged, or its finalizer would block the deletion for ever.
-                    (Err(error), Need::ConfigUnlessStill(stamped))
-                        if error.has_code(403) && job.presence != Presence::Live =>
+                Err(need) => {
+                    match (self.context.fetch(&self.namespace, need.clone(), self.seen_at, &mut self.facts).await, need)
                     {
-                        self.facts.config = Some(stamped.into());
+                        // An admin may revoke access to Secrets. The sources of a Job that is being deleted then count as
+                        // unchanged, or its finalizer would block the deletion for ever.
+                        (Err(error), Need::ConfigOfPlan(stamped))
+                            if error.has_code(403) && job.presence != Presence::Live =>
+                        {
+                            self.facts.config = Some(stamped.into());
+                        }
+                        (fetched, _) => fetched?,
                     }
-                    (fetched, _) => fetched?,
-                },
+                }
             }
         }
     }
 
     async fn reread_record(&mut self, job: &Job) -> Result<()> {
-        self.calls += 1;
         let read = self.context.cluster.record(&self.namespace, &job.stamp.record).await;
         self.is_record_unknown = read.is_err();
         self.record = read?.map(Arc::new);
@@ -209,11 +203,10 @@ impl<'a> Reconciler<'a> {
     async fn create_record(&mut self, job: &Job) -> Result<()> {
         let mut record = JobRecord::new(&job.stamp.record, JobRecordSpec::default());
         record.owner_references_mut().extend(job.owner.as_ref().map(Owner::reference));
-        self.calls += 1;
         match self.context.cluster.api(&self.namespace).create(&post_params(), &record).await.doing("create the record")
         {
             Ok(created) => self.record = Some(Arc::new(created)),
-            Err(error) if is_namespace_terminating(&error) => self.facts.homeless = true,
+            Err(error) if is_namespace_terminating(&error) => self.facts.can_have_no_record = true,
             Err(error) if error.has_code(409) => {
                 self.count_if_lost(&error);
                 self.reread_record(job).await?;
@@ -225,7 +218,6 @@ impl<'a> Reconciler<'a> {
 
     async fn write_record(&mut self, job: &Job, status: JobRecordStatus) -> Result<()> {
         let Some(record) = self.record.clone() else { return Ok(()) };
-        self.calls += 1;
         let before = record.status.as_ref().and_then(|status| status.history.last());
         let new_run = status.history.last().filter(|run| Some(*run) != before).cloned();
         match records::write_status(self.context, &record, status).await {
@@ -235,7 +227,7 @@ impl<'a> Reconciler<'a> {
                     Some(LostWrite::NotFound) => {
                         self.record = None;
                         // The garbage collector has deleted the record, so its owner is gone.
-                        self.facts.homeless = job.owner.is_some() && job.presence != Presence::Live;
+                        self.facts.can_have_no_record = job.owner.is_some() && job.presence != Presence::Live;
                         Ok(())
                     }
                     Some(LostWrite::Conflict | LostWrite::AlreadyExists) => self.reread_record(job).await,
@@ -260,7 +252,7 @@ impl<'a> Reconciler<'a> {
 
     /// Makes sure that each pinned ConfigMap exists and holds the stamped content, or notes why that cannot be.
     async fn pin(&mut self, job: &Job) {
-        match pinning::ensure_copies(&self.context.cluster, &self.namespace, job, &mut self.calls).await {
+        match pinning::ensure_copies(&self.context.cluster, &self.namespace, job).await {
             Ok(pinned) => self.facts.pinned = pinned,
             Err(error) => self.facts.pin_error = Some(error),
         }
@@ -307,7 +299,6 @@ impl<'a> Reconciler<'a> {
                 ..ObjectReference::default()
             },
         );
-        self.calls += 1;
         self.context.cluster.publish(Notice { about, warning, reason, message }).await;
     }
 
@@ -316,7 +307,6 @@ impl<'a> Reconciler<'a> {
         let (api, name) = (self.context.cluster.api::<StampedJob>(&self.namespace), self.stamped.name_any());
         patch["metadata"]["resourceVersion"] = self.stamped.resource_version().into();
         let (params, patch) = (patch_params(), Patch::Strategic(patch));
-        self.calls += 1;
         let patched = if on_status {
             api.patch_status(&name, &params, &patch).await
         } else {
@@ -349,7 +339,6 @@ impl<'a> Reconciler<'a> {
             uid: self.stamped.uid(),
         });
         let api = self.context.cluster.api::<StampedJob>(&self.namespace);
-        self.calls += 1;
         match api.delete(&job.name, &params).await.doing("delete the Job") {
             Ok(_) => tracing::info!(namespace = self.namespace, job = job.name, "deleted a superseded Job"),
             Err(error) => return self.await_change_if_lost(error),

@@ -18,7 +18,7 @@ pub enum Need {
     Config(Vec<Wanted>),
     /// The sources of a plan. A cached read will do if it agrees with the plan, or was made after the plan was read. If
     /// it is stale, the source's watch event makes the controller decide again.
-    ConfigUnlessStill(Vec<Source>),
+    ConfigOfPlan(Vec<Source>),
     /// The pods that this label selector finds.
     Pods(String),
     /// A live look at a Job, taken after the record was read.
@@ -40,7 +40,7 @@ pub enum Need {
 pub struct Facts {
     /// The answer to [`Need::Record`]. It is `Some(None)` if the record does not exist.
     pub record: Option<Option<Record>>,
-    /// The answer to [`Need::Config`] or [`Need::ConfigUnlessStill`].
+    /// The answer to [`Need::Config`] or [`Need::ConfigOfPlan`].
     pub config: Option<Reading>,
     /// The answer to [`Need::Pods`].
     pub pods: Option<Pods>,
@@ -49,7 +49,7 @@ pub struct Facts {
     /// Set once the stamp's pinned ConfigMaps are known to exist.
     pub pinned: bool,
     /// True if the Job can have no record: its namespace is terminating, or the record has gone with its owner.
-    pub homeless: bool,
+    pub can_have_no_record: bool,
     /// Why the pinned ConfigMaps cannot be made, once that has been tried.
     pub pin_error: Option<String>,
     /// The answers to [`Need::HelmRevisions`].
@@ -74,7 +74,7 @@ impl Facts {
     }
 
     pub(crate) fn cached_config(&self, sources: &[Source]) -> Result<&Reading, Need> {
-        self.config.as_ref().ok_or_else(|| Need::ConfigUnlessStill(sources.to_vec()))
+        self.config.as_ref().ok_or_else(|| Need::ConfigOfPlan(sources.to_vec()))
     }
 
     pub(crate) fn pods(&self, selector: &str) -> Result<Pods, Need> {

@@ -108,7 +108,7 @@ fn job_entries(install: &Install) -> Vec<Entry> {
             .only_if("prefilter", prefilter::update(&install.controller))
     };
     vec![
-        Entry::new(Mutating, "sent-stamps", Route::StampJob(None), Fail)
+        Entry::new(Mutating, "sent-stamps", Route::StampJob, Fail)
             .on("batch", &["v1"], &["jobs"], &["CREATE"])
             .selecting(install, None, None)
             .only_if("prefilter", prefilter::brings_stamp()),

@@ -7,11 +7,10 @@ use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::{
     loops::Loops,
-    recording::{Event, EventType},
+    recording::Event,
     stream::{self, VersionStream},
 };
 use crate::{
@@ -149,16 +148,6 @@ impl Auditor {
         !self.guards.is_empty()
     }
 
-    /// Forgets all objects. Call it when versions may have been missed: two with a gap between them are not one write.
-    pub fn forget_all(&mut self) {
-        self.audit(Event { kind: EventType::Error, time: None, resource: None, object: Value::Null });
-    }
-
-    /// Forgets a deleted object.
-    pub fn forget(&mut self, object: &Value) {
-        self.audit(Event { kind: EventType::Deleted, time: None, resource: None, object: object.clone() });
-    }
-
     /// How many objects the auditor remembers.
     pub fn count(&self) -> usize {
         self.versions.object_count()
@@ -167,12 +156,6 @@ impl Auditor {
     /// How often versions were missing.
     pub fn gaps(&self) -> u64 {
         self.versions.gaps()
-    }
-
-    /// Takes the next version of an object, which was seen at `now`, and judges the write that made it.
-    pub fn see(&mut self, new: Value, now: Timestamp) -> Vec<AuditFinding> {
-        let event = Event { kind: EventType::Modified, time: Some(now), resource: None, object: new };
-        self.audit(event).map(|write| write.findings().collect()).unwrap_or_default()
     }
 
     /// Takes the next event of the resource, and judges the write that it shows, if it shows one.
@@ -248,18 +231,24 @@ fn missing_from_a_watch(rule: &Rule) -> Option<(&'static str, bool)> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::status::testing::guard;
+    use crate::{offline::recording::EventType, status::testing::guard};
+
+    /// Counts the findings in the write that made `object`.
+    fn findings(auditor: &mut Auditor, kind: EventType, object: Value) -> usize {
+        let event = Event { kind, time: Some(Timestamp::UNIX_EPOCH), resource: None, object };
+        auditor.audit(event).map_or(0, |write| write.findings().count())
+    }
 
     #[test]
     fn versions_on_either_side_of_a_gap_are_not_compared() {
         let (mut auditor, _) = Auditor::new(vec![guard("monotonic: {path: /status/count}")], true);
         let version = |count: u8| json!({"metadata": {"uid": "a"}, "status": {"count": count}});
-        let see = |auditor: &mut Auditor, count| auditor.see(version(count), Timestamp::UNIX_EPOCH).len();
+        let see = |auditor: &mut Auditor, count| findings(auditor, EventType::Modified, version(count));
         assert_eq!([see(&mut auditor, 5), see(&mut auditor, 4)], [0, 1]);
-        auditor.forget_all();
+        findings(&mut auditor, EventType::Error, Value::Null);
         assert_eq!([see(&mut auditor, 3), see(&mut auditor, 2)], [0, 1]);
     }
 
@@ -269,7 +258,10 @@ mod tests {
             let (mut auditor, _) = Auditor::new(vec![guard("quiet: {paths: [/status/sync/nonce]}")], true);
             let version =
                 |beat| json!({"metadata": {"uid": "a"}, "status": {"done": beat * progress, "sync": {"nonce": beat}}});
-            assert_eq!((0..10).flat_map(|beat| auditor.see(version(beat), Timestamp::UNIX_EPOCH)).count(), expected);
+            assert_eq!(
+                (0..10).map(|beat| findings(&mut auditor, EventType::Modified, version(beat))).sum::<usize>(),
+                expected
+            );
         }
     }
 }

@@ -16,8 +16,6 @@ pub struct Case {
     pub name: String,
     /// Whether the kind has a status subresource. If it is absent, the file's setting applies.
     status_subresource: Option<bool>,
-    /// `kind: Gadget` is another way to say `statusSubresource: false`. Other kinds have no effect.
-    kind: Option<String>,
     generation: Option<i64>,
     #[serde(default, deserialize_with = "object")]
     stored: Value,
@@ -78,8 +76,7 @@ impl Case {
 
     /// Judges the write with `guard`. `has_status_subresource` applies unless the case says otherwise.
     pub fn run(&self, guard: &Guard, has_status_subresource: bool) -> CaseResult {
-        let has_status_subresource =
-            self.status_subresource.unwrap_or(has_status_subresource && self.kind.as_deref() != Some("Gadget"));
+        let has_status_subresource = self.status_subresource.unwrap_or(has_status_subresource);
         // Without a subresource, storing the status has raised the generation.
         let generation = self.generation.unwrap_or(1).saturating_add((!has_status_subresource).into());
         let patched = |mut object: Value, patch: &Value| {
@@ -140,7 +137,6 @@ mod tests {
             ("", false, "forbidden"),
             ("statusSubresource: false", true, "forbidden"),
             ("statusSubresource: true", false, "lands"),
-            ("kind: Gadget", true, "forbidden"),
         ] {
             let text = format!("name: a\nwrite: {{spec: 1, status: 1}}\nexpect: {expect}\n{field}");
             let case = Case::deserialize(serde_saphyr::from_str::<Value>(&text).unwrap()).unwrap();

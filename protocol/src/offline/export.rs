@@ -121,11 +121,11 @@ impl<'a> Exporter<'a> {
         let versions = target.versions_for(guard).map_err(|fault| Problem::new("spec.rules", fault.message))?;
         (exporter.versions, exporter.schemas) = versions.iter().map(|it| (it.name.as_str(), &it.schema)).unzip();
         let shape = target.shape();
-        if !shape.split.is_empty() && shape.split.len() < target.versions.len() {
+        if !shape.with_subresource.is_empty() && shape.with_subresource.len() < target.versions.len() {
             let why = "only some versions have a status subresource, and a policy cannot follow a write between them";
             return Err(Problem::new("spec.target", why));
         }
-        exporter.status_scope = Some(shape.door("", !shape.split.is_empty()));
+        exporter.status_scope = Some(shape.scope_of("", !shape.with_subresource.is_empty()));
         Ok(exporter)
     }
 

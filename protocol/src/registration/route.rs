@@ -2,11 +2,10 @@
 //!
 //! A Service path may hold only DNS names, and no query.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 use kube::Resource;
 
-use super::Shape;
 use crate::names;
 
 /// The two rounds in which the API server calls webhooks.
@@ -21,19 +20,10 @@ pub enum Phase {
 /// What an entry asks the webhook to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// Judge a write by a StatusGuard. This is [`Self::Guard`] as [`FromStr`] gives it.
-    Status {
-        /// The guard that the entry was made from.
-        guard: GuardRef,
-        /// How its target stores status.
-        shape: Shape,
-        /// The phase that the entry is in.
-        phase: Phase,
-    },
     /// Remove the `claim` and `read-from` annotations.
     Strip,
-    /// Stamp a new Job. `None` is for a Job that came with a stamp. `Some` is [`Self::Guard`] as [`FromStr`] gives it.
-    StampJob(Option<GuardRef>),
+    /// Stamp afresh a new Job that came with a stamp.
+    StampJob,
     /// Refuse a new Job whose hold a later webhook has undone.
     CheckHold,
     /// Keep a Job's stamp and hold, and judge its success.
@@ -124,7 +114,7 @@ const ENFORCED: &str = "/enforced";
 
 const FIXED: [(Route, &str); 9] = [
     (Route::Strip, "/annotations/strip"),
-    (Route::StampJob(None), "/jobs/create"),
+    (Route::StampJob, "/jobs/create"),
     (Route::CheckHold, "/jobs/hold"),
     (Route::UpdateJob, "/jobs/update"),
     (Route::PinPod, "/pods/pin"),
@@ -144,34 +134,13 @@ impl Route {
 
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (resource, GuardRef { name, uid, generation }, phase, detail) = match self {
-            Self::Guard(route) => (route.resource.as_str(), &route.guard, route.phase, route.detail.clone()),
-            Self::Status { guard, shape, phase } => ("statusguards", guard, *phase, Some(shape.to_string())),
-            Self::StampJob(Some(guard)) => ("jobguards", guard, Phase::Mutating, None),
-            fixed => {
-                return FIXED.iter().filter(|(route, _)| route == fixed).try_for_each(|(_, path)| f.write_str(path));
-            }
+        let Self::Guard(GuardRoute { resource, guard, phase, detail, is_enforced }) = self else {
+            return FIXED.iter().filter(|(route, _)| route == self).try_for_each(|(_, path)| f.write_str(path));
         };
-        let prefix = if matches!(self, Self::Guard(route) if route.is_enforced) { ENFORCED } else { "" };
-        write!(f, "{prefix}/{resource}/{name}/{uid}/{generation}")?;
-        let phase = if phase == Phase::Mutating { "mutate" } else { "validate" };
-        detail.map_or(Ok(()), |detail| write!(f, "/{detail}/{phase}"))
-    }
-}
-
-/// This is [`Route::parse`] for callers that match on [`Route::Status`] and [`Route::StampJob`].
-impl FromStr for Route {
-    type Err = ();
-
-    fn from_str(path: &str) -> Result<Self, ()> {
-        match Self::parse(path).ok_or(())? {
-            Self::Guard(GuardRoute { resource, guard, phase, detail, .. }) => match (resource.as_str(), detail) {
-                ("statusguards", Some(shape)) => Ok(Self::Status { guard, shape: shape.as_str().into(), phase }),
-                ("jobguards", None) => Ok(Self::StampJob(Some(guard))),
-                _ => Err(()),
-            },
-            fixed => Ok(fixed),
-        }
+        let prefix = if *is_enforced { ENFORCED } else { "" };
+        write!(f, "{prefix}/{resource}/{}/{}/{}", guard.name, guard.uid, guard.generation)?;
+        let phase = if *phase == Phase::Mutating { "mutate" } else { "validate" };
+        detail.as_ref().map_or(Ok(()), |detail| write!(f, "/{detail}/{phase}"))
     }
 }
 
@@ -181,11 +150,8 @@ mod tests {
 
     #[test]
     fn every_route_survives_its_url() {
-        let guard = GuardRef { name: "a.b".into(), uid: "1-2".into(), generation: 3 };
-        let shape = Shape { custom: true, split: vec!["v1".into(), "v2".into()] };
-        let status = Route::Status { guard: guard.clone(), shape, phase: Phase::Validating };
-        for route in FIXED.map(|(route, _)| route).into_iter().chain([status, Route::StampJob(Some(guard))]) {
-            assert_eq!(route.to_string().parse(), Ok(route));
+        for (route, _) in FIXED {
+            assert_eq!(Route::parse(&route.to_string()), Some(route));
         }
     }
 

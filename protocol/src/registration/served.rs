@@ -95,7 +95,7 @@ impl Served {
     /// Says how the resource stores its status.
     pub fn shape(&self) -> Shape {
         let split = self.versions.iter().filter(|version| version.status_subresource);
-        Shape { custom: self.custom, split: split.map(|version| version.name.clone()).collect() }
+        Shape { custom: self.custom, with_subresource: split.map(|version| version.name.clone()).collect() }
     }
 }
 
@@ -114,20 +114,20 @@ pub struct Shape {
     /// Whether a CRD defines the kind.
     pub custom: bool,
     /// The versions that have a status subresource.
-    pub split: Vec<String>,
+    pub with_subresource: Vec<String>,
 }
 
 /// A shape is the detail of a StatusGuard's URL, as in `custom.v1.v2`.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.custom { "custom" } else { "built-in" })?;
-        self.split.iter().try_for_each(|version| write!(f, ".{version}"))
+        self.with_subresource.iter().try_for_each(|version| write!(f, ".{version}"))
     }
 }
 
 impl From<&str> for Shape {
     fn from(text: &str) -> Self {
         let mut parts = text.split('.');
-        Self { custom: parts.next() == Some("custom"), split: parts.map(str::to_owned).collect() }
+        Self { custom: parts.next() == Some("custom"), with_subresource: parts.map(str::to_owned).collect() }
     }
 }

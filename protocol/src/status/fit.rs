@@ -236,7 +236,7 @@ mod tests {
 
     #[test]
     fn a_detail_names_only_the_rules_that_the_schema_affects() {
-        let shape = Shape { custom: true, split: vec!["v1".into()] };
+        let shape = Shape { custom: true, with_subresource: vec!["v1".into()] };
         for (off, quoted, detail) in [
             (None, None, "custom.v1"),
             (Some(2), None, "custom.v1.0x4"),

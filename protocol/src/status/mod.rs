@@ -38,15 +38,15 @@ pub use reads::reads_of_strip;
 pub use receipt::add_receipt;
 pub use verdict::{Answer, Unjudged, Verdict};
 pub(crate) use write::REQUEST_ANNOTATIONS;
-pub use write::{Write, WriteScope, WriteScope as Door, strip};
+pub use write::{Write, WriteScope, strip};
 
 // These are defined elsewhere, and public only under this module.
 pub use crate::{
     guard::Violation,
     offline::{
-        audit::{AuditFinding, AuditFinding as Sighting, AuditedWrite, Auditor, Symptom},
+        audit::{AuditFinding, AuditedWrite, Auditor, Symptom},
         case::{Case, CaseResult},
-        suggest::{Learner, Suggestion, suggest},
+        suggest::{Learner, Suggestion},
     },
     registration::Phase,
 };

@@ -238,7 +238,7 @@ impl ServedTarget<'_> {
         // `/status` can only be converted to a version that has it.
         let any_without_subresource = self.served.versions.iter().any(|version| !version.status_subresource);
         let shape = self.served.shape();
-        let mut with_subresource: Vec<_> = shape.split.iter().map(String::as_str).collect();
+        let mut with_subresource: Vec<_> = shape.with_subresource.iter().map(String::as_str).collect();
         if with_subresource.iter().any(|version| all.contains(version)) {
             with_subresource.retain(|version| all.contains(version));
         }
@@ -257,11 +257,13 @@ impl ServedTarget<'_> {
 
 impl Shape {
     /// What a write can change, given the version that the client used and whether it wrote to `/status`.
-    pub fn door(&self, version: &str, on_status: bool) -> WriteScope {
+    pub fn scope_of(&self, version: &str, on_status: bool) -> WriteScope {
         match (on_status, self.custom) {
             (true, true) => WriteScope::CustomStatus,
             (true, false) => WriteScope::BuiltInStatus,
-            (false, _) if self.split.iter().any(|with_subresource| with_subresource == version) => WriteScope::Main,
+            (false, _) if self.with_subresource.iter().any(|with_subresource| with_subresource == version) => {
+                WriteScope::Main
+            }
             (false, _) => WriteScope::Whole,
         }
     }
@@ -405,7 +407,7 @@ mod tests {
             (true, "v1", false, WriteScope::Main),
             (true, "v2", false, WriteScope::Whole),
         ] {
-            assert_eq!(Shape { custom, split: vec!["v1".into()] }.door(version, on_status), expected);
+            assert_eq!(Shape { custom, with_subresource: vec!["v1".into()] }.scope_of(version, on_status), expected);
         }
     }
 }

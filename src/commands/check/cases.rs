@@ -26,11 +26,6 @@ struct Suite {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Kind {
     status_subresource: Option<bool>,
-    /// `name` and `version` are accepted and ignored. Only a run of the cases against a cluster needs them.
-    #[serde(rename = "name")]
-    _name: IgnoredAny,
-    #[serde(rename = "version")]
-    _version: IgnoredAny,
 }
 
 #[derive(Serialize)]

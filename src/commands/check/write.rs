@@ -71,7 +71,7 @@ pub(super) fn judge(
         )
     };
     let has_status_subresource = crd_of(&first.spec().target, crds)
-        .map(|crd| Served::of_crd(crd).shape().split.iter().any(|name| name == version));
+        .map(|crd| Served::of_crd(crd).shape().with_subresource.iter().any(|name| name == version));
     // Two saved versions differ in their resourceVersion, and the API server would refuse the write for that alone.
     if let Some(metadata) = new["metadata"].as_object_mut() {
         metadata.remove("resourceVersion");

@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: Workflow, version: v1alpha1, statusSubresource: false}
+kind: {statusSubresource: false}
 cases:
 - name: finished-workflow-runs-again
   stored: {status: {phase: Succeeded, startedAt: "2026-03-01T10:00:00Z"}}

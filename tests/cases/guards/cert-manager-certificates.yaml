@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: Certificate, version: v1, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: revision-falls
   stored: {status: {revision: 4}}

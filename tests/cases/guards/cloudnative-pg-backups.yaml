@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: Backup, version: v1, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: completed-backup-back-to-pending
   stored: {status: {phase: completed, backupId: b1}}

@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: HelmRelease, version: v2, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: result-for-an-older-spec
   generation: 5

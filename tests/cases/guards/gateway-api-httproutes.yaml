@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: HTTPRoute, version: v1, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: accepted-for-an-older-spec
   generation: 3

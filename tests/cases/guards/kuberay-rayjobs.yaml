@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: RayJob, version: v1, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: finished-job-runs-again
   stored: {status: {jobDeploymentStatus: Complete}}

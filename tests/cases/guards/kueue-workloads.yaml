@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: Workload, version: v1beta2, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: admission-for-an-older-spec
   generation: 3

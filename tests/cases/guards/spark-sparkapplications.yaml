@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: SparkApplication, version: v1beta2, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: finished-application-runs-again
   stored: {status: {applicationState: {state: COMPLETED}}}

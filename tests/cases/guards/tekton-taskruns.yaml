@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: TaskRun, version: v1, statusSubresource: true}
+kind: {statusSubresource: true}
 cases:
 - name: finished-run-runs-again
   stored: {status: {conditions: [{type: Succeeded, status: "True", reason: Succeeded}]}}

@@ -1,5 +1,5 @@
 # The expected results are model-labelled, and are those under mode: Enforce.
-kind: {name: Restore, version: v1, statusSubresource: false}
+kind: {statusSubresource: false}
 cases:
 - name: finished-restore-starts-again
   stored: {status: {phase: Completed}}

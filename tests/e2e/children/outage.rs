@@ -43,7 +43,7 @@ fn a_judged_write_reads_its_owner_once_and_no_other_write_depends_on_the_webhook
     until("both reads are audited", || reads() >= 2);
     assert_eq!(reads(), 2);
     assert_eq!(fencepost.metric("fencepost_reviews_total", r#"route="child""#), 2);
-    assert_eq!(fencepost.metric("fencepost_violations_total", r#"rule="in-use""#), 1);
+    assert_eq!(fencepost.metric("fencepost_violating_writes_total", r#"rule="in-use""#), 1);
     grant(&space, "intern", "intern", "{apiGroups: [''], resources: [configmaps], verbs: [get, delete]}");
     let intern = cluster.api.as_member("intern", &[]);
     until("the role is in force", || intern.reachable(&child.url));

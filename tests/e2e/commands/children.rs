@@ -97,7 +97,7 @@ fn doctor_cleanup_and_explain_know_the_kind_and_work_without_its_crd() {
     child.refuses("Conflict", "in-use", Object::delete);
     // The alerts and the dashboard read these series.
     until("the guard is counted", || fencepost.metric("fencepost_guard_ready", r#"kind="ChildGuard""#) == 1);
-    assert_eq!(fencepost.metric("fencepost_violations_total", r#"rule="in-use""#), 1);
+    assert_eq!(fencepost.metric("fencepost_violating_writes_total", r#"rule="in-use""#), 1);
     command(&["doctor"]).says(0, &[]);
 
     // This account stands for an installed webhook that has been given no rights.

@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 use super::offline;
 use crate::harness::{Cluster, Direct, Options, Protocol, items, repository, until};
 
+/// The changelog has the upgrade step for this.
+const REMOVED: &str = "fencepost_violations_total";
+
 type Names = BTreeSet<String>;
 
 fn released(list: &str) -> Names {
     let text = fs::read_to_string(repository(&format!("tests/released/v0.1/{list}.txt"))).unwrap();
-    text.lines().map(String::from).collect()
+    text.lines().filter(|line| !line.starts_with(REMOVED)).map(String::from).collect()
 }
 
 /// Asserts that `offered` finds all of a released list in `text`. To show that the check can fail, it also asserts that

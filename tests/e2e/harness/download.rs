@@ -109,8 +109,9 @@ mod tests {
         block_on(async {
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let url = format!("http://{}", listener.local_addr().unwrap());
-            let server = fencepost_webhook::Server { listener, tls: None, router, linger: std::time::Duration::ZERO };
-            tokio::spawn(server.serve(tokio_util::sync::CancellationToken::new()));
+            let server =
+                fencepost_webhook::Server { listener, tls: None, router, shutdown_delay: std::time::Duration::ZERO };
+            tokio::spawn(server.serve(tokio_util::sync::CancellationToken::new(), futures::stream::empty()));
             Releases { kubernetes: url.clone(), etcd: url }
         })
     }

@@ -23,9 +23,6 @@ pub struct Options {
     pub durable: bool,
     /// Whether etcd keeps every version of every object, as JSON.
     pub history: bool,
-    /// Whether the API server signs its own certificate. Otherwise a CA signs it, as in a real cluster. Fencepost builds
-    /// a different client for each.
-    pub self_signed: bool,
     /// Whether streaming lists work. With etcd 3.4 they do only if the API server has no watch cache.
     pub streaming_lists: bool,
     /// Whether MutatingAdmissionPolicies are served.
@@ -65,7 +62,7 @@ impl Plane {
             path(name)
         };
         let key_pair = KeyPair::generate().unwrap();
-        let [cert, ca] = certificates(&key_pair, options.self_signed);
+        let [cert, ca] = certificates(&key_pair);
         let (cert, ca) = (file("cert.pem", &cert), file("ca.pem", &ca));
         let key = file("key.pem", &key_pair.serialize_pem());
         let public_key = file("public.pem", &key_pair.public_key_pem());
@@ -185,15 +182,9 @@ impl Plane {
 }
 
 /// The API server's certificate and the one that its clients trust, in PEM.
-fn certificates(key: &KeyPair, self_signed: bool) -> [String; 2] {
+fn certificates(key: &KeyPair) -> [String; 2] {
     let mut server = CertificateParams::new(["127.0.0.1", "kubernetes"].map(String::from)).unwrap();
     server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
-    if self_signed {
-        // `openssl req -x509` marks a certificate as a CA. kubectl accepts such a server, and rustls alone does not.
-        server.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let own = server.self_signed(key).unwrap().pem();
-        return [own.clone(), own];
-    }
     // kubeadm's CA has this name, both as its subject and as a DNS name.
     let mut ca = CertificateParams::new(["kubernetes".to_owned()]).unwrap();
     ca.distinguished_name.push(DnType::CommonName, "kubernetes");

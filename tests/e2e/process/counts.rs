@@ -23,7 +23,7 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     // The API server calls again for each racer that loses, and each write breaks the rule three times.
     race(4, |racer| (1..=25).for_each(|index| drop(it.write(&shards(racer * 100 + index)).warned("kept"))));
     space.api.merge(&format!("{}?dryRun=All", it.status_url), &shards(1000)).warned("kept");
-    assert!(first.metric("fencepost_violations_total", "kept") > 300);
+    assert!(first.metric("fencepost_reviews_total", r#"route="status""#) > 100);
     assert_eq!(first.metric("fencepost_violating_writes_total", "kept"), 100);
     assert!(first.logs().iter().filter(|line| line["message"] == "violation").count() <= 25);
 

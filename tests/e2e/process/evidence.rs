@@ -27,7 +27,7 @@ fn each_violation_is_audited_logged_and_counted_and_repeats_share_one_event() {
         events.len() == 1 && events[0].starts_with("StatusGuardViolated: Write by tester refused: StatusGuard"),
         "{events:?}"
     );
-    assert_eq!(fencepost.metric("fencepost_violations_total", r#"rule="latch",action="Deny",mode="Enforce""#), 3);
+    assert_eq!(fencepost.metric("fencepost_violating_writes_total", r#"rule="latch",action="Deny",mode="Enforce""#), 3);
     let lines: Vec<_> = fencepost.logs().into_iter().filter(|line| line["rule"] == "latch").collect();
     assert_eq!(lines.len(), 3);
     assert_eq!(

@@ -31,7 +31,7 @@ fn without_the_secret_of_an_entry_a_review_gets_no_verdict_and_leaves_no_evidenc
     let (other, entry) = (&entries[0], entries.last().unwrap());
     let [other_route, route] = [other, entry].map(|entry| UrlPath::parse(url(entry)).route);
     let (address, _) = url(entry).split_once("/s.").unwrap();
-    let counted = || fencepost.metric("fencepost_violations_total", "");
+    let counted = || fencepost.metric("fencepost_violating_writes_total", "");
     let (violations, lines) = (counted(), fencepost.logs().len());
 
     for forged in [format!("{address}{route}"), url(other).replace(other_route, route)] {

@@ -48,30 +48,38 @@ fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
 }
 
 #[test]
-fn an_api_server_that_signs_its_own_certificate_is_trusted_only_if_the_kubeconfig_holds_that_one() {
-    let cluster = Cluster::start(Options { self_signed: true, ..Options::default() });
-    let _fencepost = cluster.run_local();
-    let space = cluster.space("self-signed");
-    space.status_guard(crate::status::LATCH);
-    space.widget("it", "phase: Done").refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
+fn an_api_server_whose_certificate_is_a_ca_or_a_strangers_is_refused_with_the_cause() {
+    let mut own = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    own.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let own = own.self_signed(&key).unwrap();
+    let cluster = Cluster::shared();
+    // A handshake is as far as a command gets, so a TLS listener is enough.
+    let tls = rustls::ServerConfig::builder_with_provider(fencepost_certs::provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.der().clone()], key.serialize_der().try_into().unwrap())
+        .unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = format!("https://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let mut handshake = rustls::ServerConnection::new(tls.into()).unwrap();
+        handshake.complete_io(&mut listener.accept().unwrap().0).ok();
+    });
 
-    let (stranger, distrusted) = (cluster.scratch("stranger.pem"), cluster.scratch("kubeconfig"));
-    fs::write(&stranger, rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert.pem()).unwrap();
-    let mut config: Value = serde_json::from_slice(&fs::read(&cluster.kubeconfig).unwrap()).unwrap();
-    config["clusters"][0]["cluster"]["certificate-authority"] = json!(stranger);
-    fs::write(&distrusted, config.to_string()).unwrap();
-    fails_with(cluster.command(&["run", "--local"]).env("KUBECONFIG", distrusted), "invalid peer certificate");
-}
-
-#[test]
-fn a_ca_that_has_the_name_of_the_api_server_is_still_a_ca() {
-    let cluster = Cluster::start(Options::default());
-    let mut config: Value = serde_json::from_slice(&fs::read(&cluster.kubeconfig).unwrap()).unwrap();
-    config["clusters"][0]["cluster"]["tls-server-name"] = json!("kubernetes");
-    let kubeconfig = cluster.scratch("kubeconfig");
-    fs::write(&kubeconfig, config.to_string()).unwrap();
-    let mut command = cluster.command(&["audit", "widgets", "--duration=1s"]);
-    crate::commands::run(command.env("KUBECONFIG", kubeconfig)).says(0, &["0 findings"]);
+    let fails_to_trust = |pem: String, server: Option<&str>, cause| {
+        let kubeconfig = cluster.scratch("kubeconfig");
+        let mut config = crate::harness::yaml(&fs::read_to_string(&cluster.kubeconfig).unwrap());
+        let server = server.map_or(config["clusters"][0]["cluster"]["server"].clone(), Value::from);
+        let authority = data_encoding::BASE64.encode(pem.as_bytes());
+        config["clusters"][0]["cluster"] = json!({"server": server, "certificate-authority-data": authority});
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        fails_with(cluster.command(&["run", "--local"]).env("KUBECONFIG", kubeconfig), cause);
+    };
+    fails_to_trust(own.pem(), Some(&server), "sign it with a separate CA");
+    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    fails_to_trust(stranger.cert.pem(), None, "invalid peer certificate");
 }
 
 #[test]

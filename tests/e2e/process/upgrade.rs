@@ -192,7 +192,7 @@ fn run_local_updates_an_older_crd_and_leaves_a_newer_one() {
     let stored = |crd: &Value| cluster.api.get(&format!("{CRDS}/{}", name(crd)));
 
     let fencepost = cluster.run_local();
-    let own = fencepost_protocol::api::crds().into_iter().find(|crd| crd.spec.names.plural == "jobguards").unwrap();
+    let own = fencepost_protocol::kinds::crds().into_iter().find(|crd| crd.spec.names.plural == "jobguards").unwrap();
     assert_eq!(stored(&older)["spec"]["versions"], json!(own.spec.versions));
     assert_eq!(stored(&older)["metadata"]["labels"], older["metadata"]["labels"]);
     assert_eq!(stored(&newer)["spec"]["versions"], newer["spec"]["versions"]);

@@ -172,7 +172,7 @@ async fn decide(
     decision: impl Fn(&Facts) -> Result<Admitted, Stop>,
 ) -> Result<Reply, ReviewError> {
     let fetch = |need, mut facts| async move {
-        webhook.cluster.learn(namespace, need, &mut facts).await?;
+        webhook.cluster.read_for_job(namespace, need, &mut facts).await?;
         Ok(facts)
     };
     live::decide(|facts| reply_to(sent, decision(facts)), fetch).await

@@ -103,10 +103,9 @@ impl Webhook {
         for violation in &violations {
             reply.audit.entry(violation.rule.clone()).or_insert_with(|| with_consequence(violation));
         }
-        self.metrics.violated(&violations);
         let replaced = Some(object).filter(|_| reply.refusal.is_none() && !is_undone);
-        let (new_ones, rules) = (self.recent_writes.new_ones(request, replaced, &violations), guard.rule_ids());
-        for violation in new_ones {
+        let (uncounted, rules) = (self.recent_writes.uncounted(request, replaced, &violations), guard.rule_ids());
+        for violation in uncounted {
             self.metrics.write_violated(violation);
             let (path, (stored, sent)) = (violation.path.clone(), violation.values.clone().unwrap_or_default());
             let sample = Sample {

@@ -18,7 +18,7 @@ use crate::{
 };
 
 fn scope(shape: &Shape, request: &Request) -> WriteScope {
-    shape.door(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
+    shape.scope_of(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
 }
 
 pub(crate) async fn judge(
@@ -70,7 +70,7 @@ async fn judge_by(
         let (cluster, namespaces, writer) = (&webhook.cluster, guard.namespaces(), write.user());
         let reads = async move {
             require_selected(cluster, namespaces, &request.namespace).await?;
-            cluster.learn_status(writer, needs.into_iter().collect(), &mut facts).await?;
+            cluster.read_for_status(writer, needs.into_iter().collect(), &mut facts).await?;
             Ok(facts)
         };
         webhook.limits.read_live(reads.instrument(span()))

@@ -154,7 +154,8 @@ fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
         Edit::Stamp(stamp) if stamp.superseded.is_some() && !scenario.has(Safeguard::Mark) => {}
         Edit::Stamp(_) if job.is_started_by_hand() && !scenario.has(Safeguard::AcceptStart) => {}
         Edit::Wait(stamp, _) if stamp.waiting_for == Some(Wait::Pin) && !scenario.has(Safeguard::ReportPinFailure) => {}
-        Edit::Fail if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {}
+        Edit::Fail(Failure::ConfigSuperseded, _)
+            if job.presence == Presence::Deleting && !scenario.has(Safeguard::FreePods) => {}
         Edit::Stamp(stamp) | Edit::Wait(stamp, _) => job.stamp = (**stamp).clone(),
         Edit::Resume(stamp) => (job.stamp, job.suspended) = ((**stamp).clone(), false),
         Edit::Acknowledge(outcome) => {
@@ -166,8 +167,7 @@ fn edited(scenario: &Scenario, mut job: Job, edit: &Edit) -> Job {
             end_without_pods(&mut job, if counts { Progress::Complete(NOW) } else { Progress::Failed(NOW) });
             job.stamp.verdict = Some(Outcome::Skipped);
         }
-        Edit::Fail => fail(&mut job, Failure::ConfigSuperseded),
-        Edit::FailAs(reason, _) => fail(&mut job, *reason),
+        Edit::Fail(reason, _) => fail(&mut job, *reason),
         Edit::DropFinalizer => job.finalizer = false,
         Edit::Label(_) | Edit::Start => unreachable!("the Jobs have labels of their own, and no deadline"),
     }

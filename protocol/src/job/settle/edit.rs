@@ -31,19 +31,22 @@ pub enum Edit {
     },
     /// Give it a `startTime`.
     Start,
-    /// Fail it as superseded.
-    Fail,
     /// Remove Fencepost's finalizer.
     DropFinalizer,
     /// Replace its stamp with one that has a new reason to wait. The text is the error behind that reason, if any.
     Wait(Box<Stamp>, Option<String>),
     /// Fail it, with this reason and message.
-    FailAs(Failure, String),
+    Fail(Failure, String),
 }
 
 impl Edit {
+    pub(super) fn superseded(job: &Job) -> Self {
+        let changed = job.stamp.superseded.as_deref().unwrap_or("its config");
+        Self::Fail(Failure::ConfigSuperseded, format!("{changed} changed while the Job ran"))
+    }
+
     pub(super) fn replaced_by(newer: &str) -> Self {
-        Self::FailAs(Failure::Replaced, format!("The newer Job {newer} replaces this one, under whenBusy: Replace"))
+        Self::Fail(Failure::Replaced, format!("The newer Job {newer} replaces this one, under whenBusy: Replace"))
     }
 
     /// What to add to the evidence of the Job's guard once the edit is stored. A Job counts when it is first seen to be
@@ -73,7 +76,7 @@ impl Edit {
 
     /// Whether it goes to `jobs/status`.
     pub fn is_status(&self) -> bool {
-        matches!(self, Self::Skip { .. } | Self::Start | Self::Fail | Self::FailAs(..))
+        matches!(self, Self::Skip { .. } | Self::Start | Self::Fail(..))
     }
 
     /// Makes the patch of [`Self::DropFinalizer`], which needs no stamp.
@@ -103,11 +106,7 @@ impl Edit {
             }
             Self::Label(labels) => json!({"metadata": {"labels": labels}}),
             Self::DropFinalizer => Self::drop_finalizer(),
-            Self::Fail => {
-                let changed = job.stamp.superseded.as_deref().unwrap_or("its config");
-                fail(job, Failure::ConfigSuperseded, &format!("{changed} changed while the Job ran"), now)
-            }
-            Self::FailAs(reason, message) => fail(job, *reason, message, now),
+            Self::Fail(reason, message) => fail(job, *reason, message, now),
             Self::Skip { repeated, doubt } => {
                 let mut patch = skip(job, *repeated, now);
                 patch["metadata"]["annotations"][names::stamp::DOUBT] = json!(doubt);

@@ -24,7 +24,7 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
     }
     let needs_claim = job.stamp.policy.runs.needs_claim() && own_claim.is_none();
     if let Some(clash) = record.status.clash_with(job).filter(|_| needs_claim) {
-        return Ok(Step::Edit(Edit::FailAs(Failure::TaskNameClash, format!("The Job may not run, because {clash}"))));
+        return Ok(Step::Edit(Edit::Fail(Failure::TaskNameClash, format!("The Job may not run, because {clash}"))));
     }
     if let Some(newer) = own_claim.and_then(|claim| claim.replaced_by.as_ref()) {
         return Ok(Step::Edit(Edit::replaced_by(newer)));
@@ -117,7 +117,7 @@ pub(super) fn held_too_long(job: &Job, reason: &Wait) -> Edit {
         && job.active_deadline.is_some_and(|own| timeout.is_none_or(|timeout| own <= timeout));
     let limit = if by_own_deadline { "its activeDeadlineSeconds" } else { "the guard's hold.timeout" };
     let what = json::one_line(&reason.to_string(), 300);
-    Edit::FailAs(Failure::HeldTooLong, format!("The Job waited for {what} past {limit}. Its plan has not run"))
+    Edit::Fail(Failure::HeldTooLong, format!("The Job waited for {what} past {limit}. Its plan has not run"))
 }
 
 fn released(job: &Job, now: Timestamp) -> Stamp {

@@ -56,7 +56,7 @@ pub(crate) fn next_with_history(job: &Job, facts: &Facts, now: Timestamp, histor
     let Some(record) = record else {
         // An owner takes its record along. If the Job had finished, though, the record may just never have been made.
         let ownerless = job.owner.is_some() && job.presence != Presence::Live && job.progress.finished_at().is_none();
-        return if facts.homeless || ownerless { clean_up(job, None, facts) } else { Ok(Step::CreateRecord) };
+        return if facts.can_have_no_record || ownerless { clean_up(job, None, facts) } else { Ok(Step::CreateRecord) };
     };
     let unrecorded = UnrecordedJob { job, record, facts, now, history };
     if let Some(run) = record.status.run_of(&job.uid) {
@@ -129,7 +129,7 @@ fn supervise(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
         }
     } else if undecided && job.stamp.withholds() {
         if !deletes(job) && is_due(job, facts)? {
-            return Ok(Step::Edit(Edit::Fail));
+            return Ok(Step::Edit(Edit::superseded(job)));
         }
         waits = true;
     }
@@ -155,7 +155,7 @@ fn reason_to_stop(unrecorded: UnrecordedJob<'_>) -> Result<Option<Edit>, Need> {
         if job.stamp.policy.runs.repeat != Repeat::Never && job.stamp.plan.version() == Some(Version::V1) {
             return Ok(None);
         }
-        Edit::FailAs(Failure::NotResumable, format!("Its queue has suspended the Job, and {objection}"))
+        Edit::Fail(Failure::NotResumable, format!("Its queue has suspended the Job, and {objection}"))
     } else {
         return Ok(None);
     };
@@ -189,7 +189,7 @@ pub(super) fn clean_up(job: &Job, outcome: Option<Outcome>, facts: &Facts) -> Re
                 && job.stamp.withholds()
                 && (job.stamp.superseded.is_some() || changed_sources(job, facts)?.is_some()) =>
         {
-            Step::Edit(Edit::Fail)
+            Step::Edit(Edit::superseded(job))
         }
         Presence::Live if outcome == Some(Outcome::Superseded) && deletes(job) => {
             let pods = facts.pods(&job.pod_selector)?;

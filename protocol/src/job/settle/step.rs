@@ -19,7 +19,7 @@ pub enum Step {
     Rest,
     /// Look again soon, because the Job waits for something that is not watched.
     Poll,
-    /// Create the Job's record. If the namespace is terminating, set [`Facts::homeless`] instead.
+    /// Create the Job's record. If the namespace is terminating, set [`Facts::can_have_no_record`] instead.
     CreateRecord,
     /// Replace the status of the Job's record.
     WriteRecord(Box<JobRecordStatus>),

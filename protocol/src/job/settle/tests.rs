@@ -36,7 +36,8 @@ fn step_on(today: i64, job: &Job, mut facts: Facts) -> String {
         Step::Edit(Edit::Stamp(stamp)) if stamp.revision > job.stamp.revision => "stamp again".to_owned(),
         Step::Edit(Edit::Stamp(stamp)) if stamp.superseded.is_some() => "mark".to_owned(),
         Step::Edit(Edit::Stamp(stamp)) => if stamp.released { "release" } else { "pause" }.to_owned(),
-        Step::Edit(Edit::FailAs(reason, _)) => format!("fail as {reason}"),
+        Step::Edit(Edit::Fail(crate::job::Failure::ConfigSuperseded, _)) => "Fail".to_owned(),
+        Step::Edit(Edit::Fail(reason, _)) => format!("fail as {reason}"),
         Step::Edit(edit) => format!("{edit:?}"),
         step => format!("{step:?}"),
     }
@@ -247,7 +248,7 @@ fn a_hold_times_out_during_a_lasting_refusal() {
         (&reported, None, 1, false),
     ] {
         let step = setback(refused_for).next(job, &Facts::default(), day(today)).unwrap();
-        assert_eq!(matches!(step, Step::Edit(Edit::FailAs(..))), fails, "{refused_for:?} on day {today}");
+        assert_eq!(matches!(step, Step::Edit(Edit::Fail(..))), fails, "{refused_for:?} on day {today}");
     }
 }
 

@@ -9,4 +9,3 @@ mod schema;
 
 pub use draft::Suggestion;
 pub use learn::Learner;
-pub use schema::suggest;

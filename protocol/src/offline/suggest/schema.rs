@@ -11,11 +11,6 @@ use crate::{guard::Target, json, path::Schema, registration::ServedVersion};
 /// An object with one of these phases is kept running, so it may leave any other.
 const STEADY_PHASES: [&str; 7] = ["Active", "Available", "Bound", "Healthy", "Idle", "Ready", "Waiting"];
 
-/// A starting StatusGuard in Warn mode, as YAML with comments. See [`Suggestion`].
-pub fn suggest(target: &Target, version: &ServedVersion) -> String {
-    Suggestion::from_schema(target, version).to_string()
-}
-
 impl Suggestion {
     /// Suggests rules from the names, types and enums in the version's schema.
     pub fn from_schema(target: &Target, version: &ServedVersion) -> Self {
