@@ -3,33 +3,16 @@
 /// Takes the place of the standard macro in this crate. That one panics once a reader such as `head` has stopped.
 macro_rules! eprintln {
     ($($argument:tt)*) => {
-        $crate::output::note(&format!($($argument)*))
+        $crate::ui::output::note(&format!($($argument)*))
     };
 }
 
-mod advertise;
-mod client_ca;
 mod commands;
-mod confirm;
 mod connection;
-mod flags;
-mod health;
-mod input;
-mod kubeconfig;
-mod list;
-mod listen;
-mod look;
-mod output;
-mod progress;
-mod proxy;
-mod record;
-mod recordings;
-mod replica;
-mod rulebook;
-mod show_values;
+mod files;
+mod serve;
 mod shutdown;
-mod telemetry;
-mod watches;
+mod ui;
 
 use std::{panic::resume_unwind, process::ExitCode};
 
@@ -50,7 +33,7 @@ struct Cli {
     #[command(flatten)]
     connection: connection::Connection,
     #[command(flatten)]
-    output: output::Output,
+    output: ui::output::Output,
 }
 
 /// Serves Fencepost's webhook, or runs its controller. The other commands are in the program `fencepost`.

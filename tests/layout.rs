@@ -1,7 +1,7 @@
 //! Checks that no sibling modules import each other, directly or through other siblings, in any crate at any level.
 //!
 //! A folder counts as one module. An import counts against the module that defines the item, however many re-exports
-//! lead there. The re-exports themselves do not count, and neither does code under `#[cfg(test)]`.
+//! lead there, and a re-export is an import too. Code under `#[cfg(test)]` does not count.
 
 #![expect(clippy::unwrap_used, reason = "a source file that cannot be read should fail the test")]
 
@@ -67,9 +67,7 @@ impl Crate {
         if name != "self" {
             path.push(name.to_string());
         }
-        if !is_reexport {
-            self.module().mentions.insert(path.clone());
-        }
+        self.module().mentions.insert(path.clone());
         // Following `use anyhow::anyhow` would never end.
         let alias = alias.unwrap_or_else(|| path.last().unwrap().clone());
         if alias != path[0] {
@@ -184,7 +182,7 @@ fn no_sibling_modules_import_each_other() {
     let folders = fs::read_dir(workspace).unwrap().map(|entry| entry.unwrap().path());
     let mut roots: Vec<_> = folders.map(|folder| folder.join("src/lib.rs")).filter(|root| root.exists()).collect();
     assert!(roots.contains(&workspace.join("protocol/src/lib.rs")), "the crates were not found: {roots:?}");
-    roots.push(workspace.join("src/main.rs"));
+    roots.push(workspace.join("src/lib.rs"));
 
     let mut found = Vec::new();
     for root in roots {
@@ -203,7 +201,7 @@ fn a_cycle_is_found_however_it_is_written() {
         ("mod a { mod inner { use crate::b::B; } } mod b { use crate::a::A; }", 2),
         ("mod outer { mod a { use super::b::B; } mod b { use super::Renamed; } pub use a::A as Renamed; }", 2),
         ("mod a { use crate::api; type T = api::B; } mod api { pub use crate::b::B; } mod b { use crate::a::A; }", 2),
-        ("mod a { use crate::b::B; } mod b { pub use crate::a::A; }", 0),
+        ("mod a { use crate::b::B; } mod b { pub use crate::a::A; }", 2),
         ("mod a { use crate::b::B; } mod b { #[cfg(test)] mod tests { use crate::a::A; } }", 0),
         ("mod a { use crate::b::C; } mod b { pub use crate::c::C; use crate::a::A; } mod c { }", 0),
     ] {

@@ -3,9 +3,9 @@
 use std::{io, marker::PhantomData, pin::pin};
 
 use fencepost_protocol::{
-    api::Target,
     child::{Facts, Fields, Fit, Guard, Need, Write},
     depth,
+    guard::Target,
 };
 use futures::AsyncBufReadExt;
 use kube::{
@@ -52,8 +52,8 @@ impl Cluster {
 
     /// Reads what `guard` needs of the owner of a child in `namespace`. It gives `null` if there is no such object.
     pub async fn owner(&self, guard: &Guard, fit: &Fit, namespace: &str, name: &str) -> Result<Value> {
-        let target = guard.owner();
-        let owners = collection(target, &fit.owner.version, if fit.owner.namespaced { namespace } else { "" });
+        let target = &guard.owner;
+        let owners = collection(&target, &fit.owner.version, if fit.owner.namespaced { namespace } else { "" });
         let read = async {
             let request = owners.get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
             let text = self.client.request_text(request).await?;
@@ -74,7 +74,7 @@ impl Cluster {
     /// Lists children live, and keeps those that can matter to the write.
     async fn siblings(&self, judged: &ChildWrite<'_>, params: &ListParams) -> Result<Vec<Value>> {
         let ChildWrite { guard, fit, write, version, namespace } = judged;
-        let target = &guard.spec().target;
+        let target = &guard.spec.target;
         let children = collection(target, version, namespace);
         let fields = guard.sibling_fields(fit);
         let listed = self.list_in_one_call(&children, params, &fields, guard.siblings(fit, write)).await;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fencepost_protocol::{
-    api::Target,
+    guard::Target,
     path::Schema,
     registration::{Served, ServedVersion},
 };

@@ -9,14 +9,11 @@ use std::{
 };
 
 use fencepost_protocol::{
-    api::{GuardStatus, RuleId, RuleStatus, Sample},
-    kinds::GUARD_KINDS,
+    guard::{GuardStatus, RuleId, RuleStatus, Sample},
+    kinds::GuardKind,
 };
 use k8s_openapi::jiff::Timestamp;
-use kube::{
-    Api,
-    api::{DynamicObject, Patch, PatchParams},
-};
+use kube::api::{Patch, PatchParams};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{
@@ -117,15 +114,15 @@ async fn write(
     rules: &BTreeMap<RuleId, RuleStatus>,
     is_last: bool,
 ) -> Result<Option<Duration>> {
-    let Some(kind) = GUARD_KINDS.iter().find(|kind| kind.resource().kind == *kind_name) else { return Ok(None) };
-    let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &kind.resource());
+    let Some(kind) = GuardKind::by_name(kind_name) else { return Ok(None) };
+    let api = cluster.guards(kind);
     let guard = api.get(name).await.doing(format_args!("read {kind_name} {name}"))?;
     let Ok(compiled) = kind.compile_stored(&json!(guard)) else { return Ok(None) };
     let (stored, now) = (GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(), Timestamp::now());
     if let Some(wait) = stored.evidence_due_in(now).filter(|_| !is_last) {
         return Ok(Some(wait));
     }
-    let status = stored.with_evidence(compiled.rule_ids(), rules.values(), now);
+    let status = stored.with_evidence(&compiled.common().rule_ids, rules.values(), now);
     let params = PatchParams { field_manager: Some("fencepost-evidence".to_owned()), ..PatchParams::default() };
     let patch = Patch::Merge(status.patch(guard.metadata.resource_version.as_deref()));
     api.patch_status(name, &params, &patch).await.doing(format_args!("write the status of {kind_name} {name}"))?;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use fencepost_protocol::{
     User,
-    api::JobRecord,
-    job::{self, HelmQuery, HelmRevision, Job, Record, Standing, Wanted},
+    job::{
+        self, HelmQuery, HelmRevision, Job, Standing, Wanted,
+        record::{Record, spec::JobRecord},
+    },
     status,
 };
 use futures::future::try_join_all;

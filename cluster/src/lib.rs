@@ -1,14 +1,17 @@
 //! The live reads that the webhook, the controller and the commands share.
 
 pub mod access;
+pub mod changes;
 mod children;
 mod client;
+mod decide;
 mod discovery;
 mod error;
 pub mod events;
 mod evidence;
 mod facts;
 mod items;
+pub mod list;
 mod pods;
 mod read_from;
 mod resolve;
@@ -17,6 +20,7 @@ mod watch;
 
 pub use children::ChildWrite;
 pub use client::client;
+pub use decide::decide;
 pub use discovery::Discovery;
 pub use error::{Doing, Error, Result};
 pub use evidence::Ledger;
@@ -45,6 +49,11 @@ impl Cluster {
     /// Returns the API of a cluster-scoped kind, or of a namespaced one across all namespaces.
     pub fn all<K: kube::Resource<DynamicType = ()>>(&self) -> kube::Api<K> {
         kube::Api::all(self.client.clone())
+    }
+
+    /// Returns the API of one kind of guard. It decodes none, so that one which cannot be read hides no other.
+    pub fn guards(&self, kind: fencepost_protocol::kinds::GuardKind) -> kube::Api<kube::api::DynamicObject> {
+        kube::Api::all_with(self.client.clone(), &kind.resource())
     }
 
     /// Sends a request that was built by hand, to decode only part of its answer.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fencepost_protocol::{
-    api::Target,
+    guard::Target,
     registration::{Served, ServedVersion},
 };
 use kube::{

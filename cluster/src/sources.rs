@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost_protocol::{
-    api::{SourceId, SourceKind},
+    guard::{SourceId, SourceKind},
     job::{Content, HashKey, Reading, Wanted},
     key::SigningKey,
     names,

@@ -3,9 +3,9 @@
 use std::{collections::HashSet, slice, sync::Arc};
 
 use fencepost_cluster::Result;
-use fencepost_protocol::{
-    api::{JobRecord, Source},
-    job::{Facts, Job, Need, Reading, Record, Wanted},
+use fencepost_protocol::job::{
+    Facts, Job, Need, Reading, Source, Wanted,
+    record::{Record, spec::JobRecord},
 };
 use kube::runtime::reflector::ObjectRef;
 

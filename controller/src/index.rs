@@ -8,8 +8,8 @@ use std::{
 };
 
 use fencepost_protocol::{
-    api::{JobRecord, SourceId, SourceKind},
-    job::{Reading, Wanted},
+    guard::{SourceId, SourceKind},
+    job::{Reading, Wanted, record::spec::JobRecord},
 };
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use kube::runtime::reflector::ObjectRef;
@@ -231,7 +231,7 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
-    use fencepost_protocol::api::Source;
+    use fencepost_protocol::job::Source;
 
     use super::*;
 

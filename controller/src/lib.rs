@@ -19,7 +19,7 @@ mod stamped;
 use std::{sync::Arc, time::Duration};
 
 use fencepost_cluster::{Cluster, Ledger, access::Permission};
-use fencepost_protocol::{api::JobRecord, kinds::GUARD_KINDS, names};
+use fencepost_protocol::{job::record::spec::JobRecord, kinds::GuardKind, names};
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
@@ -145,7 +145,7 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     };
     let updates = written.iter().map(|name| Permission::new("update", "", "secrets").within(namespace).named(name));
     let lease = Permission::each(WATCH, "coordination.k8s.io", "leases");
-    let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
+    let guards: Vec<_> = GuardKind::ALL.into_iter().map(|kind| kind.resource().plural).collect();
     let guards = guards.iter().flat_map(|resource| {
         let status = Permission::new("patch", names::GROUP, &format!("{resource}/status"));
         Permission::each(WATCH, names::GROUP, resource).chain([status])

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fencepost_cluster::Error;
-use fencepost_protocol::api::{JobRecord, Outcome};
+use fencepost_protocol::job::{Outcome, record::spec::JobRecord};
 use kube::runtime::reflector::Store;
 use prometheus_client::{
     collector::Collector,

@@ -3,12 +3,13 @@
 use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use fencepost_cluster::{Doing, Error, Result, events::Notice, watch};
-use fencepost_protocol::{
-    api::{JobRecord, JobRecordSpec, JobRecordStatus},
-    job::{
-        Explanation, Facts, Record,
-        settle::{self, JobEvent, Upkeep},
+use fencepost_protocol::job::{
+    describe,
+    record::{
+        Record,
+        spec::{JobRecord, JobRecordSpec, JobRecordStatus},
     },
+    settle::{self, JobEvent, Upkeep},
 };
 use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready};
 use k8s_openapi::jiff::Timestamp;
@@ -87,8 +88,8 @@ fn without_content(invalid: InvalidObject) -> JobRecord {
 
 async fn report_unreadable(context: &Context, invalid: InvalidObject) {
     let name = invalid.metadata.name.clone().unwrap_or_default();
-    let Explanation { facts, next, .. } = Explanation::default().with_unreadable_record(&name, &invalid.error);
-    let (about, message) = (without_content(invalid).object_ref(&()), [facts, next].concat().join(" "));
+    let told = describe::unreadable_record(&name, &invalid.error);
+    let (about, message) = (without_content(invalid).object_ref(&()), told.join(" "));
     tracing::warn!(namespace = about.namespace, record = name, "{message}");
     context.cluster.publish(Notice { about, warning: true, reason: "UnreadableRecord".to_owned(), message }).await;
 }
@@ -159,33 +160,34 @@ async fn reconcile(record: &JobRecord, context: &Context) -> Result<Action> {
     context.jobs.store.wait_until_ready().await.ok();
     let seen_at = context.index.seen_at(&Dependent::Record(namespace.clone(), name.clone()));
     let in_use = context.index.has_subscribers(&Dependency::RecordExists(namespace.clone(), name));
-    let unused_since = record.creation_timestamp().filter(|_| !in_use).map(|time| time.0);
-    let mut facts = Facts::default();
-    loop {
-        let now = Timestamp::now();
-        match settle::upkeep(&current, unused_since, &facts, now) {
-            Err(need) => context.fetch(&namespace, need, seen_at, &mut facts).await?,
-            Ok(Upkeep::Rest(None)) => return Ok(Action::await_change()),
-            Ok(Upkeep::Rest(Some(until))) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
-            Ok(Upkeep::Write(status)) => {
-                return match write_status(context, record, *status).await {
-                    Ok(_) => Ok(Action::await_change()),
-                    Err(error) => await_change_if_lost(context, error),
-                };
-            }
-            Ok(Upkeep::Expire) => {
-                let preconditions =
-                    Some(Preconditions { resource_version: record.resource_version(), uid: record.uid() });
-                let (api, name) = (context.cluster.api::<JobRecord>(&namespace), record.name_any());
-                let deleted = api.delete(&name, &DeleteParams { preconditions, ..DeleteParams::default() }).await;
-                if let Err(error) = deleted.doing("delete the record") {
-                    return await_change_if_lost(context, error);
-                }
-                tracing::info!(namespace, record = name, "the record expired");
-                return Ok(Action::await_change());
+    // A record that a Job uses does not expire.
+    let created_at = record.creation_timestamp().filter(|_| !in_use).map(|time| time.0);
+    let now = Timestamp::now();
+    let within = namespace.as_str();
+    let fetch = |need, mut facts| async move {
+        context.fetch(within, need, seen_at, &mut facts).await?;
+        Ok::<_, Error>(facts)
+    };
+    match fencepost_cluster::decide(|facts| settle::upkeep(&current, created_at, facts, now), fetch).await? {
+        Upkeep::Rest(None) => {}
+        Upkeep::Rest(Some(until)) => return Ok(Action::requeue(until.duration_since(now).unsigned_abs())),
+        Upkeep::Write(status) => {
+            if let Err(error) = write_status(context, record, *status).await {
+                return await_change_if_lost(context, error);
             }
         }
+        Upkeep::Expire => {
+            let name = record.name_any();
+            let preconditions = Preconditions { resource_version: record.resource_version(), uid: record.uid() };
+            let params = DeleteParams::default().preconditions(preconditions);
+            let deleted = context.cluster.api::<JobRecord>(&namespace).delete(&name, &params).await;
+            if let Err(error) = deleted.doing("delete the record") {
+                return await_change_if_lost(context, error);
+            }
+            tracing::info!(namespace, record = name, "the record expired");
+        }
     }
+    Ok(Action::await_change())
 }
 
 /// Writes a record's status, unless the record has changed since it was read.

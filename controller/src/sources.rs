@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use fencepost_cluster::watch;
 use fencepost_protocol::{
-    api::{SourceId, SourceKind},
+    guard::{SourceId, SourceKind},
     names,
 };
 use futures::StreamExt;

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
 
 /// The value, unless it is `null`.
-pub(crate) fn present(value: &Value) -> Option<&Value> {
+pub fn present(value: &Value) -> Option<&Value> {
     (!value.is_null()).then_some(value)
 }
 
@@ -20,12 +20,12 @@ pub(crate) fn member<'a>(parent: Option<&'a Value>, key: &str) -> Option<&'a Val
 }
 
 /// The items of a list, or none.
-pub(crate) fn items(list: &Value) -> &[Value] {
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Sets or removes the value below `keys`. Maps on the way are made only if there is a value to put in them.
-pub(crate) fn put(parent: &mut Value, keys: &[&str], value: Option<Value>) {
+pub fn put(parent: &mut Value, keys: &[&str], value: Option<Value>) {
     let Some((&key, rest)) = keys.split_first() else { return };
     if value.is_some() && !parent.is_object() {
         *parent = Value::Object(Map::new());
@@ -48,7 +48,7 @@ pub(crate) fn put(parent: &mut Value, keys: &[&str], value: Option<Value>) {
 }
 
 /// Whether two values are deeply equal. Numbers compare by value, so 1 equals 1.0.
-pub(crate) fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
+pub fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
     match (a.and_then(present), b.and_then(present)) {
         (Some(Value::Object(a)), Some(Value::Object(b))) => {
             a.iter().all(|(key, value)| same(Some(value), b.get(key)))
@@ -74,7 +74,7 @@ pub(crate) fn same_but(a: &Value, b: &Value, skip: impl Fn(&str) -> bool, skip_m
 }
 
 /// What a guard's `values` are compared with: a string itself, or the JSON text of anything else.
-pub(crate) fn text(value: &Value) -> Cow<'_, str> {
+pub fn text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => Cow::Borrowed(text),
         other => Cow::Owned(canonical(other).to_string()),
@@ -97,12 +97,12 @@ fn canonical(value: &Value) -> Value {
 pub(crate) const SHOWN_LENGTH: usize = 80;
 
 /// A value for a message: on one line, and short.
-pub(crate) fn show(value: Option<&Value>) -> String {
+pub fn show(value: Option<&Value>) -> String {
     value.map_or_else(|| "nothing".to_owned(), |value| one_line(&value.to_string(), SHOWN_LENGTH))
 }
 
 /// Users' text, made safe for a header or a log line and cut to `most` characters.
-pub(crate) fn one_line(text: &str, most: usize) -> String {
+pub fn one_line(text: &str, most: usize) -> String {
     if text.len() <= most && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return text.to_owned();
     }
@@ -228,7 +228,7 @@ pub(crate) fn equal(a: &Value, b: &Value) -> bool {
 }
 
 /// Orders two numbers or quantities, or two RFC 3339 times. Nothing else has an order.
-pub(crate) fn order(a: &Value, b: &Value) -> Option<Ordering> {
+pub fn order(a: &Value, b: &Value) -> Option<Ordering> {
     if let [Some(a), Some(b)] = [a, b].map(|value| whole_and_fraction(short_text(value)?)) {
         return order_versions(a, b);
     }
@@ -266,12 +266,12 @@ fn strict_time(value: &Value) -> Option<Timestamp> {
 }
 
 /// The time that an RFC 3339 string holds.
-pub(crate) fn time(value: &Value) -> Option<Timestamp> {
+pub fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
 
 /// Whether a value went down. A positive number that disappears has, because Go omits a zero.
-pub(crate) fn decreased(old: Option<&Value>, new: Option<&Value>) -> bool {
+pub fn decreased(old: Option<&Value>, new: Option<&Value>) -> bool {
     match (old, new) {
         (Some(old), Some(new)) => order(old, new) == Some(Ordering::Greater),
         (Some(old), None) => Number::of(old).is_some_and(|old| old > Number::Integer(0)),

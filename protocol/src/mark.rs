@@ -101,7 +101,8 @@ impl Marker {
         }
     }
 
-    pub(crate) fn sample(&self, rule: &str, sample: &mut Sample) {
+    /// Marks the free text in a stored sample of `rule`.
+    pub fn sample(&self, rule: &str, sample: &mut Sample) {
         let counts = self.words.counting_rules.contains(rule);
         let object = sample.object();
         sample.path = self.path(&object, &sample.path);
@@ -114,7 +115,7 @@ impl Marker {
     }
 
     /// Finds the value that a sample's path names in the `live` object, if the path has marks.
-    pub(crate) fn follow(key: Arc<SigningKey>, sample: &Sample, live: &Value) -> Option<Value> {
+    pub fn follow(key: Arc<SigningKey>, sample: &Sample, live: &Value) -> Option<Value> {
         let mut marker = Self { key, words: Words::default() };
         marker.words.add_texts(&sample.path.as_str().into());
         let widen = |segment: &str| match segment.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')) {
@@ -135,7 +136,7 @@ impl Marker {
     }
 
     /// Shows a value.
-    pub(crate) fn value(&self, object: &str, value: &Value) -> String {
+    pub fn value(&self, object: &str, value: &Value) -> String {
         self.written_value(object, &value.to_string(), false)
     }
 
@@ -158,7 +159,7 @@ impl Marker {
     }
 
     /// Shows a key of a map, or of an item in a list.
-    pub(crate) fn key(&self, object: &str, text: &str) -> String {
+    pub fn key(&self, object: &str, text: &str) -> String {
         let is_public = self.words.has(text) || is_mark(text);
         if is_public { text.to_owned() } else { mark(&self.key, object, text) }
     }
@@ -183,33 +184,30 @@ impl Marker {
     }
 }
 
-pub(crate) fn mark(key: &SigningKey, object: &str, text: &str) -> String {
+/// The mark that stands for `text` in the evidence about `object`.
+pub fn mark(key: &SigningKey, object: &str, text: &str) -> String {
     // With the object's name, nobody can get the mark of a guess by writing it to an object of their own.
     format!("<{:.MARK_DIGITS$}>", key.sign("mark", &format!("{object} {text}")))
 }
 
-pub(crate) fn is_mark(text: &str) -> bool {
+/// Whether `text` has the form of a mark.
+pub fn is_mark(text: &str) -> bool {
     let digits = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>'));
     digits.is_some_and(|digits| digits.len() == MARK_DIGITS && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use serde_json::json;
 
     use super::*;
-    use crate::status::{
-        Facts, WriteScope,
-        testing::{guard, write},
+    use crate::status::testing::marker;
+    use crate::{
+        WriteScope,
+        status::{
+            Facts,
+            testing::{guard, write},
+        },
     };
-
-    pub(crate) fn marker(rule: &str) -> Marker {
-        let mut words = Words::default();
-        guard(rule).add_words_to(&mut words);
-        let root = json!({"properties": {"size": {"items": {"enum": ["Small"]}}}});
-        words.add_schema(&Schema { root, ..Schema::default() });
-        Marker { key: Arc::new(SigningKey::new(b"key").unwrap()), words }
-    }
 
     /// Gives the path and the values of the violation, with `<>` for each mark.
     fn shown(rule: &str, stored: &str, sent: &str) -> String {

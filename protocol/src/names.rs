@@ -20,7 +20,7 @@ pub const PODS_WITHOUT_URL_SECRETS: &str =
 /// The field manager of a write that asks to be exempt from a guard.
 pub const OVERRIDE_MANAGER: &str = "fencepost-override";
 /// On a child, this annotation names the ChildGuard that its delete asks to override.
-pub(crate) const OVERRIDE: &str = "fencepost.dev/override";
+pub const OVERRIDE: &str = "fencepost.dev/override";
 /// The rules of a ClusterRole with this label become Fencepost's rights to read owners and children.
 pub const AGGREGATE_TO_READER: &str = "fencepost.dev/aggregate-to-reader";
 /// Keeps a Job until its outcome is in its record.
@@ -35,7 +35,7 @@ pub const READ_FROM: &str = "fencepost.dev/read-from";
 /// Sent by an operator: this write must be the one that changes the claimed value.
 pub const CLAIM: &str = "fencepost.dev/claim";
 /// With the value of [`CLAIM`] after it, this is the field manager that marks a claim as granted.
-pub(crate) const RECEIPT_PREFIX: &str = "fencepost-claim/";
+pub const RECEIPT_PREFIX: &str = "fencepost-claim/";
 /// Set by a Job's author: sources to leave out of the hash.
 pub const IGNORE: &str = "fencepost.dev/ignore";
 /// Set by a Job's author: sources to add to the hash.
@@ -50,19 +50,20 @@ pub const PINNED: &str = "fencepost.dev/pinned";
 pub(crate) const SKIPPED: &str = "fencepost.dev/skipped";
 
 /// The annotations of a stamp. [`crate::job::Stamp`] says what each holds.
-pub(crate) mod stamp {
-    pub(crate) const PLAN_HASH: &str = "fencepost.dev/plan-hash";
-    pub(crate) const WORKLOAD_HASH: &str = "fencepost.dev/workload-hash";
-    pub(crate) const GUARD: &str = "fencepost.dev/guard";
-    pub(crate) const RECORD: &str = "fencepost.dev/record";
-    pub(crate) const SOURCES: &str = "fencepost.dev/sources";
-    pub(crate) const MODE: &str = "fencepost.dev/mode";
-    pub(crate) const FAILURE_POLICY: &str = "fencepost.dev/failure-policy";
-    pub(crate) const POLICY: &str = "fencepost.dev/policy";
-    pub(crate) const STAMPED_AT: &str = "fencepost.dev/stamped-at";
-    pub(crate) const REVISION: &str = "fencepost.dev/revision";
+#[expect(missing_docs, reason = "docs/job-guards.md describes each")]
+pub mod stamp {
+    pub const PLAN_HASH: &str = "fencepost.dev/plan-hash";
+    pub const WORKLOAD_HASH: &str = "fencepost.dev/workload-hash";
+    pub const GUARD: &str = "fencepost.dev/guard";
+    pub const RECORD: &str = "fencepost.dev/record";
+    pub const SOURCES: &str = "fencepost.dev/sources";
+    pub const MODE: &str = "fencepost.dev/mode";
+    pub const FAILURE_POLICY: &str = "fencepost.dev/failure-policy";
+    pub const POLICY: &str = "fencepost.dev/policy";
+    pub const STAMPED_AT: &str = "fencepost.dev/stamped-at";
+    pub const REVISION: &str = "fencepost.dev/revision";
     pub(crate) const SUSPENDED_BY: &str = "fencepost.dev/suspended-by";
-    pub(crate) const WAITING_FOR: &str = "fencepost.dev/waiting-for";
+    pub const WAITING_FOR: &str = "fencepost.dev/waiting-for";
     pub(crate) const RELEASED: &str = "fencepost.dev/released";
     pub(crate) const SUPERSEDED: &str = "fencepost.dev/superseded";
     pub(crate) const VERDICT: &str = "fencepost.dev/verdict";

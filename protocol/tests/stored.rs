@@ -5,12 +5,16 @@
 use std::collections::BTreeSet;
 
 use fencepost_protocol::{
-    api::{ChildGuard, GuardStatus, JobGuard, JobRecord, Outcome, StatusGuard, decode},
+    child::spec::ChildGuard,
+    guard::{GuardStatus, decode},
     job::{
-        self, Content, Drift, Facts, HashKey, Job, Reading, Record,
+        self, Content, Drift, Facts, HashKey, Job, Outcome, Reading,
+        record::{Record, spec::JobRecord},
         settle::{self, Upkeep},
+        spec::JobGuard,
     },
-    kinds, names, status,
+    kinds, names,
+    status::{self, spec::StatusGuard},
 };
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
@@ -157,8 +161,15 @@ fn guards_keep_their_evidence() {
             let status: GuardStatus = from_value(stored["status"].clone()).unwrap();
             assert_whole(&stored["status"], &json!(status));
             // Evidence starts afresh when the digest of its rule changes.
-            let guard = kinds::by_resource(plural).unwrap().compile_stored(&stored).unwrap();
-            assert!(guard.rule_ids().iter().map(|rule| &rule.digest).eq(status.rules.iter().map(|rule| &rule.digest)));
+            let guard = kinds::GuardKind::by_resource(plural).unwrap().compile_stored(&stored).unwrap();
+            assert!(
+                guard
+                    .common()
+                    .rule_ids
+                    .iter()
+                    .map(|rule| &rule.digest)
+                    .eq(status.rules.iter().map(|rule| &rule.digest))
+            );
         }
     }
 }

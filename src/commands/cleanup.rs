@@ -4,9 +4,9 @@ use std::{fmt::Debug, pin::pin};
 
 use anyhow::Result;
 use clap::Args;
-use fencepost_cluster::{Cluster, Doing};
+use fencepost_cluster::{Cluster, Doing, list};
 use fencepost_protocol::{
-    job::{Edit, Stamp},
+    job::{Stamp, settle::Edit},
     kinds, names,
 };
 use futures::TryStreamExt;
@@ -24,7 +24,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{connection::Connection, list, output::print};
+use crate::{connection::Connection, ui::output::print};
 
 /// Unregister Fencepost and drop its finalizers. Held Jobs are listed, and stay held
 ///
@@ -71,7 +71,7 @@ async fn delete<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned
 /// It lists all Jobs, because a Job can lose the stamp's label once the webhook is unregistered.
 async fn drop_finalizers(cluster: &Cluster) -> Result<()> {
     let api = cluster.all::<Job>();
-    let mut jobs = pin!(list::paged(ListParams::default(), async |params| api.list_metadata(params).await));
+    let mut jobs = pin!(list::paged(ListParams::default(), async |params| api.list_metadata(&params).await));
     while let Some(job) = jobs.try_next().await.doing("list Jobs")? {
         let (namespace, name) = (job.namespace().unwrap_or_default(), job.name_any());
         if job.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER) {

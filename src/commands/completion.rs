@@ -14,6 +14,6 @@ impl Completion {
     pub(crate) fn run(self) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut crate::Cli::command(), "fencepost", &mut script);
-        crate::output::print(&String::from_utf8(script)?)
+        crate::ui::output::print(&String::from_utf8(script)?)
     }
 }

@@ -6,16 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use fencepost_cluster::Discovery;
 use fencepost_protocol::{
-    api::Target,
-    export::{Destination, Export as Policies, GROUP, policies},
+    guard::Target,
     registration::Served,
+    status::cel::export::{Destination, Export as Policies, GROUP, policies},
 };
 use serde_json::json;
 
 use crate::{
     connection::Connection,
-    input::{self, Document},
-    output::{Output, print},
+    files::{self, Document},
+    ui::output::{Output, print},
 };
 
 /// Print native admission policies that enforce StatusGuards with no Fencepost in the cluster
@@ -42,17 +42,17 @@ pub(crate) struct Export {
 
 impl Export {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<()> {
-        let crds = input::read_crds(&self.crd)?;
-        let mut documents = input::read(&self.files)?;
+        let crds = files::read_crds(&self.crd)?;
+        let mut documents = files::read(&self.files)?;
         documents.retain(|document| !document.is_foreign());
         ensure!(!documents.is_empty(), "there is no guard in these files");
         let guards = all(documents.into_iter().map(|document| {
             let document = self.with_mode(document)?;
             Ok((document.status_guard()?, document))
         }))?;
-        let crd_of = |target| input::crd_of(target, &crds).map(Served::of_crd);
+        let crd_of = |target| files::crd_of(target, &crds).map(Served::of_crd);
         ensure!(
-            crds.is_empty() || guards.iter().any(|(guard, _)| crd_of(&guard.spec().target).is_some()),
+            crds.is_empty() || guards.iter().any(|(guard, _)| crd_of(&guard.spec.target).is_some()),
             "no guard targets a CRD of --crd: check spec.target"
         );
 
@@ -63,9 +63,10 @@ impl Export {
         let mut exports = Vec::new();
         for (index, (guard, document)) in guards.iter().enumerate() {
             let place = document.place("metadata.name");
-            let is_repeated = guards[..index].iter().any(|(other, _)| other.name() == guard.name());
-            ensure!(!is_repeated, "{place}: another guard is named {:?}: rename one", guard.name());
-            let wanted = &guard.spec().target;
+            let is_repeated =
+                guards[..index].iter().any(|(other, _)| other.common.name.as_str() == guard.common.name.as_str());
+            ensure!(!is_repeated, "{place}: another guard is named {:?}: rename one", guard.common.name.as_str());
+            let wanted = &guard.spec.target;
             let target = match (crd_of(wanted), &mut discovery) {
                 (None, Some(discovery)) => Some(discovery.served(wanted).await?),
                 (crd, _) => crd,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     connection::Connection,
-    output::{Output, print},
+    ui::output::{Output, print},
 };
 
 /// Print all that installs Fencepost, for `kubectl apply -f -`. Choose its namespace with -n

@@ -1,29 +1,29 @@
-//! One file for each command: arguments in, text out. The decisions are in `protocol`.
+//! One file or folder for each command: arguments in, text out.
 
-mod adopt;
-mod approve;
 mod audit;
 mod check;
 mod cleanup;
 mod completion;
-mod controller;
 mod doctor;
 mod explain;
 mod export;
+pub(crate) mod jobs;
 mod manifests;
 mod provoke;
 mod report;
-mod rerun;
-mod run;
 mod suggest;
-mod webhook;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 
-use crate::{connection::Connection, output::Output};
+use self::jobs::{adopt, approve, rerun};
+use crate::{
+    connection::Connection,
+    serve::{controller, run, webhook},
+    ui::output::Output,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

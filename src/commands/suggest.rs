@@ -4,17 +4,16 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use fencepost_analysis::suggest::{Learner, Suggestion};
 use fencepost_protocol::{
-    api::{Problem, Target},
+    guard::{Problem, Target},
     registration::{Served, ServedVersion},
-    status::{Learner, Suggestion},
 };
 
 use crate::{
     connection::{Connection, describe},
-    input::{self, Document},
-    output::{Output, print},
-    recordings, rulebook,
+    files::{self, Document, recordings, rulebook},
+    ui::output::{Output, print},
 };
 
 /// Write a commented starting guard, in Warn mode, from a resource's schema or from recordings of its writes
@@ -38,7 +37,7 @@ impl Suggest {
             let (resolved, version) = describe(&cluster, name).await?;
             vec![Suggestion::from_schema(&resolved.target(), &version)]
         } else if self.from.is_empty() {
-            input::read_crds(&self.files)?.iter().map(from_crd).collect::<Result<_>>()?
+            files::read_crds(&self.files)?.iter().map(from_crd).collect::<Result<_>>()?
         } else {
             learn(&self.from, connection.namespace.as_deref())?
         };
@@ -46,7 +45,7 @@ impl Suggest {
         for guard in &mut guards {
             guard.compile().map_err(|problems| anyhow!(Problem::join(&problems)))?;
             if let Some(ready) = ready.iter().find(|ready| rulebook::is_for(ready, guard.target())) {
-                let file = format!("manifests/guards/{}.yaml", ready.name());
+                let file = format!("manifests/guards/{}.yaml", ready.common.name.as_str());
                 guard.note(format!(
                     "Note: Prefer the ready guard, {file}, which was written from the operator's source."
                 ));

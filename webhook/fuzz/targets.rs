@@ -1,12 +1,16 @@
 //! What must be true of each parser, for any input. Each gives `None` for an input that its parser refuses.
 
 use fencepost_protocol::{
-    User,
-    job::{self, Job, Record, Stamp, admit, record::unapproved, settle},
+    User, WriteScope,
+    job::{
+        self, Job, Stamp, admit,
+        record::{Record, unapproved},
+        settle,
+    },
     names,
     partial::{Reads, Unsealed},
     path::Path,
-    status::{Answer, Facts, Guard, Need, Verdict, Write, WriteScope},
+    status::{Answer, Facts, Guard, Need, Verdict, Write},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, from_str, from_value, json};

@@ -3,35 +3,29 @@
 //! No verdict depends on an earlier call. The API server may call several times for one request, and an allowed write may
 //! still fail.
 
-mod body;
-mod count;
-mod deadline;
 mod error;
 mod evidence;
 mod guards;
 mod handlers;
+mod http;
 mod key;
-mod limits;
 mod live;
 mod markers;
-mod metrics;
 mod patch;
 mod recovery;
 mod reply;
 mod review;
 mod router;
 mod schemas;
-mod server;
 mod span;
-mod weight;
 
 use std::sync::Arc;
 
 use fencepost_certs::Serving;
 use fencepost_cluster::{Cluster, Ledger, access::Permission};
-use fencepost_protocol::{kinds::GUARD_KINDS, names};
+use fencepost_protocol::{kinds::GuardKind, names};
+pub use http::server::{Server, tls_config};
 use prometheus_client::registry::Registry;
-pub use server::{Server, tls_config};
 
 /// All that the handlers share.
 pub struct Webhook {
@@ -45,10 +39,10 @@ pub struct Webhook {
     guards: guards::Guards,
     schemas: schemas::Schemas,
     evidence: evidence::Evidence,
-    recent_writes: count::RecentWrites,
+    recent_writes: evidence::count::RecentWrites,
     ledger: Ledger,
-    limits: limits::Limits,
-    metrics: metrics::Metrics,
+    limits: http::limits::Limits,
+    metrics: evidence::metrics::Metrics,
 }
 
 impl Webhook {
@@ -63,10 +57,10 @@ impl Webhook {
             guards: guards::Guards::new(&cluster),
             schemas: schemas::Schemas::new(&cluster),
             evidence: evidence::Evidence::new(),
-            recent_writes: count::RecentWrites::default(),
+            recent_writes: evidence::count::RecentWrites::default(),
             ledger: Ledger::default(),
-            limits: limits::Limits::new(limits::Sizes::default()),
-            metrics: metrics::Metrics::new(registry, serving.clone()),
+            limits: http::limits::Limits::new(http::limits::Sizes::default()),
+            metrics: evidence::metrics::Metrics::new(registry, serving.clone()),
             cluster,
             controller,
             serving,
@@ -92,7 +86,7 @@ impl Webhook {
             ("batch", "jobs"),
             ("coordination.k8s.io", "leases"),
         ];
-        let guards: Vec<_> = GUARD_KINDS.iter().map(|kind| kind.resource().plural).collect();
+        let guards: Vec<_> = GuardKind::ALL.into_iter().map(|kind| kind.resource().plural).collect();
         (guards.iter().flat_map(|resource| Permission::each(READ, names::GROUP, resource)))
             .chain(guards.iter().map(|resource| Permission::new("patch", names::GROUP, &format!("{resource}/status"))))
             .chain(gets.map(|(group, resource)| Permission::new("get", group, resource)))

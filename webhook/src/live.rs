@@ -1,7 +1,7 @@
 //! The live reads that a review makes.
 
 use fencepost_cluster::Cluster;
-use fencepost_protocol::Namespaces;
+use fencepost_protocol::guard::Namespaces;
 
 use crate::error::ReviewError;
 
@@ -25,18 +25,4 @@ pub(crate) async fn require_selected(
         return Ok(());
     }
     Err(ReviewError::Unavailable(format!("it does not select namespace {namespace}")))
-}
-
-/// Calls `decision` until it has all the facts that it needs. `fetch` adds what it asked for to the facts so far.
-pub(crate) async fn decide<Facts: Default, Need, T, Fetch: Future<Output = Result<Facts, ReviewError>>>(
-    decision: impl Fn(&Facts) -> Result<T, Need>,
-    fetch: impl Fn(Need, Facts) -> Fetch,
-) -> Result<T, ReviewError> {
-    let mut facts = Facts::default();
-    loop {
-        match decision(&facts) {
-            Ok(decided) => return Ok(decided),
-            Err(need) => facts = fetch(need, facts).await?,
-        }
-    }
 }

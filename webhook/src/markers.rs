@@ -3,9 +3,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fencepost_protocol::{
+    guard::Violation,
     mark::{Marker, Words},
-    registration::{CompiledGuard, GuardRef},
-    status::{Guard, Violation},
+    registration::GuardRef,
+    status::Guard,
 };
 use tokio::{
     sync::Mutex,
@@ -56,11 +57,11 @@ impl Webhook {
 
     /// The schema of a built-in kind takes megabytes, so it is not read.
     async fn words(&self, guard: &Guard, is_custom: bool) -> (Words, Duration) {
-        let targets = if is_custom { guard.targets() } else { Vec::new() };
+        let targets = if is_custom { vec![&guard.spec.target] } else { Vec::new() };
         let (served, lifetime) = match timeout(PATIENCE, self.schemas.recent(targets)).await {
             Ok(Ok(served)) => (served, LIFETIME),
             _ => (HashMap::new(), RETRY_AFTER),
         };
-        (guard.words(&served).unwrap_or_default(), lifetime)
+        (guard.words(&served), lifetime)
     }
 }

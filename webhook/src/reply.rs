@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fencepost_protocol::{
     Reason, Refusal,
-    api::{FailurePolicy, Mode},
+    guard::{FailurePolicy, Mode},
 };
 use serde::Serialize;
 use serde_json::Value;

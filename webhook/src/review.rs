@@ -4,8 +4,8 @@ use std::fmt;
 
 use fencepost_protocol::{
     User,
-    api::Target,
     depth::{self, ParseError},
+    guard::Target,
     partial::{self, Reads},
 };
 use serde::{

@@ -14,7 +14,7 @@ use axum::{
     routing::post,
 };
 use fencepost_protocol::{
-    api::{ChildGuard, JobGuard, StatusGuard},
+    kinds::{AnyGuard, GuardKind},
     partial::Reads,
     registration::{Route, UrlPath},
     status::reads_of_strip,
@@ -23,14 +23,14 @@ use k8s_openapi::jiff::Timestamp;
 use tracing::Instrument;
 
 use crate::{
-    Webhook, body, deadline,
+    Webhook,
     error::ReviewError,
-    handlers::{children, jobs, own, status},
-    metrics::route_label,
+    evidence::metrics::route_label,
+    handlers::{jobs, own, status},
+    http::{body, deadline, weight},
     reply::Reply,
     review::{self, Request},
     span::Origin,
-    weight,
 };
 
 impl Webhook {
@@ -50,21 +50,27 @@ impl Webhook {
     async fn answer(&self, route: &Route, review: &str) -> Result<(&'static str, Vec<u8>), ReviewError> {
         static READS_OF_STRIP: LazyLock<Reads> = LazyLock::new(reads_of_strip);
         // The URL names the guard, so it is known what the guard reads before any of the review is parsed.
-        let status_route = if let Route::Guard(route) = route { Some(route) } else { None };
-        let status_route = status_route.filter(|route| route.is::<StatusGuard>());
-        let guard = match status_route {
-            Some(route) => self.guard::<StatusGuard>(route).await?,
+        let judging = match route {
+            Route::Guard(route) => {
+                Some((route, GuardKind::by_resource(&route.resource).ok_or(ReviewError::UnknownRoute)?))
+            }
+            _ => None,
+        };
+        // A JobGuard's entry goes by all guards that select the Job.
+        let judging = judging.filter(|(_, kind)| *kind != GuardKind::Job);
+        let guard = match judging {
+            Some((route, kind)) => self.guard(kind, &route.guard).await?,
             None => None,
         };
         let reads = match (&guard, route) {
-            (Some((_, guard)), _) => guard.reads(),
+            (Some((_, AnyGuard::Status(guard))), _) => guard.reads(),
             (None, Route::Strip) => &READS_OF_STRIP,
-            (None, _) => &Reads::All,
+            _ => &Reads::All,
         };
         let answer = async {
             let mut request = Request::decode(review, reads)?;
-            let reply = if let Some(route) = status_route {
-                status::judge(self, route, guard.clone(), &mut request).await?
+            let reply = if let Some((route, _)) = judging {
+                self.judge(route, guard.as_ref(), &mut request).await?
             } else {
                 // These handlers' state is large. In a box, only their reviews pay for it.
                 let answer = Box::pin(self.answer_other(route, &request));
@@ -79,9 +85,7 @@ impl Webhook {
     async fn answer_other(&self, route: &Route, request: &Request) -> Result<Reply, ReviewError> {
         match route {
             Route::Strip => status::strip(request),
-            Route::Guard(route) if route.is::<ChildGuard>() => children::judge(self, route, request).await,
-            Route::Guard(route) if route.is::<JobGuard>() => jobs::stamp(self, Some(&route.guard), request).await,
-            Route::Guard(_) => Err(ReviewError::UnknownRoute),
+            Route::Guard(route) => jobs::stamp(self, Some(&route.guard), request).await,
             Route::StampJob => jobs::stamp(self, None, request).await,
             Route::CheckHold => jobs::check_hold(request),
             Route::UpdateJob => jobs::update(self, request).await,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use fencepost_cluster::{Cluster, Discovery};
-use fencepost_protocol::{api::Target, registration::Served};
+use fencepost_protocol::{guard::Target, registration::Served};
 use tokio::sync::Mutex;
 
 use crate::error::ReviewError;

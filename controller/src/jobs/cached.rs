@@ -3,12 +3,10 @@
 //! The caches may be stale, so no write rests on this decision: it is made again on live reads first. Resting on it is
 //! safe, because each fact that is used here wakes the Job when its watch delivers a change.
 
-use fencepost_protocol::{
-    api::{JobRecord, JobRef},
-    job::{
-        Facts, Job, Need, Presence, Reading, Standing, Wanted,
-        settle::{self, Step},
-    },
+use fencepost_protocol::job::{
+    Facts, Job, Need, Presence, Reading, Standing, Wanted,
+    record::spec::{JobRecord, JobRef},
+    settle::{self, Step},
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::ObjectRef;

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use fencepost_cluster::Result;
 use fencepost_protocol::job::{
-    Edit, Presence,
-    settle::{Setback, Step},
+    Presence,
+    settle::{Edit, Setback, Step},
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, runtime::controller::Action};

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use fencepost_cluster::{Doing, Error, Result, events::Notice};
-use fencepost_protocol::{
-    api::{JobRecord, JobRecordSpec, JobRecordStatus},
-    job::{
-        Edit, Explanation, Facts, Job, Need, Owner, Presence, Record,
-        settle::{self, JobEvent, Propagation, Setback, Step},
+use fencepost_protocol::job::{
+    Facts, Job, Need, Owner, Presence, describe,
+    record::{
+        Record,
+        spec::{JobRecord, JobRecordSpec, JobRecordStatus},
     },
+    settle::{self, Edit, JobEvent, Propagation, Setback, Step},
 };
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{
@@ -259,8 +260,8 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn report_unreadable(&self) {
-        let Explanation { facts, next, .. } = Explanation::of_unreadable_job(&self.stamped.name_any());
-        let (about, message) = (self.stamped.object_ref(&()), [facts, next].concat().join(" "));
+        let told = describe::unreadable_job(&self.stamped.name_any());
+        let (about, message) = (self.stamped.object_ref(&()), told.join(" "));
         tracing::warn!(namespace = self.namespace, job = about.name, "{message}");
         self.context
             .cluster

@@ -3,8 +3,7 @@
 use fencepost_cluster::{Cluster, Doing, Error, Result};
 use fencepost_protocol::{
     names,
-    registration::{Credentials, Entry, Period, UrlPath},
-    status::Phase,
+    registration::{Credentials, Entry, Period, Phase, UrlPath},
 };
 use k8s_openapi::ByteString;
 use kube::{

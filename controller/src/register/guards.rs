@@ -5,13 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use fencepost_cluster::{Cluster, Doing, Result, access::Permission, events::Notice};
 use fencepost_protocol::{
     User,
-    api::{GuardStatus, RuleId, Truth},
+    guard::{GuardStatus, RuleId, Truth},
     key::SigningKey,
-    kinds::GUARD_KINDS,
+    kinds::{AnyGuard, GuardKind},
     mark::{Marker, Words},
-    registration::{
-        Budget, Cause, CompiledGuard, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room,
-    },
+    registration::{Budget, Cause, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room},
 };
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
 use kube::{
@@ -60,7 +58,7 @@ pub(super) async fn read(
     let mut candidates = Vec::new();
     let mut needs_rights = false;
     lookups.begin_pass();
-    for kind in GUARD_KINDS {
+    for kind in GuardKind::ALL {
         let resource = kind.resource();
         for guard in list(cluster, &resource).await? {
             let (reference, compiled) = (GuardRef::of(&guard), kind.compile_stored(&json!(guard)));
@@ -68,7 +66,7 @@ pub(super) async fn read(
                 resource: resource.clone(),
                 status: GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(),
                 metadata: guard.metadata,
-                rules: compiled.as_ref().map(|guard| guard.rule_ids().to_vec()).unwrap_or_default(),
+                rules: compiled.as_ref().map(|guard| guard.common().rule_ids.to_vec()).unwrap_or_default(),
                 words: None,
                 targets: Vec::new(),
                 registration: Ok(Registration::default()),
@@ -82,9 +80,9 @@ pub(super) async fn read(
             match compiled {
                 Err(problems) => candidate.registration = Err(problems.into()),
                 Ok(compiled) => {
-                    candidate.build_entries(&*compiled, &reference, lookups, install).await;
+                    candidate.build_entries(&compiled, &reference, lookups, install).await;
                     needs_rights |= !compiled.permissions().is_empty();
-                    candidate.check_permissions(cluster, install, &*compiled).await;
+                    candidate.check_permissions(cluster, install, &compiled).await;
                 }
             }
             candidates.push(candidate);
@@ -135,7 +133,7 @@ async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicOb
 async fn missing_permission(
     cluster: &Cluster,
     install: &Install,
-    guard: &dyn CompiledGuard,
+    guard: &AnyGuard,
 ) -> Result<Option<(Permission, OptIn)>> {
     let account = |name| User::service_account(&install.namespace, name);
     let webhook =
@@ -158,7 +156,7 @@ impl Candidate {
         self.metadata.name.clone().unwrap_or_default()
     }
 
-    async fn check_permissions(&mut self, cluster: &Cluster, install: &Install, guard: &dyn CompiledGuard) {
+    async fn check_permissions(&mut self, cluster: &Cluster, install: &Install, guard: &AnyGuard) {
         let (cause, why, stays_out) = match missing_permission(cluster, install, guard).await {
             Ok(None) => return,
             Ok(Some((lacking, opt_in))) => (
@@ -181,7 +179,7 @@ impl Candidate {
 
     async fn build_entries(
         &mut self,
-        guard: &dyn CompiledGuard,
+        guard: &AnyGuard,
         reference: &GuardRef,
         lookups: &mut Lookups,
         install: &Install,
@@ -206,7 +204,7 @@ impl Candidate {
         self.registration = guard.entries(reference, &served, install);
         self.partial_fault = guard.partial_fault(&served);
         if self.status.rules.iter().any(|rule| !rule.samples.is_empty()) {
-            self.words = guard.words(&served);
+            self.words = if let AnyGuard::Status(guard) = guard { Some(guard.words(&served)) } else { None };
         }
     }
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBackoff};
 use fencepost_cluster::{Cluster, Discovery};
-use fencepost_protocol::{api::Target, registration::Served};
+use fencepost_protocol::{guard::Target, registration::Served};
 use tokio::{
     sync::{Notify, oneshot},
     time::{Instant, timeout, timeout_at},

@@ -22,7 +22,7 @@ use configuration::Configuration;
 use fencepost_cluster::{Cluster, named, watch};
 use fencepost_protocol::{
     key::SigningKey,
-    kinds::GUARD_KINDS,
+    kinds::GuardKind,
     names,
     registration::{Budget, Cause, Credentials, Endpoint, Entry, Install, NotReady, Phase},
 };
@@ -349,7 +349,7 @@ impl Registrar {
         let secrets = self.settings.authority.secret().into_iter().chain([names::KEY_SECRET]);
         let mut all =
             stream::select_all(secrets.map(|name| changes::<Secret>(cluster.api(&cluster.namespace), named(name))));
-        for kind in GUARD_KINDS {
+        for kind in GuardKind::ALL {
             all.push(changes::<DynamicObject>(
                 Api::all_with(cluster.client.clone(), &kind.resource()),
                 Config::default(),

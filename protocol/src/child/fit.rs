@@ -12,9 +12,8 @@ use super::{
     predicate::{CHILD, OWNER},
 };
 use crate::{
-    guard::{Problem, Target},
+    guard::{Problem, Target, predicate::operator::Side},
     registration::{Cause, Misfit, NotReady, RuleSet, Served, ServedVersion},
-    status::operator::Side,
 };
 
 /// What the controller has looked up for one generation of a guard, and a review does not say.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube::{ResourceExt, core::Selector};
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
@@ -11,9 +11,12 @@ use super::{
     spec::{ChildGuard, ChildGuardSpec, ChildRule, Unique, Writers},
 };
 use crate::{
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, RuleId, Target, enforce_in, selector},
+    guard::{
+        Action, Common, Mode, Problem, RuleId, Target,
+        predicate::operator::{Side, parse_path},
+        selector,
+    },
     path::{Path, overlaps},
-    status::operator::{Side, parse_path},
 };
 
 /// The users that a cascading delete and a namespace's deletion run as. They are never judged.
@@ -26,22 +29,21 @@ pub(super) const CLEANERS: [&str; 3] = [
 /// A ChildGuard that is known to be valid.
 #[derive(Clone, Debug)]
 pub struct Guard {
-    pub(super) name: String,
-    pub(super) spec: ChildGuardSpec,
-    pub(super) owner: Target,
+    /// What every kind of guard has.
+    pub common: Arc<Common>,
+    /// The spec that it was compiled from.
+    pub spec: ChildGuardSpec,
+    /// The guard that judges in the namespaces of `enforceIn`.
+    pub enforcing_part: Option<Arc<Self>>,
+    /// The owner's resource.
+    pub owner: Target,
     pub(super) writers: Writers,
     pub(super) rules: Vec<Rule>,
-    pub(super) namespaces: Namespaces,
-    pub(super) objects: Selector,
-    /// The guard that judges in the namespaces of `enforceIn`.
-    pub(crate) enforcing_part: Option<Arc<Self>>,
-    /// Both parts of a guard have the same, because they share its evidence.
-    pub(super) rule_ids: Arc<[RuleId]>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Rule {
-    pub(super) name: String,
+    pub name: String,
     pub(super) check: Check,
     pub(super) predicates: Predicates,
     pub(super) action: Action,
@@ -58,13 +60,15 @@ pub(super) enum Check {
 impl Guard {
     /// Finds every problem that shows without a cluster.
     pub fn compile(guard: &ChildGuard) -> Result<Self, Vec<Problem>> {
-        let (name, spec) = (guard.name_any(), &guard.spec);
+        let name = guard.name_any();
+        let spec = &guard.spec;
+        let written = json!(spec);
+        let mut problems = Vec::new();
+        let mut common = Common::compile(&name, &written, &mut problems);
         let (group, resource) = (spec.owner.group.clone(), spec.owner.resource.clone());
         let owner = Target { group, resource, versions: Vec::from_iter(spec.owner.version.clone()) };
         let writers = spec.writers.clone().unwrap_or_default();
 
-        let mut problems = Vec::new();
-        problems.extend(Problem::check_guard_name(&name).err());
         problems.extend(spec.target.check_guardable().err());
         problems.extend(owner.check_names("spec.owner", "version").err());
         if let Some(Err(why)) = spec.owner.label.as_ref().map(|label| selector::check_label(label, [])) {
@@ -76,12 +80,6 @@ impl Guard {
                 "name the operator, as in writers: {users: [\"system:serviceaccount:NAMESPACE:NAME\"]}, or its groups";
             problems.push(Problem::new("spec.writers", fix));
         }
-        let objects = selector::compile("spec.objectSelector", spec.object_selector.as_ref());
-        let objects = objects.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
-        let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
-        let enforced = enforced.map_err(|problem| problems.push(problem)).unwrap_or_default();
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
         let mut rules = Vec::new();
         for (index, rule) in spec.rules.iter().enumerate() {
@@ -95,39 +93,14 @@ impl Guard {
         }
         let scope =
             json!([spec.target, spec.owner, spec.writers, spec.namespace_selector, spec.object_selector, spec.exempt]);
-        let rule_ids: Arc<[_]> = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
-        let enforcing = |namespaces| {
-            let spec = ChildGuardSpec {
-                mode: Mode::Enforce,
-                enforce_in: None,
-                namespace_selector: Some(namespaces),
-                ..spec.clone()
-            };
-            Self::compile(&ChildGuard::new(&name, spec))
-                .map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
-        };
-        let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec: spec.clone(), owner, writers, rules, namespaces, objects, enforcing_part, rule_ids })
-    }
-
-    /// The ChildGuard's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The spec that the guard was compiled from.
-    pub fn spec(&self) -> &ChildGuardSpec {
-        &self.spec
-    }
-
-    /// The owner's resource.
-    pub fn owner(&self) -> &Target {
-        &self.owner
-    }
-
-    /// The failure policy that is in force.
-    pub fn failure_policy(&self) -> FailurePolicy {
-        self.spec.failure_policy.under(self.spec.mode)
+        common.rule_ids = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
+        let mut enforcing_part =
+            common.enforcing_spec(&written).map(|spec| Self::compile(&ChildGuard::new(&name, spec))).transpose()?;
+        if let Some(part) = &mut enforcing_part {
+            Arc::make_mut(&mut part.common).rule_ids = common.rule_ids.clone();
+        }
+        let enforcing_part = enforcing_part.map(Arc::new);
+        Ok(Self { common: common.into(), spec: spec.clone(), enforcing_part, owner, writers, rules })
     }
 
     /// Whether a violation of `rule` is acted on.

@@ -133,7 +133,7 @@ impl Guard {
         };
         Violation {
             kind: "ChildGuard",
-            guard: self.name.clone(),
+            guard: self.common.name.clone(),
             rule: rule.name.clone(),
             action: rule.action,
             mode: self.spec.mode,

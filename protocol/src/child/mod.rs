@@ -9,7 +9,7 @@ mod owner;
 mod predicate;
 mod register;
 mod scope;
-pub(crate) mod spec;
+pub mod spec;
 #[cfg(test)]
 pub(crate) mod testing;
 mod unique;
@@ -20,5 +20,3 @@ pub use fit::Fit;
 pub use guard::Guard;
 pub use owner::OwnerResource;
 pub use write::{Facts, Need, Operation, Verdict, Write};
-
-pub use crate::offline::{child_case::Case, explain_child::OperatorDelete};

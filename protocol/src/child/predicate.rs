@@ -5,12 +5,14 @@ use serde_json::Value;
 use super::spec::{ChildPredicate, Of};
 use crate::{
     User,
-    guard::Problem,
-    path::{Path, Sides},
-    status::{
-        operator::{Operand, Operator, Side, ValueFrom},
-        predicate::{Predicate, PredicateSpec},
+    guard::{
+        Problem,
+        predicate::{
+            Predicate, PredicateSpec,
+            operator::{Operand, Operator, Side, ValueFrom},
+        },
     },
+    path::{Path, Sides},
 };
 
 pub(super) const CHILD: Side = Side::New;

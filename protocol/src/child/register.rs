@@ -1,6 +1,6 @@
 //! A ChildGuard's entry, the rights that it needs, and which guards are refused.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use super::{
     Guard, Operation,
@@ -10,42 +10,21 @@ use super::{
 };
 use crate::{
     cel,
-    guard::{Namespaces, Problem, RuleId, Target},
+    guard::{Problem, Target},
     names,
     registration::{
-        Admission, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, Misfit, NotReady, OptIn, Phase,
-        Registration, Route, Served, downcast,
+        Admission, Entry, GuardRef, GuardRoute, Install, Misfit, NotReady, OptIn, Phase, Registration, Route, Served,
     },
 };
 
-impl GuardKind for ChildGuard {
-    type Compiled = Guard;
-
-    const METRICS_LABEL: &'static str = "child";
-
-    fn compile(&self) -> Result<Guard, Vec<Problem>> {
-        Guard::compile(self)
-    }
-}
-
-impl CompiledGuard for Guard {
-    fn namespaces(&self) -> &Namespaces {
-        &self.namespaces
-    }
-
-    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
-        Some(self.enforcing_part.clone()?)
-    }
-
-    fn rule_ids(&self) -> &[RuleId] {
-        &self.rule_ids
-    }
-
-    fn targets(&self) -> Vec<&Target> {
+impl Guard {
+    /// The child's resource, and the owner's.
+    pub fn targets(&self) -> Vec<&Target> {
         vec![&self.spec.target, &self.owner]
     }
 
-    fn permissions(&self) -> Vec<OptIn> {
+    /// The rights that its live reads need.
+    pub fn permissions(&self) -> Vec<OptIn> {
         let opt_in = |verb, target: &Target, value| {
             let (group, resource, label) = (&target.group, &target.resource, names::AGGREGATE_TO_READER);
             let fix = format!(
@@ -64,14 +43,14 @@ impl CompiledGuard for Guard {
         needed
     }
 
-    fn warnings(&self) -> Vec<String> {
+    /// What its author should know, although it is valid.
+    pub fn warnings(&self) -> Vec<String> {
         let cleaners = self.writers.users.iter().filter(|user| CLEANERS.contains(&user.as_str()));
         cleaners.map(|user| format!("{user} is never judged, so that every cascading delete can finish")).collect()
     }
 
-    fn admit(&self, stored: Option<&dyn CompiledGuard>, served: Option<&HashMap<String, Served>>) -> Admission {
+    pub(crate) fn admit(&self, stored: Option<&Self>, served: Option<&HashMap<String, Served>>) -> Admission {
         let Some(served) = served else { return Admission::NeedsTargets };
-        let stored = stored.and_then(downcast::<Self>);
         let [children, owners] = [&self.spec.target, &self.owner].map(|target| Served::among(served, target));
         if let Err(fault) = owners.versions_of(&self.owner) {
             // The owner's CRD may have gone since, which must not stop an edit of anything else.
@@ -93,18 +72,18 @@ impl CompiledGuard for Guard {
         }
     }
 
-    fn warnings_for_crd(&self, name: &str, before: Option<&Served>, after: &Served) -> Vec<String> {
+    pub(crate) fn warnings_for_crd(&self, name: &str, before: Option<&Served>, after: &Served) -> Vec<String> {
         let before = before.map(|served| self.misfits_in(name, served)).unwrap_or_default();
-        Misfit::warn_of_crd(&format!("ChildGuard {:?}", self.name), &before, &self.misfits_in(name, after))
+        Misfit::warn_of_crd(&format!("ChildGuard {:?}", self.common.name), &before, &self.misfits_in(name, after))
     }
 
-    fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
+    pub(crate) fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
         let of_enforce_in =
             || NotReady::of_enforce_in(self.enforcing_part.is_some(), Served::among(served, &self.spec.target));
         Misfit::fault(&self.full_fit(served).ok()?.misfits, self.rules.len()).or_else(of_enforce_in)
     }
 
-    fn entries(
+    pub(crate) fn entries(
         &self,
         reference: &GuardRef,
         served: &HashMap<String, Served>,
@@ -125,10 +104,11 @@ impl CompiledGuard for Guard {
 
         let (spec, route) =
             (&self.spec, GuardRoute::new::<ChildGuard>(reference.clone(), phase, Some(fit.to_string())));
-        let entry = Entry::new(phase, &format!("{}.child", self.name), Route::Guard(route), self.failure_policy())
-            .on(&spec.target.group, &versions, &[&spec.target.resource], &operations)
-            .selecting(install, spec.namespace_selector.as_ref(), spec.object_selector.as_ref())
-            .only_if("prefilter", self.prefilter(&fit.owner.kind));
+        let entry =
+            Entry::new(phase, &format!("{}.child", self.common.name), Route::Guard(route), self.common.failure_policy)
+                .on(&spec.target.group, &versions, &[&spec.target.resource], &operations)
+                .selecting(install, spec.namespace_selector.as_ref(), spec.object_selector.as_ref())
+                .only_if("prefilter", self.prefilter(&fit.owner.kind));
         // Only the live owner tells a healthy write from a stale one.
         let unfiltered_rules = rules.iter().map(|rule| rule.name.clone()).collect();
         let rules_off = misfits.iter().map(|misfit| misfit.rule.to_owned()).collect();
@@ -148,14 +128,14 @@ impl Guard {
         // A delete has no field manager, so the child itself carries the request.
         let asks_for_override = cel::any([
             cel::sent_by_override_manager(),
-            format!("{} == {}", cel::annotation("oldObject", names::OVERRIDE), cel::quote(&self.name)),
+            format!("{} == {}", cel::annotation("oldObject", names::OVERRIDE), cel::quote(&self.common.name)),
         ]);
         cel::all([
             cel::writer_among(&self.writers.users, &self.writers.groups),
             cel::not(&cel::writer_among(&unjudged_users, &exempt.groups)),
             cel::bind("c", "object == null ? oldObject : object", &self.spec.owner.cel_is_named_by("c", owner_kind)),
             format!("{} == null", cel::get("oldObject", &["metadata", "deletionTimestamp"])),
-            cel::not(&cel::all([asks_for_override, cel::may_override("childguards", &self.name)])),
+            cel::not(&cel::all([asks_for_override, cel::may_override("childguards", &self.common.name)])),
         ])
     }
 }

@@ -11,13 +11,13 @@ use crate::{User, guard::Mode};
 
 impl Guard {
     /// The same guard under Enforce, to show what it would do.
-    pub(crate) fn enforcing(mut self) -> Self {
+    pub fn enforcing(mut self) -> Self {
         self.spec.mode = Mode::Enforce;
         self
     }
 
     /// Stands for the operator: the first user of `writers` that is judged, as a member of all groups of `writers`.
-    pub(crate) fn operator(&self) -> User {
+    pub fn operator(&self) -> User {
         let exempt = self.spec.exempt.clone().unwrap_or_default();
         let is_judged = |user: &&String| !exempt.users.contains(user) && !CLEANERS.contains(&user.as_str());
         let username = self.writers.users.iter().find(is_judged).cloned().unwrap_or_default();
@@ -26,12 +26,12 @@ impl Guard {
     }
 
     /// The name of the owner that `child` names, and its UID if an ownerReference gives one.
-    pub(crate) fn owner_of<'a>(&'a self, fit: &Fit, child: &'a Value) -> Option<(&'a str, Option<&'a str>)> {
+    pub fn owner_of<'a>(&'a self, fit: &Fit, child: &'a Value) -> Option<(&'a str, Option<&'a str>)> {
         self.spec.owner.named_by(child, &fit.owner.kind).map(|OwnerRef { name, uid }| (name, uid))
     }
 
     /// Says why no rule looks at the write, if none does. Selectors play no part.
-    pub(crate) fn why_ignored(&self, fit: &Fit, write: &Write) -> Option<String> {
+    pub fn why_ignored(&self, fit: &Fit, write: &Write) -> Option<String> {
         let Write { operation, user, child } = write;
         if self.owner_of(fit, child).is_none() {
             return Some(format!("the child names no owner, because it lacks {}", self.owner_link()));
@@ -52,7 +52,7 @@ impl Guard {
     }
 
     /// Describes the writers, the children and each rule.
-    pub(crate) fn describe(&self) -> Vec<String> {
+    pub fn describe(&self) -> Vec<String> {
         let (spec, exempt) = (&self.spec, self.spec.exempt.clone().unwrap_or_default());
         let mut facts = vec![
             format!("It judges the writes of {}.", subjects(&self.writers.users, &self.writers.groups)),

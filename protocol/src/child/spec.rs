@@ -6,10 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    guard::{Action, FailurePolicy, GuardStatus, Mode, Target},
-    status::{operator::Operator, spec::Exempt},
-};
+use crate::guard::{Action, Exempt, FailurePolicy, GuardStatus, Mode, Target, predicate::operator::Operator};
 
 /// The children to guard, their owner, and the rules that an operator's creates and deletes must follow.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -39,7 +39,7 @@ impl Guard {
             && other["metadata"]["name"] != write.child["metadata"]["name"]
             && owner(other).zip(owner(&write.child)).is_some_and(|(a, b)| a.is_same(b))
             && key_of(by, other).is_some_and(|key| Some(key) == key_of(by, &write.child))
-            && self.objects.matches(&BTreeMap::deserialize(&other["metadata"]["labels"]).unwrap_or_default())
+            && self.common.objects.matches(&BTreeMap::deserialize(&other["metadata"]["labels"]).unwrap_or_default())
     }
 
     /// The names that `rule` has for the child. There are none unless it is enforced, and the child has no name yet.
@@ -67,8 +67,8 @@ impl Guard {
         let labels =
             labels.filter(|(label, value)| is_compared(label) && selector::check_label(label, [value]).is_ok());
         let mut requirements: Vec<_> = labels.map(|(label, value)| format!("{label}={value}")).collect();
-        if !self.objects.selects_all() {
-            requirements.push(self.objects.to_string());
+        if !self.common.objects.selects_all() {
+            requirements.push(self.common.objects.to_string());
         }
         requirements.join(",")
     }

@@ -132,7 +132,7 @@ impl Sample {
     }
 
     /// Whether the guard kept the write from landing as it was sent.
-    pub(crate) fn was_stopped(&self) -> bool {
+    pub fn was_stopped(&self) -> bool {
         ["refused", "dropped", "repaired"].contains(&self.consequence.as_str())
     }
 
@@ -142,12 +142,13 @@ impl Sample {
     }
 }
 
-pub(crate) fn day_of(time: Timestamp) -> String {
+/// The day in UTC, as the counts name it.
+pub fn day_of(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d").to_string()
 }
 
 /// The last [`DAYS`] days up to that of `now`, oldest first.
-pub(crate) fn recent_days(now: Timestamp) -> Vec<String> {
+pub fn recent_days(now: Timestamp) -> Vec<String> {
     let days = std::iter::successors(Some(now), |time| time.checked_sub(SignedDuration::from_hours(24)).ok());
     let mut days: Vec<_> = days.take(DAYS).map(day_of).collect();
     days.reverse();

@@ -9,7 +9,7 @@ use super::Problem;
 use crate::names;
 
 /// The label in which the API server keeps each namespace's name.
-pub(crate) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// The namespaces that a guard selects.
 #[derive(Clone, Debug, Default)]

@@ -64,7 +64,8 @@ impl Target {
         self.check_guardable().is_ok()
     }
 
-    pub(crate) fn is_secrets(&self) -> bool {
+    /// Whether it is Secrets, whose values are never shown.
+    pub fn is_secrets(&self) -> bool {
         self.group.is_empty() && self.resource == "secrets"
     }
 }

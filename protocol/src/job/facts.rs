@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 
 use super::{
-    FieldKey, HelmQuery, HelmRevision, Job, Presence, Reading, Record, Stamp, Wanted, plan::Source,
-    record::spec::JobRef,
+    FieldKey, HelmQuery, HelmRevision, Job, Presence, Reading, Stamp, Wanted,
+    plan::Source,
+    record::{Record, spec::JobRef},
 };
 
 /// A fact that a decision lacks. Put it in [`Facts`] and ask again.
@@ -27,7 +28,7 @@ pub enum Need {
     HelmRevisions(HelmQuery),
     /// The Jobs of this record that have no outcome. A watch's cache will do, since it gets Jobs in order.
     OpenJobs(String),
-    /// The records that [`JobRecord::is_orphan_of`](crate::api::JobRecord::is_orphan_of) the record of this name.
+    /// The records that [`JobRecord::is_orphan_of`](crate::job::record::spec::JobRecord::is_orphan_of) the record of this name.
     OrphanedRecords(String),
     /// The key for the digests of fields.
     FieldKey,

@@ -1,13 +1,9 @@
 //! Checks a JobGuard, and chooses among several.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
 use k8s_openapi::api::batch::v1 as batch;
-use kube::{
-    ResourceExt,
-    core::{Selector, SelectorExt},
-};
-use serde::Deserialize;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
@@ -18,7 +14,7 @@ use super::{
     },
 };
 use crate::{
-    guard::{FailurePolicy, Mode, Namespaces, Problem, RuleId, SourceKind, enforce_in, selector},
+    guard::{Common, FailurePolicy, Mode, Problem, RuleId, SourceKind, selector},
     json, names,
     path::{Path, Schema},
 };
@@ -26,14 +22,12 @@ use crate::{
 /// A JobGuard that is known to be valid.
 #[derive(Debug)]
 pub struct Guard {
-    pub(crate) name: String,
-    pub(crate) spec: JobGuardSpec,
-    objects: Selector,
-    namespaces: Namespaces,
+    /// What every kind of guard has.
+    pub common: Arc<Common>,
+    /// The spec that it was compiled from.
+    pub spec: JobGuardSpec,
     /// The guard that judges in the namespaces of `enforceIn`.
-    pub(crate) enforcing_part: Option<Arc<Self>>,
-    /// Both parts of a guard have the same, because they share its evidence.
-    pub(super) rule_ids: Arc<[RuleId]>,
+    pub enforcing_part: Option<Arc<Self>>,
 }
 
 impl Guard {
@@ -44,15 +38,12 @@ impl Guard {
 
     /// Finds every problem with the guard.
     pub fn compile(guard: &JobGuard) -> Result<Self, Vec<Problem>> {
-        let (name, spec) = (guard.name_any(), guard.spec.clone());
-        let mut problems = check(&spec);
-        problems.extend(Problem::check_guard_name(&name).err());
-        let objects = selector::compile("spec.objectSelector", spec.object_selector.as_ref());
-        let objects = objects.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
-        let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
-        let enforced = enforced.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let name = guard.name_any();
+        let spec = &guard.spec;
+        let written = json!(spec);
+        let mut problems = Vec::new();
+        let mut common = Common::compile(&name, &written, &mut problems);
+        problems.splice(..0, check(spec));
         if !problems.is_empty() {
             return Err(problems);
         }
@@ -60,33 +51,13 @@ impl Guard {
         let mut policy = spec.policy.clone();
         policy.runs.remember.take_if(|remember| *remember == Remember::Last);
         let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, policy, spec.task]);
-        let rule_ids: Arc<[_]> = [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into();
-        let enforcing = |namespaces| {
-            let spec = JobGuardSpec {
-                mode: Mode::Enforce,
-                enforce_in: None,
-                namespace_selector: Some(namespaces),
-                ..spec.clone()
-            };
-            Self::compile(&JobGuard::new(&name, spec)).map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
-        };
-        let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec, objects, namespaces, enforcing_part, rule_ids })
-    }
-
-    /// The guard's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The guard's spec, as it was written.
-    pub fn spec(&self) -> &JobGuardSpec {
-        &self.spec
-    }
-
-    /// The failure policy that is in force.
-    pub fn failure_policy(&self) -> FailurePolicy {
-        self.spec.failure_policy.under(self.spec.mode)
+        common.rule_ids = [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into();
+        let mut enforcing_part =
+            common.enforcing_spec(&written).map(|spec| Self::compile(&JobGuard::new(&name, spec))).transpose()?;
+        if let Some(part) = &mut enforcing_part {
+            Arc::make_mut(&mut part.common).rule_ids = common.rule_ids.clone();
+        }
+        Ok(Self { common: common.into(), spec: spec.clone(), enforcing_part: enforcing_part.map(Arc::new) })
     }
 
     /// The policy that is in force. Outside `Enforce` it says only what is hashed.
@@ -111,14 +82,8 @@ impl Guard {
         }
     }
 
-    /// The namespaces that the guard selects.
-    pub fn namespaces(&self) -> &Namespaces {
-        &self.namespaces
-    }
-
-    /// The guards that select a new Job, best first. The first whose [`Self::namespaces`] hold the Job governs it.
+    /// The guards that select a new Job, best first. The first whose namespaces hold the Job governs it.
     pub fn rank<G: Deref<Target = Self>>(guards: impl IntoIterator<Item = G>, job: &Value) -> Vec<G> {
-        let labels = BTreeMap::deserialize(&job["metadata"]["labels"]).unwrap_or_default();
         let owners = json::items(&job["metadata"]["ownerReferences"]);
         let owned_by = |wanted: &OwnerKind| {
             owners.iter().any(|owner| {
@@ -127,9 +92,9 @@ impl Guard {
                 owner["kind"] == wanted.kind && group == wanted.group
             })
         };
-        let selects = |guard: &G| guard.objects.matches(&labels) && guard.spec.owner.as_ref().is_none_or(owned_by);
+        let selects = |guard: &G| guard.common.selects_labels_of(job) && guard.spec.owner.as_ref().is_none_or(owned_by);
         let mut ranked: Vec<_> = guards.into_iter().filter(selects).collect();
-        ranked.sort_by(|a, b| b.spec.priority.cmp(&a.spec.priority).then_with(|| a.name.cmp(&b.name)));
+        ranked.sort_by(|a, b| b.spec.priority.cmp(&a.spec.priority).then_with(|| a.common.name.cmp(&b.common.name)));
         ranked
     }
 }
@@ -310,7 +275,7 @@ mod tests {
             ("d", "{priority: 2, owner: {group: batch, kind: CronJob}}"),
         ];
         let guards = specs.map(|(name, spec)| compile(name, spec).unwrap());
-        let winner = |job| Guard::rank(&guards, &yaml(job))[0].name();
+        let winner = |job| Guard::rank(&guards, &yaml(job))[0].common.name.as_str();
         assert_eq!(winner("{}"), "b");
         assert_eq!(winner("metadata: {ownerReferences: [{apiVersion: batch/v1, kind: CronJob}]}"), "d");
     }

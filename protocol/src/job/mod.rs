@@ -3,6 +3,7 @@
 //! The webhook's decisions are in [`admit`], and the controller's are in [`settle`]. Both ask [`repeat`] whether a Job may run.
 
 pub mod admit;
+pub mod describe;
 mod doubt;
 mod facts;
 mod failure;
@@ -12,10 +13,10 @@ mod kueue;
 mod labels;
 #[cfg(test)]
 mod model;
-pub(crate) mod outcome;
+mod outcome;
 mod owner;
 pub mod pin;
-pub(crate) mod plan;
+pub mod plan;
 mod prefilter;
 mod progress;
 pub mod record;
@@ -23,11 +24,11 @@ mod register;
 mod repeat;
 mod restore;
 pub mod settle;
-pub(crate) mod spec;
+pub mod spec;
 mod stamp;
 mod state;
-#[cfg(test)]
-pub(crate) mod testing;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 mod velero;
 mod verdict;
 mod wait;
@@ -36,14 +37,11 @@ pub use facts::{Facts, Need, Pods, Standing};
 pub use failure::Failure;
 pub use guard::Guard;
 pub use helm::{HelmQuery, HelmRevision};
+pub use outcome::Outcome;
 pub use owner::Owner;
-pub use plan::{Content, Drift, FieldKey, HashKey, Reading, Wanted, summary};
+pub use plan::{Content, Drift, FieldKey, Fingerprint, HashKey, Plan, Reading, Source, Wanted, summary};
 pub use progress::Progress;
-pub use record::Record;
-pub use settle::Edit;
+pub(crate) use register::fixed_entries;
 pub use stamp::{Stamp, Suspender};
 pub use state::{Job, Presence, has_finalizer};
 pub use wait::Wait;
-
-// This has been public under this module since the first release.
-pub use crate::offline::explain::Explanation;

@@ -1,7 +1,5 @@
 //! The webhook entries for Jobs, their pods and their records.
 
-use std::{collections::HashMap, sync::Arc};
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 use super::{
@@ -12,45 +10,18 @@ use crate::{
     cel,
     guard::{
         FailurePolicy::{Fail, Ignore},
-        Namespaces, Problem, RuleId, SourceKind, Target,
+        SourceKind, Target,
     },
     names,
     registration::{
-        CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, OptIn,
+        Entry, GuardRef, GuardRoute, Install, OptIn,
         Phase::{Mutating, Validating},
-        Registration, Route, Served,
+        Registration, Route,
     },
 };
 
-impl GuardKind for JobGuard {
-    type Compiled = Guard;
-
-    const METRICS_LABEL: &'static str = "job_create";
-
-    fn compile(&self) -> Result<Guard, Vec<Problem>> {
-        Guard::compile(self)
-    }
-
-    /// A stamped Job and its record outlive their guard, so their entries belong to no guard.
-    fn fixed_entries(install: &Install) -> Vec<Entry> {
-        [job_entries(install), record_entries(install)].concat()
-    }
-}
-
-impl CompiledGuard for Guard {
-    fn namespaces(&self) -> &Namespaces {
-        self.namespaces()
-    }
-
-    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
-        Some(self.enforcing_part.clone()?)
-    }
-
-    fn rule_ids(&self) -> &[RuleId] {
-        &self.rule_ids
-    }
-
-    fn permissions(&self) -> Vec<OptIn> {
+impl Guard {
+    pub(crate) fn permissions(&self) -> Vec<OptIn> {
         let opt_in = |verb, kind: SourceKind, name| OptIn {
             verb,
             target: Target { group: String::new(), resource: kind.resource().to_owned(), versions: Vec::new() },
@@ -68,16 +39,11 @@ impl CompiledGuard for Guard {
         needed
     }
 
-    fn entries(
-        &self,
-        reference: &GuardRef,
-        _: &HashMap<String, Served>,
-        install: &Install,
-    ) -> Result<Registration, NotReady> {
+    pub(crate) fn entries(&self, reference: &GuardRef, install: &Install) -> Registration {
         let own = Registration::of_job_guard(self, reference.clone(), install);
-        let Some(enforcing) = &self.enforcing_part else { return Ok(own) };
+        let Some(enforcing) = &self.enforcing_part else { return own };
         let enforcing = Registration::of_job_guard(enforcing, reference.clone(), install);
-        Ok(own.with_enforcing_part(enforcing, self.spec.enforce_in.as_ref()))
+        own.with_enforcing_part(enforcing, self.spec.enforce_in.as_ref())
     }
 }
 
@@ -85,13 +51,18 @@ impl Registration {
     /// A JobGuard has one entry, which stamps the new Jobs that it selects.
     pub fn of_job_guard(guard: &Guard, reference: GuardRef, install: &Install) -> Self {
         let route = Route::Guard(GuardRoute::new::<JobGuard>(reference, Mutating, None));
-        let entry = Entry::new(Mutating, &format!("{}.jobs", guard.name), route, guard.failure_policy())
+        let entry = Entry::new(Mutating, &format!("{}.jobs", guard.common.name), route, guard.common.failure_policy)
             .on("batch", &["v1"], &["jobs"], &["CREATE"])
             .selecting(install, guard.spec.namespace_selector.as_ref(), guard.spec.object_selector.as_ref())
             .only_if("owner", prefilter::owner(guard))
             .reinvoked();
         Self { entries: vec![entry], ..Self::default() }
     }
+}
+
+/// A stamped Job and its record outlive their guard, so their entries belong to no guard.
+pub(crate) fn fixed_entries(install: &Install) -> Vec<Entry> {
+    [job_entries(install), record_entries(install)].concat()
 }
 
 fn job_entries(install: &Install) -> Vec<Entry> {

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::Outcome;
+use super::Outcome;
 
 /// The run that a restored Job had before its backup.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

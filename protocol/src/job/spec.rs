@@ -177,7 +177,7 @@ pub struct Superseded {
 
 impl Superseded {
     /// The action under `Enforce`.
-    pub(crate) fn action(&self) -> SupersededAction {
+    pub fn action(&self) -> SupersededAction {
         self.action.unwrap_or_default()
     }
 }
@@ -219,13 +219,13 @@ pub struct Runs {
 
 impl Runs {
     /// Whether a Job is held until its record names it.
-    pub(crate) fn needs_claim(self) -> bool {
+    pub fn needs_claim(self) -> bool {
         let remember = self.remember.filter(|remember| *remember == Remember::All);
         Self { when_unsure: None, remember, ..self } != Self::default()
     }
 
     /// Whether a second attempt would break the promise.
-    pub(crate) fn single_attempt(self) -> bool {
+    pub fn single_attempt(self) -> bool {
         self.repeat == Repeat::Never || self.approval == Approval::Manual
     }
 }

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    Reading, Wait,
+    Outcome, Reading, Wait,
     helm::{HelmAction, HelmHistory},
     kueue::{self, QUEUE_LABEL},
-    outcome::Outcome,
     plan::{Plan, Workload},
     restore::RestoredRun,
     spec::{AlsoWhen, Approval, Delivery, Policy, SupersededAction},
@@ -204,7 +203,7 @@ impl Stamp {
     }
 
     /// Tells the Job's owner why it waits and what ends that. `command` spells out a `fencepost` command for its record.
-    pub(crate) fn advice(&self, command: impl Fn(&str) -> String) -> Option<String> {
+    pub fn advice(&self, command: impl Fn(&str) -> String) -> Option<String> {
         let advice = self.waiting_for.as_ref()?.advice(command);
         Some(match &self.doubt {
             Some(doubt) => format!("It may or may not be a repeat, because {}. {advice}", json::one_line(doubt, 1500)),

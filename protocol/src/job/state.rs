@@ -59,7 +59,7 @@ pub struct Job {
     /// Whether it has Fencepost's admission gate for Kueue.
     pub(crate) is_gated: bool,
     /// The reason and the message, if Fencepost has failed it.
-    pub(crate) failure: Option<(Failure, String)>,
+    pub failure: Option<(Failure, String)>,
     pub(crate) finalizer: bool,
     /// The value of Kueue's queue label.
     pub(crate) queue_label: Option<String>,
@@ -185,7 +185,7 @@ impl Job {
     }
 
     /// The parallelism that the Job has, or will have once it is released.
-    pub(crate) fn own_parallelism(&self) -> u32 {
+    pub fn own_parallelism(&self) -> u32 {
         self.stamp.parallelism.filter(|_| self.parallelism == 0).unwrap_or(self.parallelism)
     }
 
@@ -202,7 +202,7 @@ impl Job {
     }
 
     /// Says why a Job that has started and was then suspended may not be resumed, if it may not.
-    pub(crate) fn resume_objection(&self) -> Option<&'static str> {
+    pub fn resume_objection(&self) -> Option<&'static str> {
         let runs = self.stamp.policy.runs;
         if runs.repeat == Repeat::Never {
             Some("it has run, and a resume would start its pods again: delete it, and raise spec.rerun of its record")

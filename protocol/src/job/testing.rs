@@ -1,5 +1,7 @@
 //! Lets unit tests state guards and Jobs in a line of YAML.
 
+#![allow(missing_docs, clippy::missing_panics_doc, clippy::unwrap_used, reason = "only tests use it")]
+
 use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
@@ -8,47 +10,49 @@ use k8s_openapi::{
 use serde_json::{Value, json};
 
 use super::{
-    Content, Facts, FieldKey, Guard, HashKey, Job, Need, Pods, Reading, Record, Wanted,
+    Content, Facts, FieldKey, Guard, HashKey, Job, Need, Outcome, Pods, Reading, Wanted,
     admit::{self, Admitted, Stop},
-    outcome::Outcome,
     plan::Plan,
-    record::spec::{JobRef, Run},
+    record::{
+        Record,
+        spec::{JobRef, Run},
+    },
     spec::JobGuard,
 };
 use crate::guard::Problem;
 
-pub(crate) fn yaml(text: &str) -> Value {
+pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
-pub(crate) fn compile(name: &str, spec: &str) -> Result<Guard, Vec<Problem>> {
+pub fn compile(name: &str, spec: &str) -> Result<Guard, Vec<Problem>> {
     let mut defaults = json!({"mode": "Enforce", "objectSelector": {}});
     json_patch::merge(&mut defaults, &yaml(spec));
     Guard::compile(&JobGuard::new(name, serde_json::from_value(defaults).unwrap()))
 }
 
-pub(crate) fn day(day: i64) -> Timestamp {
+pub fn day(day: i64) -> Timestamp {
     Timestamp::from_second(day * 86_400).unwrap()
 }
 
-pub(crate) fn run(name: &str, outcome: Outcome, ended: i64) -> Run {
+pub fn run(name: &str, outcome: Outcome, ended: i64) -> Run {
     let job = JobRef { job_name: name.into(), job_uid: name.into(), stamped_at: day(0) };
     Run::new(job, &Plan { plan_hash: name.into(), ..Plan::default() }, outcome, day(ended))
 }
 
-pub(crate) fn patched(object: &Value, patch: &str) -> Value {
+pub fn patched(object: &Value, patch: &str) -> Value {
     let mut object = object.clone();
     json_patch::merge(&mut object, &yaml(patch));
     object
 }
 
 /// Writes the spec of a guard with these fields in `runs`.
-pub(crate) fn runs(fields: &str) -> String {
+pub fn runs(fields: &str) -> String {
     format!("{{runs: {{{fields}}}, task: {{by: Labels, labels: [task]}}}}")
 }
 
 /// Makes a Job of the task `it`, as its author sends it. It reads the ConfigMap `app`.
-pub(crate) fn sent(name: &str, patch: &str) -> Value {
+pub fn sent(name: &str, patch: &str) -> Value {
     let container = json!({"name": "main", "image": "app:1", "envFrom": [{"configMapRef": {"name": "app"}}]});
     let job = json!({
         "metadata": {"name": name, "uid": name, "labels": {"task": "it"}},
@@ -64,26 +68,26 @@ pub(crate) fn sent(name: &str, patch: &str) -> Value {
 }
 
 /// Makes a ConfigMap whose one key has this value.
-pub(crate) fn content(value: &str) -> Content {
+pub fn content(value: &str) -> Content {
     ConfigMap { data: Some([("mode".to_owned(), value.to_owned())].into()), ..ConfigMap::default() }.into()
 }
 
 /// Reads sources that each have this value, or are all missing.
-pub(crate) fn reading(wanted: &[Wanted], value: Option<&str>) -> Reading {
+pub fn reading(wanted: &[Wanted], value: Option<&str>) -> Reading {
     Reading::new("shop", None, wanted.iter().map(|wanted| (wanted, value.map(content))))
 }
 
-pub(crate) fn hash_key(byte: u8) -> HashKey {
+pub fn hash_key(byte: u8) -> HashKey {
     let data = Some([(HashKey::FIELD.to_owned(), ByteString(vec![byte; HashKey::LENGTH]))].into());
     HashKey::from_secret(&Secret { data, ..Secret::default() }).unwrap()
 }
 
-pub(crate) fn field_key(namespace: &str) -> FieldKey {
+pub fn field_key(namespace: &str) -> FieldKey {
     hash_key(1).for_fields(namespace)
 }
 
 /// Gives the facts of a task with this record, in a namespace with no pod and no other Job.
-pub(crate) fn facts(record: &Record) -> Facts {
+pub fn facts(record: &Record) -> Facts {
     Facts {
         record: Some(Some(record.clone())),
         pods: Some(Pods::default()),
@@ -95,7 +99,7 @@ pub(crate) fn facts(record: &Record) -> Facts {
 }
 
 /// Creates a Job on `day(0)`, while its sources have the value `config`.
-pub(crate) fn create(guard: &str, sent: &Value, record: &Record, config: Option<&str>) -> Result<Admitted, Stop> {
+pub fn create(guard: &str, sent: &Value, record: &Record, config: Option<&str>) -> Result<Admitted, Stop> {
     let (guard, mut facts) = (compile("guard", guard).unwrap(), facts(record));
     loop {
         match admit::create(&guard, sent, &facts, day(0)) {
@@ -107,17 +111,17 @@ pub(crate) fn create(guard: &str, sent: &Value, record: &Record, config: Option<
 }
 
 /// Gives a task's first Job as it is stored, on the config `a`.
-pub(crate) fn stored(guard: &str, name: &str, patch: &str) -> Value {
+pub fn stored(guard: &str, name: &str, patch: &str) -> Value {
     create(guard, &sent(name, patch), &Record::default(), Some("a")).unwrap().object
 }
 
 /// Reads the same Job. All are created at the same time, so their names give their order.
-pub(crate) fn job(guard: &str, name: &str, patch: &str) -> Job {
+pub fn job(guard: &str, name: &str, patch: &str) -> Job {
     Job::read(&stored(guard, name, patch)).unwrap()
 }
 
 /// Makes the record of a task in which each of these Jobs has had the claim, and has ended so unless it is `None`.
-pub(crate) fn record_after(jobs: &[(&Job, Option<Outcome>)]) -> Record {
+pub fn record_after(jobs: &[(&Job, Option<Outcome>)]) -> Record {
     let mut record = Record::default();
     for (job, outcome) in jobs {
         let key = field_key("shop");

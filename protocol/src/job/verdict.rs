@@ -1,8 +1,7 @@
 //! Whether a Job's success counts.
 
 use super::{
-    Drift, Facts, Job, Need, Reading, Wait,
-    outcome::Outcome,
+    Drift, Facts, Job, Need, Outcome, Reading, Wait,
     plan::{Plan, Source, drift},
 };
 use crate::json;

@@ -17,7 +17,7 @@ use std::{
 pub(crate) use edit::Fix;
 pub use schema::Schema;
 pub(crate) use schema::nearest;
-pub(crate) use walk::{Match, Sides};
+pub use walk::{Match, Sides};
 
 use crate::json;
 
@@ -102,7 +102,8 @@ impl Path {
         self.root() == "status"
     }
 
-    pub(crate) fn wildcards(&self) -> usize {
+    /// How many wildcards it has.
+    pub fn wildcards(&self) -> usize {
         self.tokens.iter().filter(|token| token.is_wildcard()).count()
     }
 

@@ -123,7 +123,7 @@ impl Schema {
     }
 
     /// Follows a `$ref`, if `node` is one.
-    pub(crate) fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
+    pub fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
         match node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()).and_then(|to| to.rsplit('/').next()) {
             Some(name) => self.definitions.get(name).unwrap_or(&Value::Null),
             None => node,

@@ -13,13 +13,16 @@ use crate::{depth, json};
 
 /// One place in the stored and in the new object.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sides<'a> {
-    pub(crate) old: Option<&'a Value>,
-    pub(crate) new: Option<&'a Value>,
+pub struct Sides<'a> {
+    /// In the stored object.
+    pub old: Option<&'a Value>,
+    /// In the new one.
+    pub new: Option<&'a Value>,
 }
 
 impl<'a> Sides<'a> {
-    pub(crate) fn differ(self) -> bool {
+    /// Whether the two differ.
+    pub fn differ(self) -> bool {
         !json::same(self.old, self.new)
     }
 
@@ -42,9 +45,10 @@ impl<'a> Sides<'a> {
 
 /// One entry of a path, whether or not the leaf exists.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Match<'a> {
+pub struct Match<'a> {
     pub(crate) entry: &'a [Binding],
-    pub(crate) value: Sides<'a>,
+    /// What the path finds.
+    pub value: Sides<'a>,
     pub(crate) parent: Sides<'a>,
     /// The value that the last wildcard matched, or the whole object if the path has no wildcard.
     pub(crate) entry_root: Sides<'a>,
@@ -59,7 +63,7 @@ impl Match<'_> {
 
 impl Path {
     /// Visits each entry that is in either object.
-    pub(crate) fn walk(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
+    pub fn walk(&self, objects: Sides<'_>, mut visit: impl FnMut(Match<'_>)) {
         let root = Match { entry: &[], value: objects, parent: Sides::default(), entry_root: objects };
         descend(&self.tokens, root, &mut visit);
     }
@@ -89,7 +93,7 @@ impl Path {
     }
 
     /// Whether an entry came or went, or the value of one changed.
-    pub(crate) fn changed(&self, objects: Sides<'_>) -> bool {
+    pub fn changed(&self, objects: Sides<'_>) -> bool {
         let mut changed = false;
         self.walk(objects, |found| {
             changed =

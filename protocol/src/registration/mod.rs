@@ -2,8 +2,8 @@
 
 mod budget;
 mod entry;
-mod kind;
 mod misfit;
+mod opt_in;
 mod readiness;
 mod route;
 mod served;
@@ -11,10 +11,9 @@ mod url_secret;
 
 pub use budget::{Budget, Demand, Room};
 pub use entry::{Credentials, Endpoint, Entry, Install, Registration};
-pub(crate) use kind::downcast;
-pub use kind::{CompiledGuard, GuardKind, Kind, OptIn};
 pub use misfit::Admission;
 pub(crate) use misfit::{Misfit, RuleSet, warning};
+pub use opt_in::OptIn;
 pub use readiness::{Cause, NotReady};
 pub use route::{GuardRef, GuardRoute, Phase, Route};
 pub use served::{Served, ServedVersion, Shape};

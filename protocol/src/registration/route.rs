@@ -62,11 +62,6 @@ impl GuardRoute {
         Self { resource: K::plural(&()).into_owned(), guard, phase, detail, is_enforced: false }
     }
 
-    /// Whether the guard is of the kind `K`.
-    pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
-        self.resource == K::plural(&())
-    }
-
     fn parse(path: &str) -> Option<Self> {
         let (path, is_enforced) = path.strip_prefix(ENFORCED).map_or((path, false), |rest| (rest, true));
         let segments: Vec<_> = path.split('/').collect();

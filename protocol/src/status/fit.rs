@@ -116,7 +116,7 @@ impl Guard {
 
     /// Warns of each rule that a change to the target's CRD turns off. A new CRD has no `before`.
     pub(super) fn warn_of_crd(&self, before: Option<&Served>, after: &Served) -> Vec<String> {
-        let guard = format!("StatusGuard {:?}", self.name);
+        let guard = format!("StatusGuard {:?}", self.common.name);
         let before = before.and_then(|served| self.fit(served).ok());
         match self.fit(after) {
             Ok(after) => {

@@ -6,8 +6,6 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    operator::Test,
-    predicate::{Predicate, PredicateSpec},
     reads,
     rules::{
         self, RuleSpec,
@@ -17,7 +15,10 @@ use super::{
 };
 use crate::{
     cel,
-    guard::{Action, FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector},
+    guard::{
+        Action, Common, Mode, Problem, RuleId,
+        predicate::{Predicate, PredicateSpec, operator::Test},
+    },
     partial::Reads,
     path::Path,
     registration::Phase,
@@ -26,21 +27,20 @@ use crate::{
 /// A StatusGuard that is known to be valid.
 #[derive(Clone, Debug)]
 pub struct Guard {
-    pub(crate) name: String,
-    pub(crate) spec: StatusGuardSpec,
-    pub(crate) rules: Vec<Rule>,
-    namespaces: Namespaces,
+    /// What every kind of guard has.
+    pub common: Arc<Common>,
+    /// The spec that it was compiled from.
+    pub spec: StatusGuardSpec,
     /// The guard that judges in the namespaces of `enforceIn`.
-    pub(crate) enforcing_part: Option<Arc<Self>>,
-    /// Both parts of a guard have the same, because they share its evidence.
-    pub(super) rule_ids: Arc<[RuleId]>,
+    pub enforcing_part: Option<Arc<Self>>,
+    pub(crate) rules: Vec<Rule>,
     reads: Arc<Reads>,
 }
 
 /// A rule that is known to be valid, with its defaults filled in.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
-    pub(crate) name: String,
+    pub name: String,
     pub(crate) check: Arc<dyn Check>,
     pub(crate) when: Vec<Predicate>,
     pub(crate) unless: Vec<Predicate>,
@@ -53,15 +53,12 @@ pub(crate) struct Rule {
 impl Guard {
     /// Finds every problem that shows without the target's schema.
     pub fn compile(guard: &StatusGuard) -> Result<Self, Vec<Problem>> {
-        let (name, spec) = (guard.name_any(), &guard.spec);
+        let name = guard.name_any();
+        let spec = &guard.spec;
+        let written = json!(spec);
         let mut problems = Vec::new();
-        problems.extend(Problem::check_guard_name(&name).err());
+        let mut common = Common::compile(&name, &written, &mut problems);
         problems.extend(spec.target.check_guardable().err());
-        problems.extend(selector::compile("spec.objectSelector", spec.object_selector.as_ref()).err());
-        let namespaces = Namespaces::compile(spec.namespace_selector.as_ref());
-        let namespaces = namespaces.map_err(|problem| problems.push(problem)).unwrap_or_default();
-        let enforced = enforce_in::narrow(spec.mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
-        let enforced = enforced.map_err(|problem| problems.push(problem)).unwrap_or_default();
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
 
         let mut rules: Vec<Rule> = Vec::new();
@@ -84,39 +81,19 @@ impl Guard {
         let with_owners = rules.iter().any(Rule::needs_owners);
         let reads = Arc::new(reads::of_paths(rules.iter().flat_map(Rule::reads), with_owners));
         let scope = json!([spec.target, spec.namespace_selector, spec.object_selector, spec.exempt]);
-        let rule_ids: Arc<[_]> = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
-        let enforcing = |namespaces| {
-            let spec = StatusGuardSpec {
-                mode: Mode::Enforce,
-                enforce_in: None,
-                namespace_selector: Some(namespaces),
-                ..spec.clone()
-            };
-            Self::compile(&StatusGuard::new(&name, spec))
-                .map(|part| Arc::new(Self { rule_ids: rule_ids.clone(), ..part }))
-        };
-        let enforcing_part = enforced.map(enforcing).transpose()?;
-        Ok(Self { name, spec: spec.clone(), rules, namespaces, enforcing_part, rule_ids, reads })
-    }
-
-    /// The StatusGuard's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The spec that the guard was compiled from.
-    pub fn spec(&self) -> &StatusGuardSpec {
-        &self.spec
-    }
-
-    /// The namespaces that the guard selects.
-    pub fn namespaces(&self) -> &Namespaces {
-        &self.namespaces
-    }
-
-    /// The failure policy that is in force.
-    pub fn failure_policy(&self) -> FailurePolicy {
-        self.spec.failure_policy.under(self.spec.mode)
+        common.rule_ids = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
+        let mut enforcing_part =
+            common.enforcing_spec(&written).map(|spec| Self::compile(&StatusGuard::new(&name, spec))).transpose()?;
+        if let Some(part) = &mut enforcing_part {
+            Arc::make_mut(&mut part.common).rule_ids = common.rule_ids.clone();
+        }
+        Ok(Self {
+            common: common.into(),
+            spec: spec.clone(),
+            enforcing_part: enforcing_part.map(Arc::new),
+            rules,
+            reads,
+        })
     }
 
     /// What its rules read of a write's two objects.
@@ -128,19 +105,19 @@ impl Guard {
     pub(crate) fn not_exempt(&self) -> [String; 2] {
         let exempt = self.spec.exempt.clone().unwrap_or_default();
         // The API server asks its authorizer itself, so that an override works while the webhook is down.
-        let overridden = cel::all([cel::sent_by_override_manager(), cel::may_override("statusguards", &self.name)]);
+        let overridden =
+            cel::all([cel::sent_by_override_manager(), cel::may_override("statusguards", &self.common.name)]);
         [cel::writer_among(&exempt.users, &exempt.groups), overridden].map(|exemption| cel::not(&exemption))
     }
 
     /// Copies the guard, with the rules that `adapt` makes of each rule and its index.
     pub(super) fn with_rules(&self, adapt: impl Fn(usize, &Rule) -> Option<Rule>) -> Self {
+        let rules = self.rules.iter().enumerate().filter_map(|(index, rule)| adapt(index, rule)).collect();
         Self {
-            name: self.name.clone(),
+            common: self.common.clone(),
             spec: self.spec.clone(),
-            rules: self.rules.iter().enumerate().filter_map(|(index, rule)| adapt(index, rule)).collect(),
-            namespaces: self.namespaces.clone(),
             enforcing_part: None,
-            rule_ids: self.rule_ids.clone(),
+            rules,
             reads: self.reads.clone(),
         }
     }

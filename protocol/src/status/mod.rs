@@ -1,52 +1,29 @@
 //! StatusGuard: from a guard and a write to a verdict.
 
-mod comparison;
-pub(crate) mod cost;
-pub(crate) mod exact;
-mod expression;
+pub mod cel;
 mod facts;
 mod fit;
 mod guard;
 mod judge;
-pub(crate) mod managed_fields;
 mod never;
-pub(crate) mod operator;
-pub(crate) mod predicate;
-pub(crate) mod prefilter;
+mod observed;
 #[cfg(test)]
 mod properties;
-mod quiet_filter;
 mod read_from;
 mod reads;
-mod receipt;
 mod register;
-mod required;
-pub(crate) mod rules;
-pub(crate) mod spec;
-#[cfg(test)]
-pub(crate) mod testing;
-mod verdict;
-pub(crate) mod violated;
-mod write;
+pub mod rules;
+pub mod spec;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+pub mod write;
 
 pub use facts::{Facts, LeaseRef, Need};
 pub use fit::RuleFit;
 pub use guard::Guard;
 pub(crate) use guard::Rule;
+pub use judge::verdict::{Answer, Unjudged, Verdict};
 pub use read_from::{Read, ReadKind, Seen};
 pub use reads::reads_of_strip;
-pub use receipt::add_receipt;
-pub use verdict::{Answer, Unjudged, Verdict};
 pub(crate) use write::REQUEST_ANNOTATIONS;
-pub use write::{Write, WriteScope, strip};
-
-// These are defined elsewhere, and public only under this module.
-pub use crate::{
-    guard::Violation,
-    offline::{
-        audit::{AuditFinding, AuditedWrite, Auditor, Symptom},
-        case::{Case, CaseResult},
-        suggest::{Learner, Suggestion},
-    },
-    registration::Phase,
-};
+pub use write::{Write, receipt::add_receipt, strip};

@@ -3,8 +3,14 @@
 //! A stored guard may have one, so this is no part of compiling it. Such a rule is refused when it is added, and is off
 //! if it is stored.
 
-use super::{Guard, Rule, operator::Operator, predicate::Predicate};
-use crate::{guard::Problem, path::Path};
+use super::{Guard, Rule};
+use crate::{
+    guard::{
+        Problem,
+        predicate::{Predicate, operator::Operator},
+    },
+    path::Path,
+};
 
 /// The fields of `metadata` that the rules never see change.
 const FIXED_METADATA: [&str; 8] = [

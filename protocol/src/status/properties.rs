@@ -3,9 +3,9 @@
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::{Answer, Facts, Guard, Write, WriteScope, testing::guard};
+use super::{Answer, Facts, Guard, Write, testing::guard};
 use crate::{
-    User,
+    User, WriteScope,
     guard::Violation,
     partial::{Reads, Unsealed},
 };

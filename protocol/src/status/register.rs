@@ -1,66 +1,35 @@
 //! A StatusGuard's entries. Which writes they take follows from its paths, and from how its target stores status.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
 
-use super::{Guard, REQUEST_ANNOTATIONS, Rule, WriteScope, prefilter, spec::StatusGuard};
+use super::{Guard, REQUEST_ANNOTATIONS, Rule, cel::prefilter, spec::StatusGuard};
 use crate::{
-    cel,
-    guard::{FailurePolicy, Namespaces, Problem, RuleId, Target},
+    WriteScope, cel,
+    guard::FailurePolicy,
     mark::Words,
     registration::{
-        Admission, CompiledGuard, Entry, GuardKind, GuardRef, GuardRoute, Install, NotReady, Phase, Registration,
-        Route, Served, ServedVersion, Shape, downcast,
+        Admission, Entry, GuardRef, GuardRoute, Install, NotReady, Phase, Registration, Route, Served, ServedVersion,
+        Shape,
     },
 };
-
-impl GuardKind for StatusGuard {
-    type Compiled = Guard;
-
-    const METRICS_LABEL: &'static str = "status";
-
-    fn compile(&self) -> Result<Guard, Vec<Problem>> {
-        Guard::compile(self)
-    }
-}
 
 impl Guard {
     /// Adds the texts that its rules spell out.
     pub fn add_words_to(&self, words: &mut Words) {
         words.add_rules(&serde_json::json!(self.spec.rules));
     }
-}
 
-impl CompiledGuard for Guard {
-    fn namespaces(&self) -> &Namespaces {
-        self.namespaces()
-    }
-
-    fn enforcing_part(&self) -> Option<Arc<dyn CompiledGuard>> {
-        Some(self.enforcing_part.clone()?)
-    }
-
-    fn rule_ids(&self) -> &[RuleId] {
-        &self.rule_ids
-    }
-
-    fn words(&self, served: &HashMap<String, Served>) -> Option<Words> {
+    /// The texts that its evidence may show as they are.
+    pub fn words(&self, served: &HashMap<String, Served>) -> Words {
         let mut words = Words::default();
         self.add_words_to(&mut words);
         for version in served.values().flat_map(|served| &served.versions) {
             words.add_schema(&version.schema);
         }
-        Some(words)
+        words
     }
 
-    fn targets(&self) -> Vec<&Target> {
-        vec![&self.spec.target]
-    }
-
-    fn admit(&self, stored: Option<&dyn CompiledGuard>, served: Option<&HashMap<String, Served>>) -> Admission {
-        let stored = stored.and_then(downcast::<Self>);
+    pub(crate) fn admit(&self, stored: Option<&Self>, served: Option<&HashMap<String, Served>>) -> Admission {
         if let Err(problems) = self.check_can_fire(stored) {
             return Admission::Refuse(problems);
         }
@@ -72,16 +41,16 @@ impl CompiledGuard for Guard {
         }
     }
 
-    fn warnings_for_crd(&self, name: &str, before: Option<&Served>, after: &Served) -> Vec<String> {
+    pub(crate) fn warnings_for_crd(&self, name: &str, before: Option<&Served>, after: &Served) -> Vec<String> {
         if self.spec.target.to_string() == name { self.warn_of_crd(before, after) } else { Vec::new() }
     }
 
-    fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
+    pub(crate) fn partial_fault(&self, served: &HashMap<String, Served>) -> Option<NotReady> {
         let served = served.get(&self.spec.target.to_string())?;
         self.fit(served).ok()?.fault(self).or_else(|| NotReady::of_enforce_in(self.enforcing_part.is_some(), served))
     }
 
-    fn entries(
+    pub(crate) fn entries(
         &self,
         reference: &GuardRef,
         served: &HashMap<String, Served>,
@@ -141,7 +110,7 @@ impl Registration {
         for phase in [Phase::Mutating, Phase::Validating] {
             let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
             for (suffix, (rules, policy)) in
-                ["status", "quiet"].into_iter().zip(by_policy(rules, guard.failure_policy()))
+                ["status", "quiet"].into_iter().zip(by_policy(rules, guard.common.failure_policy))
             {
                 let requests = Requests::of(&rules, served.custom);
                 let prefilter = prefilter::compile(&rules, &requests.scopes(served));
@@ -154,7 +123,7 @@ impl Registration {
                 );
                 let detail = fit.rules.with_only_quiet(suffix == "quiet").detail(&served.shape());
                 let route = Route::Guard(GuardRoute::new::<StatusGuard>(reference.clone(), phase, Some(detail)));
-                let entry = Entry::new(phase, &format!("{}.{suffix}", guard.name), route, policy);
+                let entry = Entry::new(phase, &format!("{}.{suffix}", guard.common.name), route, policy);
                 registration.entries.push(target.entry(entry, requests).only_if("prefilter", may_violate));
                 registration.unfiltered_rules.extend(prefilter.unfiltered);
             }
@@ -162,8 +131,12 @@ impl Registration {
         // Stripping has its own entry, which is called last so that every guard on the resource reads the annotations
         // first. Its failure policy is Ignore, so that an exempt write that has them goes on while the webhook is down.
         if guard.rules.iter().any(|rule| rule.check.reads_client_metadata()) {
-            let entry =
-                Entry::new(Phase::Mutating, &format!("{}.strip", guard.name), Route::Strip, FailurePolicy::Ignore);
+            let entry = Entry::new(
+                Phase::Mutating,
+                &format!("{}.strip", guard.common.name),
+                Route::Strip,
+                FailurePolicy::Ignore,
+            );
             let is_present = |key| cel::optional("object", &["metadata", "annotations", key]) + ".hasValue()";
             let present = cel::any(REQUEST_ANNOTATIONS.map(is_present));
             registration.entries.push(

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::RuleSpec;
-use crate::guard::{FailurePolicy, GuardStatus, Mode, Target};
+use crate::guard::{Exempt, FailurePolicy, GuardStatus, Mode, Target};
 
 /// The resource to guard, and the rules that its updates must follow.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -63,17 +63,4 @@ pub struct StatusGuardSpec {
 pub enum DenyAs {
     Conflict,
     Forbidden,
-}
-
-/// Writers whom no rule applies to. Their writes go on while the webhook is down.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Exempt {
-    /// User names, such as system:serviceaccount:velero:velero.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(max = 512)))]
-    pub users: Vec<String>,
-    /// Group names.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(max = 512)))]
-    pub groups: Vec<String>,
 }

@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, ensure};
-use fencepost_cluster::{Cluster, Doing, Resolved};
+use fencepost_cluster::{
+    Cluster, Doing, Resolved,
+    changes::{self, Watched},
+};
 use futures::{StreamExt, future::ready, stream};
 use kube::api::ListParams;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -12,11 +15,9 @@ use tokio::time::sleep;
 use super::{Audit, survey::Survey};
 use crate::{
     connection::{Connection, resolve},
-    output,
-    progress::Progress,
-    recordings::Recorder,
+    files::recordings::Recorder,
     shutdown,
-    watches::{self, Watched},
+    ui::{output, progress::Progress},
 };
 
 /// How many schemas are read at a time.
@@ -39,7 +40,7 @@ pub(super) async fn watch(audit: &Audit, connection: &Connection, survey: &mut S
     let mut recorder = audit.record.as_deref().map(Recorder::create).transpose()?;
     let stop = shutdown::on_signal()?.child_token();
     let watches = kinds.iter().map(|kind| {
-        let watch = watches::watch_until(connection.objects(&cluster, kind, true), kind.resource.clone(), stop.clone());
+        let watch = changes::watch_until(connection.objects(&cluster, kind, true), kind.resource.clone(), stop.clone());
         watch.map(move |seen| (kind.target().to_string(), seen)).boxed()
     });
     let mut events = stream::select_all(watches);
@@ -129,7 +130,7 @@ async fn all(cluster: &Cluster, connection: &Connection, survey: &mut Survey<'_>
         survey.skip(&group, "its API server is not available".to_owned());
     }
     kinds.retain(|kind| (kind.namespaced || connection.all_namespaces) && kind.target().may_be_guarded());
-    let with_status = stream::iter(kinds).map(async |kind| watches::has_status(cluster, &kind).await.then_some(kind));
+    let with_status = stream::iter(kinds).map(async |kind| changes::has_status(cluster, &kind).await.then_some(kind));
     Ok(with_status.buffered(LOOKUPS).filter_map(ready).collect().await)
 }
 

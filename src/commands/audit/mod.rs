@@ -10,8 +10,9 @@ use clap::{ArgGroup, Args};
 
 use self::survey::Survey;
 use crate::{
-    connection::Connection, flags::duration, input, output::Output, recordings, rulebook::Rulebook,
-    show_values::ShowValues,
+    connection::Connection,
+    files::{self, recordings, rulebook::Rulebook},
+    ui::{duration::duration, output::Output, show_values::ShowValues},
 };
 
 /// Watch resources, and report their stale writes and hot loops. Needs nothing installed, and only list and watch rights
@@ -44,7 +45,7 @@ pub(crate) struct Audit {
 
 impl Audit {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
-        let rulebook = Rulebook::new(&input::read(&self.files)?)?;
+        let rulebook = Rulebook::new(&files::read(&self.files)?)?;
         ensure!(!rulebook.is_given || !rulebook.given().is_empty(), "there is no StatusGuard in these files");
         let mut survey = Survey::new(&rulebook, self.values.marker()?, &connection.fencepost_namespace, output);
         if self.replay.is_empty() {

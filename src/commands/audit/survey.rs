@@ -6,21 +6,20 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use fencepost_protocol::{
-    api::Target,
-    mark::Marker,
-    names,
-    recording::Event,
-    report::counted,
-    status::{AuditFinding, Auditor, Symptom},
+use fencepost_analysis::{
+    audit::{AuditFinding, Auditor, Symptom},
+    text::counted,
 };
+use fencepost_protocol::{guard::Target, mark::Marker, names, recording::Event};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    output::{self, Line, Output, Tone},
-    recordings::{Place, Replayed},
-    rulebook::{self, Rulebook},
+    files::{
+        recordings::{Place, Replayed},
+        rulebook::{self, Rulebook},
+    },
+    ui::output::{self, Line, Output, Tone},
 };
 
 /// Some tools make up a field manager for each run. Those after this many of one kind share a row.

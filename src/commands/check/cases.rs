@@ -1,17 +1,15 @@
 //! The files of test cases that `fencepost check` runs. docs/testing-guards.md gives their format.
 
 use anyhow::{Result, anyhow, ensure};
-use fencepost_protocol::{
-    child,
-    status::{self, CaseResult},
-};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::guards::{Guards, child_guard};
-use crate::input::crd_of;
+use super::{
+    guards::{Guards, child_guard},
+    status_case::CaseResult,
+};
 use crate::{
-    input::Document,
-    output::{Line, Tone},
+    files::{Document, crd_of},
+    ui::output::{Line, Tone},
 };
 
 #[derive(Default, Deserialize)]
@@ -65,19 +63,29 @@ pub(super) fn run(suite: &Document, guards: &Guards, crds: &[Document]) -> Resul
     let run = |document: Document| {
         let place = document.place("");
         let (name, result) = if is_of_child(&document.value) {
-            let case = child::Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
+            let case =
+                super::child_case::Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
             let guard = match case.own_guard() {
                 Some(value) => &child_guard(&document.with_value(value), crds)?,
-                None => only(guards.child.iter().filter(|guard| is_meant(guard.name())), "ChildGuard", &place)?,
+                None => only(
+                    guards.child.iter().filter(|guard| is_meant(guard.common.name.as_str())),
+                    "ChildGuard",
+                    &place,
+                )?,
             };
-            let owner_kind = crd_of(guard.owner(), crds).and_then(|crd| crd["spec"]["names"]["kind"].as_str());
+            let owner_kind = crd_of(&guard.owner, crds).and_then(|crd| crd["spec"]["names"]["kind"].as_str());
             let result = case.run(guard, owner_kind).map_err(|why| anyhow!("{place}: {why}"))?;
             (case.name, result)
         } else {
-            let case = status::Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
+            let case =
+                super::status_case::Case::deserialize(&document.value).map_err(|error| anyhow!("{place}: {error}"))?;
             let guard = match case.own_guard() {
                 Some(value) => &document.with_value(value).status_guard()?,
-                None => only(guards.status.iter().filter(|guard| is_meant(guard.name())), "StatusGuard", &place)?,
+                None => only(
+                    guards.status.iter().filter(|guard| is_meant(guard.common.name.as_str())),
+                    "StatusGuard",
+                    &place,
+                )?,
             };
             let result = case.run(guard, has_status_subresource);
             (case.name, result)

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
 use fencepost_protocol::{
-    api::{Problem, Target},
     child,
-    kinds::GUARD_KINDS,
-    registration::{CompiledGuard, Served},
+    guard::{Problem, Target},
+    kinds::GuardKind,
+    registration::Served,
     status,
 };
 
-use crate::input::{Document, crd_of, kind_names};
+use crate::files::{Document, crd_of, kind_names};
 
 /// The valid guards of the kinds that judge writes and cases.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Guards {
                 Ok(warnings)
             }
             written => {
-                let kind = GUARD_KINDS.iter().find(|kind| kind.resource().kind == written);
+                let kind = GuardKind::by_name(written);
                 let kind = kind
                     .ok_or_else(|| anyhow!("{}: kind must be {}", document.place("kind"), kind_names().join(" or ")))?;
                 Ok(kind.compile_file(&document.value).map_err(|problems| document.error(&problems))?.warnings())
@@ -45,8 +45,8 @@ impl Guards {
 
     /// Whether one of `crds` defines a guard's target or owner.
     pub(super) fn use_any(&self, crds: &[Document]) -> bool {
-        let targets = self.status.iter().map(|guard| &guard.spec().target);
-        targets.chain(self.child.iter().flat_map(CompiledGuard::targets)).any(|target| crd_of(target, crds).is_some())
+        let targets = self.status.iter().map(|guard| &guard.spec.target);
+        targets.chain(self.child.iter().flat_map(child::Guard::targets)).any(|target| crd_of(target, crds).is_some())
     }
 }
 
@@ -60,7 +60,7 @@ pub(super) fn child_guard(document: &Document, crds: &[Document]) -> Result<chil
 
 fn status_guard(document: &Document, crds: &[Document]) -> Result<status::Guard> {
     let guard = document.status_guard()?;
-    let Some(served) = crd_of(&guard.spec().target, crds).map(Served::of_crd) else { return Ok(guard) };
+    let Some(served) = crd_of(&guard.spec.target, crds).map(Served::of_crd) else { return Ok(guard) };
     let Err(fault) = served.versions_for(&guard) else {
         return Ok(guard.fitted(guard.rule_fit(&served).unwrap_or_default()));
     };

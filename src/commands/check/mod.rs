@@ -1,8 +1,10 @@
 //! `fencepost check`
 
 mod cases;
+mod child_case;
 mod guards;
 mod replay;
+mod status_case;
 mod write;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -14,9 +16,11 @@ use serde::Serialize;
 
 use self::guards::Guards;
 use crate::{
-    input,
-    output::{self, Line, Output, Tone},
-    show_values::ShowValues,
+    files,
+    ui::{
+        output::{self, Line, Output, Tone},
+        show_values::ShowValues,
+    },
 };
 
 /// Validate guards, judge a write or a recording, or run test cases. Needs no cluster
@@ -67,10 +71,10 @@ struct Report {
 
 impl Check {
     pub(crate) fn run(self, namespace: Option<&str>, output: &Output) -> Result<ExitCode> {
-        let crds = input::read_crds(&self.crd)?;
+        let crds = files::read_crds(&self.crd)?;
         let (mut report, mut guards, mut suites, mut errors) =
             (Report::default(), Guards::default(), Vec::new(), Vec::new());
-        for document in input::read(&self.files)? {
+        for document in files::read(&self.files)? {
             if cases::is_suite(&document) {
                 suites.push(document);
                 continue;
@@ -96,7 +100,7 @@ impl Check {
         if let Some((old, new)) = self.old.as_ref().zip(self.new.as_ref()) {
             let user = User { username: self.user.unwrap_or_default(), groups: self.groups, ..User::default() };
             report.writes =
-                write::judge(&guards.status, &crds, &input::read_one(old)?, input::read_one(new)?.value, user)?;
+                write::judge(&guards.status, &crds, &files::read_one(old)?, files::read_one(new)?.value, user)?;
         }
         if !self.replay.is_empty() {
             let marker = ShowValues { show_values: self.show_values }.marker()?;

@@ -9,20 +9,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fencepost_protocol::{
-    mark::Marker,
-    recording::Event,
-    registration::Served,
-    report::counted,
-    status::{AuditedWrite, Auditor, Guard},
+use fencepost_analysis::{
+    audit::{AuditedWrite, Auditor},
+    text::counted,
 };
+use fencepost_protocol::{mark::Marker, recording::Event, registration::Served, status::Guard};
 use serde::{Serialize, Serializer, ser::SerializeSeq};
 use serde_json::{Value, json};
 
 use crate::{
-    input::Document,
-    output::{self, Line, Output, Tone},
-    recordings::{self, Place},
+    files::{
+        Document,
+        recordings::{self, Place},
+    },
+    ui::output::{self, Line, Output, Tone},
 };
 
 /// What the guards would have done to the writes in some recordings.
@@ -65,7 +65,7 @@ pub(super) fn run(
     let (mut totals, mut violations) = (Totals::default(), Spool::default());
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
     for guard in guards {
-        by_target.entry(guard.spec().target.to_string()).or_default().push(guard.clone());
+        by_target.entry(guard.spec.target.to_string()).or_default().push(guard.clone());
     }
     if let Some(marker) = &mut marker {
         for version in crds.iter().flat_map(|crd| Served::of_crd(&crd.value).versions) {

@@ -2,18 +2,18 @@
 
 use anyhow::{Result, bail, ensure};
 use fencepost_protocol::{
-    User, api,
+    User, WriteScope,
+    guard::Violation,
     registration::Served,
-    status::{Answer, Facts, Guard, Violation, Write, WriteScope},
+    status::{Answer, Facts, Guard, Write},
 };
 use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::input::crd_of;
 use crate::{
-    input::Document,
-    output::{Line, Tone},
+    files::{Document, crd_of},
+    ui::output::{Line, Tone},
 };
 
 #[derive(Serialize)]
@@ -55,14 +55,14 @@ pub(super) fn judge(
     let api_version = old.value["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let targets = |guard: &&Guard| {
-        let (Some(kind), target) = (old.value["kind"].as_str(), &guard.spec().target) else { return true };
+        let (Some(kind), target) = (old.value["kind"].as_str(), &guard.spec.target) else { return true };
         let guessed = || ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural == target.resource;
         target.group == group && crd_of(target, crds).map_or_else(guessed, |crd| crd["spec"]["names"]["kind"] == kind)
     };
     let guards: Vec<_> = guards
         .iter()
         .filter(targets)
-        .filter(|guard| guard.selects(&old.value, None) || guard.selects(&new, None))
+        .filter(|guard| guard.common.selects(&old.value, None) || guard.common.selects(&new, None))
         .collect();
     let Some(first) = guards.first() else {
         bail!(
@@ -70,7 +70,7 @@ pub(super) fn judge(
             old.place("kind")
         )
     };
-    let has_status_subresource = crd_of(&first.spec().target, crds)
+    let has_status_subresource = crd_of(&first.spec.target, crds)
         .map(|crd| Served::of_crd(crd).shape().with_subresource.iter().any(|name| name == version));
     // Two saved versions differ in their resourceVersion, and the API server would refuse the write for that alone.
     if let Some(metadata) = new["metadata"].as_object_mut() {
@@ -81,18 +81,18 @@ pub(super) fn judge(
 
     let judgement = |guard: &Guard| {
         let verdict = guard.judge(&write, None, &Facts::default());
-        let rule = |rule: &api::RuleSpec| RuleVerdict {
+        let rule = |rule: &fencepost_protocol::status::rules::RuleSpec| RuleVerdict {
             name: rule.name.clone(),
             judged: !rule.needs_lease() && verdict.unjudged.iter().all(|unjudged| unjudged.rule != rule.name),
             violations: verdict.violations.iter().filter(|violation| violation.rule == rule.name).cloned().collect(),
         };
-        let rules = guard.spec().rules.iter().map(rule).collect();
+        let rules = guard.spec.rules.iter().map(rule).collect();
         let (code, repaired) = match verdict.answer {
             Answer::Deny(refusal) => (refusal.reason.code(), None),
-            Answer::Amend(amended) => (200, Some(amended).filter(|_| guard.spec().target.to_string() != "secrets")),
+            Answer::Amend(amended) => (200, Some(amended).filter(|_| guard.spec.target.to_string() != "secrets")),
             Answer::Allow => (200, None),
         };
-        Judgement { guard: guard.name().to_owned(), code, rules, repaired }
+        Judgement { guard: guard.common.name.as_str().to_owned(), code, rules, repaired }
     };
     Ok(guards.into_iter().map(judgement).collect())
 }

@@ -3,27 +3,28 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
-use fencepost_cluster::{Cluster, Discovery, Doing};
+use fencepost_cluster::{Cluster, Discovery};
 use fencepost_protocol::{
-    api::ChildGuard,
-    child::{Guard, OperatorDelete},
-    job::Explanation,
+    child::{Guard, spec::ChildGuard},
+    kinds::{AnyGuard, GuardKind},
     names,
-    registration::CompiledGuard,
-    report::{Finding, Subject, read_guard},
 };
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::look;
+use super::{
+    child_guard::OperatorDelete,
+    explanation::Explanation,
+    object::{Subject, read_guard},
+};
+use crate::commands::report::{live, unready::Unready};
 
 pub(super) async fn explain_guard(cluster: &Cluster, object: &Value) -> Result<Explanation> {
     let stored = ChildGuard::deserialize(object).map_err(|error| anyhow!("cannot read this ChildGuard: {error}"))?;
     // Only an admin may make these reads. Anyone else learns what the guard's Ready condition says.
     let has_entry = unless_forbidden(has_entry(cluster, &stored.name_any()).await)?;
-    let lacking = unless_forbidden(look::lacking_rights(cluster, &stored).await)?;
+    let lacking = unless_forbidden(live::lacking_rights(cluster, &stored).await)?;
     Ok(Explanation::of_child_guard(&stored, has_entry, &lacking.unwrap_or_default()))
 }
 
@@ -35,22 +36,14 @@ fn unless_forbidden<T>(read: fencepost_cluster::Result<T>) -> fencepost_cluster:
 }
 
 async fn has_entry(cluster: &Cluster, guard: &str) -> fencepost_cluster::Result<bool> {
-    let doing = "read the webhook configurations";
-    let mutating = cluster.all::<MutatingWebhookConfiguration>().get_opt(names::CONFIGURATION).await.doing(doing)?;
-    let validating =
-        cluster.all::<ValidatingWebhookConfiguration>().get_opt(names::CONFIGURATION).await.doing(doing)?;
-    let mutating = mutating.and_then(|it| it.webhooks).into_iter().flatten().map(|entry| entry.name);
-    let validating = validating.and_then(|it| it.webhooks).into_iter().flatten().map(|entry| entry.name);
     let name = format!("{guard}.child.{}", names::GROUP);
-    Ok(mutating.chain(validating).any(|entry| entry == name))
+    Ok(live::entries(cluster).await?.iter().flatten().flatten().any(|entry| entry["name"] == name))
 }
 
 /// Says which ChildGuards select the object, and what each would answer to the operator's delete.
 pub(super) async fn explain_child(cluster: &Cluster, subject: &Subject<'_>) -> Result<Explanation> {
     let mut explanation = Explanation { fine: true, ..Explanation::default() };
-    let guards = match look::guards::<ChildGuard>(cluster).await {
-        // An upgrade may not have installed the CRD yet.
-        Err(error) if error.has_code(404) => Vec::new(),
+    let guards = match live::guards(cluster, GuardKind::Child).await {
         Err(error) if error.has_code(403) => {
             return Ok(explanation.with_fault("You may not list ChildGuards, so none is shown.".into()));
         }
@@ -58,18 +51,22 @@ pub(super) async fn explain_child(cluster: &Cluster, subject: &Subject<'_>) -> R
     };
     let mut discovery = Discovery::new(cluster.clone());
     for stored in guards.iter().filter(|guard| subject.is_selected_by(guard)) {
-        let (stored, guard) = match read_guard::<ChildGuard>(stored) {
-            Ok(read) => read,
+        let guard = match read_guard(GuardKind::Child, stored).map(|guard| subject.part_of(guard)) {
+            Ok(AnyGuard::Child(guard)) => guard,
+            Ok(_) => continue,
             Err(fault) => {
                 explanation = explanation.with_fault(fault);
                 continue;
             }
         };
-        let guard = subject.part_of(guard);
-        explanation.facts.push(format!("ChildGuard {} ({:?}) selects it.", guard.name(), guard.spec().mode));
-        if let Some(finding) = Finding::of_guard("ChildGuard", &stored.metadata, stored.status.as_ref()) {
+        explanation.facts.push(format!(
+            "ChildGuard {} ({:?}) selects it.",
+            guard.common.name.as_str(),
+            guard.spec.mode
+        ));
+        if let Some(Unready { problem, .. }) = Unready::of(stored) {
             explanation =
-                explanation.with_fault(format!("What follows holds only if the guard is in force, and {finding}."));
+                explanation.with_fault(format!("What follows holds only if the guard is in force, and {problem}."));
         }
         match explain_delete(cluster, &mut discovery, &guard, subject.object).await {
             Ok(found) => explanation.facts.extend(found),

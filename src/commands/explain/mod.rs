@@ -1,26 +1,34 @@
 //! `fencepost explain`
 
+pub(crate) mod child_guard;
 mod children;
+pub(crate) mod explanation;
+pub(crate) mod object;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use fencepost_cluster::{Cluster, Doing, Resolved, events::COMPONENT};
+use fencepost_cluster::{Cluster, Doing, Resolved, events::COMPONENT, list};
 use fencepost_protocol::{
-    api::{JobRecord, StatusGuard},
-    job::{Explanation, Job, Record, Stamp},
-    report::{Subject, read_guard},
+    job::{
+        Job, Stamp,
+        record::{Record, spec::JobRecord},
+    },
+    kinds::GuardKind,
 };
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::{api::core::v1::Event, jiff::Timestamp};
 use kube::{api::ListParams, core::DeserializeGuard};
 use serde_json::{Value, json};
 
-use super::report;
+use self::{explanation::Explanation, object::Subject};
+use super::report::{
+    self, live,
+    verdict::{Advice, Verdict},
+};
 use crate::{
     connection::{self, Connection, object_name},
-    list, look,
-    output::{self, Line, Output, Tone},
+    ui::output::{self, Line, Output, Tone},
 };
 
 /// Say why a Job is held, superseded or skipped, why a record is out of date, what guards an object, or what a
@@ -52,11 +60,11 @@ impl Explain {
             ("jobs.batch", None) if Stamp::is_on(&object["metadata"]) => Explanation::of_unreadable_job(&name),
             ("jobrecords.fencepost.dev", _) => explain_task(&cluster, &namespace, &name, None).await?,
             ("statusguards.fencepost.dev" | "jobguards.fencepost.dev", _) => {
-                report::explain(&cluster, &resolved.resource.kind, &object).await
+                explain_guard(&cluster, &resolved.resource.kind, &object).await
             }
             ("childguards.fencepost.dev", _) => {
                 let mut explanation = children::explain_guard(&cluster, &object).await?;
-                let mut report = report::explain(&cluster, &resolved.resource.kind, &object).await;
+                let mut report = explain_guard(&cluster, &resolved.resource.kind, &object).await;
                 explanation.fine &= report.fine;
                 explanation.facts.extend(report.facts.split_off(1));
                 if explanation.next.is_empty() {
@@ -115,9 +123,9 @@ async fn explain_object(cluster: &Cluster, resolved: &Resolved, object: &Value) 
     };
     let mut guards = Vec::new();
     let mut faults = Vec::new();
-    for stored in look::guards::<StatusGuard>(cluster).await?.iter().filter(|guard| subject.is_selected_by(guard)) {
-        match read_guard::<StatusGuard>(stored) {
-            Ok((guard, _)) => guards.extend(subject.selected_by(&guard)),
+    for stored in live::guards(cluster, GuardKind::Status).await?.iter().filter(|guard| subject.is_selected_by(guard)) {
+        match subject.describe(stored) {
+            Ok(guard) => guards.push(guard),
             Err(fault) => faults.push(fault),
         }
     }
@@ -132,4 +140,16 @@ async fn explain_object(cluster: &Cluster, resolved: &Resolved, object: &Value) 
     explanation.fine &= as_child.fine;
     explanation.facts.splice(..0, as_child.facts);
     Ok(explanation)
+}
+
+/// Gives the same as `report` does.
+async fn explain_guard(cluster: &Cluster, kind: &str, guard: &Value) -> Explanation {
+    let look = live::at_guard(cluster, kind, guard, &live::server_counts(cluster).await).await;
+    let advice = Advice::new(kind, guard, look, report::DEFAULTS, Timestamp::now());
+    let facts = report::lines(&advice).into_iter().filter(|Line(_, label, _)| *label != "next");
+    Explanation {
+        fine: matches!(advice.verdict, Verdict::TooEarly | Verdict::ReadyToEnforce),
+        facts: facts.map(|Line(_, label, text)| format!("{label:<8}{text}")).collect(),
+        next: advice.next,
+    }
 }

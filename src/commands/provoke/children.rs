@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
+use fencepost_analysis::provoke::Call;
 use fencepost_cluster::{ChildWrite, Cluster, Discovery};
 use fencepost_protocol::{
     child::{Facts, Fit, Guard, Write},
-    provoke::Call,
-    registration::CompiledGuard,
-    status::Violation,
+    guard::Violation,
 };
 
-use crate::input::Document;
+use crate::files::Document;
 
 pub(super) struct FittedGuard {
     pub(super) guard: Guard,
@@ -33,18 +32,22 @@ impl FittedGuard {
     }
 
     pub(super) fn targets(&self, call: &Call) -> bool {
-        self.guard.spec().target.to_string() == call.target.to_string()
+        self.guard.spec.target.to_string() == call.target.to_string()
     }
 
     /// Makes the live reads that the webhook would.
     pub(super) async fn violations(&self, cluster: &Cluster, call: &Call, write: &Write) -> Result<Vec<Violation>> {
-        let (Self { guard, fit }, mut facts) = (self, Facts::default());
+        let Self { guard, fit } = self;
         let namespace = write.child["metadata"]["namespace"].as_str().unwrap_or_default();
-        let judged = ChildWrite { guard, fit, write, version: &call.version, namespace };
-        loop {
-            let verdict = guard.judge(fit, write, &facts);
-            let Some(need) = verdict.needs.first() else { return Ok(verdict.violations) };
-            cluster.read_for_child(&judged, need, &mut facts).await?;
-        }
+        let judged = &ChildWrite { guard, fit, write, version: &call.version, namespace };
+        let decision = |facts: &Facts| {
+            let verdict = guard.judge(fit, write, facts);
+            verdict.needs.first().cloned().map_or(Ok(verdict.violations), Err)
+        };
+        let fetch = |need, mut facts| async move {
+            cluster.read_for_child(judged, &need, &mut facts).await?;
+            Ok(facts)
+        };
+        fencepost_cluster::decide(decision, fetch).await
     }
 }

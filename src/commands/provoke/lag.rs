@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use fencepost_protocol::provoke::{Call, Rewind};
+use fencepost_analysis::provoke::{Call, Rewind};
 use futures::{StreamExt, stream};
 use http_body_util::BodyExt;
 use tokio::time::sleep;

@@ -19,13 +19,15 @@ use std::{
 
 use anyhow::{Result, bail};
 use clap::Args;
-use fencepost_protocol::provoke::Schedule;
+use fencepost_analysis::provoke::Schedule;
 use tokio::time::sleep;
 
 use self::{operator::Operator, proxy::Proxy, run::Run};
 use crate::{
-    connection::Connection, flags::duration, input, output::Output, progress::Progress, recordings::Recorder,
-    show_values::ShowValues, shutdown,
+    connection::Connection,
+    files::{self, recordings::Recorder},
+    shutdown,
+    ui::{duration::duration, output::Output, progress::Progress, show_values::ShowValues},
 };
 
 /// Run an operator behind a proxy that makes it stale, and report what it then gets wrong
@@ -56,7 +58,7 @@ pub(crate) struct Provoke {
 
 impl Provoke {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
-        let guards = input::read(&self.files)?;
+        let guards = files::read(&self.files)?;
         let (cluster, user) = connection.open_for_experiment().await?;
         let schedule =
             Schedule { seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()), duration: self.duration };
@@ -86,7 +88,7 @@ impl Provoke {
         if let Some(why) = state.report.blindness().filter(|_| is_clean) {
             bail!("{why}");
         }
-        Ok(crate::output::exit(is_clean))
+        Ok(crate::ui::output::exit(is_clean))
     }
 
     /// Runs and restarts the operator until the run is over. Returns its exit status if it ended by itself.

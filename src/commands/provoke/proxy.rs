@@ -13,7 +13,7 @@ use axum::{
     http::{Request, Response, StatusCode, header, request::Parts},
 };
 use data_encoding::{BASE64, HEXLOWER};
-use fencepost_protocol::provoke::{Call, Verb};
+use fencepost_analysis::provoke::{Call, Verb};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use serde_json::json;

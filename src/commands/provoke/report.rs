@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use fencepost_protocol::{
+use fencepost_analysis::{
     provoke::{Finding, Step},
-    report::counted,
+    text::counted,
 };
 use serde_json::json;
 
-use crate::output::{self, Line, Output, Tone};
+use crate::ui::output::{self, Line, Output, Tone};
 
 /// How many findings of one resource and rule keep their timelines. The rest are counted.
 const TIMELINES: u64 = 3;

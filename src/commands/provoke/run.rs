@@ -11,12 +11,12 @@ use axum::{
     body::Bytes,
     http::{Request, Response, request::Parts},
 };
-use fencepost_cluster::{Cluster, Resolved};
-use fencepost_protocol::{
-    User,
-    provoke::{Call, Rewind, Schedule, Trial},
-    status::Guard,
+use fencepost_analysis::provoke::{Call, Rewind, Schedule, Trial};
+use fencepost_cluster::{
+    Cluster, Resolved,
+    changes::{self, Watched},
 };
+use fencepost_protocol::{User, status::Guard};
 use futures::StreamExt;
 use kube::Api;
 use tokio::sync::Notify;
@@ -24,10 +24,7 @@ use tokio::sync::Notify;
 use super::{children::FittedGuard, report::Report};
 use crate::{
     connection::describe,
-    input::Document,
-    recordings::Recorder,
-    rulebook::Rulebook,
-    watches::{self, Watched},
+    files::{Document, recordings::Recorder, rulebook::Rulebook},
 };
 
 pub(super) struct Run {
@@ -78,14 +75,14 @@ impl Run {
                 child_guards.push(FittedGuard::new(&cluster, document).await?);
             } else if document.value["kind"] == "StatusGuard" {
                 let guard = document.status_guard()?;
-                let target = &guard.spec().target;
+                let target = &guard.spec.target;
                 let version = target.versions.first().map(|version| format!("{version}.")).unwrap_or_default();
                 let (_, version) =
                     describe(&cluster, &format!("{}.{version}{}", target.resource, target.group)).await?;
                 let problems = guard.check_paths(&version.schema);
                 ensure!(problems.is_empty(), document.error(&problems));
-                for rule in guard.spec().rules.iter().filter(|rule| rule.needs_lease()) {
-                    let (guard, rule) = (guard.name(), &rule.name);
+                for rule in guard.spec.rules.iter().filter(|rule| rule.needs_lease()) {
+                    let (guard, rule) = (guard.common.name.as_str(), &rule.name);
                     state.report.note(format!("StatusGuard {guard:?}, rule {rule:?} is not judged: COMMAND is no pod"));
                 }
             }
@@ -154,10 +151,10 @@ impl Run {
         }
         let Some(resolved) = self.cluster.resolve(&name).await?.into_iter().next() else { return Ok(None) };
         let guards = self.rulebook.guards_of(target);
-        let is_owner = self.child_guards.iter().any(|it| it.guard.owner().to_string() == target.to_string());
+        let is_owner = self.child_guards.iter().any(|it| it.guard.owner.to_string() == target.to_string());
         let is_of_interest = is_owner
             || (self.rulebook.is_given && !guards.is_empty())
-            || watches::has_status(&self.cluster, &resolved).await;
+            || changes::has_status(&self.cluster, &resolved).await;
         let described = if is_of_interest { self.cluster.describe(&resolved).await.ok().flatten() } else { None };
         if let Some(marker) = &mut self.state().trial.marker {
             for guard in &guards {
@@ -177,7 +174,7 @@ impl Run {
         } else {
             Api::namespaced_with(client, &namespace, resource)
         };
-        let mut events = std::pin::pin!(watches::watch(api, resource.clone()));
+        let mut events = std::pin::pin!(changes::watch(api, resource.clone()));
         while let Some(seen) = events.next().await {
             let mut state = self.state();
             match seen {

@@ -11,11 +11,11 @@ use axum::{
     body::{Body, Bytes},
     http::{Request, Response, StatusCode, header, request::Parts},
 };
+use fencepost_analysis::provoke::{Arrival, Call, Finding, Update, Verb};
 use fencepost_cluster::Doing;
 use fencepost_protocol::{
-    child::Operation,
+    child::{self, Operation},
     depth,
-    provoke::{Arrival, Call, Finding, Update, Verb},
 };
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -129,7 +129,8 @@ impl Write<'_> {
         let (Self { run, call, arrival, .. }, mut findings) = (self, Vec::new());
         for fitted in run.child_guards.iter().filter(|guard| guard.targets(call)) {
             let children = children.iter().filter(|child| !child.is_null());
-            for write in children.filter_map(|child| fitted.guard.write_by_operator(operation, child.clone())) {
+            for child in children.filter(|child| fitted.guard.common.selects(child, None)) {
+                let write = child::Write { operation, user: fitted.guard.operator(), child: child.clone() };
                 let violations = fitted.violations(&run.cluster, call, &write).await?;
                 findings.extend(run.state().trial.child_finding(
                     (&fitted.guard, &fitted.fit),

@@ -2,30 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use fencepost_cluster::ChildWrite;
+use fencepost_cluster::{ChildWrite, decide};
 use fencepost_protocol::{
-    api::ChildGuard,
     child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
     names,
-    registration::{CompiledGuard, GuardRoute},
+    registration::{GuardRef, GuardRoute},
 };
 
-use crate::{
-    Webhook,
-    error::ReviewError,
-    live::{decide, require_selected},
-    reply::Reply,
-    review::Request,
-};
+use crate::{Webhook, error::ReviewError, live::require_selected, reply::Reply, review::Request};
 
-pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Request) -> Result<Reply, ReviewError> {
+pub(crate) async fn judge(
+    webhook: &Webhook,
+    route: &GuardRoute,
+    version: &GuardRef,
+    guard: &Guard,
+    request: &Request,
+) -> Result<Reply, ReviewError> {
     let fit = route.detail.as_deref().and_then(|detail| detail.parse().ok()).ok_or(ReviewError::UnknownRoute)?;
-    // The entry may have outlived its guard, or the guard's target.
-    let guard = webhook.guard::<ChildGuard>(route).await?;
-    let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
-        return Ok(Reply::default());
-    };
-    let guard = webhook.judging_part(route, &version, guard, request).await?;
     let (operation, child) = match request.deleted() {
         Some(stored) => (Operation::Delete, stored),
         None => (Operation::Create, request.sent()?),
@@ -34,9 +27,9 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
 
     // An edit may have changed the owner or moved the rules, so the entry's fit is only for its own generation.
     let fit =
-        if version == route.guard { Ok(fit) } else { webhook.limits.read_live(look_up_fit(webhook, &guard)).await };
+        if *version == route.guard { Ok(fit) } else { webhook.limits.read_live(look_up_fit(webhook, guard)).await };
     let (verdict, failure) = match fit {
-        Ok(fit) => match with_live_reads(webhook, request, &guard, &fit, &write).await {
+        Ok(fit) => match with_live_reads(webhook, request, guard, &fit, &write).await {
             Ok(verdict) => (verdict, None),
             // The rules that need no read still have their say.
             Err(error) => (guard.judge(&fit, &write, &Facts::default()), Some(error)),
@@ -51,14 +44,14 @@ pub(crate) async fn judge(webhook: &Webhook, route: &GuardRoute, request: &Reque
         reply = Reply::amend(&write.child, &named);
     }
     super::warn_of(&verdict.violations, &mut reply);
-    webhook.report((route, guard.clone()), request, &write.child, false, verdict.violations, &mut reply);
+    webhook.report((route, &guard.common), request, &write.child, false, verdict.violations, &mut reply);
     if let Some(error) = failure {
-        if version == route.guard && super::fails_open(guard.spec().mode) {
+        if *version == route.guard && super::fails_open(guard.spec.mode) {
             return Err(error);
         }
-        reply = reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error);
+        reply = reply.apply_failure_policy(guard.common.failure_policy, guard.common.name.as_str(), &error);
     }
-    Ok(Reply { mode: Some(guard.spec().mode), ..reply })
+    Ok(Reply { mode: Some(guard.spec.mode), ..reply })
 }
 
 async fn look_up_fit(webhook: &Webhook, guard: &Guard) -> Result<Fit, ReviewError> {
@@ -85,7 +78,7 @@ async fn with_live_reads(
         webhook.limits.read_live(async move {
             // The first round of reads checks the namespace.
             if facts.owner.is_none() && facts.name_holder.is_none() {
-                require_selected(&webhook.cluster, guard.namespaces(), judged.namespace).await?;
+                require_selected(&webhook.cluster, &guard.common.namespaces, judged.namespace).await?;
             }
             for need in &needs {
                 webhook.cluster.read_for_child(judged, need, &mut facts).await?;

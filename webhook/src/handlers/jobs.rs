@@ -4,24 +4,18 @@ use std::sync::Arc;
 
 use fencepost_protocol::{
     Reason, Refusal,
-    api::JobGuard,
     job::{
         self, Facts, Job, Owner, Stamp,
         admit::{self, Admitted, Stop, Update},
     },
+    kinds::{AnyGuard, GuardKind},
     names,
-    registration::{CompiledGuard, GuardRef},
+    registration::GuardRef,
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
-    Webhook, count,
-    error::ReviewError,
-    live::{self, selects},
-    reply::Reply,
-    review::Request,
-};
+use crate::{Webhook, error::ReviewError, evidence::count, live::selects, reply::Reply, review::Request};
 
 /// Whichever guard's entry is called, the Job gets the stamp of the guard that wins.
 pub(crate) async fn stamp(
@@ -39,7 +33,7 @@ pub(crate) async fn stamp(
         decide(webhook, &request.namespace, sent, |facts| {
             let decided = admit::create(guard, sent, facts, now);
             // A Job that is let through meets the entry of every guard that selects it.
-            if decided.is_err() || entry.is_some_and(|entry| entry.name == guard.name()) {
+            if decided.is_err() || entry.is_some_and(|entry| entry.name == guard.common.name.as_str()) {
                 count_refusal(webhook, guard, request, sent, &decided);
             }
             decided
@@ -48,16 +42,16 @@ pub(crate) async fn stamp(
     });
     let stamped = stamped.await;
     let Some(guard) = chosen else { return stamped };
-    let is_own_entry = entry.is_some_and(|entry| entry.name == guard.name());
+    let is_own_entry = entry.is_some_and(|entry| entry.name == guard.common.name.as_str());
     let reply = match stamped {
         Ok(reply) => reply,
         // A stamp that the Job came with must still go.
-        Err(error) if is_own_entry && super::fails_open(guard.spec().mode) && unstamped().patch.is_empty() => {
+        Err(error) if is_own_entry && super::fails_open(guard.spec.mode) && unstamped().patch.is_empty() => {
             return Err(error);
         }
-        Err(error) => unstamped().apply_failure_policy(guard.failure_policy(), guard.name(), &error),
+        Err(error) => unstamped().apply_failure_policy(guard.common.failure_policy, guard.common.name.as_str(), &error),
     };
-    Ok(Reply { mode: Some(guard.spec().mode), ..reply })
+    Ok(Reply { mode: Some(guard.spec.mode), ..reply })
 }
 
 /// Counts a Job that the guard refuses. Outside Enforce, that is one which it leaves unstamped.
@@ -76,8 +70,8 @@ fn count_refusal(
         }
         Ok(_) | Err(Stop::Need(_)) => return,
     };
-    if let Some(rule) = guard.rule_ids().iter().find(|rule| rule.name == job::Guard::REFUSED) {
-        webhook.ledger.add("JobGuard", guard.name(), rule, sample);
+    if let Some(rule) = guard.common.rule_ids.iter().find(|rule| rule.name == job::Guard::REFUSED) {
+        webhook.ledger.add("JobGuard", guard.common.name.as_str(), rule, sample);
     }
 }
 
@@ -87,19 +81,22 @@ async fn winner(
     job: &Value,
     namespace: &str,
 ) -> Result<Option<Arc<job::Guard>>, ReviewError> {
-    let mut guards = webhook.guards.all::<JobGuard>();
+    let of_jobs = |guard| if let AnyGuard::Job(guard) = guard { Some(guard) } else { None };
+    let mut guards: Vec<_> = webhook.guards.all(GuardKind::Job).into_iter().filter_map(of_jobs).collect();
     // This replica may not have the entry's guard yet, or the one that another replica has just stamped the Job for.
-    let stale =
-        entry.filter(|entry| webhook.guards.cached::<JobGuard>(entry).is_none()).map(|entry| entry.name.clone());
+    let stale = entry.filter(|entry| webhook.guards.cached(GuardKind::Job, entry).is_none());
+    let stale = stale.map(|entry| entry.name.clone());
     let stamped = Stamp::read(&job["metadata"]).map(|stamp| stamp.guard);
-    let unknown = stamped.filter(|name| names::is_subdomain(name) && guards.iter().all(|guard| guard.name() != name));
+    let unknown = stamped
+        .filter(|name| names::is_subdomain(name) && guards.iter().all(|guard| guard.common.name.as_str() != name));
     for name in stale.into_iter().chain(unknown) {
-        guards.retain(|guard| guard.name() != name);
-        guards.extend(webhook.guards.read::<JobGuard>(&name).await?.map(|(_, guard)| guard));
+        guards.retain(|guard| guard.common.name.as_str() != name);
+        guards.extend(webhook.guards.read(GuardKind::Job, &name).await?.and_then(|(_, guard)| of_jobs(guard)));
     }
     for guard in job::Guard::rank(guards, &admit::unstamped(job)) {
-        if !namespace.is_empty() && selects(&webhook.cluster, guard.namespaces(), namespace).await? {
-            return Ok(Some(webhook.enforcing_part_in(&*guard, namespace).await?.unwrap_or(guard)));
+        if !namespace.is_empty() && selects(&webhook.cluster, &guard.common.namespaces, namespace).await? {
+            let is_enforced = webhook.enforces_in(&guard.common, namespace).await?;
+            return Ok(Some(guard.enforcing_part.clone().filter(|_| is_enforced).unwrap_or(guard)));
         }
     }
     Ok(None)
@@ -175,7 +172,7 @@ async fn decide(
         webhook.cluster.read_for_job(namespace, need, &mut facts).await?;
         Ok(facts)
     };
-    live::decide(|facts| reply_to(sent, decision(facts)), fetch).await
+    fencepost_cluster::decide(|facts| reply_to(sent, decision(facts)), fetch).await
 }
 
 /// Turns a decision into a reply, or gives the fact that it still needs.

@@ -5,21 +5,22 @@ pub(crate) mod jobs;
 pub(crate) mod own;
 pub(crate) mod status;
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 use fencepost_protocol::{
-    api::{Mode, Sample},
-    registration::{CompiledGuard, GuardKind, GuardRef, GuardRoute},
-    status::Violation,
+    guard::{Common, Mode, Sample, Violation},
+    kinds::{AnyGuard, GuardKind},
+    registration::{GuardRef, GuardRoute},
 };
 use serde_json::Value;
+use tracing::Instrument;
 
 use crate::{
-    Webhook, count,
+    Webhook,
     error::ReviewError,
-    guards::{Versioned, downcast},
+    evidence::{count, metrics::guard_label},
+    guards::Versioned,
     live::selects,
-    metrics::guard_label,
     reply::Reply,
     review::Request,
     span::Origin,
@@ -48,40 +49,48 @@ fn warn_of(violations: &[Violation], reply: &mut Reply) {
 
 impl Webhook {
     /// Gives the guard that an entry was made from, or a later generation of it. It is `None` if the guard is gone.
-    pub(crate) async fn guard<K: GuardKind + Clone + Debug>(
-        &self,
-        route: &GuardRoute,
-    ) -> Result<Option<Versioned<K::Compiled>>, ReviewError> {
-        match self.guards.cached::<K>(&route.guard) {
+    pub(crate) async fn guard(&self, kind: GuardKind, wanted: &GuardRef) -> Result<Option<Versioned>, ReviewError> {
+        match self.guards.cached(kind, wanted) {
             Some(cached) => Ok(Some(cached)),
-            None => self.limits.read_live(self.guards.read::<K>(&route.guard.name)).await,
+            None => self.limits.read_live(self.guards.read(kind, &wanted.name)).await,
         }
     }
 
-    /// Under `enforceIn`, the entry says which part of a guard judges. After an edit the namespace's live labels do.
-    async fn judging_part<G: CompiledGuard>(
+    /// Answers at the entry of a StatusGuard or a ChildGuard.
+    pub(crate) async fn judge(
         &self,
         route: &GuardRoute,
-        version: &GuardRef,
-        guard: Arc<G>,
-        request: &Request,
-    ) -> Result<Arc<G>, ReviewError> {
-        let part = match guard.enforcing_part() {
-            None => None,
-            Some(part) if *version == route.guard => downcast(&part).filter(|_| route.is_enforced),
-            Some(_) => self.limits.read_live(self.enforcing_part_in(&*guard, &request.namespace)).await?,
+        guard: Option<&Versioned>,
+        request: &mut Request,
+    ) -> Result<Reply, ReviewError> {
+        // The entry may have outlived its guard, or the guard's target.
+        let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(guard.targets()[0])) else {
+            return Ok(Reply::default());
         };
-        Ok(part.unwrap_or(guard))
+        // Under `enforceIn`, the entry says which part judges. After an edit the namespace's live labels do.
+        let is_enforced = match &guard.common().enforced {
+            Some(_) if *version != route.guard => {
+                self.limits.read_live(self.enforces_in(guard.common(), &request.namespace)).await?
+            }
+            _ => route.is_enforced,
+        };
+        match guard.enforcing_part().filter(|_| is_enforced).unwrap_or_else(|| guard.clone()) {
+            AnyGuard::Status(guard) => status::judge(self, route, version, guard, request).await,
+            AnyGuard::Child(guard) => {
+                // This handler's state is large. In a box, only its reviews pay for it.
+                let judged = Box::pin(children::judge(self, route, version, &guard, request));
+                judged.instrument(origin(route, request).span()).await
+            }
+            AnyGuard::Job(_) => Err(ReviewError::UnknownRoute),
+        }
     }
 
-    /// Gives the part of `guard` that enforces, if it has one and that selects the namespace.
-    async fn enforcing_part_in<G: CompiledGuard>(
-        &self,
-        guard: &G,
-        namespace: &str,
-    ) -> Result<Option<Arc<G>>, ReviewError> {
-        let Some(part) = guard.enforcing_part().filter(|_| !namespace.is_empty()) else { return Ok(None) };
-        Ok(selects(&self.cluster, part.namespaces(), namespace).await?.then(|| downcast(&part)).flatten())
+    /// Whether the guard has `enforceIn`, and that selects the namespace.
+    async fn enforces_in(&self, guard: &Common, namespace: &str) -> Result<bool, ReviewError> {
+        match guard.enforced.as_ref().filter(|_| !namespace.is_empty()) {
+            Some(enforced) => selects(&self.cluster, enforced, namespace).await,
+            None => Ok(false),
+        }
     }
 
     /// Reports the violations of a guard of any kind: in the audit log, the metrics, its status, the log and Events.
@@ -90,7 +99,7 @@ impl Webhook {
     /// `is_undone` is true if the guard has repaired the write into one that changes nothing.
     fn report(
         &self,
-        (route, guard): (&GuardRoute, Arc<dyn CompiledGuard>),
+        (route, guard): (&GuardRoute, &Arc<Common>),
         request: &Request,
         object: &Value,
         is_undone: bool,
@@ -104,8 +113,7 @@ impl Webhook {
             reply.audit.entry(violation.rule.clone()).or_insert_with(|| with_consequence(violation));
         }
         let replaced = Some(object).filter(|_| reply.refusal.is_none() && !is_undone);
-        let (uncounted, rules) = (self.recent_writes.uncounted(request, replaced, &violations), guard.rule_ids());
-        for violation in uncounted {
+        for violation in self.recent_writes.uncounted(request, replaced, &violations) {
             self.metrics.write_violated(violation);
             let (path, (stored, sent)) = (violation.path.clone(), violation.values.clone().unwrap_or_default());
             let sample = Sample {
@@ -114,11 +122,11 @@ impl Webhook {
                 sent,
                 ..count::sample(request, object, violation.consequence(), &violation.why)
             };
-            if let Some(rule) = rules.iter().find(|rule| rule.name == violation.rule) {
+            if let Some(rule) = guard.rule_ids.iter().find(|rule| rule.name == violation.rule) {
                 self.ledger.add(violation.kind, &violation.guard, rule, sample);
             }
         }
-        if !self.evidence.submit(|| origin(route, request), &guard, request, object, violations) {
+        if !self.evidence.submit(|| origin(route, request), guard, request, object, violations) {
             self.metrics.evidence_dropped();
         }
     }

@@ -2,16 +2,16 @@
 
 use fencepost_protocol::{
     Reason, Refusal,
-    api::Problem,
+    guard::Problem,
     job::record,
-    kinds,
+    kinds::GuardKind,
     registration::{Admission, Served},
 };
 
 use crate::{Webhook, error::ReviewError, reply::Reply, review::Request};
 
 pub(crate) async fn check_guard(webhook: &Webhook, request: &Request) -> Result<Reply, ReviewError> {
-    let kind = kinds::by_resource(&request.resource.name)
+    let kind = GuardKind::by_resource(&request.resource.name)
         .ok_or_else(|| ReviewError::Malformed("the review is not about a guard".to_owned()))?;
     let guard = match kind.compile_stored(request.sent()?) {
         Ok(guard) => guard,
@@ -21,7 +21,7 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request) -> Result<
     let stored = request.old_object.as_ref().and_then(|stored| kind.compile_stored(stored).ok());
     let (mut warnings, mut served) = (guard.warnings(), None);
     loop {
-        match guard.admit(stored.as_deref(), served.as_ref()) {
+        match guard.admit(stored.as_ref(), served.as_ref()) {
             Admission::Refuse(problems) => return Ok(invalid(&problems)),
             Admission::Allow(more) => break warnings.extend(more),
             Admission::NeedsTargets => match webhook.schemas.current(guard.targets()).await {
@@ -42,7 +42,7 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request) -> Result<
 pub(crate) fn check_crd(webhook: &Webhook, request: &Request) -> Result<Reply, ReviewError> {
     let before = request.old_object.as_ref().map(Served::of_crd);
     let after = Served::of_crd(request.sent()?);
-    let guards = webhook.guards.of_every_kind();
+    let guards = GuardKind::ALL.map(|kind| webhook.guards.all(kind)).concat();
     let mut warnings: Vec<_> =
         guards.iter().flat_map(|guard| guard.warnings_for_crd(&request.name, before.as_ref(), &after)).collect();
     warnings.sort();

@@ -2,20 +2,15 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use fencepost_cluster::decide;
 use fencepost_protocol::{
+    WriteScope,
     registration::{GuardRef, GuardRoute, Shape},
-    status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write, WriteScope},
+    status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write},
 };
 use tracing::Instrument;
 
-use crate::{
-    Webhook, count,
-    error::ReviewError,
-    guards::Versioned,
-    live::{decide, require_selected},
-    reply::Reply,
-    review::Request,
-};
+use crate::{Webhook, error::ReviewError, evidence::count, live::require_selected, reply::Reply, review::Request};
 
 fn scope(shape: &Shape, request: &Request) -> WriteScope {
     shape.scope_of(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
@@ -24,27 +19,23 @@ fn scope(shape: &Shape, request: &Request) -> WriteScope {
 pub(crate) async fn judge(
     webhook: &Webhook,
     route: &GuardRoute,
-    guard: Option<Versioned<Guard>>,
+    version: &GuardRef,
+    guard: Arc<Guard>,
     request: &mut Request,
 ) -> Result<Reply, ReviewError> {
     let (shape, mut fit) = route.detail.as_deref().and_then(RuleFit::parse_detail).ok_or(ReviewError::UnknownRoute)?;
-    // The entry may have outlived its guard, or the guard's target.
-    let Some((version, guard)) = guard.filter(|(_, guard)| request.is_for(&guard.spec().target)) else {
-        return Ok(Reply::default());
-    };
-    let guard = webhook.judging_part(route, &version, guard, request).await?;
     // The entry counts the rules of its own generation, and an edit may have moved them. If the look-up fails, that
     // count is still the best there is.
-    if version != route.guard
+    if *version != route.guard
         && !fit.is_empty()
-        && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(vec![&guard.spec().target])).await
+        && let Ok(served) = webhook.limits.read_live(webhook.schemas.recent(vec![&guard.spec.target])).await
     {
         fit = served.values().find_map(|served| guard.rule_fit(served)).map_or(fit, |later| fit.updated(later));
     }
     let guard = if fit.is_empty() { guard } else { Arc::new(guard.fitted(fit)) };
     let stored = request.old_object.take();
     let write = Write::new(scope(&shape, request), request.user_info.clone(), stored, request.sent()?);
-    judge_by(webhook, route, (&version, guard), &shape, request, &write).await
+    judge_by(webhook, route, (version, guard), &shape, request, &write).await
 }
 
 async fn judge_by(
@@ -67,9 +58,9 @@ async fn judge_by(
         if verdict.unjudged.is_empty() { Ok(verdict) } else { Err(needs(&verdict)) }
     };
     let fetch = |needs: BTreeSet<Need>, mut facts| {
-        let (cluster, namespaces, writer) = (&webhook.cluster, guard.namespaces(), write.user());
+        let (cluster, namespaces, writer) = (&webhook.cluster, &guard.common.namespaces, write.user());
         let reads = async move {
-            require_selected(cluster, namespaces, &request.namespace).await?;
+            require_selected(cluster, &namespaces, &request.namespace).await?;
             cluster.read_for_status(writer, needs.into_iter().collect(), &mut facts).await?;
             Ok(facts)
         };
@@ -95,15 +86,16 @@ async fn judge_by(
     if !violations.is_empty() {
         let object = count::object_name(request, write.object());
         let marked = webhook.marked((version, &guard), shape.custom, &object, &violations).await;
-        webhook.report((route, guard.clone()), request, write.object(), is_undone, marked, &mut reply);
+        webhook.report((route, &guard.common), request, write.object(), is_undone, marked, &mut reply);
     }
     if let Some(error) = failure {
-        if current && super::fails_open(guard.spec().mode) {
+        if current && super::fails_open(guard.spec.mode) {
             return Err(error);
         }
-        reply = span().in_scope(|| reply.apply_failure_policy(guard.failure_policy(), guard.name(), &error));
+        reply = span()
+            .in_scope(|| reply.apply_failure_policy(guard.common.failure_policy, guard.common.name.as_str(), &error));
     }
-    Ok(Reply { mode: Some(guard.spec().mode), ..reply })
+    Ok(Reply { mode: Some(guard.spec.mode), ..reply })
 }
 
 pub(crate) fn strip(request: &Request) -> Result<Reply, ReviewError> {

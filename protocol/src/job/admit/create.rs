@@ -68,7 +68,7 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
     }
     if mode == Mode::Enforce && spec["parallelism"] == 0 && (policy.runs.single_attempt() || has_part_of_a_hold(sent)) {
         return Err(refuse(
-            &guard.name,
+            &guard.common.name,
             "this Job could never start: set spec.parallelism, which is 0 as in a held Job",
         ));
     }
@@ -107,7 +107,7 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
     }
     Ok(Admitted {
         object,
-        warnings: warnings.iter().map(|text| message(&guard.name, text)).collect(),
+        warnings: warnings.iter().map(|text| message(&guard.common.name, text)).collect(),
         mode: Some(mode),
     })
 }
@@ -117,12 +117,12 @@ fn cannot_stamp(guard: &Guard, sent: &Value, why: &str) -> Result<Admitted, Stop
     if guard.spec.mode == Mode::Enforce {
         return Err(cannot_guard(guard, why));
     }
-    let warnings = vec![message(&guard.name, &format!("this Job is not stamped, because {why}"))];
+    let warnings = vec![message(&guard.common.name, &format!("this Job is not stamped, because {why}"))];
     Ok(Admitted { object: unstamped(sent), warnings, mode: Some(guard.spec.mode) })
 }
 
 fn cannot_guard(guard: &Guard, why: &str) -> Stop {
-    refuse(&guard.name, &format!("this Job cannot be guarded, because {why}"))
+    refuse(&guard.common.name, &format!("this Job cannot be guarded, because {why}"))
 }
 
 /// Whether the Job looks like a copy of a held one that has lost the annotation with its parallelism.
@@ -156,10 +156,10 @@ fn stamped(
     let (helm_action, helm_history) = release.unzip();
     let reading = facts.config(wanted)?;
     let mut stamp = Stamp {
-        guard: guard.name.clone(),
+        guard: guard.common.name.clone(),
         record,
         mode: guard.spec.mode,
-        failure_policy: guard.failure_policy(),
+        failure_policy: guard.common.failure_policy,
         policy,
         stamped_at: now,
         plan: workload.on(&reading.sources),
@@ -262,8 +262,8 @@ pub fn check_hold(job: &Value) -> Result<(), Refusal> {
 mod tests {
     use super::*;
     use crate::job::{
-        Record, Wait,
-        outcome::Outcome,
+        Outcome, Wait,
+        record::Record,
         testing::{create, job, patched, record_after, runs, sent, stored},
     };
 

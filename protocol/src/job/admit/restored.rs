@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::job::{Job, labels::NAME_LABELS, outcome::Outcome, restore::RestoredRun, velero};
+use crate::job::{Job, Outcome, labels::NAME_LABELS, restore::RestoredRun, velero};
 
 /// The API server gives up on a request after this long.
 const LONGEST_REQUEST: SignedDuration = SignedDuration::from_mins(1);

@@ -34,7 +34,7 @@ mod tests {
 
     use super::*;
     use crate::job::{
-        Record,
+        record::Record,
         testing::{create, sent},
     };
 

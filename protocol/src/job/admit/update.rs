@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     guard::Mode,
-    job::{Facts, Job, Need, Presence, Stamp, Suspender, Wait, kueue, outcome::Outcome, plan::Version, stamp},
+    job::{Facts, Job, Need, Outcome, Presence, Stamp, Suspender, Wait, kueue, plan::Version, stamp},
     json,
 };
 
@@ -244,8 +244,8 @@ mod tests {
 
     use super::*;
     use crate::job::{
-        Record,
         plan::Plan,
+        record::Record,
         testing::{facts, patched, reading, record_after, runs, stored},
     };
 

@@ -7,7 +7,7 @@ use super::{
     scenario::Scenario,
     world::{Event, JOBS, World, Write},
 };
-use crate::job::{Job, Record};
+use crate::job::{Job, record::Record};
 
 pub(super) const PERMITTED: &str = "no Job starts without its claim, its approval, its pins and its creator's consent";
 pub(super) const NO_REPEAT: &str = "no plan starts again unless permitted";

@@ -10,10 +10,9 @@ use super::{
     world::{Pod, World, Write},
 };
 use crate::job::{
-    Edit, Failure, Job, Need, Pods, Presence, Progress, Record, Standing, Wait,
-    outcome::Outcome,
-    record::spec::JobRecordStatus,
-    settle::{self, Step, Upkeep},
+    Failure, Job, Need, Outcome, Pods, Presence, Progress, Standing, Wait,
+    record::{Record, spec::JobRecordStatus},
+    settle::{self, Edit, Step, Upkeep},
 };
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;

@@ -4,7 +4,7 @@ use super::{
     scenario::Scenario,
     world::{Event, JOBS, Key, Pod, World},
 };
-use crate::job::{Edit, settle::Step};
+use crate::job::settle::{Edit, Step};
 
 /// A system that is still at work after this many steps will never rest.
 const MAX_STEPS: usize = 100;

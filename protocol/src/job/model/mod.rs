@@ -28,7 +28,7 @@ use scenario::{
 use stateright::{Checker, HasDiscoveries, Model};
 use world::World;
 
-use super::{Failure, Wait, outcome::Outcome};
+use super::{Failure, Outcome, Wait};
 
 const ONCE: &str = "{runs: {repeat: UntilSuccess}, superseded: {action: Fail}}";
 const NEVER: &str = "{runs: {repeat: Never}}";

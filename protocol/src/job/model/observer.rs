@@ -7,8 +7,7 @@ use super::{
 use crate::{
     guard::Truth,
     job::{
-        Job, Presence, Progress, Wait,
-        outcome::Outcome,
+        Job, Outcome, Presence, Progress, Wait,
         plan::Version,
         spec::{Approval, Remember, Repeat, WhenBusy},
     },

@@ -15,10 +15,10 @@ use super::{
 use crate::{
     guard::SourceKind,
     job::{
-        Content, Facts, Guard, HelmQuery, HelmRevision, Job, Need, Reading, Record, Stamp, Standing, Suspender, Wanted,
-        admit,
+        Content, Facts, Guard, HelmQuery, HelmRevision, Job, Need, Reading, Stamp, Standing, Suspender, Wanted, admit,
         helm::PENDING,
         plan::{Plan, Version, Workload},
+        record::Record,
         settle::Step,
         spec::Policy,
         testing::{compile, hash_key, patched, yaml},

@@ -4,7 +4,13 @@ use super::{
     scenario::{Safeguard, Scenario, Variant, Writer, second},
     world::{Act, Backup, Config, JOBS, Key, Slot, World},
 };
-use crate::job::{Job, Record, plan::Version, record::spec::Adoption, settle::Propagation, spec::Approval};
+use crate::job::{
+    Job,
+    plan::Version,
+    record::{Record, spec::Adoption},
+    settle::Propagation,
+    spec::Approval,
+};
 
 impl World {
     /// Lists the acts that the scenario has, and that the budget still allows.

@@ -2,7 +2,8 @@
 
 use super::intern::Interned;
 use crate::job::{
-    Job, Record,
+    Job,
+    record::Record,
     settle::{Propagation, Step},
 };
 

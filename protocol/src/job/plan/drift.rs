@@ -102,7 +102,7 @@ fn config_hash(sources: &[Source]) -> String {
 }
 
 /// Names sources for a message.
-pub(crate) fn list(ids: &[SourceId]) -> String {
+pub fn list(ids: &[SourceId]) -> String {
     let names: Vec<_> = ids.iter().take(5).map(SourceId::to_string).collect();
     match ids.len() - names.len() {
         _ if ids.is_empty() => "its config".to_owned(),

@@ -5,11 +5,11 @@
 
 mod content;
 pub(super) mod digest;
-pub(crate) mod drift;
+pub mod drift;
 mod fields;
 mod fingerprint;
 mod later_fields;
-pub(crate) mod pattern;
+pub mod pattern;
 pub(super) mod sources;
 mod spec;
 mod v1;

@@ -7,8 +7,9 @@ use crate::{
     json,
 };
 
+/// An item of `config.only` or `config.ignore`.
 #[derive(Debug)]
-pub(crate) struct SourcePattern {
+pub struct SourcePattern {
     /// `None` means that `name` is that of a volume, whose sources may be of either kind.
     pub(crate) kind: Option<SourceKind>,
     name: String,
@@ -44,7 +45,7 @@ impl FromStr for SourcePattern {
 
 impl SourcePattern {
     /// Whether the pattern names the source `id`, which the pod reads through `volume` if that is given.
-    pub(crate) fn names(&self, id: &SourceId, volume: Option<&str>) -> bool {
+    pub fn names(&self, id: &SourceId, volume: Option<&str>) -> bool {
         match self.kind {
             Some(kind) => kind == id.kind && matches(&self.name, &id.name),
             None => volume.is_some_and(|volume| matches(&self.name, volume)),

@@ -11,7 +11,7 @@ use super::{
     task,
 };
 use crate::{
-    job::{FieldKey, Job, labels, outcome::Outcome},
+    job::{FieldKey, Job, Outcome, labels},
     json,
 };
 

@@ -7,12 +7,12 @@ mod admit;
 mod adopt;
 mod past;
 mod permission;
-pub(crate) mod spec;
+pub mod spec;
 mod status;
 pub(super) mod task;
 mod up_to_date;
 
 pub use admit::{check_status_writer, unapproved};
-pub(crate) use past::RunView;
+pub use past::RunView;
 pub(crate) use status::HISTORY;
 pub use status::Record;

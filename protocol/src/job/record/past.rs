@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::spec::{Claim, Completion, JobRecordStatus, JobRef, PastRun};
 use crate::job::{
-    outcome::Outcome,
+    Outcome,
     plan::{Fingerprint, Plan},
 };
 
@@ -17,7 +17,7 @@ const MAX_SOURCE_BYTES: usize = 2048;
 
 /// A run, wherever the record keeps it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct RunView<'a> {
+pub struct RunView<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) fingerprint: &'a Fingerprint,
     pub(crate) stamped_at: Option<Timestamp>,
@@ -45,7 +45,7 @@ impl<'a> From<&'a PastRun> for RunView<'a> {
 
 impl JobRecordStatus {
     /// Gives the run that began last, with a claim or without one.
-    pub(crate) fn last_run(&self) -> Option<RunView<'_>> {
+    pub fn last_run(&self) -> Option<RunView<'_>> {
         let closed_claim = self.claim.as_ref().filter(|claim| !self.has_completed_since(claim));
         (self.open_claim().map(RunView::from))
             .or(self.last_run.as_ref().map(RunView::from))

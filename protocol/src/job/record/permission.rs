@@ -2,7 +2,7 @@
 
 use super::{Record, spec::JobRecordStatus};
 use crate::job::{
-    outcome::Outcome,
+    Outcome,
     plan::{Plan, Version},
 };
 

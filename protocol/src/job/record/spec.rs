@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     guard::{Condition, SourceId},
     job::{
-        outcome::Outcome,
+        Outcome,
         plan::{Fingerprint, Plan},
         spec::Remember,
     },

@@ -7,9 +7,8 @@ use super::spec::{Claim, Completion, JobRecord, JobRecordSpec, JobRecordStatus, 
 use crate::{
     guard::Condition,
     job::{
-        Job, Reading,
+        Job, Outcome, Reading,
         helm::HelmAction,
-        outcome::Outcome,
         plan::{FieldKey, Fingerprint, Plan},
         spec::Repeat,
         velero,
@@ -70,7 +69,8 @@ impl Job {
 }
 
 impl JobRecordStatus {
-    pub(crate) fn run_of(&self, uid: &str) -> Option<&Run> {
+    /// The run of the Job with this UID, while the history has it.
+    pub fn run_of(&self, uid: &str) -> Option<&Run> {
         self.history.iter().find(|run| run.job.job_uid == uid)
     }
 

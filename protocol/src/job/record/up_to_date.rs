@@ -6,7 +6,7 @@
 use super::spec::{JobRecordStatus, PastRun};
 use crate::{
     guard::Truth,
-    job::{Drift, outcome::Outcome, plan::drift, spec::Remember},
+    job::{Drift, Outcome, plan::drift, spec::Remember},
 };
 
 impl JobRecordStatus {

@@ -14,10 +14,9 @@ mod tests;
 use likeness::Likeness;
 
 use super::{
-    Facts, Job, Need, Record, Wait,
+    Facts, Job, Need, Outcome, Wait,
     doubt::Doubt,
-    outcome::Outcome,
-    record::RunView,
+    record::{Record, RunView},
     spec::{Approval, Remember, Repeat, WhenUnsure},
 };
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     guard::{RuleId, Sample},
-    job::{Failure, Guard, Job, Presence, Stamp, outcome::Outcome, spec::SupersededAction},
+    job::{Failure, Guard, Job, Outcome, Presence, Stamp, spec::SupersededAction},
     names,
 };
 

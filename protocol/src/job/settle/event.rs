@@ -2,7 +2,7 @@
 
 use super::Edit;
 use crate::{
-    job::{Failure, Job, Owner, Wait, doubt::Doubt, outcome::Outcome},
+    job::{Failure, Job, Outcome, Owner, Wait, doubt::Doubt},
     json,
 };
 

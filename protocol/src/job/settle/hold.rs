@@ -10,8 +10,7 @@ use super::{
 use crate::{
     guard::Mode,
     job::{
-        Facts, Failure, Job, Need, Stamp, Suspender, Wait, doubt, outcome::Outcome, record::spec::Run, repeat,
-        spec::Delivery,
+        Facts, Failure, Job, Need, Outcome, Stamp, Suspender, Wait, doubt, record::spec::Run, repeat, spec::Delivery,
     },
     json,
 };

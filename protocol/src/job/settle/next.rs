@@ -7,16 +7,15 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    deadline, hold,
+    Edit, deadline, hold,
     step::{Propagation, Step, UnrecordedJob},
 };
 use crate::{
     guard::{SourceId, SourceKind},
     job::{
-        Drift, Edit, Facts, Failure, Job, Need, Presence, Progress, Record, Stamp, Wait,
-        outcome::Outcome,
+        Drift, Facts, Failure, Job, Need, Outcome, Presence, Progress, Stamp, Wait,
         plan::{Version, drift},
-        record::{HISTORY, spec::Run},
+        record::{HISTORY, Record, spec::Run},
         repeat,
         spec::{AlsoWhen, Repeat, SupersededAction},
     },

@@ -2,8 +2,7 @@
 
 use super::step::UnrecordedJob;
 use crate::job::{
-    Job, Need, Presence, Reading, Standing, Wait,
-    outcome::Outcome,
+    Job, Need, Outcome, Presence, Reading, Standing, Wait,
     record::spec::Claim,
     repeat::{self, Permit},
     spec::WhenBusy,

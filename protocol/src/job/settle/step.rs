@@ -3,13 +3,17 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::Edit;
-use crate::guard::SourceId;
-use crate::job::{
-    Drift, Facts, Job, Need, Presence, Record, Standing,
-    doubt::{self, Doubt},
-    outcome::Outcome,
-    record::spec::{Completion, JobRecordStatus, PastRun, Run},
-    repeat::Repetition,
+use crate::{
+    guard::SourceId,
+    job::{
+        Drift, Facts, Job, Need, Outcome, Presence, Standing,
+        doubt::{self, Doubt},
+        record::{
+            Record,
+            spec::{Completion, JobRecordStatus, PastRun, Run},
+        },
+        repeat::Repetition,
+    },
 };
 
 /// What the controller must do next for a Job.

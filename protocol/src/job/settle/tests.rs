@@ -4,8 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Edit, Setback, Step, next};
 use crate::job::{
-    Facts, Job, Pods, Presence, Progress, Record, Standing, Wait,
-    outcome::Outcome::{self, Failed, Skipped, Succeeded, Superseded},
+    Facts, Job,
+    Outcome::{self, Failed, Skipped, Succeeded, Superseded},
+    Pods, Presence, Progress, Standing, Wait,
+    record::Record,
     testing::{day, facts, job, reading, record_after, runs},
 };
 

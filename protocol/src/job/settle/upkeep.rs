@@ -2,7 +2,10 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::job::{Facts, Need, Record, record::spec::JobRecordStatus};
+use crate::job::{
+    Facts, Need,
+    record::{Record, spec::JobRecordStatus},
+};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -61,7 +64,7 @@ mod tests {
 
     use super::*;
     use crate::job::{
-        outcome::Outcome,
+        Outcome,
         plan::Fingerprint,
         testing::{day, job, reading, record_after, run, runs, yaml},
     };

@@ -2,14 +2,13 @@
 
 use crate::{
     Reason,
-    guard::{Action, Problem},
-    path::{Bindings, Match, Path, Sides, Token},
-    status::{
-        Facts, Need,
+    cel::{
         exact::{Entry, Exact, Reader},
         expression::Builder,
-        write::Change,
     },
+    guard::{Action, Problem},
+    path::{Bindings, Match, Path, Sides, Token},
+    status::{Facts, Need, write::Change},
 };
 
 /// The advice for a write that was made from a stale read.

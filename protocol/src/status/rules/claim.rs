@@ -8,17 +8,15 @@ use serde_json::Value;
 
 use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, each_entry, shown};
 use crate::{
-    cel,
-    guard::{Action, FailurePolicy, Problem},
+    cel::{
+        self,
+        expression::{Builder, plain_keys, sends_annotation, subtree_changed},
+    },
+    guard::{Action, FailurePolicy, Problem, predicate::operator::parse_path},
     json::{self, Number},
     names,
     path::{Binding, Bindings, Path, Sides},
-    status::{
-        Facts,
-        expression::{Builder, plain_keys, sends_annotation, subtree_changed},
-        predicate::parse_path,
-        write::Change,
-    },
+    status::{Facts, write::Change},
 };
 
 const DO_NOT_ACT: &str = "Read the object again, and do not act.";
@@ -256,9 +254,13 @@ impl Check for ClaimCheck {
 
 #[cfg(test)]
 mod tests {
-    use crate::status::{
-        Answer, Facts, Phase, Verdict, WriteScope,
-        testing::{compile, guard, violated, write},
+    use crate::{
+        WriteScope,
+        registration::Phase,
+        status::{
+            Answer, Facts, Verdict,
+            testing::{compile, guard, violated, write},
+        },
     };
 
     const COUNTED: &str =

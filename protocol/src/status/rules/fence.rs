@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Failure, Finding, PolicyCheck, REREAD};
 use crate::{
-    Reason, cel, names,
-    path::{Path, Sides},
-    status::{
-        Facts, Need, ReadKind, Seen,
+    Reason,
+    cel::{
+        self,
         exact::{Entry, Exact, Reader},
         expression::{Builder, sends_annotation},
-        read_from,
-        write::Change,
     },
+    names,
+    path::{Path, Sides},
+    status::{Facts, Need, ReadKind, Seen, read_from, write::Change},
 };
 
 /// Violated by a status change that carries a metadata.generation or metadata.uid other than the stored one, and by a
@@ -114,9 +114,12 @@ impl PolicyCheck for Fence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::status::{
-        Answer, WriteScope,
-        testing::{guard, violated, write},
+    use crate::{
+        WriteScope,
+        status::{
+            Answer,
+            testing::{guard, violated, write},
+        },
     };
 
     #[test]

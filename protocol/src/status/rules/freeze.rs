@@ -5,16 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Compiled, Finding, PolicyCheck, each_entry};
 use crate::{
-    cel,
-    guard::{Action, Problem},
-    path::Path,
-    status::{
-        Facts,
+    cel::{
+        self,
         exact::{Entry, Exact, Reader},
         expression::Builder,
-        predicate::parse_path,
-        write::Change,
     },
+    guard::{Action, Problem, predicate::operator::parse_path},
+    path::Path,
+    status::{Facts, write::Change},
 };
 
 /// Violated when the value is added, changed or removed in a way that allow does not list.

@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
-    cel,
-    json::Number,
-    path::Path,
-    status::{
-        Facts, WriteScope, comparison,
+    WriteScope,
+    cel::{
+        self, comparison,
         exact::{Entry, Exact, GENERATION, Reader},
         expression::{Builder, plain_keys, subtree_changed},
-        predicate::parse_path,
-        write::Change,
     },
+    guard::predicate::operator::parse_path,
+    json::Number,
+    path::Path,
+    status::{Facts, write::Change},
 };
 
 /// Violated when an observed generation falls, or changes to one above metadata.generation. A first value may be

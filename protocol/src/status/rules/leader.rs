@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, Scope};
 use crate::{
-    cel,
-    guard::Problem,
+    cel::{self, expression::Builder},
+    guard::{Problem, predicate::PredicateSpec},
     json, names,
     path::Path,
-    status::{Facts, LeaseRef, Need, expression::Builder, predicate::PredicateSpec, write::Change},
+    status::{Facts, LeaseRef, Need, write::Change},
 };
 
 const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
@@ -82,9 +82,9 @@ impl Check for Leader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::status::{
+    use crate::{
         WriteScope,
-        testing::{guard, write},
+        status::testing::{guard, write},
     };
 
     #[test]

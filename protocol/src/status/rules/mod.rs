@@ -7,7 +7,7 @@ pub(crate) mod freeze;
 pub(crate) mod generation;
 pub(crate) mod leader;
 pub(crate) mod monotonic;
-pub(crate) mod quiet;
+pub mod quiet;
 pub(crate) mod require;
 pub(crate) mod transitions;
 
@@ -15,8 +15,7 @@ use check::{Check, Compiled};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::predicate::PredicateSpec;
-use crate::guard::{Action, FailurePolicy, Problem};
+use crate::guard::{Action, FailurePolicy, Problem, predicate::PredicateSpec};
 
 /// Returns the rule's one check, and the name of its field. `failure_policy` is the failure policy that is in force.
 pub(crate) fn compile(

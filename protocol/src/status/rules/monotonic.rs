@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
-    cel, json,
-    path::Path,
-    status::{
-        Facts, comparison,
+    cel::{
+        self, comparison,
         exact::{Entry, Exact, Reader},
         expression::Builder,
-        predicate::parse_path,
-        write::Change,
     },
+    guard::predicate::operator::parse_path,
+    json,
+    path::Path,
+    status::{Facts, write::Change},
 };
 
 /// Violated when a number, a quantity or an RFC 3339 time falls. A numeric string is a number, a positive number that disappears

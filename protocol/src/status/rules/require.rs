@@ -5,16 +5,17 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, Scope};
 use crate::{
-    cel,
-    guard::{Action, Problem},
-    path::Path,
-    status::{
-        Facts,
+    cel::{
+        self,
         exact::{Entry, Exact, Reader},
         expression::Builder,
-        operator::{Operand, Operator, Side, Test, ValueFrom, parse_path},
-        write::Change,
     },
+    guard::{
+        Action, Problem,
+        predicate::operator::{Operand, Operator, Side, Test, ValueFrom, parse_path},
+    },
+    path::Path,
+    status::{Facts, write::Change},
 };
 
 /// Violated when the test does not hold of the new object. Deny and Drop let pass an entry that was already broken.
@@ -152,9 +153,12 @@ impl PolicyCheck for RequireCheck {
 
 #[cfg(test)]
 mod tests {
-    use crate::status::{
-        Facts, WriteScope,
-        testing::{guard, violated, write},
+    use crate::{
+        WriteScope,
+        status::{
+            Facts,
+            testing::{guard, violated, write},
+        },
     };
 
     const NO_REASON: &str = "require: {path: /status/reason, operator: DoesNotExist}, when: [{path: /status/ok, operator: In, values: ['true']}]";

@@ -6,17 +6,15 @@ use serde_json::Value;
 
 use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
 use crate::{
-    cel,
-    guard::Problem,
-    json,
-    path::Path,
-    status::{
-        Facts, comparison,
+    cel::{
+        self, comparison,
         exact::{self, Entry, Exact, Reader},
         expression::Builder,
-        predicate::parse_path,
-        write::Change,
     },
+    guard::{Problem, predicate::operator::parse_path},
+    json,
+    path::Path,
+    status::{Facts, write::Change},
 };
 
 /// Violated when the value leaves a terminal state, or leaves another by a way that is not listed. Absent is "".

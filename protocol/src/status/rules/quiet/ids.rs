@@ -12,7 +12,7 @@ const WORD_PATTERN: &str = r"\b[a-fA-F]*[g-zG-Z][a-zA-Z]*\b";
 const LONGEST_SEARCHED: usize = 1024;
 
 /// Whether the texts are the same apart from their numbers and IDs.
-pub(crate) fn are_alike(a: &str, b: &str) -> bool {
+pub fn are_alike(a: &str, b: &str) -> bool {
     masked(a).eq(masked(b))
 }
 

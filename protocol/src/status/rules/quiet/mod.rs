@@ -4,7 +4,7 @@
 //! else, which the judge decides for all of a guard's `quiet` rules together.
 
 mod edit;
-pub(crate) mod ids;
+pub mod ids;
 
 use k8s_openapi::jiff::SignedDuration;
 use schemars::JsonSchema;
@@ -13,16 +13,14 @@ use serde_json::Value;
 
 use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, each_entry};
 use crate::{
-    cel,
-    guard::{Action, Problem},
+    cel::{
+        self,
+        expression::{Builder, leading_keys},
+    },
+    guard::{Action, Problem, predicate::operator::parse_path},
     json,
     path::{Fix, Path, Token},
-    status::{
-        Facts, Write,
-        expression::{Builder, leading_keys},
-        predicate::parse_path,
-        write::Change,
-    },
+    status::{Facts, Write, write::Change},
 };
 
 /// The longest `every`. CEL's durations are bounded.

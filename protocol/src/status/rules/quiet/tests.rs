@@ -1,6 +1,9 @@
-use crate::status::{
-    Answer, Facts, WriteScope,
-    testing::{assert_rows, compile, violated, write},
+use crate::{
+    WriteScope,
+    status::{
+        Answer, Facts,
+        testing::{assert_rows, compile, violated, write},
+    },
 };
 
 /// Whether the rules turn the write into a no-op. Otherwise they must leave it alone.

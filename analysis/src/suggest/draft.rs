@@ -1,0 +1,120 @@
+//! A suggested guard, and its text as commented YAML.
+
+use std::fmt;
+
+use fencepost_protocol::{
+    guard::{Problem, Target},
+    json,
+    status::{Guard, spec::StatusGuard},
+};
+use serde_json::{Map, Value, json};
+
+/// The rules suggested for a resource, each with its reason. `Display` writes them as a StatusGuard in commented YAML.
+#[derive(Debug)]
+pub struct Suggestion {
+    target: Target,
+    /// The comment at the top, a sentence or two on each line.
+    notes: Vec<String>,
+    pub(super) rules: Vec<SuggestedRule>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct SuggestedRule {
+    pub(super) name: String,
+    /// The lines of the comment above the rule.
+    pub(super) comments: Vec<String>,
+    /// The field of a rule that holds its check, and its value.
+    pub(super) check: (&'static str, Value),
+    pub(super) unless: Vec<Value>,
+    pub(super) is_commented_out: bool,
+}
+
+impl Suggestion {
+    pub(super) fn new(target: &Target, rules: Vec<SuggestedRule>) -> Self {
+        Self { target: target.clone(), notes: Vec::new(), rules }
+    }
+
+    /// The resource that the guard is for.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Adds a line to the comment at the top.
+    pub fn note(&mut self, text: String) {
+        self.notes.push(text);
+    }
+
+    /// The StatusGuard as JSON, without the comments and the rules that are commented out.
+    pub fn manifest(&self) -> Value {
+        let target = json!({"group": self.target.group, "resource": self.target.resource});
+        let rules: Vec<_> = self.rules.iter().filter(|it| !it.is_commented_out).map(SuggestedRule::manifest).collect();
+        json!({
+            "apiVersion": "fencepost.dev/v1alpha1",
+            "kind": "StatusGuard",
+            "metadata": {"name": self.target.to_string()},
+            "spec": {"target": target, "mode": "Warn", "rules": rules},
+        })
+    }
+
+    /// Compiles the guard. It fails for a resource that may not be guarded.
+    pub fn compile(&self) -> Result<Guard, Vec<Problem>> {
+        Guard::compile(&fencepost_protocol::guard::decode::<StatusGuard>(&self.manifest())?)
+    }
+}
+
+impl SuggestedRule {
+    /// `words` become its name.
+    pub(super) fn new(words: &str, check: (&'static str, Value), reason: &str) -> Self {
+        let name = words.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        // The end of a long name says the most.
+        let name = name[name.len().saturating_sub(63)..].trim_matches('-').to_owned();
+        Self { name, comments: vec![reason.to_owned()], check, unless: Vec::new(), is_commented_out: false }
+    }
+
+    fn manifest(&self) -> Value {
+        let mut rule = json!({"name": self.name, self.check.0: self.check.1});
+        json::put(&mut rule, &["unless"], (!self.unless.is_empty()).then(|| json!(self.unless)));
+        rule
+    }
+}
+
+impl fmt::Display for Suggestion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { target, notes, rules } = self;
+        for note in notes {
+            writeln!(f, "# {}", comment(note))?;
+        }
+        let (name, group, resource) = (json!(target.to_string()), json!(target.group), json!(target.resource));
+        writeln!(f, "apiVersion: fencepost.dev/v1alpha1\nkind: StatusGuard\nmetadata:\n  name: {name}\nspec:")?;
+        writeln!(f, "  target: {{group: {group}, resource: {resource}}}\n  mode: Warn\n  rules:")?;
+        for SuggestedRule { name, comments, check: (field, check), unless, is_commented_out } in rules {
+            comments.iter().try_for_each(|line| writeln!(f, "  # {}", comment(line)))?;
+            let margin = if *is_commented_out { "  # " } else { "  " };
+            writeln!(f, "{margin}- name: {name}\n{margin}  {field}: {}", flow(check))?;
+            if !unless.is_empty() {
+                writeln!(f, "{margin}  unless:")?;
+            }
+            unless.iter().try_for_each(|predicate| writeln!(f, "{margin}  - {}", flow(predicate)))?;
+        }
+        Ok(())
+    }
+}
+
+/// YAML also ends a comment at the two separators of Unicode.
+fn comment(text: &str) -> String {
+    json::one_line(text, 1000).replace(['\u{2028}', '\u{2029}'], " ")
+}
+
+/// One line of YAML, with `path` first. Text is written as JSON, which YAML reads as the same value.
+fn flow(value: &Value) -> String {
+    let members = |map: &Map<String, Value>| {
+        let mut members: Vec<_> = map.iter().collect();
+        members.sort_by_key(|(key, _)| !key.starts_with("path"));
+        members.iter().map(|(key, value)| format!("{key}: {}", flow(value))).collect::<Vec<_>>().join(", ")
+    };
+    match value {
+        Value::Object(map) => format!("{{{}}}", members(map)),
+        Value::Array(list) => format!("[{}]", list.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        scalar => scalar.to_string(),
+    }
+}

@@ -1,0 +1,99 @@
+//! What a compiled guard of any kind has: a name, a mode, selectors, a failure policy and the IDs of its rules.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector};
+
+/// The fields that the spec of every kind has.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CommonSpec {
+    mode: Option<Mode>,
+    #[serde(default)]
+    failure_policy: FailurePolicy,
+    namespace_selector: Option<LabelSelector>,
+    object_selector: Option<LabelSelector>,
+    enforce_in: Option<LabelSelector>,
+}
+
+/// The part of a compiled guard that is the same for every kind.
+#[derive(Clone, Debug)]
+pub struct Common {
+    /// The guard's name.
+    pub name: String,
+    /// Its mode.
+    pub mode: Mode,
+    /// The failure policy that is in force.
+    pub failure_policy: FailurePolicy,
+    /// The namespaces that it selects.
+    pub namespaces: Namespaces,
+    /// The namespaces of `enforceIn` among those.
+    pub enforced: Option<Namespaces>,
+    /// The rules that its status keeps evidence for. Both parts of a guard have the same, since they share that status.
+    pub rule_ids: Arc<[RuleId]>,
+    /// Its `objectSelector`.
+    pub objects: Selector,
+    /// The `namespaceSelector` of the part that enforces.
+    enforced_selector: Option<LabelSelector>,
+}
+
+impl Common {
+    /// Reads the name and the `spec` of a guard of any kind, and adds what is wrong with them to `problems`.
+    pub fn compile(name: &str, spec: &Value, problems: &mut Vec<Problem>) -> Self {
+        fn or_note<T: Default>(compiled: Result<T, Problem>, problems: &mut Vec<Problem>) -> T {
+            compiled.map_err(|problem| problems.push(problem)).unwrap_or_default()
+        }
+        let spec = CommonSpec::deserialize(spec).map_err(|error| Problem::new("spec", error.to_string()));
+        let spec = or_note(spec, problems);
+        let mode = spec.mode.unwrap_or(Mode::Warn);
+        problems.extend(Problem::check_guard_name(name).err());
+        let objects = or_note(selector::compile("spec.objectSelector", spec.object_selector.as_ref()), problems);
+        let namespaces = or_note(Namespaces::compile(spec.namespace_selector.as_ref()), problems);
+        let enforced = enforce_in::narrow(mode, spec.namespace_selector.as_ref(), spec.enforce_in.as_ref());
+        let enforced_selector = or_note(enforced, problems);
+        Self {
+            name: name.to_owned(),
+            mode,
+            failure_policy: spec.failure_policy.under(mode),
+            namespaces,
+            enforced: enforced_selector.as_ref().and_then(|selector| Namespaces::compile(Some(selector)).ok()),
+            rule_ids: Arc::default(),
+            objects,
+            enforced_selector,
+        }
+    }
+
+    /// Gives the spec of the part that enforces, if the guard has `enforceIn`.
+    pub(crate) fn enforcing_spec<S: serde::de::DeserializeOwned>(&self, spec: &Value) -> Option<S> {
+        let mut spec = spec.clone();
+        spec["namespaceSelector"] = serde_json::json!(self.enforced_selector.as_ref()?);
+        spec["mode"] = serde_json::json!(Mode::Enforce);
+        spec["enforceIn"] = Value::Null;
+        serde_json::from_value(spec).ok()
+    }
+
+    /// Whether `objectSelector` matches the object.
+    pub fn selects_labels_of(&self, object: &Value) -> bool {
+        let labels = || BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+        self.objects.selects_all() || self.objects.matches(&labels())
+    }
+
+    /// Whether both selectors match the object. Without `namespace_labels`, a selector that needs them is taken to match.
+    pub fn selectors_match(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
+        let is_selected = |namespace| match namespace_labels {
+            Some(labels) => self.namespaces.contains(namespace, labels),
+            None => self.namespaces.needs_labels() || self.namespaces.contains(namespace, &BTreeMap::new()),
+        };
+        self.selects_labels_of(object) && object["metadata"]["namespace"].as_str().is_none_or(is_selected)
+    }
+
+    /// Whether the API server would call the guard for the object. It calls none in `kube-system`.
+    pub fn selects(&self, object: &Value, namespace_labels: Option<&BTreeMap<String, String>>) -> bool {
+        object["metadata"]["namespace"] != "kube-system" && self.selectors_match(object, namespace_labels)
+    }
+}
