@@ -102,7 +102,8 @@ impl Crate {
             }
         }
         let reaches = |start: &String, goal: &String| {
-            let (mut seen, mut pending) = (BTreeSet::new(), vec![start.clone()]);
+            let mut seen = BTreeSet::new();
+            let mut pending = vec![start.clone()];
             while let Some(module) = pending.pop() {
                 if seen.insert(module.clone()) {
                     pending.extend(imports.keys().filter(|(from, _)| *from == module).map(|(_, to)| to.clone()));

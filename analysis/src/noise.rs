@@ -65,7 +65,8 @@ fn compare_lists(old: &[Value], new: &[Value], path: &str, noises: &mut Noises) 
         order.sort_unstable();
         order
     };
-    let (before, after) = (order(old), order(new));
+    let before = order(old);
+    let after = order(new);
     let has_same_items = before.iter().zip(&after).all(|((old, _), (new, _))| old == new);
     let items = key.map_or_else(|| format!("{path}/*"), |key| format!("{path}/({key})"));
     if !has_same_items {

@@ -117,7 +117,8 @@ impl VersionStream {
         let time = event.time.or_else(|| latest.written_at());
         // The objects are lent to the write, since copying them would take longer than judging them.
         let write = Write::stored(scope, old.object, latest.object.take());
-        let (old, resource_version) = (write.old.as_ref()?, latest.resource_version);
+        let old = write.old.as_ref()?;
+        let resource_version = latest.resource_version;
         let judged = judge(&ObservedWrite { old, write: &write, resource_version, manager: &manager, time });
         latest.object = write.new;
         Some(judged)

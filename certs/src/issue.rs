@@ -45,7 +45,8 @@ impl Certificates {
         now: SystemTime,
     ) -> Result<(Self, SystemTime), rcgen::Error> {
         if self.ca.renew_at().is_none_or(|due| due <= now) {
-            let (key, mut params) = (KeyPair::generate()?, params(Vec::new(), lifetimes.ca, now)?);
+            let key = KeyPair::generate()?;
+            let mut params = params(Vec::new(), lifetimes.ca, now)?;
             // Each CA needs a name of its own: verifiers choose by name, and during a rotation the bundle holds two.
             params.distinguished_name.push(
                 DnType::CommonName,
@@ -58,7 +59,8 @@ impl Certificates {
         let trusted = trusts(self.ca.cert.as_bytes(), &chain(self.leaf.cert.as_bytes()), host, now);
         if !trusted || self.leaf.renew_at().is_none_or(|due| due <= now) {
             let issuer = Issuer::from_ca_cert_pem(&self.ca.cert, KeyPair::from_pem(&self.ca.key)?)?;
-            let (key, mut params) = (KeyPair::generate()?, params(vec![host.to_owned()], lifetimes.leaf, now)?);
+            let key = KeyPair::generate()?;
+            let mut params = params(vec![host.to_owned()], lifetimes.leaf, now)?;
             params.distinguished_name.push(DnType::CommonName, "Fencepost webhook");
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             params.use_authority_key_identifier_extension = true;
@@ -72,7 +74,8 @@ impl Certificates {
 impl CertAndKey {
     /// Returns when to replace the certificate, or `None` if it does not parse or the key is not its own.
     fn renew_at(&self) -> Option<SystemTime> {
-        let (cert, key) = (chain(self.cert.as_bytes()).into_iter().next()?, KeyPair::from_pem(&self.key).ok()?);
+        let cert = chain(self.cert.as_bytes()).into_iter().next()?;
+        let key = KeyPair::from_pem(&self.key).ok()?;
         let (_, parsed) = x509_parser::parse_x509_certificate(&cert).ok()?;
         if parsed.public_key().raw != key.subject_public_key_info() {
             return None;
@@ -133,7 +136,8 @@ mod tests {
 
     #[test]
     fn a_bundle_trusts_both_sides_of_a_rotation_and_holds_no_key() {
-        let (old, new) = (on(0, &Certificates::default()), on(1, &Certificates::default()));
+        let old = on(0, &Certificates::default());
+        let new = on(1, &Certificates::default());
         let both = bundle((new.ca.cert.clone() + &new.ca.key).as_bytes(), old.ca.cert.as_bytes(), day(1));
         assert!([&old, &new].iter().all(|side| trusts(&both, &chain(side.leaf.cert.as_bytes()), "host", day(1))));
         assert!(!String::from_utf8_lossy(&both).contains("KEY"));

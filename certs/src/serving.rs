@@ -106,7 +106,9 @@ impl Serving {
             ticks().map(|()| Input::Tick).boxed(),
         ]);
         let mut bundles = [Vec::new(), Vec::new()];
-        let (mut last_seen, mut next, mut next_trusted_since) = (None, None, None);
+        let mut last_seen = None;
+        let mut next = None;
+        let mut next_trusted_since = None;
         while let Some(input) = inputs.next().await {
             match input {
                 Input::Certificate(cert, key) if last_seen.as_ref().is_none_or(|(c, k)| (c, k) != (&cert, &key)) => {

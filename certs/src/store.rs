@@ -90,7 +90,8 @@ async fn write(
     mut secret: Secret,
     fields: impl IntoIterator<Item = (&str, Vec<u8>)>,
 ) -> Result<(), Error> {
-    let (api, name) = (cluster.api::<Secret>(&cluster.namespace), secret.metadata.name.clone().unwrap_or_default());
+    let api = cluster.api::<Secret>(&cluster.namespace);
+    let name = secret.metadata.name.clone().unwrap_or_default();
     secret
         .data
         .get_or_insert_with(BTreeMap::new)

@@ -88,7 +88,8 @@ impl Discovery {
             let status = Status::failure(&message, "ServiceUnavailable").with_code(503);
             Err(kube::Error::Api(status.boxed())).doing(format_args!("discover {target}"))
         };
-        let (mut served, mut stale) = (Served::default(), None);
+        let mut served = Served::default();
+        let mut stale = None;
         for version in group.into_iter().flat_map(|group| group.versions) {
             let name = version.version.unwrap_or_default();
             let resource = version.resources.into_iter().find(|it| it.resource.as_ref() == Some(&target.resource));

@@ -118,7 +118,8 @@ async fn write(
     let api = cluster.guards(kind);
     let guard = api.get(name).await.doing(format_args!("read {kind_name} {name}"))?;
     let Ok(compiled) = kind.compile_stored(&json!(guard)) else { return Ok(None) };
-    let (stored, now) = (GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(), Timestamp::now());
+    let stored = GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default();
+    let now = Timestamp::now();
     if let Some(wait) = stored.evidence_due_in(now).filter(|_| !is_last) {
         return Ok(Some(wait));
     }

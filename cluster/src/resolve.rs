@@ -55,7 +55,8 @@ impl Cluster {
 
     /// Returns every resource that can be listed and watched, and the names of the API groups that are down.
     pub async fn watchable(&self) -> Result<(Vec<Resolved>, Vec<String>)> {
-        let (mut groups, mut seen) = (self.groups().await?, HashSet::new());
+        let mut groups = self.groups().await?;
+        let mut seen = HashSet::new();
         let is_down =
             |group: &mut APIGroupDiscovery| group.versions.iter().all(|it| it.freshness.as_deref() == Some("Stale"));
         let down = groups.extract_if(.., is_down).filter_map(|group| group.metadata?.name).collect();

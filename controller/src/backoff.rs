@@ -90,7 +90,8 @@ mod tests {
 
     /// Gives the times of the attempts in an hour, if each fails and a watch event comes every second.
     fn attempts() -> Vec<u64> {
-        let (backoffs, start) = (Backoffs::default(), Instant::now());
+        let backoffs = Backoffs::default();
+        let start = Instant::now();
         let mut times = Vec::new();
         for second in 0..3600 {
             let now = start + Duration::from_secs(second);
@@ -115,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_new_state_or_a_success_ends_the_pause_and_any_other_failure_ends_a_refusal() {
-        let (backoffs, start) = (Backoffs::default(), Instant::now());
+        let backoffs = Backoffs::default();
+        let start = Instant::now();
         let fail = |second, is_refusal| {
             let now = start + Duration::from_secs(second);
             let (failures, setback) = backoffs.add("a", String::new(), is_refusal, now);

@@ -53,7 +53,8 @@ impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
 
     /// Keeps what the API server has answered to a write or a read, until the watch has caught up with it.
     pub(crate) fn remember(&self, object: Arc<K>) {
-        let (key, mut answers) = (ObjectRef::from_obj(&*object), self.answers());
+        let key = ObjectRef::from_obj(&*object);
+        let mut answers = self.answers();
         if answers.get(&key).is_none_or(|known| !is_newer(&*known.object, &*object)) {
             answers.insert(key, Answer { object, at: Instant::now() });
         }

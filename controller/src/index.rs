@@ -91,7 +91,8 @@ pub(crate) struct Wakeups {
 
 impl Index {
     pub(crate) fn new() -> (Self, Wakeups) {
-        let ((jobs, job_wakeups), (records, record_wakeups)) = (unbounded(), unbounded());
+        let (jobs, job_wakeups) = unbounded();
+        let (records, record_wakeups) = unbounded();
         (
             Self { state: Mutex::default(), jobs, records, secrets_used: Notify::new() },
             Wakeups { jobs: job_wakeups, records: record_wakeups },
@@ -111,7 +112,8 @@ impl Index {
 
     /// Replaces what `dependent` depends on.
     pub(crate) fn subscribe(&self, dependent: Dependent, dependencies: impl IntoIterator<Item = Dependency>) {
-        let (mut state, dependent) = (self.state(), Arc::new(dependent));
+        let mut state = self.state();
+        let dependent = Arc::new(dependent);
         let State { dependencies: all, subscriptions, clock, .. } = &mut *state;
         // Many Jobs use the same source, so they share one copy of its name.
         let shared = |new| all.get_key_value(&new).map_or_else(|| Arc::new(new), |(known, _)| known.clone());
@@ -239,11 +241,12 @@ mod tests {
     fn a_digest_is_not_cached_if_its_source_changed_during_the_read() {
         let (index, mut wakeups) = Index::new();
         let id = SourceId { kind: SourceKind::ConfigMap, name: "app".into() };
-        let (dependency, job) =
-            (Dependency::Source("ns".into(), id.clone()), Dependent::Job("ns".into(), "job".into()));
+        let dependency = Dependency::Source("ns".into(), id.clone());
+        let job = Dependent::Job("ns".into(), "job".into());
         let source =
             Source { id, keys: None, ignored_keys: [].into(), csi: false, digest: Some("a".into()), key_id: None };
-        let (wanted, reading) = (Wanted::from(&source), Reading::from(vec![source]));
+        let wanted = Wanted::from(&source);
+        let reading = Reading::from(vec![source]);
         index.notify_all_changed(SourceKind::ConfigMap);
         index.subscribe(job.clone(), [dependency.clone()]);
 

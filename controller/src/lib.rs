@@ -69,7 +69,8 @@ pub fn start<Stop: Future<Output = ()>>(
     let (jobs, job_writer) = reflector::store();
     let (index, wakeups) = index::Index::new();
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
-    let (jobs, records) = (cache::Cache::new(jobs), cache::Cache::new(records));
+    let jobs = cache::Cache::new(jobs);
+    let records = cache::Cache::new(records);
     let (hash_key, locks, failing_jobs, failing_records, ledger) = Default::default();
     let context = Arc::new(Context {
         cluster,

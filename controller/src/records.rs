@@ -38,7 +38,8 @@ pub(crate) async fn run(
     writer: Writer<JobRecord>,
     wakeups: impl Stream<Item = ObjectRef<JobRecord>> + Send + 'static,
 ) {
-    let (indexing, mut listed_at) = (context.clone(), 0);
+    let indexing = context.clone();
+    let mut listed_at = 0;
     let (reports, unreadable) = mpsc::unbounded();
     let events = watch(context.cluster.all::<DeserializeGuard<JobRecord>>(), Config::default())
         .filter_map(move |event| ready(readable(event, &reports)))
@@ -89,7 +90,8 @@ fn without_content(invalid: InvalidObject) -> JobRecord {
 async fn report_unreadable(context: &Context, invalid: InvalidObject) {
     let name = invalid.metadata.name.clone().unwrap_or_default();
     let told = describe::unreadable_record(&name, &invalid.error);
-    let (about, message) = (without_content(invalid).object_ref(&()), told.join(" "));
+    let about = without_content(invalid).object_ref(&());
+    let message = told.join(" ");
     tracing::warn!(namespace = about.namespace, record = name, "{message}");
     context.cluster.publish(Notice { about, warning: true, reason: "UnreadableRecord".to_owned(), message }).await;
 }
@@ -105,7 +107,8 @@ fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64
             index.wake_all(|dependent| matches!(dependent, Dependent::Job(..)));
         }
         Event::Apply(record) | Event::InitApply(record) => {
-            let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
+            let namespace = record.namespace().unwrap_or_default();
+            let name = record.name_any();
             let sources = record.status.iter().flat_map(|status| &status.plan.sources);
             index.subscribe(
                 Dependent::Record(namespace.clone(), name.clone()),
@@ -114,7 +117,8 @@ fn update_index(context: &Context, event: &Event<JobRecord>, listed_at: &mut u64
             index.notify_changed(&Dependency::RecordContent(namespace, name));
         }
         Event::Delete(record) => {
-            let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
+            let namespace = record.namespace().unwrap_or_default();
+            let name = record.name_any();
             index.subscribe(Dependent::Record(namespace.clone(), name.clone()), []);
             index.notify_changed(&Dependency::RecordExists(namespace, name));
         }
@@ -154,7 +158,8 @@ async fn reconcile_if_due(record: &JobRecord, context: &Context) -> Action {
 }
 
 async fn reconcile(record: &JobRecord, context: &Context) -> Result<Action> {
-    let (namespace, name) = (record.namespace().unwrap_or_default(), record.name_any());
+    let namespace = record.namespace().unwrap_or_default();
+    let name = record.name_any();
     let current = Record::from(record);
     // Until the Jobs are listed, every record looks unused.
     context.jobs.store.wait_until_ready().await.ok();

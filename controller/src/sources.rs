@@ -37,7 +37,8 @@ where
             Event::Init | Event::InitApply(_) => {}
             Event::InitDone => context.index.notify_all_changed(kind),
             Event::Apply(source) | Event::Delete(source) => {
-                let (namespace, name) = (source.namespace().unwrap_or_default(), source.name_any());
+                let namespace = source.namespace().unwrap_or_default();
+                let name = source.name_any();
                 // The digest of every Secret depends on the hash key.
                 if kind == SourceKind::Secret && namespace == context.cluster.namespace && name == names::KEY_SECRET {
                     context.index.notify_all_changed(kind);

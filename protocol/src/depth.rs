@@ -70,7 +70,10 @@ struct Measures {
 
 fn measure(text: &str) -> Measures {
     let mut structure = 0;
-    let (mut depth, mut deepest, mut in_string, mut escaped) = (0_usize, 0, false, false);
+    let mut depth = 0_usize;
+    let mut deepest = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for byte in text.bytes() {
         match (in_string, byte) {
             _ if escaped => escaped = false,

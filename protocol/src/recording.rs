@@ -75,7 +75,8 @@ impl Event {
 
     /// The resource that the event is about, if it is about just one. A missing plural is guessed from the kind.
     pub fn target(&self) -> Option<Target> {
-        let (api_version, kind) = (self.object["apiVersion"].as_str()?, self.object["kind"].as_str()?);
+        let api_version = self.object["apiVersion"].as_str()?;
+        let kind = self.object["kind"].as_str()?;
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let resource = match (&self.resource, self.kind) {
             (Some(plural), _) => plural.clone(),

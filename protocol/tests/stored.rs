@@ -64,7 +64,9 @@ fn narrowings(at: &str, old: &Value, new: &Value) -> Vec<String> {
     };
     let keys: BTreeSet<_> = fields.keys().chain(new.as_object().unwrap().keys()).collect();
     let narrower = |key: &String| {
-        let (at, old, new) = (format!("{at}/{key}"), &old[key], &new[key]);
+        let at = format!("{at}/{key}");
+        let old = &old[key];
+        let new = &new[key];
         let kept = match key.as_str() {
             "description" | "additionalPrinterColumns" => true,
             // The API server has written the old default into each stored guard.
@@ -192,7 +194,8 @@ fn the_digests_of_fields_get_a_key_and_a_record_loses_nothing() {
         let upkeep = |record: &Record| settle::upkeep(record, None, &facts, Timestamp::MAX).unwrap();
         let Upkeep::Write(status) = upkeep(&record) else { panic!("{stored}") };
 
-        let (mut expected, written) = (stored["status"].clone(), json!(status));
+        let mut expected = stored["status"].clone();
+        let written = json!(status);
         for at in ["", "/claim", "/completed"] {
             let Some(part) = expected.pointer_mut(at) else { continue };
             let keyed = written.pointer(at).unwrap();

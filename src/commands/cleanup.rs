@@ -73,7 +73,8 @@ async fn drop_finalizers(cluster: &Cluster) -> Result<()> {
     let api = cluster.all::<Job>();
     let mut jobs = pin!(list::paged(ListParams::default(), async |params| api.list_metadata(&params).await));
     while let Some(job) = jobs.try_next().await.doing("list Jobs")? {
-        let (namespace, name) = (job.namespace().unwrap_or_default(), job.name_any());
+        let namespace = job.namespace().unwrap_or_default();
+        let name = job.name_any();
         if job.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER) {
             let patch = Patch::Strategic(Edit::drop_finalizer());
             let patched = cluster.api::<Job>(&namespace).patch_metadata(&name, &PatchParams::default(), &patch).await;

@@ -57,7 +57,8 @@ impl Controller {
         let install = Install { namespace: cluster.namespace.clone(), controller: user };
         let settings =
             Settings { install, endpoint: self.address.endpoint(), authority, ca_overlap: self.rotation.ca_overlap };
-        let (mut registry, stop) = (health::registry(), shutdown::on_signal()?);
+        let mut registry = health::registry();
+        let stop = shutdown::on_signal()?;
         let (work, readiness) = fencepost_controller::start(
             cluster.clone(),
             Registrar::new(cluster, settings),

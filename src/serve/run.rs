@@ -74,7 +74,8 @@ impl Run {
         let listener = Listen::Address(address).bind(flag).await?;
         let health_listener = self.health_listen.bind("--health-listen").await?;
         let (cluster, user) = connection.open().await?;
-        let (address, namespace) = (listener.local_addr()?, &cluster.namespace);
+        let address = listener.local_addr()?;
+        let namespace = &cluster.namespace;
         let advertised = self.advertise.unwrap_or(Host::Address(address.ip()));
         let host = advertised.to_string();
         let authority = self.rotation.authority(host.clone());
@@ -132,7 +133,8 @@ async fn create_missing<K: Resource<DynamicType = ()> + Clone + Debug + Serializ
     cluster: &Cluster,
     object: &K,
 ) -> Result<()> {
-    let (api, what) = (cluster.all::<K>(), format!("{} {}", K::kind(&()), object.name_any()));
+    let api = cluster.all::<K>();
+    let what = format!("{} {}", K::kind(&()), object.name_any());
     if api.get_metadata_opt(&object.name_any()).await.doing(format_args!("read {what}"))?.is_none() {
         api.create(&PostParams::default(), object).await.doing(format_args!("create {what}"))?;
     }
@@ -156,9 +158,11 @@ async fn install_crds(cluster: &Cluster) -> Result<()> {
 /// Replaces the CRD of an earlier release, under which the API server would silently drop newer fields. The CRD of a
 /// later release stays, because replacing it would drop stored fields in the same way.
 async fn update_older(cluster: &Cluster, crd: &CustomResourceDefinition) -> Result<()> {
-    let (api, name) = (cluster.all::<CustomResourceDefinition>(), crd.name_any());
+    let api = cluster.all::<CustomResourceDefinition>();
+    let name = crd.name_any();
     let mut stored = api.get(&name).await.doing(format_args!("read the CRD {name}"))?;
-    let (theirs, ours) = (accepted(&stored), accepted(crd));
+    let theirs = accepted(&stored);
+    let ours = accepted(crd);
     if let Some(unknown) = theirs.difference(&ours).next() {
         tracing::warn!(crd = name, unknown, "the CRD is not updated, because it has what this version does not know");
     } else if theirs != ours {

@@ -10,7 +10,9 @@ pub fn bars(title: &str, times: &[(&str, f64)]) -> String {
     let longest = times.iter().map(|(_, time)| *time).fold(0.0, f64::max);
     let mut rows = String::new();
     for (index, (name, time)) in times.iter().enumerate() {
-        let (top, width, ratio) = (40 + index * ROW, time / longest * LONGEST_BAR, time / times[0].1);
+        let top = 40 + index * ROW;
+        let width = time / longest * LONGEST_BAR;
+        let ratio = time / times[0].1;
         let colour = if name.starts_with("Fencepost") { "#0969da" } else { "#afb8c1" };
         writeln!(
             rows,

@@ -19,7 +19,9 @@ const REPAIR: &str = "- {name: kept, freeze: {path: /status/owner}, action: Repa
 fn throughput() {
     heading("Direct reviews");
     let cluster = Cluster::start(Options::default());
-    let (fencepost, opa, allow_all) = (cluster.run_local(), Opa::start(&cluster), AllowAll::start());
+    let fencepost = cluster.run_local();
+    let opa = Opa::start(&cluster);
+    let allow_all = AllowAll::start();
     let space = cluster.space("bench");
     let small = json!({"status": {"owner": "a"}});
     let large = json!({"spec": {"parts": parts(300)}, "status": {"owner": "a", "conditions": conditions(60)}});
@@ -47,7 +49,8 @@ fn throughput() {
         ] {
             // A faster arm gets more reviews, so that all run for about as long.
             let arms = [(&opa.endpoint, 5, expected), (entry, 50, expected), (&allow_all.endpoint, 100, "allowed")];
-            let (before, mut sent) = (processor_time(fencepost.process.id()), [0; 3]);
+            let before = processor_time(fencepost.process.id());
+            let mut sent = [0; 3];
             let per_review: [_; 3] = interleave(ROUNDS, |arm| {
                 let (endpoint, times, expected) = arms[arm];
                 let reviews = times * scale * u32::from(CONNECTIONS);

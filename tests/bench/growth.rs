@@ -13,7 +13,8 @@ use crate::harness::{Cluster, Options};
 const LIST_RULE: &str = "- {name: in-order, monotonic: {path: /status/conditions/(type)/lastTransitionTime}}";
 
 fn compare(what: &str, [small, large]: &[Samples; 2]) {
-    let (small, large) = (small.median(), large.median());
+    let small = small.median();
+    let large = large.median();
     println!("{what:60} {small:9.3} ms to {large:9.3} ms  {:.1}x", large / small);
 }
 

@@ -29,7 +29,8 @@ fn create() {
     let mut count = 0;
     let [unguarded, guarded] = interleave(CREATES, |arm| {
         count += 1;
-        let (space, job) = (&spaces[arm], job(&format!("job-{count}")));
+        let space = &spaces[arm];
+        let job = job(&format!("job-{count}"));
         let (took, reply) = timed(|| cluster.admin.post(&space.url("jobs"), &job));
         let job = space.handle(reply.ok());
         let sources = JobHandle::stamp(&job.created, "sources").as_str().unwrap_or_default();
@@ -49,14 +50,16 @@ fn record() {
     heading("From a Job's Complete to its record");
     let cluster = Cluster::start(Options { durable: true, audit: true, ..Options::default() });
     let _fencepost = cluster.run_local();
-    let (space, unguarded) = (job_space(&cluster, "guarded"), job_space(&cluster, "unguarded"));
+    let space = job_space(&cluster, "guarded");
+    let unguarded = job_space(&cluster, "unguarded");
     space.job_guard("{}");
     let yardstick = unguarded.job("yardstick", "{}");
     let calls_so_far = || calls::so_far(&cluster, &[&unguarded.name]);
     let before = calls_so_far().len();
 
     let recorded = Arc::<Mutex<HashMap<String, Instant>>>::default();
-    let (sink, waiter) = (recorded.clone(), std::thread::current());
+    let sink = recorded.clone();
+    let waiter = std::thread::current();
     let _watch = cluster.api.watch(&space.url("jobrecords"), move |event| {
         if items(&event["object"]["status"]["history"]).iter().any(|run| run["outcome"] == "Succeeded") {
             let name = event["object"]["metadata"]["name"].as_str().unwrap();
@@ -66,7 +69,8 @@ fn record() {
     });
     start_all(&space, JOBS.into());
 
-    let (mut writes, mut delays) = (Samples::default(), Samples::default());
+    let mut writes = Samples::default();
+    let mut delays = Samples::default();
     for index in 0..JOBS {
         let change = serde_json::json!({"status": {"active": index + 1}});
         let (took, reply) = timed(|| cluster.admin.merge(&yardstick.status_url, &change));

@@ -115,7 +115,8 @@ fn many_pods() {
     heading("The controller's memory when a large Job ends");
     let cluster = Cluster::start(Options::default());
     let [webhook, controller] = cluster.install_by_url().map(|arguments| cluster.spawn_all(&arguments));
-    let (_webhook, controller) = (webhook.ready(), controller.ready());
+    let _webhook = webhook.ready();
+    let controller = controller.ready();
     cluster.await_webhook();
     let mut queue = Queue::new(&cluster);
     println!("idle, with one running Job: {}", peak_memory(&controller.process));

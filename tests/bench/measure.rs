@@ -48,7 +48,8 @@ impl fmt::Display for Samples {
 /// come first, and do not count.
 pub fn interleave<const ARMS: usize>(rounds: usize, mut run: impl FnMut(usize) -> Duration) -> [Samples; ARMS] {
     let mut samples: [_; ARMS] = std::array::from_fn(|_| Samples::default());
-    let (mut order, mut random) = ((0..ARMS).collect::<Vec<_>>(), fastrand::Rng::with_seed(0));
+    let mut order = (0..ARMS).collect::<Vec<_>>();
+    let mut random = fastrand::Rng::with_seed(0);
     let warm_up = rounds.div_ceil(10);
     for round in 0..warm_up + rounds {
         random.shuffle(&mut order);

@@ -43,10 +43,12 @@ fn controller() {
     heading("The controller's memory");
     let cluster = Cluster::start(Options::default());
     let [webhook, arguments] = cluster.install_by_url();
-    let (webhook, controller) = (cluster.spawn_all(&webhook), cluster.spawn_all(&arguments).ready());
+    let webhook = cluster.spawn_all(&webhook);
+    let controller = cluster.spawn_all(&arguments).ready();
     let _webhook = webhook.ready();
     cluster.await_webhook();
-    let (space, bystanders) = (job_space(&cluster, "guarded"), cluster.space("bystanders"));
+    let space = job_space(&cluster, "guarded");
+    let bystanders = cluster.space("bystanders");
     space.job_guard("config: {kinds: [ConfigMap, Secret]}");
     println!("with no Job: {}", peak_memory(&controller.process));
 

@@ -102,7 +102,8 @@ impl Opa {
     pub fn start(cluster: &Cluster) -> Self {
         let address = cluster.reserve_address();
         let (identity, endpoint) = certify(&address);
-        let (cert, key) = (cluster.scratch("cert.pem"), cluster.scratch("key.pem"));
+        let cert = cluster.scratch("cert.pem");
+        let key = cluster.scratch("key.pem");
         fs::write(&cert, identity.cert.pem()).unwrap();
         fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
         let mut command = programs::tool("opa");

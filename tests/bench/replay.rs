@@ -46,7 +46,8 @@ fn a_million_events() {
     heading("Replay of a million events");
     let cluster = Cluster::start(Options::default());
     let folder = tempfile::tempdir().unwrap();
-    let (file, guard) = (folder.path().join("recording"), folder.path().join("guard"));
+    let file = folder.path().join("recording");
+    let guard = folder.path().join("guard");
     let event = |(version, mut object): (usize, Value)| {
         (object["metadata"]["uid"], object["metadata"]["name"]) = (json!("OBJECT"), json!("OBJECT"));
         json!({"type": if version + 1 == VERSIONS { "DELETED" } else { "MODIFIED" }, "object": object}).to_string()

@@ -27,7 +27,9 @@ const ARMS: [&str; 8] = [
 fn latency() {
     heading("Status writes");
     let cluster = Cluster::start(Options { durable: true, mutating_policies: true, ..Options::default() });
-    let (fencepost, opa, allow_all) = (cluster.run_local(), Opa::start(&cluster), AllowAll::start());
+    let fencepost = cluster.run_local();
+    let opa = Opa::start(&cluster);
+    let allow_all = AllowAll::start();
     let space = cluster.space("bench");
     let mut subjects = ["Unguarded", "Policed", "Exported", "Filtered", "Allowed", "Mirrored", "Reviewed", "Queried"]
         .map(|kind| Subject::new(&space, kind));

@@ -44,7 +44,8 @@ impl Subject {
             "apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": {"name": "it"},
             "spec": {"parts": parts(10)}, "status": status,
         });
-        let (manifest, api) = (merged(manifest, patch), space.cluster.admin.clone());
+        let manifest = merged(manifest, patch);
+        let api = space.cluster.admin.clone();
         api.post(&collection, &manifest).ok();
         let object = Object { api, url: format!("{collection}/it"), status_url: format!("{collection}/it/status") };
         let stored = object.write(&json!({"status": manifest["status"]})).ok();

@@ -148,8 +148,10 @@ impl Lane<'_> {
     }
 
     fn send(&self, run: &Run, verb: Verb, judged: bool, child: Value) -> ChildWrite {
-        let (api, since) = (run.api.as_user(if judged { "operator" } else { "bystander" }), run.at_least());
-        let (collection, metadata) = (self.space.url("configmaps"), &child["metadata"]);
+        let api = run.api.as_user(if judged { "operator" } else { "bystander" });
+        let since = run.at_least();
+        let collection = self.space.url("configmaps");
+        let metadata = &child["metadata"];
         let reply = match verb {
             Verb::Create => run.call_as(&api, "POST", &collection, &child),
             Verb::Delete => {

@@ -88,7 +88,8 @@ impl<'a> Faults<'a> {
                         hand.extend(deck);
                         random.shuffle(hand);
                     }
-                    let (fault, mut random) = (hand.pop().unwrap(), random.fork());
+                    let fault = hand.pop().unwrap();
+                    let mut random = random.fork();
                     both.spawn(move || {
                         sleep(Duration::from_millis(random.u64(..1500)));
                         self.cause(fault, run, random);
@@ -101,8 +102,10 @@ impl<'a> Faults<'a> {
     }
 
     fn cause(&self, fault: Fault, run: &Run, mut random: Rng) {
-        let (stack, proxy) = (self.stack, &self.stack.proxy);
-        let (lasts, controller) = (Duration::from_millis(random.u64(1000..4000)), CONTROLLERS[random.usize(..2)]);
+        let stack = self.stack;
+        let proxy = &self.stack.proxy;
+        let lasts = Duration::from_millis(random.u64(1000..4000));
+        let controller = CONTROLLERS[random.usize(..2)];
         let pause = |member| {
             stack.signal(member, "STOP");
             sleep(lasts);

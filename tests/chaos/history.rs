@@ -44,7 +44,8 @@ impl History {
                 if object["kind"] == "Widget" {
                     object["metadata"]["editedSinceStatus"] = is_edited_since_status(&managers).into();
                 }
-                let (key, at) = (String::from_utf8_lossy(&key[10..]).into(), field("mod_revision").parse().unwrap());
+                let key = String::from_utf8_lossy(&key[10..]).into();
+                let at = field("mod_revision").parse().unwrap();
                 history.entry(key).or_default().push(Version { at, object });
                 if at == end {
                     return Self(history);

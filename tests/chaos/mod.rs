@@ -25,7 +25,8 @@ fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "run by `make chaos`"]
 fn every_promise_holds() {
     let goals = Goals { writes: setting("WRITES", 3000), jobs: setting("JOBS", 240), faults: setting("FAULTS", 20) };
-    let (seed, started) = (setting("SEED", 1), Instant::now());
+    let seed = setting("SEED", 1);
+    let started = Instant::now();
     let mut evidence = run::play(seed, goals, true);
     println!("\nSeed {seed}, {} s.\n{}", started.elapsed().as_secs(), evidence.summary());
 

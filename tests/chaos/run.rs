@@ -30,10 +30,12 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
     let reached = |stage: &str| println!("{:4} s: {stage}", started.elapsed().as_secs());
     let cluster = Cluster::start(Options { controllers: true, durable: true, history: true, ..Options::default() });
     let stack = Stack::start(&cluster);
-    let (writers, tasks) = (Writers::prepare(&cluster, guarded), Tasks::prepare(&cluster, guarded));
+    let writers = Writers::prepare(&cluster, guarded);
+    let tasks = Tasks::prepare(&cluster, guarded);
     let children = Children::prepare(&cluster, guarded);
     let guards = || writers.guards().chain(tasks.guards()).chain(children.guards());
-    let (faults, run) = (Faults::new(&cluster, &stack), Run::new(&cluster, seed, goals));
+    let faults = Faults::new(&cluster, &stack);
+    let run = Run::new(&cluster, seed, goals);
     for guard in guards() {
         cluster.readiness(&guard.url);
     }

@@ -24,7 +24,8 @@ pub struct Stack<'a> {
 
 impl<'a> Stack<'a> {
     pub fn start(cluster: &'a Cluster) -> Self {
-        let ([webhook, controller], proxy) = (cluster.install_by_url(), Proxy::start(cluster));
+        let [webhook, controller] = cluster.install_by_url();
+        let proxy = Proxy::start(cluster);
         let members = [webhook, controller.clone(), controller].map(|mut arguments| {
             arguments.push(format!("--kubeconfig={}", proxy.kubeconfig.display()));
             let process = cluster.spawn_all(&arguments);

@@ -126,7 +126,8 @@ impl<'a> Tasks<'a> {
             });
         }
         run.load(scope, "config editor", 150..900, move |random| {
-            let ((lane, space, _), value) = (any(random), random.choice(["a", "b", "c"]).unwrap());
+            let (lane, space, _) = any(random);
+            let value = random.choice(["a", "b", "c"]).unwrap();
             if lane.ran_under_v1 {
                 return;
             }
@@ -196,7 +197,8 @@ impl<'a> Tasks<'a> {
 fn record_v1_run(cluster: &Cluster, space: &Space<'_>, task: &str) {
     let job = space.api.post(&format!("{}?dryRun=All", space.url("jobs")), &Space::job_manifest(V1_JOB, "{}")).ok();
     let map = space.object("configmaps", "app").get();
-    let (config, workload) = (hashes::config(&map, None), hashes::workload_v1(&job));
+    let config = hashes::config(&map, None);
+    let workload = hashes::workload_v1(&job);
     let plan = json!({
         "planHash": hashes::plan(&config, &workload), "configHash": config, "workloadHash": workload,
         "sources": [{"kind": "ConfigMap", "name": "app", "digest": hashes::config_map(&map)}],
@@ -224,7 +226,8 @@ fn any_job(random: &mut Rng) -> (char, String) {
 }
 
 fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) -> Option<Request> {
-    let ((task, name), since) = (any_job(random), run.at_least());
+    let (task, name) = any_job(random);
+    let since = run.at_least();
     let labels = json!({"task": task, "observed": (lane.mode != "Enforce").then_some("yes")});
     let metadata = json!({"labels": labels, "annotations": {"since": since.to_string()}});
     let patch = json!({"metadata": metadata, "spec": {"ttlSecondsAfterFinished": random.u8(..2)}});
@@ -253,7 +256,8 @@ fn create(run: &Run, lane: &Lane, space: &Space<'_>, random: &mut Rng) -> Option
 }
 
 fn meddle(run: &Run, space: &Space<'_>, random: &mut Rng) -> Option<Request> {
-    let ((task, name), since) = (any_job(random), run.at_least());
+    let (task, name) = any_job(random);
+    let since = run.at_least();
     let job = space.object("jobs", &name);
     let key = random.choice(["plan-hash", "record", "verdict", "superseded", "waiting-for", "parallelism"]).unwrap();
     let forgery = json!({"metadata": {"annotations": {format!("fencepost.dev/{key}"): FORGED}}});

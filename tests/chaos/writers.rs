@@ -177,7 +177,9 @@ impl Lane<'_> {
     }
 
     fn write(&self, run: &Run, random: &mut Rng) -> Write {
-        let (index, id, pod) = (random.usize(..WIDGETS.len()), random.u64(..1 << 53), random.choice(PODS).unwrap());
+        let index = random.usize(..WIDGETS.len());
+        let id = random.u64(..1 << 53);
+        let pod = random.choice(PODS).unwrap();
         let patch =
             merged(self.reconcile(&self.recall(index, random), id, pod, random), &json!({"status": {"write": id}}));
         let manager = if self.rule == Rule::Excused(Excuse::Override) { "fencepost-override" } else { "operator" };
@@ -187,7 +189,8 @@ impl Lane<'_> {
         let message = reply.as_ref().map(Reply::message).unwrap_or_default().to_owned();
         let answer = match reply {
             Some(reply) if reply.is_ok() => {
-                let (stored, at) = (reply.body["status"]["write"] == id, revision(&reply.body));
+                let stored = reply.body["status"]["write"] == id;
+                let at = revision(&reply.body);
                 self.remember(index, reply.body);
                 if stored { Answer::Stored(at) } else { Answer::Stopped(run.at_most()) }
             }
@@ -198,13 +201,15 @@ impl Lane<'_> {
         if let Answer::Stored(_) = answer {
             run.writes.add();
         }
-        let (namespace, status) = (self.space.name.clone(), patch["status"].clone());
+        let namespace = self.space.name.clone();
+        let status = patch["status"].clone();
         Write { rule: self.rule, namespace, widget: WIDGETS[index], status, since, answer, message }
     }
 
     /// What an operator would send that has `read` in its cache. It notes in the status what the checker must know.
     fn reconcile(&self, read: &Value, id: u64, pod: &str, random: &mut Rng) -> Value {
-        let (generation, status) = (&read["metadata"]["generation"], &read["status"]);
+        let generation = &read["metadata"]["generation"];
+        let status = &read["status"];
         let next = |count: &Value| count.as_u64().unwrap() + 1;
         let annotated =
             |key: &str, text: String, status| json!({"metadata": {"annotations": {key: text}}, "status": status});
@@ -244,7 +249,8 @@ impl Lane<'_> {
     }
 
     fn edit_input(&self, run: &Run, random: &mut Rng) {
-        let (index, fresh) = (random.usize(..WIDGETS.len()), random.u32(..));
+        let index = random.usize(..WIDGETS.len());
+        let fresh = random.u32(..);
         let (cache, resource, name, patch) = match self.rule {
             Rule::ReadFrom => (Some(2), "configmaps", "input", json!({"data": {"n": fresh.to_string()}})),
             Rule::ReadFromJob => {

@@ -20,7 +20,8 @@ struct Prometheus {
 
 impl Prometheus {
     fn scraping(cluster: &Cluster, fencepost: &Fencepost) -> Self {
-        let (address, config) = (cluster.reserve_address(), cluster.scratch("prometheus.yaml"));
+        let address = cluster.reserve_address();
+        let config = cluster.scratch("prometheus.yaml");
         let settings = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [repository(ALERTS)],

@@ -39,7 +39,8 @@ fn path(input: &str) -> Option<()> {
     }
     let guard = guard(&json!({"name": "a", "freeze": {"path": text}, "action": "Repair"}))?;
     let mut object = || Some(json!({"metadata": {}, "status": from_str::<Value>(lines.next()?).ok()?}));
-    let (stored, sent) = (object()?, object()?);
+    let stored = object()?;
+    let sent = object()?;
     match judge(&guard, &stored, sent.clone()).answer {
         Answer::Amend(repaired) => {
             assert_patches(&sent, &repaired);

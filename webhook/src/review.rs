@@ -87,7 +87,8 @@ impl Request {
 
     /// Checks what the types of the fields leave open.
     fn check(&self) -> Result<(), ReviewError> {
-        let (has_sent, has_stored) = (self.object.is_some(), self.old_object.is_some());
+        let has_sent = self.object.is_some();
+        let has_stored = self.old_object.is_some();
         let has_its_objects =
             has_sent == (self.operation != Operation::Delete) && has_stored == (self.operation != Operation::Create);
         if self.uid.is_empty() || !has_its_objects {

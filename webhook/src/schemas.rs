@@ -33,7 +33,8 @@ impl Schemas {
 
     async fn look_up(&self, targets: Vec<&Target>, forget: bool) -> Result<ByName, ReviewError> {
         let look_up = async {
-            let (mut discovery, mut served) = (self.0.lock().await, ByName::new());
+            let mut discovery = self.0.lock().await;
+            let mut served = ByName::new();
             if forget {
                 discovery.forget();
             }

@@ -86,7 +86,8 @@ mod tests {
     #[test]
     fn free_text_is_marked_in_values_and_in_keys() {
         let object = |password, size| json!({"spec": {"password": password, "size": size, "users": {"fig-1": size}}});
-        let (old, new) = (object("plum-7431", 1), object("pear-9920", 2));
+        let old = object("plum-7431", 1);
+        let new = object("pear-9920", 2);
         let marked = changes(&old, &new, Some(&fencepost_protocol::status::testing::marker("fence: {}")));
         assert!(marked.contains("/spec/password from <") && marked.contains("/spec/size from 1 to 2"), "{marked}");
         for text in ["plum-7431", "pear-9920", "fig-1"] {

@@ -95,7 +95,8 @@ impl History {
         if matches!(event.kind, EventType::Bookmark | EventType::Error) {
             return;
         }
-        let (name, new) = (stream::object_name(&event.object), Version::new(event.object));
+        let name = stream::object_name(&event.object);
+        let new = Version::new(event.object);
         let versions = self.objects.entry(name.clone()).or_default();
         let resource_version = new.resource_version.unwrap_or_default();
         if versions.moments.back().is_some_and(|last| last.resource_version >= resource_version) {

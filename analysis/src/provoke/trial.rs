@@ -108,8 +108,10 @@ impl Trial {
         guards: &[Guard],
         update: Update,
     ) -> Option<Finding> {
-        let (stored, result) = (Version::new(update.stored), Version::new(update.result));
-        let (old, new) = (&stored.object, &result.object);
+        let stored = Version::new(update.stored);
+        let result = Version::new(update.result);
+        let old = &stored.object;
+        let new = &result.object;
         if stored.resource_version == result.resource_version || stream::key(old) != stream::key(new) {
             return None;
         }
@@ -127,7 +129,8 @@ impl Trial {
         let marker = self.marker.as_ref();
         let Judgement { stale, quiet_path, .. } = Judgement::of(guards, &write, marker);
 
-        let (resource, object) = (call.target.to_string(), stream::object_name(new));
+        let resource = call.target.to_string();
+        let object = stream::object_name(new);
         if old["status"] != write.new["status"] {
             self.reconciled.insert(resource.clone());
         }
@@ -161,7 +164,8 @@ impl Trial {
         arrival: &Arrival,
         violations: Vec<Violation>,
     ) -> Option<Finding> {
-        let (owners, (name, _)) = (guard.owner.to_string(), guard.owner_of(fit, &write.child)?);
+        let owners = guard.owner.to_string();
+        let (name, _) = guard.owner_of(fit, &write.child)?;
         let namespace = write.child["metadata"]["namespace"].as_str().filter(|_| fit.owner.namespaced);
         let owner = namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"));
         let view = View { as_of: arrival.view_of(&owners), sent: &Value::Null };
@@ -170,7 +174,8 @@ impl Trial {
             Operation::Create => (Symptom::StaleCreate, "created"),
             Operation::Delete => (Symptom::StaleDelete, "deleted"),
         };
-        let (resource, object) = (guard.spec.target.to_string(), stream::object_name(&write.child));
+        let resource = guard.spec.target.to_string();
+        let object = stream::object_name(&write.child);
         let last = Step::new(arrival.at, "wrote", format!("the operator {verb} {object}"));
         let timeline = history.into_iter().flatten().chain(arrival.lag_step()).chain([last]).collect();
         (!violations.is_empty()).then_some(Finding { finding, resource, object, timeline, violations })
@@ -206,7 +211,8 @@ mod tests {
         let call = Call::parse("PATCH", &format!("/apis/example.com/v1/widgets/it{subresource}"), "").unwrap();
         let object =
             |version| json!({"metadata": {"uid": "a", "generation": 2, "resourceVersion": version}, "status": version});
-        let (stored, result) = (object("1"), object(version));
+        let stored = object("1");
+        let result = object(version);
         let update = Update { user: User::default(), has_status_subresource: true, stored, sent_metadata, result };
         let finding = Trial::default().judge_update(&call, &Arrival::default(), &[guard("fence: {}")], update);
         finding.into_iter().flat_map(|it| it.violations).map(|violation| violation.path).collect()

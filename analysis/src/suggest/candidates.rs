@@ -100,7 +100,8 @@ impl Candidates {
     /// Takes a write that changes the status.
     pub(super) fn take(&mut self, seen: &ObservedWrite<'_>, place: &impl Fn() -> String) {
         let objects = Sides { old: Some(seen.old), new: Some(&seen.write.new) };
-        let (old, new) = (&seen.old["status"], &seen.write.new["status"]);
+        let old = &seen.old["status"];
+        let new = &seen.write.new["status"];
         self.propose_for(old);
         self.propose_for(new);
         self.propose_counters(old, new, "/status");
@@ -165,7 +166,8 @@ impl Candidates {
     fn propose_counters(&mut self, old: &Value, new: &Value, parent: &str) {
         let fields = old.as_object().into_iter().flatten();
         for (key, old) in fields.filter(|(key, old)| new[key] != **old && noise::is_field_name(key)) {
-            let (path, name) = (format!("{parent}/{key}"), key.to_ascii_lowercase());
+            let path = format!("{parent}/{key}");
+            let name = key.to_ascii_lowercase();
             if old.is_object() && path.matches('/').count() < 4 {
                 self.propose_counters(old, &new[key], &path);
             }

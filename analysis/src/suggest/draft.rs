@@ -84,7 +84,9 @@ impl fmt::Display for Suggestion {
         for note in notes {
             writeln!(f, "# {}", comment(note))?;
         }
-        let (name, group, resource) = (json!(target.to_string()), json!(target.group), json!(target.resource));
+        let name = json!(target.to_string());
+        let group = json!(target.group);
+        let resource = json!(target.resource);
         writeln!(f, "apiVersion: fencepost.dev/v1alpha1\nkind: StatusGuard\nmetadata:\n  name: {name}\nspec:")?;
         writeln!(f, "  target: {{group: {group}, resource: {resource}}}\n  mode: Warn\n  rules:")?;
         for SuggestedRule { name, comments, check: (field, check), unless, is_commented_out } in rules {

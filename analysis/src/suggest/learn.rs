@@ -18,7 +18,8 @@ pub struct Learner {
 impl Learner {
     /// Starts with no evidence.
     pub fn new(target: Target) -> Self {
-        let (versions, candidates) = (VersionStream::new(false), Candidates::new(target.clone()));
+        let versions = VersionStream::new(false);
+        let candidates = Candidates::new(target.clone());
         Self {
             target,
             versions,
@@ -60,7 +61,8 @@ impl Learner {
                 .concat();
         rules.sort_by_key(|rule| rule.is_commented_out);
 
-        let (target, gaps) = (&self.target, self.versions.gaps());
+        let target = &self.target;
+        let gaps = self.versions.gaps();
         let mut draft = (self.status_writes > 0).then(|| Suggestion::new(target, rules))?;
         draft.note(format!("A guard for {target}, learned from {}.", counted(self.status_writes, "status write")));
         draft.note(

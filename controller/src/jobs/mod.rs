@@ -41,7 +41,9 @@ pub(crate) async fn run(
     wakeups: impl Stream<Item = ObjectRef<StampedJob>> + Send + 'static,
 ) {
     let (deletions, deleted) = mpsc::unbounded();
-    let (filtering, indexing, mut listed_at) = (context.cluster.clone(), context.clone(), 0);
+    let filtering = context.cluster.clone();
+    let indexing = context.clone();
+    let mut listed_at = 0;
     let events = watch(context.cluster.all::<StampedJob>(), Config::default().labels(names::CONFIG_HASH))
         // The webhook is never called for an unguarded namespace, so a stamp there is forged or copied.
         .filter(move |event| match event {

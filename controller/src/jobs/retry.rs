@@ -15,7 +15,9 @@ use crate::{Context, metrics::Loop, stamped::StampedJob};
 
 /// Reconciles a Job that still exists.
 pub(super) async fn reconcile(context: &Context, stamped: StampedJob) -> Action {
-    let (backoffs, uid, state) = (&context.failing_jobs, stamped.uid().unwrap_or_default(), stamped.stage());
+    let backoffs = &context.failing_jobs;
+    let uid = stamped.uid().unwrap_or_default();
+    let state = stamped.stage();
     if let Some(left) = backoffs.pause_left(&uid, &state, Instant::now()) {
         return Action::requeue(left);
     }

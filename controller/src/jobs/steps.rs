@@ -136,7 +136,8 @@ impl<'a> Reconciler<'a> {
 
     /// Decides on the next step. If that may write the record, it comes with the record's lock, to be held meanwhile.
     async fn next_step(&mut self, job: &Job) -> Result<(Step, Vec<OwnedMutexGuard<()>>)> {
-        let (mut likely, mut lock) = (self.likely_step(job), Vec::new());
+        let mut likely = self.likely_step(job);
+        let mut lock = Vec::new();
         if job.stamp.outcome.is_none() && matches!(likely, None | Some(Step::WriteRecord(_))) {
             let record = Dependency::RecordContent(self.namespace.clone(), job.stamp.record.clone());
             lock = self.context.locks.lock([record].into()).await;
@@ -261,7 +262,8 @@ impl<'a> Reconciler<'a> {
 
     async fn report_unreadable(&self) {
         let told = describe::unreadable_job(&self.stamped.name_any());
-        let (about, message) = (self.stamped.object_ref(&()), told.join(" "));
+        let about = self.stamped.object_ref(&());
+        let message = told.join(" ");
         tracing::warn!(namespace = self.namespace, job = about.name, "{message}");
         self.context
             .cluster
@@ -305,9 +307,11 @@ impl<'a> Reconciler<'a> {
 
     /// Patches the Job unless it has changed. Returns `None` if the patch was stored, and otherwise what to wait for.
     pub(super) async fn patch(&mut self, mut patch: Value, on_status: bool) -> Result<Option<Action>> {
-        let (api, name) = (self.context.cluster.api::<StampedJob>(&self.namespace), self.stamped.name_any());
+        let api = self.context.cluster.api::<StampedJob>(&self.namespace);
+        let name = self.stamped.name_any();
         patch["metadata"]["resourceVersion"] = self.stamped.resource_version().into();
-        let (params, patch) = (patch_params(), Patch::Strategic(patch));
+        let params = patch_params();
+        let patch = Patch::Strategic(patch);
         let patched = if on_status {
             api.patch_status(&name, &params, &patch).await
         } else {

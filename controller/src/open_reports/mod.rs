@@ -33,7 +33,8 @@ pub async fn publish_reports(cluster: Cluster) {
 
 async fn follow(cluster: &Cluster, resource: ApiResource) {
     let guards = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource);
-    let (mut events, mut failed) = (std::pin::pin!(watch(guards.clone(), Config::default())), BTreeSet::new());
+    let mut events = std::pin::pin!(watch(guards.clone(), Config::default()));
+    let mut failed = BTreeSet::new();
     let mut retries = tokio::time::interval(RETRY);
     loop {
         let due = tokio::select! {
@@ -59,8 +60,8 @@ async fn follow(cluster: &Cluster, resource: ApiResource) {
 /// The report is read before the guard, and written with its resourceVersion. So no older evidence replaces newer.
 async fn publish(cluster: &Cluster, guards: &Api<DynamicObject>, kind: &str, guard: &str) -> Result<()> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1alpha1", "ClusterReport"));
-    let (reports, name) =
-        (Api::<DynamicObject>::all_with(cluster.client.clone(), &resource), report::name(kind, guard));
+    let reports = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource);
+    let name = report::name(kind, guard);
     let stored = reports.get_opt(&name).await.doing(format_args!("read ClusterReport {name}"))?;
     let Some(guard) = guards.get_opt(guard).await.doing(format_args!("read {kind} {guard}"))? else { return Ok(()) };
     let wanted = report::report(&json!(guard));

@@ -16,7 +16,8 @@ pub(super) fn name(kind: &str, guard: &str) -> String {
 
 /// The report on a stored guard. It has a result for each sample, and goes when the guard does.
 pub(super) fn report(guard: &Value) -> Value {
-    let (kind, metadata) = (json::text(&guard["kind"]), &guard["metadata"]);
+    let kind = json::text(&guard["kind"]);
+    let metadata = &guard["metadata"];
     let rules = GuardStatus::deserialize(&guard["status"]).unwrap_or_default().rules;
     let result = |(rule, violations, sample): (&str, i64, &Sample)| {
         let Sample {

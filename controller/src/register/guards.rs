@@ -61,7 +61,8 @@ pub(super) async fn read(
     for kind in GuardKind::ALL {
         let resource = kind.resource();
         for guard in list(cluster, &resource).await? {
-            let (reference, compiled) = (GuardRef::of(&guard), kind.compile_stored(&json!(guard)));
+            let reference = GuardRef::of(&guard);
+            let compiled = kind.compile_stored(&json!(guard));
             let mut candidate = Candidate {
                 resource: resource.clone(),
                 status: GuardStatus::deserialize(&guard.data["status"]).unwrap_or_default(),

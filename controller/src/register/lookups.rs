@@ -52,7 +52,8 @@ struct Lookup {
 
 impl Lookups {
     pub(super) fn new(cluster: Cluster) -> Self {
-        let (discovered, crds) = (HashMap::new(), HashMap::new());
+        let discovered = HashMap::new();
+        let crds = HashMap::new();
         Self {
             cluster,
             discovered,
@@ -150,7 +151,9 @@ impl Lookup {
 }
 
 fn discover(cluster: &Cluster, target: &Target, ended: &Arc<Notify>) -> oneshot::Receiver<Answer> {
-    let (discovery, target, ended) = (Discovery::new(cluster.clone()), target.clone(), ended.clone());
+    let discovery = Discovery::new(cluster.clone());
+    let target = target.clone();
+    let ended = ended.clone();
     let (sender, receiver) = oneshot::channel();
     tokio::spawn(async move {
         let answer = match timeout(TIMEOUT, discovery.discover(&target)).await {

@@ -190,7 +190,8 @@ impl Registrar {
         let budget = Budget { install, endpoint, bundle: credentials.ca_bundle.len(), ca: self.ca_rotation.size() };
         guards::fit(&mut guards, &fixed, &budget);
 
-        let (mut unwritten, mut failure) = (Vec::new(), None);
+        let mut unwritten = Vec::new();
+        let mut failure = None;
         for configuration in &configurations {
             match self.write(configuration, &credentials, &fixed, &mut guards).await {
                 Ok(()) => {}
@@ -297,7 +298,8 @@ impl Registrar {
 
     pub(crate) async fn run(mut self, metrics: &Metrics) {
         let mut inputs = self.watch_inputs();
-        let (mut wait, mut target_changed) = (Duration::ZERO, false);
+        let mut wait = Duration::ZERO;
+        let mut target_changed = false;
         loop {
             // Discovery follows a CRD's deletion a moment later, so look twice.
             let again = std::mem::take(&mut target_changed);

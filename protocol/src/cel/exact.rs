@@ -184,7 +184,8 @@ impl<'a> Reader<'a> {
         match token {
             Token::Key(_) if keys > 0 => enter(here.members(step)),
             Token::Key(key) => enter(here.below(step, |side| {
-                let (index, key) = (key.parse().unwrap_or(u32::MAX).to_string(), cel::quote(key));
+                let index = key.parse().unwrap_or(u32::MAX).to_string();
+                let key = cel::quote(key);
                 let [item, member] = [index, key].map(|at| index_of(side, &at));
                 format!("(type({side}) == list ? {item} : {member})")
             })),
@@ -274,7 +275,8 @@ impl<'a> Reader<'a> {
     /// Names both sides of `place`, so that `body` can use them often.
     fn bind(&self, place: &Place, body: impl FnOnce(Place) -> Exact) -> Exact {
         let number = self.variable("");
-        let (old, new) = (format!("old{number}"), format!("new{number}"));
+        let old = format!("old{number}");
+        let new = format!("new{number}");
         let body = body(Place { old: old.clone(), new: new.clone(), tokens: place.tokens.clone() })?;
         Ok(cel::bind(&old, &place.old, &cel::bind(&new, &place.new, &body)))
     }

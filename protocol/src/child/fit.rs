@@ -113,7 +113,8 @@ impl Guard {
 
     pub(super) fn check_scopes(&self, children: &Served, owners: &Served) -> Result<(), Problem> {
         if owners.namespaced && !children.namespaced && !children.versions.is_empty() {
-            let (child, owner) = (&self.spec.target, &self.owner);
+            let child = &self.spec.target;
+            let owner = &self.owner;
             let why =
                 format!("{child} have no namespace, so none can name one of {owner}: choose a cluster-scoped owner");
             return Err(Problem::new("spec.owner", why));

@@ -65,7 +65,8 @@ impl Guard {
         let written = json!(spec);
         let mut problems = Vec::new();
         let mut common = Common::compile(&name, &written, &mut problems);
-        let (group, resource) = (spec.owner.group.clone(), spec.owner.resource.clone());
+        let group = spec.owner.group.clone();
+        let resource = spec.owner.resource.clone();
         let owner = Target { group, resource, versions: Vec::from_iter(spec.owner.version.clone()) };
         let writers = spec.writers.clone().unwrap_or_default();
 

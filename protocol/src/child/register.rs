@@ -26,7 +26,9 @@ impl Guard {
     /// The rights that its live reads need.
     pub fn permissions(&self) -> Vec<OptIn> {
         let opt_in = |verb, target: &Target, value| {
-            let (group, resource, label) = (&target.group, &target.resource, names::AGGREGATE_TO_READER);
+            let group = &target.group;
+            let resource = &target.resource;
+            let label = names::AGGREGATE_TO_READER;
             let fix = format!(
                 "Add the rule {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verb}]}} to a ClusterRole with the \
                  label {label}=true, or add {{group: {group:?}, resource: {resource}}} to the Helm value rbac.{value}."
@@ -102,8 +104,8 @@ impl Guard {
         let judged = operations.filter(|(operation, _)| rules.iter().any(|rule| rule.operation() == *operation));
         let operations: Vec<_> = judged.map(|(_, name)| name).collect();
 
-        let (spec, route) =
-            (&self.spec, GuardRoute::new::<ChildGuard>(reference.clone(), phase, Some(fit.to_string())));
+        let spec = &self.spec;
+        let route = GuardRoute::new::<ChildGuard>(reference.clone(), phase, Some(fit.to_string()));
         let entry =
             Entry::new(phase, &format!("{}.child", self.common.name), Route::Guard(route), self.common.failure_policy)
                 .on(&spec.target.group, &versions, &[&spec.target.resource], &operations)

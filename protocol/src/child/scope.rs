@@ -53,7 +53,8 @@ impl Guard {
 
     /// Describes the writers, the children and each rule.
     pub fn describe(&self) -> Vec<String> {
-        let (spec, exempt) = (&self.spec, self.spec.exempt.clone().unwrap_or_default());
+        let spec = &self.spec;
+        let exempt = self.spec.exempt.clone().unwrap_or_default();
         let mut facts = vec![
             format!("It judges the writes of {}.", subjects(&self.writers.users, &self.writers.groups)),
             match &spec.owner.name {

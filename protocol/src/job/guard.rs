@@ -175,7 +175,8 @@ fn check(spec: &JobGuardSpec) -> Vec<Problem> {
 }
 
 fn check_patterns(policy: &Policy) -> Vec<Problem> {
-    let (config, mut problems) = (&policy.config, Vec::new());
+    let config = &policy.config;
+    let mut problems = Vec::new();
     if !config.ignore.is_empty() && !config.only.is_empty() {
         problems.push(Problem::new("spec.config", "give ignore or only, not both"));
     } else if !config.ignore.is_empty() && !policy.plan.only.is_empty() {

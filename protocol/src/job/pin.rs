@@ -20,7 +20,8 @@ pub fn copy(job: &Job, source: &Source, live: Content) -> Option<ConfigMap> {
     (Some(content.digest()) == source.digest).then(|| {
         let mut copy = ConfigMap { immutable: Some(true), ..content.into_config_map() };
         copy.metadata.name = Some(name(job, source));
-        let (api_version, kind) = ("batch/v1".to_owned(), "Job".to_owned());
+        let api_version = "batch/v1".to_owned();
+        let kind = "Job".to_owned();
         let owner = OwnerReference {
             api_version,
             kind,

@@ -87,7 +87,8 @@ pub(super) fn update(controller: &str) -> String {
 }
 
 fn spec_matters(by_controller: &str) -> String {
-    let (waited, waits) = (has_annotation("oldObject", key::WAITING_FOR), has_annotation("object", key::WAITING_FOR));
+    let waited = has_annotation("oldObject", key::WAITING_FOR);
+    let waits = has_annotation("object", key::WAITING_FOR);
     // The controller ends a hold, or begins one, by editing the stamp. The webhook edits the spec to match. Neither a
     // deletion nor the removal of the finalizer may wait for that.
     let hold_changes = cel::all([

@@ -29,7 +29,8 @@ impl Guard {
             is_for_webhook: false,
             before_registration: false,
         };
-        let (config, mut needed) = (self.enforcing_part.as_deref().unwrap_or(self).policy().config, Vec::new());
+        let config = self.enforcing_part.as_deref().unwrap_or(self).policy().config;
+        let mut needed = Vec::new();
         if config.kinds.contains(&SourceKind::Secret) {
             needed.push(opt_in("watch", SourceKind::Secret, "secrets"));
         }

@@ -100,7 +100,8 @@ pub fn facts(record: &Record) -> Facts {
 
 /// Creates a Job on `day(0)`, while its sources have the value `config`.
 pub fn create(guard: &str, sent: &Value, record: &Record, config: Option<&str>) -> Result<Admitted, Stop> {
-    let (guard, mut facts) = (compile("guard", guard).unwrap(), facts(record));
+    let guard = compile("guard", guard).unwrap();
+    let mut facts = facts(record);
     loop {
         match admit::create(&guard, sent, &facts, day(0)) {
             Err(Stop::Need(Need::Config(wanted))) => facts.config = Some(reading(&wanted, config)),

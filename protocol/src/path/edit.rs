@@ -164,7 +164,8 @@ fn edit_list<'a>(
             None => returning.extend(was.zip(edit.apply(stored, None))),
         }
     }
-    let (mut staying, mut merged) = (items.into_iter().flatten(), Vec::new());
+    let mut staying = items.into_iter().flatten();
+    let mut merged = Vec::new();
     returning.sort_by_key(|(index, _)| *index);
     for (index, item) in returning {
         merged.extend(staying.by_ref().take(index.saturating_sub(merged.len())));

@@ -120,8 +120,8 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
         }
         Token::Keyed(fields) => {
             for (binding, (old, new)) in pair(fields, here) {
-                let (old, new) =
-                    (old.and_then(|index| here.old?.get(index)), new.and_then(|index| here.new?.get(index)));
+                let old = old.and_then(|index| here.old?.get(index));
+                let new = new.and_then(|index| here.new?.get(index));
                 enter(binding, Sides { old, new });
             }
         }
@@ -134,7 +134,8 @@ fn descend(tokens: &[Token], at: Match<'_>, visit: &mut dyn FnMut(Match<'_>)) {
         }
         Token::Json | Token::Ordinal => {
             let read = if *token == Token::Json { embedded } else { ordinal };
-            let (old, new) = (here.old.and_then(read), here.new.and_then(read));
+            let old = here.old.and_then(read);
+            let new = here.new.and_then(read);
             descend(rest, Match { value: Sides { old: old.as_ref(), new: new.as_ref() }, parent: here, ..at }, visit);
         }
     }
@@ -195,7 +196,8 @@ mod tests {
         let path: Path = path.parse().unwrap();
         let mut seen = Vec::new();
         path.walk_judged(Sides { old: Some(old), new: Some(new) }, |found| {
-            let (old, new) = (json::show(found.value.old), json::show(found.value.new));
+            let old = json::show(found.value.old);
+            let new = json::show(found.value.new);
             seen.push(format!("{} {old} {new}", path.locate(found.entry)));
         });
         seen
@@ -210,20 +212,23 @@ mod tests {
 
     #[test]
     fn a_removed_entry_concerns_only_a_path_that_ends_at_it() {
-        let (old, new) = (json!({"m": {"a": {"v": 1}}}), json!({"m": {"a": null}}));
+        let old = json!({"m": {"a": {"v": 1}}});
+        let new = json!({"m": {"a": null}});
         assert_eq!(judged("/m/*/v", &old, &new), [""; 0]);
         assert_eq!(judged("/m/*", &old, &new), [r#"/m/a {"v":1} nothing"#]);
     }
 
     #[test]
     fn a_named_item_is_no_wildcard() {
-        let (old, new) = (json!({"l": [{"k": 1, "v": true}]}), json!({"l": []}));
+        let old = json!({"l": [{"k": 1, "v": true}]});
+        let new = json!({"l": []});
         assert_eq!(judged("/l/(k=1)/v", &old, &new), ["/l/(k=1)/v true nothing"]);
     }
 
     #[test]
     fn a_string_that_is_not_json_holds_nothing() {
-        let (old, new) = (json!({"s": r#"{"v": 1}"#}), json!({"s": "{"}));
+        let old = json!({"s": r#"{"v": 1}"#});
+        let new = json!({"s": "{"});
         assert_eq!(judged("/s/@json/v", &old, &new), ["/s/@json/v 1 nothing"]);
     }
 }

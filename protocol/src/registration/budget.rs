@@ -136,7 +136,8 @@ mod tests {
             })
             .collect();
         let install = Install { namespace: "fencepost".into(), controller: "controller".into() };
-        let (endpoint, ca) = (Endpoint::Service("webhook".into()), ca_kib << 10);
+        let endpoint = Endpoint::Service("webhook".into());
+        let ca = ca_kib << 10;
         Budget { install: &install, endpoint: &endpoint, bundle: cas * ca, ca }.allot(&[], &demands)
     }
 

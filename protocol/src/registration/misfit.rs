@@ -83,7 +83,8 @@ impl Misfit<'_> {
 
     /// Refuses a change that turns a rule off, and warns of those that stay off. `before` is `None` if all were.
     pub(crate) fn admit(before: Option<&[Misfit<'_>]>, after: &[Misfit<'_>]) -> Admission {
-        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        let mut problems = Vec::new();
+        let mut warnings = Vec::new();
         for misfit @ Misfit { rule, cause, .. } in after {
             if before.is_some_and(|before| !misfit.is_among(before)) {
                 let message = format!("rule {rule:?} would be off: {cause}. Correct the path, or apply the CRD first");

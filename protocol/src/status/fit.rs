@@ -223,7 +223,8 @@ mod tests {
             (["ab", "bc"], "", 0b100, "v1"),
             (["ab", "bc"], "v1, v2", 0b101, "v1 v2"),
         ] {
-            let (guard, served) = (guard(listed, "abc"), served(&schemas));
+            let guard = guard(listed, "abc");
+            let served = served(&schemas);
             let fit = guard.fit(&served).unwrap();
             let versions: Vec<_> = fit.versions.iter().map(|version| version.name.as_str()).collect();
             assert_eq!(

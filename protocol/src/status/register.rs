@@ -205,7 +205,8 @@ struct ServedTarget<'a> {
 impl ServedTarget<'_> {
     fn entry(&self, mut entry: Entry, requests: Requests) -> Entry {
         let spec = &self.guard.spec;
-        let (main, status) = (spec.target.resource.as_str(), format!("{}/status", spec.target.resource));
+        let main = spec.target.resource.as_str();
+        let status = format!("{}/status", spec.target.resource);
         let all: Vec<_> = self.versions.iter().map(|version| version.name.as_str()).collect();
         // Versions may differ in whether they have the subresource, and none may be a way around the guard. A write to
         // `/status` can only be converted to a version that has it.
@@ -306,7 +307,8 @@ mod tests {
 
     #[test]
     fn an_entry_takes_only_the_requests_that_can_violate_its_rules() {
-        let (main, status) = ("UPDATE widgets v1", "UPDATE widgets/status v1");
+        let main = "UPDATE widgets v1";
+        let status = "UPDATE widgets/status v1";
         for (rule, custom, expected) in [
             ("freeze: {path: /status/a}", true, vec![status]),
             ("freeze: {path: /spec/a}", true, vec![main]),
@@ -337,8 +339,10 @@ mod tests {
 
     #[test]
     fn there_is_an_entry_for_each_phase_with_rules_and_one_to_strip_annotations() {
-        let (judge, strip) = ("test.status.fencepost.dev Fail", "test.strip.fencepost.dev Ignore");
-        let (lenient, quiet) = ("test.status.fencepost.dev Ignore", "test.quiet.fencepost.dev Ignore");
+        let judge = "test.status.fencepost.dev Fail";
+        let strip = "test.strip.fencepost.dev Ignore";
+        let lenient = "test.status.fencepost.dev Ignore";
+        let quiet = "test.quiet.fencepost.dev Ignore";
         for (rules, expected) in [
             ("{name: a, generation: {}}", vec![judge]),
             ("{name: a, generation: {}}, {name: b, generation: {}, action: Drop}", vec![judge, judge]),

@@ -143,7 +143,8 @@ async fn named(
     let mut kinds = Vec::<Resolved>::new();
     for name in &audit.resources {
         let kind = resolve(cluster, name).await?;
-        let (target, api) = (kind.target(), connection.objects(cluster, &kind, true));
+        let target = kind.target();
+        let api = connection.objects(cluster, &kind, true);
         ensure!(target.may_be_guarded(), "no guard may have {target} as its target, so there is nothing to judge by");
         ensure!(!survey.rulebook.guards_of(&target).is_empty(), "no StatusGuard in these files targets {target}");
         api.list_metadata(&ListParams::default().limit(1)).await.doing(format!("list {target}"))?;

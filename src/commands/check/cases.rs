@@ -108,10 +108,8 @@ pub(super) fn lines(cases: &[CaseReport]) -> Vec<Line> {
         CaseResult::Failed(why) => Some(Line(Tone::Bad, "failed", format!("{place}: {name}: {why}"))),
         CaseResult::NotJudged(why) => Some(Line(Tone::Doubt, "not judged", format!("{place}: {name}: {why}"))),
     });
-    let (passed, failed) = (
-        cases.iter().filter(|case| case.result == CaseResult::Passed).count(),
-        cases.iter().filter(|case| case.failed()).count(),
-    );
+    let passed = cases.iter().filter(|case| case.result == CaseResult::Passed).count();
+    let failed = cases.iter().filter(|case| case.failed()).count();
     let summary = format!("{passed} passed, {failed} failed, {} not judged", cases.len() - passed - failed);
     notable.chain((!cases.is_empty()).then_some(Line(Tone::Plain, "cases", summary))).collect()
 }

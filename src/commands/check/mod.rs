@@ -72,8 +72,10 @@ struct Report {
 impl Check {
     pub(crate) fn run(self, namespace: Option<&str>, output: &Output) -> Result<ExitCode> {
         let crds = files::read_crds(&self.crd)?;
-        let (mut report, mut guards, mut suites, mut errors) =
-            (Report::default(), Guards::default(), Vec::new(), Vec::new());
+        let mut report = Report::default();
+        let mut guards = Guards::default();
+        let mut suites = Vec::new();
+        let mut errors = Vec::new();
         for document in files::read(&self.files)? {
             if cases::is_suite(&document) {
                 suites.push(document);

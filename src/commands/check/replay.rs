@@ -62,7 +62,8 @@ pub(super) fn run(
         !guards.is_empty(),
         "--replay needs a StatusGuard, because a recording does not show who created or deleted"
     );
-    let (mut totals, mut violations) = (Totals::default(), Spool::default());
+    let mut totals = Totals::default();
+    let mut violations = Spool::default();
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
     for guard in guards {
         by_target.entry(guard.spec.target.to_string()).or_default().push(guard.clone());
@@ -111,7 +112,8 @@ pub(super) fn run(
     })?;
 
     let unseen: Vec<_> = auditors.keys().filter(|target| !seen.contains(*target)).cloned().collect();
-    let (wanted, seen) = (unseen.join(", "), Vec::from_iter(seen).join(", "));
+    let wanted = unseen.join(", ");
+    let seen = Vec::from_iter(seen).join(", ");
     let fix = "If a plural is irregular, give --crd";
     ensure!(unseen.len() < auditors.len(), "the recording holds no {wanted}, only {seen}. {fix}");
     totals.notes = replayed.notes;

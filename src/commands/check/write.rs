@@ -107,7 +107,8 @@ impl Judgement {
     }
 
     pub(super) fn lines(&self) -> Result<Vec<Line>> {
-        let (Self { guard, code, rules, repaired }, mut lines) = (self, Vec::new());
+        let Self { guard, code, rules, repaired } = self;
+        let mut lines = Vec::new();
         for RuleVerdict { name, judged, violations } in rules {
             let rule = format!("StatusGuard {guard:?}, rule {name:?}");
             lines.extend(

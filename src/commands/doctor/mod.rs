@@ -91,7 +91,9 @@ impl Doctor {
                 ("Jobs", jobs),
             ]);
         }
-        let (mut lines, mut report, mut fine) = (Vec::new(), Vec::new(), true);
+        let mut lines = Vec::new();
+        let mut report = Vec::new();
+        let mut fine = true;
         for (check, result) in checks {
             let findings =
                 result.unwrap_or_else(|error| vec![finding(error.to_string(), "Run doctor as a cluster admin.")]);

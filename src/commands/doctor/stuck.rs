@@ -15,7 +15,8 @@ use crate::commands::{
 /// Checks that a stamped Job has not waited for `stuck_after` or longer. A Job that waits for approval, or for
 /// another Job of its task, is never stuck. Returns the problem and its fix.
 pub(super) fn check(object: &batch::Job, now: Timestamp, stuck_after: Duration) -> Option<(String, String)> {
-    let (value, namespace) = (json!(object), object.namespace()?);
+    let value = json!(object);
+    let namespace = object.namespace()?;
     let name = format!("{namespace}/{}", object.name_any());
     let Some(job) = Job::read(&value) else {
         let [_, fix] = describe::unreadable_job(&name);

@@ -16,7 +16,8 @@ impl Explanation {
     /// `has_entry` says whether the webhook configurations hold the guard, if they could be read. `lacking` has the
     /// rights that the webhook is known to lack.
     pub(crate) fn of_child_guard(stored: &ChildGuard, has_entry: Option<bool>, lacking: &[OptIn]) -> Self {
-        let (name, mode) = (stored.name_any(), stored.spec.mode);
+        let name = stored.name_any();
+        let mode = stored.spec.mode;
         let finding = Unready::of(&serde_json::json!(stored));
         let state = match (has_entry, &finding) {
             (Some(false), _) => "is not in force: the webhook configurations have no entry for it",
@@ -25,7 +26,8 @@ impl Explanation {
             (None, Some(_)) => "may not be in force",
         };
         let fine = finding.is_none() && has_entry != Some(false) && lacking.is_empty();
-        let (mut facts, mut next) = (vec![format!("ChildGuard {name} ({mode:?}) {state}.")], Vec::new());
+        let mut facts = vec![format!("ChildGuard {name} ({mode:?}) {state}.")];
+        let mut next = Vec::new();
         if let Some(finding) = &finding {
             facts.push(format!("The reason is that {}.", finding.problem));
             next.push(finding.fix.clone());

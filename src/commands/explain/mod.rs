@@ -48,7 +48,8 @@ impl Explain {
         let (kind, name) = parts.context("name the object as KIND/NAME, such as job/migrate")?;
         let name = object_name(name).map_err(anyhow::Error::msg)?;
         let (cluster, _) = connection.open().await?;
-        let (resolved, namespace) = (connection::resolve(&cluster, kind).await?, connection.namespace(&cluster));
+        let resolved = connection::resolve(&cluster, kind).await?;
+        let namespace = connection.namespace(&cluster);
         let object = json!(
             connection.objects(&cluster, &resolved, false).get(&name).await.doing(format!("read {kind}/{name}"))?
         );

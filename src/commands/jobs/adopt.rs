@@ -80,7 +80,8 @@ impl Adopt {
 
     async fn adopt(&self, cluster: &Cluster, candidate: Candidate, output: &Output) -> Result<bool> {
         let Candidate { namespace, record: name, adoption, job } = &candidate;
-        let (plan, doubt) = (&adoption.plan.plan_hash, job.as_ref().and_then(Job::doubt));
+        let plan = &adoption.plan.plan_hash;
+        let doubt = job.as_ref().and_then(Job::doubt);
         if output.is_text() {
             let line = Line(
                 Tone::Plain,
@@ -164,7 +165,8 @@ async fn of_job(cluster: &Cluster, namespace: &str, job: &Value) -> Result<Optio
 
 /// Asks the controller, and waits until it has written the record, so that a Job that is created next is skipped.
 async fn write(cluster: &Cluster, candidate: &Candidate, stored: Option<JobRecord>) -> Result<()> {
-    let (api, name) = (cluster.api::<JobRecord>(&candidate.namespace), &candidate.record);
+    let api = cluster.api::<JobRecord>(&candidate.namespace);
+    let name = &candidate.record;
     let mut record = if let Some(stored) = stored {
         stored
     } else {

@@ -31,8 +31,10 @@ pub(crate) struct Approve {
 impl Approve {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         let (cluster, stored) = record::read(connection, &self.record).await?;
-        let (record, namespace) = (Record::from(&stored), connection.namespace(&cluster));
-        let (plan, changes) = (&record.status.plan.plan_hash, record.changes());
+        let record = Record::from(&stored);
+        let namespace = connection.namespace(&cluster);
+        let plan = &record.status.plan.plan_hash;
+        let changes = record.changes();
         let latest = record
             .status
             .latest

@@ -19,7 +19,9 @@ pub(super) struct FittedGuard {
 
 impl FittedGuard {
     pub(super) async fn new(cluster: &Cluster, document: &Document) -> Result<Self> {
-        let (guard, discovery, mut served) = (document.child_guard()?, Discovery::new(cluster.clone()), HashMap::new());
+        let guard = document.child_guard()?;
+        let discovery = Discovery::new(cluster.clone());
+        let mut served = HashMap::new();
         for target in guard.targets() {
             served.insert(target.to_string(), discovery.discover(target).await?);
         }

@@ -21,7 +21,8 @@ struct Watch {
 
 /// Delays the events of a watch by the schedule.
 pub(super) fn delay(run: Arc<Run>, call: &Call, events: kube::client::Body) -> Body {
-    let (resource, mut state) = (call.target.to_string(), run.state());
+    let resource = call.target.to_string();
+    let mut state = run.state();
     let nth = *state.watches.entry(resource.clone()).and_modify(|count| *count += 1).or_default();
     let rewind = state.rewind.filter(|rewind| rewind.resource_version.to_string() == call.resource_version);
     drop(state);
@@ -35,7 +36,8 @@ pub(super) fn delay(run: Arc<Run>, call: &Call, events: kube::client::Body) -> B
 
 impl Watch {
     async fn stall(&mut self) {
-        let (schedule, now) = (self.run.schedule, self.run.now());
+        let schedule = self.run.schedule;
+        let now = self.run.now();
         let (since, stall) = match self.rewind.take() {
             Some(rewind) => (rewind.at, schedule.first_stall(&self.name)),
             None => (now, schedule.stall(&self.name, now)),

@@ -93,7 +93,8 @@ impl Provoke {
 
     /// Runs and restarts the operator until the run is over. Returns its exit status if it ended by itself.
     async fn supervise(&self, run: &Run, proxy: &Proxy) -> Result<Option<ExitStatus>> {
-        let (stop, mut progress) = (shutdown::on_signal()?, Progress::start());
+        let stop = shutdown::on_signal()?;
+        let mut progress = Progress::start();
         let mut end = std::pin::pin!(stop.run_until_cancelled(sleep(self.duration.unwrap_or(Duration::MAX))));
         for nth in 0.. {
             let is_rewound = run.state().rewind.is_some();

@@ -58,7 +58,8 @@ impl Proxy {
         serde_json::to_writer_pretty(&kubeconfig, &config).context("cannot write a temporary file")?;
 
         // Comparing digests takes no longer for a better guess.
-        let (acceptor, credentials) = (TlsAcceptor::from(Arc::new(tls)), Sha256::digest(format!("Bearer {token}")));
+        let acceptor = TlsAcceptor::from(Arc::new(tls));
+        let credentials = Sha256::digest(format!("Bearer {token}"));
         let server = tokio::spawn(async move {
             loop {
                 let Ok((socket, _)) = listener.accept().await else {
@@ -66,7 +67,8 @@ impl Proxy {
                     continue;
                 };
                 socket.set_nodelay(true).ok();
-                let (handshake, run) = (acceptor.accept(socket), run.clone());
+                let handshake = acceptor.accept(socket);
+                let run = run.clone();
                 let service = service_fn(move |request: Request<Incoming>| {
                     let is_known =
                         request.headers().get(header::AUTHORIZATION).map(Sha256::digest) == Some(credentials);
@@ -117,7 +119,8 @@ async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
     } else if let Some(call) = call.filter(|call| call.verb == Verb::Watch && response.status().is_success()) {
-        let (shared, watched) = (run.clone(), call.clone());
+        let shared = run.clone();
+        let watched = call.clone();
         tokio::spawn(async move { shared.follow(&watched).await.ok() });
         return Ok(response.map(|events| lag::delay(run, &call, events)));
     }
@@ -127,7 +130,8 @@ async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response
 /// There is none if the list must be current, or if etcd no longer has the older one.
 async fn older_list(run: &Run, call: Option<&Call>, head: &Parts) -> Option<Response<kube::client::Body>> {
     let rewind = run.state().rewind?;
-    let (mut head, query) = (head.clone(), call?.older_list(head.uri.query()?, rewind.resource_version)?);
+    let query = call?.older_list(head.uri.query()?, rewind.resource_version)?;
+    let mut head = head.clone();
     head.uri = format!("{}?{query}", head.uri.path()).parse().ok()?;
     run.forward(&head, Bytes::new()).await.ok().filter(|response| response.status().is_success())
 }

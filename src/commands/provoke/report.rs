@@ -47,7 +47,8 @@ impl Report {
         });
         self.judged += u64::from(findings.is_some());
         for finding in findings.into_iter().flatten() {
-            let (label, rule) = (finding.finding.label(), finding.violations.first().map_or("", |first| &first.rule));
+            let label = finding.finding.label();
+            let rule = finding.violations.first().map_or("", |first| &first.rule);
             let count = self.counts.entry([resource, label, rule].map(str::to_owned)).or_default();
             *count += 1;
             if *count <= TIMELINES {

@@ -69,7 +69,9 @@ pub(super) struct Kind {
 impl Run {
     /// Checks the given guards against the cluster, because one that does not fit would find nothing.
     pub(super) async fn prepare(cluster: Cluster, user: User, given: &[Document], schedule: Schedule) -> Result<Self> {
-        let (rulebook, mut state, mut child_guards) = (Rulebook::new(given)?, State::default(), Vec::new());
+        let rulebook = Rulebook::new(given)?;
+        let mut state = State::default();
+        let mut child_guards = Vec::new();
         for document in given {
             if document.value["kind"] == "ChildGuard" {
                 child_guards.push(FittedGuard::new(&cluster, document).await?);
@@ -82,7 +84,8 @@ impl Run {
                 let problems = guard.check_paths(&version.schema);
                 ensure!(problems.is_empty(), document.error(&problems));
                 for rule in guard.spec.rules.iter().filter(|rule| rule.needs_lease()) {
-                    let (guard, rule) = (guard.common.name.as_str(), &rule.name);
+                    let guard = guard.common.name.as_str();
+                    let rule = &rule.name;
                     state.report.note(format!("StatusGuard {guard:?}, rule {rule:?} is not judged: COMMAND is no pod"));
                 }
             }
@@ -119,7 +122,8 @@ impl Run {
 
     /// Chooses what the restarted operator will list, and says so.
     pub(super) fn prepare_restart(&self, nth: u64) -> String {
-        let (mut state, now) = (self.state(), self.now());
+        let mut state = self.state();
+        let now = self.now();
         state.rewind = state.trial.rewind(self.schedule, nth, now);
         state.report.restarts += 1;
         match state.rewind {
@@ -135,7 +139,8 @@ impl Run {
     /// does not serve it yet.
     pub(super) async fn follow(self: &Arc<Self>, call: &Call) -> Result<Option<Arc<Kind>>> {
         let Some(kind) = self.kind(call).await? else { return Ok(None) };
-        let (mut state, name) = (self.state(), call.target.to_string());
+        let mut state = self.state();
+        let name = call.target.to_string();
         let is_covered = state.watched.contains(&(name.clone(), String::new()));
         if kind.is_of_interest && !is_covered && state.watched.insert((name, call.namespace.clone())) {
             tokio::spawn(self.clone().observe(kind.clone(), call.namespace.clone()));
@@ -144,7 +149,8 @@ impl Run {
     }
 
     async fn kind(&self, call: &Call) -> Result<Option<Arc<Kind>>> {
-        let (target, mut kinds) = (&call.target, self.kinds.lock().await);
+        let target = &call.target;
+        let mut kinds = self.kinds.lock().await;
         let name = format!("{}.{}.{}", target.resource, call.version, target.group);
         if let Some(kind) = kinds.get(&name) {
             return Ok(Some(kind.clone()));
@@ -168,7 +174,9 @@ impl Run {
     }
 
     async fn observe(self: Arc<Self>, kind: Arc<Kind>, namespace: String) {
-        let (client, resource, target) = (self.cluster.client.clone(), &kind.resolved.resource, kind.resolved.target());
+        let client = self.cluster.client.clone();
+        let resource = &kind.resolved.resource;
+        let target = kind.resolved.target();
         let api = if namespace.is_empty() {
             Api::all_with(client, resource)
         } else {

@@ -62,7 +62,8 @@ pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes
 /// delete is not, because an operator can do no better than to read the live owner just before.
 fn arrive(run: &Run, call: &Call, kind: Option<&Kind>) -> Arrival {
     run.wrote.notify_waiters();
-    let (mut state, mut arrival) = (run.state(), Arrival { at: run.now(), ..Arrival::default() });
+    let mut state = run.state();
+    let mut arrival = Arrival { at: run.now(), ..Arrival::default() };
     let has_no_subresource = kind.is_some_and(|kind| kind.is_of_interest && !kind.resolved.status_subresource);
     if call.verb == Verb::Update && (call.subresource == "status" || has_no_subresource) {
         arrival.held = run.schedule.write_delay(state.updates);
@@ -110,8 +111,10 @@ impl Write<'_> {
                 self.judge_children(Operation::Create, &[self.result(answer).await?]).await.map(Some)
             }
             Before::Stored(kind, stored) if !stored.is_null() => {
-                let (user, has_status_subresource) = (run.user.clone(), kind.resolved.status_subresource);
-                let (sent_metadata, result) = (self.sent_metadata()?, self.result(answer).await?);
+                let user = run.user.clone();
+                let has_status_subresource = kind.resolved.status_subresource;
+                let sent_metadata = self.sent_metadata()?;
+                let result = self.result(answer).await?;
                 let update = Update { user, has_status_subresource, stored, sent_metadata, result };
                 let finding = run.state().trial.judge_update(call, arrival, &kind.guards, update);
                 Ok((finding.is_some() || !kind.guards.is_empty()).then(|| Vec::from_iter(finding)))
@@ -126,7 +129,8 @@ impl Write<'_> {
     }
 
     async fn judge_children(&self, operation: Operation, children: &[Value]) -> Result<Vec<Finding>> {
-        let (Self { run, call, arrival, .. }, mut findings) = (self, Vec::new());
+        let Self { run, call, arrival, .. } = self;
+        let mut findings = Vec::new();
         for fitted in run.child_guards.iter().filter(|guard| guard.targets(call)) {
             let children = children.iter().filter(|child| !child.is_null());
             for child in children.filter(|child| fitted.guard.common.selects(child, None)) {

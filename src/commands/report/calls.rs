@@ -118,7 +118,8 @@ mod tests {
             line(CLEARED, "child", "validate", "40"),
             format!("{STARTED}1.00000000004e+09\n"),
         ];
-        let (counts, since) = (ServerCounts::parse(&metrics.concat()), Timestamp::from_second(1_000_000_000).unwrap());
+        let counts = ServerCounts::parse(&metrics.concat());
+        let since = Timestamp::from_second(1_000_000_000).unwrap();
         assert_eq!(
             counts.of_guard("StatusGuard", "a.b"),
             Calls { cleared: 1_199_994, reviewed: 3, unjudged: 6, since }

@@ -87,7 +87,8 @@ pub(crate) async fn at_guard(
     for sample in rules.iter().flat_map(|rule| &rule.samples) {
         let read = async {
             // The sample's path is one of the version that the write was judged in.
-            let (target, version) = (&scope.target, sample.api_version.rsplit('/').next().unwrap_or_default());
+            let target = &scope.target;
+            let version = sample.api_version.rsplit('/').next().unwrap_or_default();
             let found = cluster.resolve(&format!("{}.{version}.{}", target.resource, target.group)).await?;
             let api = api(cluster, found.first().context("its version is not served")?, &sample.namespace);
             let name = object_name(&sample.name).map_err(anyhow::Error::msg)?;
@@ -160,7 +161,9 @@ pub(crate) async fn selection(cluster: &Cluster, scope: &Scope) -> Result<Option
     let Some(resolved) = cluster.resolve(&format!("{}.{}", target.resource, target.group)).await?.pop() else {
         return Ok(None);
     };
-    let (mut labels, no_labels, mut selection) = (BTreeMap::new(), BTreeMap::new(), Selection::default());
+    let mut labels = BTreeMap::new();
+    let no_labels = BTreeMap::new();
+    let mut selection = Selection::default();
     if scope.needs_labels() {
         let labelled = |namespace: Namespace| Some((namespace.name_any(), namespace.labels().clone()));
         labels

@@ -60,7 +60,8 @@ impl Report {
             writes: self.min_writes,
             unjudged: self.max_unjudged,
         };
-        let (counts, mut all) = (live::server_counts(&cluster).await, Vec::new());
+        let counts = live::server_counts(&cluster).await;
+        let mut all = Vec::new();
         for (kind, guard) in &guards {
             let look = live::at_guard(&cluster, kind, guard, &counts).await;
             let look = Look { shows_values: self.show_values, ..look };

@@ -31,13 +31,15 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
     let history = &evidence.history;
     let mut children = HashMap::new();
     for life in history.lives("configmaps/child-").filter(|life| life[0].object["data"]["id"].is_string()) {
-        let (object, gone) = (&life[0].object, life.last().filter(|last| last.object.is_null()).map(|last| last.at));
+        let object = &life[0].object;
+        let gone = life.last().filter(|last| last.object.is_null()).map(|last| last.at);
         children.insert(id(object), Child { object, created: life[0].at, gone });
     }
     let mut deletes = HashMap::<_, Vec<_>>::new();
 
     for write in &evidence.child_writes {
-        let (stored, case) = (children.get(id(&write.child)), || format!("{write:?}"));
+        let stored = children.get(id(&write.child));
+        let case = || format!("{write:?}");
         let landed = stored.and_then(|child| if write.verb == Verb::Create { Some(child.created) } else { child.gone });
         let truthful = match write.answer {
             Answer::Stored(until) => landed.is_some_and(|at| at <= until),

@@ -76,8 +76,8 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
         let metadata = &versions[0].object["metadata"];
         let [namespace, uid, task] = [&metadata["namespace"], &metadata["uid"], &metadata["labels"]["task"]].map(text);
         let lane = Lane::of(namespace);
-        let (record, pods) =
-            (history.of(&format!("fencepost.dev/jobrecords/{namespace}/{task}")), pods.remove(uid).unwrap_or_default());
+        let record = history.of(&format!("fencepost.dev/jobrecords/{namespace}/{task}"));
+        let pods = pods.remove(uid).unwrap_or_default();
         let job = Job { history, lane, namespace, uid, versions, gone: deletion.at, pods, record };
         tasks.entry((namespace, task)).or_default().push(job);
     }
@@ -200,7 +200,8 @@ impl Job<'_> {
             findings.check(Promise::StampHasBothWorkloadHashes, right, || format!("at {at}: {object}"));
         }
         for pair in self.versions.windows(2) {
-            let (old, new) = (&pair[0].object, &pair[1].object);
+            let old = &pair[0].object;
+            let new = &pair[1].object;
             let stays = |key| stamp(old, key).is_null() || stamp(old, key) == stamp(new, key);
             let started = self.start().is_some_and(|start| start.at <= pair[0].at);
             let kept = ["record", "superseded", "verdict", "outcome"].into_iter().all(stays)
@@ -245,7 +246,8 @@ impl Job<'_> {
         }
         let succeeded = |job: &Value| job["status"]["succeeded"].as_u64().unwrap_or(0);
         for pair in self.versions.windows(2) {
-            let (old, new) = (&pair[0].object, &pair[1].object);
+            let old = &pair[0].object;
+            let new = &pair[1].object;
             if !stamp(new, "superseded").is_null() || failed_as_superseded(new) {
                 let rises = shows_failure(new) && succeeded(new) > succeeded(old);
                 let withheld = !JobHandle::shows_success(new) && !rises;
@@ -255,7 +257,8 @@ impl Job<'_> {
     }
 
     fn check_outcome(&self, findings: &mut Findings) {
-        let (entries, told) = (self.entries(), self.first(|job| !stamp(job, "outcome").is_null()));
+        let entries = self.entries();
+        let told = self.first(|job| !stamp(job, "outcome").is_null());
         // A delete that has read a Job without a finalizer removes what has that name by then, whatever finalizers it has.
         let last = &self.versions.last().unwrap().object;
         if has_finalizer(last) && !is_deleted(last) {
@@ -299,7 +302,8 @@ fn check_record(jobs: &[Job<'_>], findings: &mut Findings) {
     }
     let written = || jobs[0].record.iter().filter(|version| !version.object["status"].is_null());
     for version in written() {
-        let (status, case) = (&version.object["status"], || format!("{version:?}"));
+        let status = &version.object["status"];
+        let case = || format!("{version:?}");
         let completed = &status["completed"];
         if !completed.is_null() {
             let real = completions.get(text(&completed["jobUID"])).is_some_and(|plan| completed["planHash"] == *plan);
@@ -332,8 +336,10 @@ impl fmt::Display for Job<'_> {
                 ["plan-hash", "waiting-for", "superseded", "verdict", "outcome"].map(|key| text(stamp(object, key)));
             let conditions: Vec<_> =
                 items(&object["status"]["conditions"]).iter().map(|it| text(&it["type"])).collect();
-            let (parallelism, succeeded) = (&object["spec"]["parallelism"], &object["status"]["succeeded"]);
-            let (finalizer, deleted) = (has_finalizer(object), text(&object["metadata"]["deletionTimestamp"]));
+            let parallelism = &object["spec"]["parallelism"];
+            let succeeded = &object["status"]["succeeded"];
+            let finalizer = has_finalizer(object);
+            let deleted = text(&object["metadata"]["deletionTimestamp"]);
             write!(f, "\n      {at}: {marks:?} parallelism {parallelism} succeeded {succeeded} {conditions:?}")?;
             write!(f, " finalizer {finalizer} {deleted}")?;
         }

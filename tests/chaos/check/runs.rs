@@ -28,7 +28,8 @@ pub fn check(jobs: &[Job<'_>], findings: &mut Findings) {
     let mut starts: Vec<_> = jobs.iter().filter_map(Start::of).collect();
     starts.sort_by_key(|start| start.at);
     for start in &starts {
-        let (job, status) = (start.job, &at(start.job.record, start.at)["status"]);
+        let job = start.job;
+        let status = &at(start.job.record, start.at)["status"];
         let claimed = status["claim"]["jobUID"] == job.uid && status["consumedPlanHash"] == job.plan();
         let waited = job.pods.iter().all(|pod| pod[0].at > start.at);
         findings.check(Promise::ClaimBeforeStart, claimed && waited, || job.to_string());
@@ -46,7 +47,8 @@ pub fn check(jobs: &[Job<'_>], findings: &mut Findings) {
         }
     }
     for pair in starts.windows(2) {
-        let (last, next) = (&pair[0], &pair[1]);
+        let last = &pair[0];
+        let next = &pair[1];
         let case = || format!("{}\n    after {}", next.job, last.job);
         let stopped = last.job.pods.iter().all(|pod| ended(pod) < next.at);
         findings.check(Promise::OneJobAtATime, stopped, case);
@@ -97,7 +99,8 @@ fn is_in_line(job: &Job<'_>, revision: u64) -> bool {
 /// Only the plan that has the claim may be refused, and only under `onRepeat: Deny`.
 pub fn check_denial(history: &History, refusal: &Request, findings: &mut Findings) {
     let Request { namespace, job, window, .. } = refusal;
-    let (lane, task) = (Lane::of(namespace), &job[..1]);
+    let lane = Lane::of(namespace);
+    let task = &job[..1];
     let live = hashes::live(history, namespace, lane.secrets, window);
     let records = during(history.of(&format!("fencepost.dev/jobrecords/{namespace}/{task}")), window.clone());
     let spent = records.iter().any(|record| {

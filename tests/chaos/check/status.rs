@@ -22,7 +22,8 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
     let id = |status: &Value| status["write"].as_u64();
     let mut landings = HashMap::<_, Vec<_>>::new();
     for pair in history.lives("example.com/widgets/").flat_map(|life| life.windows(2)) {
-        let (old, new) = (&pair[0].object, &pair[1]);
+        let old = &pair[0].object;
+        let new = &pair[1];
         if old["status"] != new.object["status"] {
             landings.entry(id(&new.object["status"])).or_default().push((old, new));
         }
@@ -63,7 +64,8 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
             _ => continue,
         };
         let widget = history.of(&format!("example.com/widgets/{}/{}", write.namespace, write.widget));
-        let (olds, reads) = (during(widget, write.since..=until), live_reads(history, write, write.since..=until));
+        let olds = during(widget, write.since..=until);
+        let reads = live_reads(history, write, write.since..=until);
         let deserved = olds
             .iter()
             .map(|old| &old.object)

@@ -39,7 +39,9 @@ async fn post(url: &Value) -> Result<String> {
 }
 
 async fn reset_if_approved(widget: &DynamicObject, widgets: &Api<DynamicObject>) -> Result<()> {
-    let (name, spec, status) = (widget.name_any(), &widget.data["spec"], &widget.data["status"]);
+    let name = widget.name_any();
+    let spec = &widget.data["spec"];
+    let status = &widget.data["status"];
     let plan = get(&spec["url"]).await?;
     let [approved, consumed] = [&spec["approvedAttempt"], &status["consumedAttempt"]].map(|n| n.as_u64().unwrap_or(0));
     if spec["approvedPlanHash"] == plan && (status["consumedPlanHash"] != plan || approved > consumed) {

@@ -22,7 +22,8 @@ async fn reconcile(widget: Arc<DynamicObject>, widgets: Arc<Api<DynamicObject>>)
         "metadata": {"generation": widget.metadata.generation, "uid": widget.metadata.uid},
         "status": {"health": health},
     });
-    let (name, params) = (widget.name_any(), PatchParams::default());
+    let name = widget.name_any();
+    let params = PatchParams::default();
     widgets.patch_status(&name, &params, &Patch::Merge(patch)).await.map_err(io::Error::other)?;
     Ok(Action::await_change())
 }

@@ -55,7 +55,8 @@ fn store_owner(space: &Space<'_>, spec: &Value, case: &Value) -> Value {
 
 /// Sends the case's write under the guard with this `spec`, and gives its result in the words of `expect`.
 fn result(space: &Space<'_>, spec: &Value, case: &Value) -> String {
-    let (uid, (url, needed)) = (store_owner(space, spec, case), collection(space, &spec["target"]));
+    let uid = store_owner(space, spec, case);
+    let (url, needed) = collection(space, &spec["target"]);
     let real = |child: &Value| {
         let mut child = merged(merged(needed.clone(), child), &json!({"metadata": {"managedFields": null}}));
         if let Some(reference) = child.pointer_mut("/metadata/ownerReferences/0") {
@@ -121,7 +122,8 @@ fn each_ready_made_guard_stops_its_stale_creates_and_allows_its_legitimate_ones(
         let [guard, cases] =
             ["manifests", "tests/cases"].map(|it| documents(&format!("{it}/child-guards/{file}")).remove(0));
         assert_eq!(guard["spec"]["mode"], "Warn", "{file}");
-        let (home, enforcing) = (cluster.space("guard"), merged(guard, &yaml("spec: {mode: Enforce}")));
+        let home = cluster.space("guard");
+        let enforcing = merged(guard, &yaml("spec: {mode: Enforce}"));
         home.in_force([&home.create_global("/apis/fencepost.dev/v1alpha1/childguards", &enforcing)]);
         for case in items(&cases["cases"]) {
             let space = cluster.space("child-case");

@@ -30,7 +30,8 @@ fn of_eight_racing_creators_exactly_one_succeeds_in_each_of_twenty_rounds() {
 #[test]
 fn a_child_that_has_a_name_or_was_there_before_the_guard_is_found_by_a_live_list() {
     let space = Space::new("listed");
-    let (owner, other) = (space.widget("run", "{}"), space.widget("other", "{}"));
+    let owner = space.widget("run", "{}");
+    let other = space.widget("other", "{}");
     let early = name(create(&space, &child_of(&owner, "{generateName: early-, labels: {step: a}}")));
     space.child_guard(ONCE);
     for metadata in ["generateName: late-", "name: late"] {

@@ -19,7 +19,8 @@ struct Machine {
 
 impl Machine {
     fn approved(space: &Space<'_>) -> Self {
-        let (plans, resets) = (Endpoint::new(), Endpoint::new());
+        let plans = Endpoint::new();
+        let resets = Endpoint::new();
         let mut body = plans.spec();
         body["spec"]["resetUrl"] = resets.spec()["spec"]["url"].take();
         body["spec"]["approvedPlanHash"] = PLAN.into();

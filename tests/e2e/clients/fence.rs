@@ -18,7 +18,8 @@ fn only_a_guard_stops_a_stale_verdict(client: Client) -> Operator {
 }
 
 fn a_label_change_is_no_conflict(client: Client) {
-    let (space, endpoint) = (Space::new("client-label"), Endpoint::new());
+    let space = Space::new("client-label");
+    let endpoint = Endpoint::new();
     space.status_guard(FENCE);
     let widget = space.create("widgets", "it", &endpoint.spec());
     let _operator = client.start(&space);
@@ -70,7 +71,9 @@ fn kube_rs_is_not_refused_after_a_label_change() {
 fn a_verdict_on_a_deleted_widget_does_not_land_on_its_namesake() {
     for client in [Client::ControllerRuntime, Client::KubeRs] {
         let stored = [false, true].map(|guarded| {
-            let (space, old, new) = (Space::new("client-namesake"), Endpoint::new(), Endpoint::new());
+            let space = Space::new("client-namesake");
+            let old = Endpoint::new();
+            let new = Endpoint::new();
             if guarded {
                 space.status_guard(FENCE);
             }

@@ -24,7 +24,10 @@ fn a_timer_lives_on_when_its_stale_write_is_dropped() {
 #[test]
 #[ignore = "needs Go and Python: run `make test-clients`"]
 fn a_timer_stops_when_its_stale_write_is_denied() {
-    let (space, old, new, clock) = (Space::new("kopf-deny"), Endpoint::new(), Endpoint::new(), Endpoint::new());
+    let space = Space::new("kopf-deny");
+    let old = Endpoint::new();
+    let new = Endpoint::new();
+    let clock = Endpoint::new();
     guard(&space, "Deny");
     let widget = space.create("widgets", "it", &old.spec());
     let _operator = TIMER.start(&space);

@@ -146,7 +146,8 @@ impl Check {
 /// Changes the spec during a check, and returns the health that is stored once the operator has sent its verdict on
 /// the old one. Its verdict on the new spec must then land.
 fn overtake(space: &Space<'_>, client: Client) -> (Value, Operator) {
-    let (old, new) = (Endpoint::new(), Endpoint::new());
+    let old = Endpoint::new();
+    let new = Endpoint::new();
     let widget = space.create("widgets", "it", &old.spec());
     let operator = client.start(space);
     let check = old.check();

@@ -20,7 +20,8 @@ fn provoke(space: &Space<'_>, operator: &str, is_corrected: bool, flags: &[&str]
 
 /// Edits a Widget again and again until `is_enough`, and waits until the operator has caught up.
 fn edit_until(space: &Space<'_>, is_enough: impl Fn() -> bool) {
-    let (widget, mut edits) = (space.create("widgets", "it", &json!({"spec": {}})), 0..);
+    let widget = space.create("widgets", "it", &json!({"spec": {}}));
+    let mut edits = 0..;
     until("the operator has been provoked enough", || {
         widget.write(&json!({"spec": {"edit": edits.next()}})).ok();
         std::thread::sleep(Duration::from_secs(1));

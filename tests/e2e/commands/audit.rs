@@ -85,8 +85,10 @@ fn audit_catches_a_stale_write_and_a_hot_loop_with_read_rights_alone() {
 #[test]
 fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
     let cluster = Cluster::start(Options::default());
-    let (proxy, space) = (Proxy::start(&cluster), cluster.space("gap"));
-    let (guard, it) = (cluster.scratch("guard.json"), space.widget("it", "phase: Done"));
+    let proxy = Proxy::start(&cluster);
+    let space = cluster.space("gap");
+    let guard = cluster.scratch("guard.json");
+    let it = space.widget("it", "phase: Done");
     std::fs::write(&guard, space.draft("StatusGuard", "latch", &yaml(LATCH)).to_string()).unwrap();
     let mut command = cluster.command(&["audit", "widgets", "-n", &space.name, "-f"]);
     command.arg(guard).arg("--kubeconfig").arg(&proxy.kubeconfig);
@@ -108,7 +110,8 @@ fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
 fn audit_judges_in_kube_system_and_says_that_no_guard_can_enforce_there() {
     let cluster = Cluster::start(Options::default());
     let space = Space::existing(&cluster, "kube-system");
-    let (guard, it) = (cluster.scratch("guard.json"), space.widget("it", "phase: Done"));
+    let guard = cluster.scratch("guard.json");
+    let it = space.widget("it", "phase: Done");
     std::fs::write(&guard, space.draft("StatusGuard", "latch", &yaml(LATCH)).to_string()).unwrap();
     let mut command = cluster.command(&["audit", "widgets", "-n", "kube-system", "-f"]);
     let mut audit = Process::start(command.arg(guard), &cluster.scratch("audit.log"));

@@ -104,7 +104,8 @@ fn approve_and_explain_name_each_field_that_differs_from_the_last_run_after_its_
 #[test]
 fn explain_shows_an_objects_guards_and_violations() {
     let space = Space::new("explain");
-    let (guard, it) = (space.status_guard(LATCH), space.widget("it", "phase: Done"));
+    let guard = space.status_guard(LATCH);
+    let it = space.widget("it", "phase: Done");
     fencepost(&space, &["explain", "widget/it"]).says(0, &[guard.name(), "latch"]);
     it.patch("status: {phase: New}").refused("Conflict", "latch");
     until("there is an Event", || !space.events("it").is_empty());

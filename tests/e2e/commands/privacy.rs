@@ -104,7 +104,8 @@ fn a_marked_value_is_in_no_event_guard_record_report_metric_log_or_timeline() {
     let timeline = provoke(&cluster.space("provoked")).to_string();
     assert!(timeline.contains("/spec/password from <"), "{timeline}");
 
-    let (guard, recording) = (cluster.scratch("guard.json"), cluster.scratch("audit.jsonl"));
+    let guard = cluster.scratch("guard.json");
+    let recording = cluster.scratch("audit.jsonl");
     fs::write(&guard, space.draft("StatusGuard", "audited", &yaml(STATUS_RULES)).to_string()).unwrap();
     let [guard, recording] = [&guard, &recording].map(|path| path.to_str().unwrap());
     let mut audit = cluster.command(&["audit", "widgets", "-n", &space.name, "-f", guard, "--record", recording]);

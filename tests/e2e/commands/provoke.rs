@@ -27,8 +27,8 @@ pub(super) fn start(space: &Space<'_>, flags: &[&str]) -> (Provoked, PathBuf) {
 fn read(api: &Api, url: &str, accept: &str, marker: Option<&[u8]>) -> Vec<u8> {
     let request = Request::get(url).header("Accept", accept).body(Vec::new().into()).unwrap();
     block_on(async {
-        let (mut body, mut bytes) =
-            (api.client.send(request).await.unwrap().into_body().into_data_stream(), Vec::new());
+        let mut body = api.client.send(request).await.unwrap().into_body().into_data_stream();
+        let mut bytes = Vec::new();
         while let Some(chunk) = body.next().await {
             bytes.extend(chunk.unwrap());
             if let Some(end) = marker.and_then(|marker| Some(memchr::memmem::find(&bytes, marker)? + marker.len())) {
@@ -71,7 +71,8 @@ fn a_write_for_an_old_generation_is_found_and_a_refused_one_is_not() {
 fn a_write_whose_body_cannot_be_read_is_not_called_clean() {
     let space = Space::new("provoke");
     let (mut run, kubeconfig) = start(&space, &[]);
-    let (proxy, widget) = (Api::connect(&kubeconfig), space.widget("it", "step: 0"));
+    let proxy = Api::connect(&kubeconfig);
+    let widget = space.widget("it", "step: 0");
     widget.by(&proxy).patch("status: {step: 1}").ok();
     // Unlike CBOR, which is as unreadable, every API server takes this.
     let body = b"{\"status\": {\"step\": \"\xff\"}}";
@@ -95,9 +96,11 @@ fn protobuf_streaming_lists_and_upgraded_connections_pass_untouched() {
     let cluster = Cluster::start(Options { streaming_lists: true, ..Options::default() });
     let space = cluster.space("provoke");
     let (mut run, kubeconfig) = start(&space, &[]);
-    let (proxy, direct) = (Api::connect(&kubeconfig), &space.cluster.admin);
+    let proxy = Api::connect(&kubeconfig);
+    let direct = &space.cluster.admin;
     space.config("it", "key: value");
-    let (maps, protobuf) = (space.url("configmaps"), "application/vnd.kubernetes.protobuf");
+    let maps = space.url("configmaps");
+    let protobuf = "application/vnd.kubernetes.protobuf";
     let watch = format!("{maps}?watch=true&timeoutSeconds=200&fieldSelector=metadata.name=it");
 
     let [through, expected] = [&proxy, direct].map(|api| read(api, &format!("{maps}/it"), protobuf, None));
@@ -117,7 +120,8 @@ fn protobuf_streaming_lists_and_upgraded_connections_pass_untouched() {
         let request = upgrade.header("Origin", "https://localhost").body(Vec::new().into()).unwrap();
         let response = proxy.client.send(request).await.unwrap();
         assert_eq!(response.status(), StatusCode::SWITCHING_PROTOCOLS);
-        let (mut socket, mut frames) = (TokioIo::new(hyper::upgrade::on(response).await.unwrap()), Vec::new());
+        let mut socket = TokioIo::new(hyper::upgrade::on(response).await.unwrap());
+        let mut frames = Vec::new();
         while !String::from_utf8_lossy(&frames).contains(r#""key":"value""#) {
             assert_ne!(socket.read_buf(&mut frames).await.unwrap(), 0);
         }
@@ -135,7 +139,8 @@ fn after_a_restart_only_a_list_that_accepts_any_version_is_old() {
     let space = Space::new("provoke");
     let recording = space.cluster.scratch("recording.jsonl");
     let (mut run, kubeconfig) = start(&space, &["--record", recording.to_str().unwrap()]);
-    let (proxy, widget) = (Api::connect(&kubeconfig), space.widget("it", "step: 0"));
+    let proxy = Api::connect(&kubeconfig);
+    let widget = space.widget("it", "step: 0");
     let _watch = proxy.record(&space.url("widgets"));
     until("provoke watches Widgets", || !fs::read_to_string(&recording).unwrap().is_empty());
     widget.patch("spec: {size: 2}").ok();

@@ -210,8 +210,10 @@ fn a_recording_reads_alike_however_it_was_saved() {
 
 #[test]
 fn a_damaged_recording_gets_a_message_with_the_line() {
-    let (whole, last) = (&RECORDED.whole, stale_line() + 1);
-    let (cut, zipped) = (&whole[..whole.len() - 50], gzipped(whole));
+    let whole = &RECORDED.whole;
+    let last = stale_line() + 1;
+    let cut = &whole[..whole.len() - 50];
+    let zipped = gzipped(whole);
     for recording in [cut.as_bytes(), &zipped[..zipped.len() - 60]] {
         check(recording).says(1, &["laggard", &format!("recording:{last}: the recording is cut off")]);
     }

@@ -79,7 +79,8 @@ fn helm_values(schema: &str) -> Names {
             names.insert(path);
         }
     }
-    let (schema, mut names) = (serde_json::from_str(schema).unwrap(), Names::new());
+    let schema = serde_json::from_str(schema).unwrap();
+    let mut names = Names::new();
     walk(&schema, &schema, "", &mut names);
     names
 }

@@ -211,7 +211,8 @@ fn a_job_guard_is_ready_only_once_it_has_had_a_job_and_runs_has_been_at_work() {
 fn what_the_user_may_not_read_becomes_a_note() {
     let space = Space::new("report-rights");
     let guard = space.status_guard(&format!("mode: Warn\n{NOT_OLDER}"));
-    let (rbac, name) = ("/apis/rbac.authorization.k8s.io/v1", &space.name);
+    let rbac = "/apis/rbac.authorization.k8s.io/v1";
+    let name = &space.name;
     let rules = yaml("[{apiGroups: [fencepost.dev], resources: [statusguards], verbs: [list]}]");
     space.create_global(&format!("{rbac}/clusterroles"), &json!({"metadata": {"name": name}, "rules": rules}));
     let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": name}]});

@@ -24,7 +24,8 @@ pub(super) fn a_volume_in_use_is_kept_and_one_that_is_scaled_away_is_not() {
         database.patch("spec: {replicas: 2}").ok();
         let volume = second_volume();
         sends("deletes the second replica's volume", &volume.delete());
-        let (replicas, kept) = (database.get()["spec"]["replicas"].take(), volume.is_live());
+        let replicas = database.get()["spec"]["replicas"].take();
+        let kept = volume.is_live();
         (kept, format!("{replicas} replicas, and the second one's volume is {}", if kept { "kept" } else { "deleted" }))
     });
 }

@@ -40,7 +40,8 @@ pub(super) fn the_hash_waits_for_the_rollout_so_that_it_is_planned() {
             assert!(sends("sees that the hash is still a, and so rolls b out", &locked(FINISH)));
         }
         let stored = fleet.get();
-        let (status, in_progress) = (&stored["status"], &condition(&stored, "RolloutInProgress")["status"]);
+        let in_progress = &condition(&stored, "RolloutInProgress")["status"];
+        let status = &stored["status"];
         (json!([status["running"], status["templateHash"], in_progress]), fields(status, &["templateHash", "running"]))
     });
 }

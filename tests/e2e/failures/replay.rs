@@ -45,7 +45,8 @@ fn act_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
 
 /// One pass of `claims_first.py` over the copy `seen`. Returns how often it reset the machine.
 fn claim_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
-    let (spec, status) = (&seen["spec"], &seen["status"]);
+    let spec = &seen["spec"];
+    let status = &seen["status"];
     let [approved, consumed] = [&spec["approvedAttempt"], &status["consumedAttempt"]].map(|n| n.as_u64().unwrap_or(0));
     let is_due = spec["approvedPlanHash"] == PLAN && (status["consumedPlanHash"] != PLAN || approved > consumed);
     let granted = is_due && reaches >= Reaches::Claim && {

@@ -48,9 +48,11 @@ pub(super) fn a_job_that_ran_on_the_old_config_is_not_taken_for_the_new_run() {
         change: None,
     };
     story.play(["a", "b"].map(String::from), |space, _| {
-        let (machine, config) = (machine(space), space.object("configmaps", "app"));
+        let machine = machine(space);
+        let config = space.object("configmaps", "app");
         let tuning = || plain(&config.get()["data"]["tuning"]);
-        let (job, mut ran_on) = (start(space), tuning());
+        let job = start(space);
+        let mut ran_on = tuning();
         config.patch(NEW_CONFIG).ok();
         job.succeed();
         let completed = eventually("the Job ends", || {
@@ -75,7 +77,8 @@ pub(super) fn a_job_that_ran_on_the_old_config_is_not_taken_for_the_new_run() {
 #[test]
 fn a_job_whose_config_changed_after_it_succeeded_is_not_recorded_either() {
     let endings = both_ways("superseded-job", |space| {
-        let (machine, job) = (machine(space), start(space));
+        let machine = machine(space);
+        let job = start(space);
         job.succeed().when("completes", JobHandle::shows_success);
         space.object("configmaps", "app").patch(NEW_CONFIG).ok();
         (machine.write(&record_of(&job)).code, machine.status()["applied"].take())

@@ -123,7 +123,8 @@ impl Cluster {
 
     /// Writes a kubeconfig that impersonates a user.
     pub fn kubeconfig_as(&self, user: &str, groups: &[&str]) -> PathBuf {
-        let (mut config, file) = (yaml(&fs::read_to_string(&self.kubeconfig).unwrap()), self.scratch("kubeconfig"));
+        let mut config = yaml(&fs::read_to_string(&self.kubeconfig).unwrap());
+        let file = self.scratch("kubeconfig");
         let credentials = &mut config["users"][0]["user"];
         (credentials["as"], credentials["as-groups"]) = (json!(user), json!(groups));
         fs::write(&file, config.to_string()).unwrap();

@@ -53,7 +53,8 @@ pub fn control_plane(releases: &Releases, version: &str, folder: &Path) -> Resul
 
 /// `sums` holds one checksum, or lines of a checksum and a file name.
 fn verified(url: &str, sums: &str) -> Result<Vec<u8>, String> {
-    let (bytes, sums) = (fetch(url)?, String::from_utf8_lossy(&fetch(sums)?).into_owned());
+    let bytes = fetch(url)?;
+    let sums = String::from_utf8_lossy(&fetch(sums)?).into_owned();
     let mut lines = sums.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
     let expected = lines
         .find(|words| words.get(1).is_none_or(|name| url.ends_with(name)))
@@ -94,8 +95,8 @@ mod tests {
         header.set_size(4);
         header.set_mode(0o755);
         archive.append_data(&mut header, format!("etcd-{ETCD}-{os}-{arch}/etcd"), &b"etcd"[..]).unwrap();
-        let (archive, name) =
-            (archive.into_inner().unwrap().finish().unwrap(), format!("etcd-{ETCD}-{os}-{arch}.tar.gz"));
+        let archive = archive.into_inner().unwrap().finish().unwrap();
+        let name = format!("etcd-{ETCD}-{os}-{arch}.tar.gz");
         let sums = format!("{}  etcd-{ETCD}-other.tar.gz\n{}  {name}\n", sha256(b""), sha256(&archive));
         let mut files =
             HashMap::from([(format!("/{ETCD}/SHA256SUMS"), sums.into_bytes()), (format!("/{ETCD}/{name}"), archive)]);

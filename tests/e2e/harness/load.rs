@@ -11,7 +11,8 @@ impl Space<'_> {
     pub fn under_load(&self, disturb: impl FnOnce() + Send) {
         // No pre-filter can see into `@json`.
         self.status_guard("rules: [{name: rises, monotonic: {path: /status/state/@json/count}}]");
-        let (it, rounds) = (self.widget("load", "{}"), AtomicUsize::new(0));
+        let it = self.widget("load", "{}");
+        let rounds = AtomicUsize::new(0);
         let write = |count: usize| it.write(&json!({"status": {"state": json!({"count": count}).to_string()}}));
         let some_rounds = || {
             let from = rounds.load(Ordering::Relaxed);

@@ -51,7 +51,8 @@ pub fn scale() -> usize {
 /// Waits until `check` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(10));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(10);
     loop {
         if let Some(found) = check() {
             return found;
@@ -102,7 +103,8 @@ pub fn documents(path: &str) -> Vec<Value> {
 pub fn race<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let start = std::sync::Barrier::new(count);
     std::thread::scope(|scope| {
-        let (start, work) = (&start, &work);
+        let start = &start;
+        let work = &work;
         let threads: Vec<_> = (0..count)
             .map(|index| {
                 scope.spawn(move || {

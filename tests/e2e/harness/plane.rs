@@ -63,14 +63,16 @@ impl Plane {
         };
         let key_pair = KeyPair::generate().unwrap();
         let [cert, ca] = certificates(&key_pair);
-        let (cert, ca) = (file("cert.pem", &cert), file("ca.pem", &ca));
+        let cert = file("cert.pem", &cert);
+        let ca = file("ca.pem", &ca);
         let key = file("key.pem", &key_pair.serialize_pem());
         let public_key = file("public.pem", &key_pair.public_key_pem());
         let token = data_encoding::HEXLOWER.encode(&KeyPair::generate().unwrap().public_key_raw()[1..17]);
         let tokens = file("tokens.csv", &format!("{token},admin,admin,system:masters\n"));
         let addresses = [(); 3].map(|()| ReservedAddress::new());
         let [etcd_url, peer, secure] = addresses.each_ref().map(ReservedAddress::get);
-        let (etcd_url, peer) = (format!("http://{etcd_url}"), format!("http://{peer}"));
+        let etcd_url = format!("http://{etcd_url}");
+        let peer = format!("http://{peer}");
         let server = json!({"server": format!("https://{secure}"), "certificate-authority": ca});
         let kubeconfig = file("kubeconfig", &kubeconfig(&server, &json!({"token": token})));
         let audit = file(

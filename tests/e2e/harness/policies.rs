@@ -74,7 +74,9 @@ impl Space<'_> {
                 json!({}),
             ),
         ] {
-            let (name, mut spec, mut binding) = (format!("probe-{}", fastrand::u32(..)), spec, binding);
+            let name = format!("probe-{}", fastrand::u32(..));
+            let mut spec = spec;
+            let mut binding = binding;
             let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
             spec["matchConstraints"] =
                 json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"probe": name}}});

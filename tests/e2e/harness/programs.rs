@@ -70,7 +70,8 @@ pub fn cached(
         Bundle::Kubectl => ("kubectl", "kubectl", format!("kubernetes-client={version}")),
     };
     let prefix = cache.join(format!("{name}-{version}"));
-    let (folder, complete) = (prefix.join("bin"), prefix.join("complete"));
+    let folder = prefix.join("bin");
+    let complete = prefix.join("complete");
     let lock = fs::create_dir_all(cache).and_then(|()| fs::File::create(cache.join("lock")));
     let lock = lock.map_err(|error| format!("cannot write to {}: {error}", cache.display()))?;
     lock.lock().unwrap();

@@ -14,8 +14,8 @@ pub struct Provoked {
 impl Provoked {
     /// Runs `operator` behind the proxy, with the environment that it sets.
     pub fn start(cluster: &Cluster, flags: &[&str], operator: &Command) -> Self {
-        let (provoke, report) =
-            (cluster.command(&["provoke", "--seed=1", "-o", "json"]), cluster.scratch("report.json"));
+        let provoke = cluster.command(&["provoke", "--seed=1", "-o", "json"]);
+        let report = cluster.scratch("report.json");
         // The log gets standard error alone.
         let mut command = Command::new("sh");
         command.args(["-c", r#"exec "$@" >"$0""#]).arg(&report).arg(provoke.get_program()).args(provoke.get_args());

@@ -67,7 +67,8 @@ impl Proxy {
             cut: Mutex::default(),
         });
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (path, server) = (cluster.scratch("kubeconfig"), format!("http://{}", listener.local_addr().unwrap()));
+        let path = cluster.scratch("kubeconfig");
+        let server = format!("http://{}", listener.local_addr().unwrap());
         std::fs::write(&path, kubeconfig(&json!({"server": server}), &json!({}))).unwrap();
         let serving = shared.clone();
         let server = super::api::spawn(async move {
@@ -105,7 +106,8 @@ impl Proxy {
 impl Shared {
     async fn relay(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
         let (head, body) = request.into_parts();
-        let (body, target) = (body.collect().await.map_err(io::Error::other)?.to_bytes(), head.uri.to_string());
+        let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+        let target = head.uri.to_string();
         let mishap = self.chooser.lock().unwrap().as_mut().and_then(|choose| choose(head.method.as_str(), &target));
         let delay = if let Some(Mishap::Delayed(delay)) = mishap { delay } else { Duration::ZERO };
         match mishap {
@@ -134,7 +136,8 @@ impl Shared {
     }
 
     fn events(&self, body: kube::client::Body) -> Body {
-        let (flowing, cut) = (self.flowing.subscribe(), self.cut.lock().unwrap().clone());
+        let flowing = self.flowing.subscribe();
+        let cut = self.cut.lock().unwrap().clone();
         let frames = BodyStream::new(body).then(move |frame| {
             let mut flowing = flowing.clone();
             async move {

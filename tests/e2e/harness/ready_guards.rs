@@ -18,7 +18,8 @@ pub fn ready_guards(cluster: &Cluster) -> Vec<ReadyGuard> {
         let [guard, mut cases] =
             ["manifests/guards", "tests/cases/guards"].map(|folder| documents(&format!("{folder}/{file}")).remove(0));
         json_patch::merge(&mut cases["kind"], &kinds[file.trim_end_matches(".yaml")]);
-        let (target, kind) = (&guard["spec"]["target"], &cases["kind"]);
+        let target = &guard["spec"]["target"];
+        let kind = &cases["kind"];
         let [group, plural, name] =
             [&target["group"], &target["resource"], &kind["name"]].map(|text| text.as_str().unwrap());
         let status = (kind["statusSubresource"] == true).then(|| json!({}));

@@ -32,7 +32,8 @@ fn a_burst_by_one_service_account_fails_no_write() {
     space.job_guard("{}");
     space.config("app", "mode: a");
     let writer = space.api.as_user(&format!("system:serviceaccount:{}:operator", space.name));
-    let (url, job) = (format!("{}?dryRun=All", space.url("jobs")), Space::job_manifest("it", "{}"));
+    let url = format!("{}?dryRun=All", space.url("jobs"));
+    let job = Space::job_manifest("it", "{}");
     // The API server queues 300 requests of one account. It turns further ones away unseen, and client-go repeats those.
     let create = |_| eventually("it is queued", || Some(writer.post(&url, &job)).filter(|reply| reply.code != 429));
     for reply in race(400, create) {
@@ -56,7 +57,8 @@ fn uninstalling_frees_writes_and_jobs_and_leaves_no_configuration() {
     space.status_guard(LATCH);
     space.job_guard("{runs: {approval: Manual}, task: {by: Name}}");
     space.config("app", "mode: a");
-    let (it, held) = (space.widget("it", "phase: Done"), space.job("held", "{}"));
+    let it = space.widget("it", "phase: Done");
+    let held = space.job("held", "{}");
     it.refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
     held.held_for("approval");
     held.up_to_date("False");

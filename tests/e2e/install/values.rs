@@ -76,7 +76,8 @@ fn on_the_host_network_an_update_needs_no_spare_node_unless_there_is_one_replica
 #[test]
 #[ignore = "needs Helm: run `make test-chart`"]
 fn the_rendered_namespace_admits_a_pod_on_the_host_network_and_baseline_does_not() {
-    let (cluster, chart) = (Cluster::start(Options::default()), Rendered::with(HOST_NETWORK));
+    let cluster = Cluster::start(Options::default());
+    let chart = Rendered::with(HOST_NETWORK);
     let namespace = "/api/v1/namespaces/fencepost-system";
     cluster.api.post("/api/v1/namespaces", chart.object("Namespace", "fencepost-system")).ok();
     cluster.api.post(&format!("{namespace}/serviceaccounts"), chart.object("ServiceAccount", "fencepost-webhook")).ok();

@@ -7,7 +7,8 @@ const CLAIMED: &str = "{runs: {repeat: UntilSuccess}, task: {by: Name}, supersed
 
 #[test]
 fn a_released_job_can_be_suspended_and_resumed() {
-    let (space, unguarded) = (guarded("resumed", CLAIMED), Space::new("resumed-unguarded"));
+    let space = guarded("resumed", CLAIMED);
+    let unguarded = Space::new("resumed-unguarded");
     let [job, plain] = [&space, &unguarded].map(|space| space.job("it", "spec: {backoffLimit: 6}"));
     // Kubernetes 1.32.3 refuses its own Job controller's new startTime, and so leaves `Suspended: True` on any Job.
     assert_eq!(suspend_and_resume(&job), suspend_and_resume(&plain));

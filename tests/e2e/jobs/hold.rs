@@ -25,7 +25,8 @@ fn a_held_job_is_not_suspended_has_no_start_and_gets_the_parallelism_that_its_au
     space.await_event("it", "Warning", &["waiting for configmaps/app", "Create configmaps/app"]);
     let held = space.api.apply(&url, "gitops", &manifest(3)).warned("stays held");
     for version in history.up_to_version_of(&held) {
-        let (spec, status) = (&version["spec"], &version["status"]);
+        let spec = &version["spec"];
+        let status = &version["status"];
         assert_eq!(
             (&spec["parallelism"], &spec["suspend"], &status["startTime"]),
             (&json!(0), &json!(false), &Value::Null)
@@ -82,7 +83,8 @@ fn a_timeout_fails_a_held_job_without_consuming_its_plan() {
 
 #[test]
 fn a_copy_of_a_held_job_runs_or_is_told_the_field_to_fix() {
-    let (space, unguarded) = (with_runs("copy", "{approval: Manual}"), Space::new("copy-unguarded"));
+    let space = with_runs("copy", "{approval: Manual}");
+    let unguarded = Space::new("copy-unguarded");
     let held = space.job("it", &format!("{TASK}\nspec: {{completions: 2, parallelism: 2}}")).held_for("approval");
     let server_fields = "{metadata: {name: copy, namespace: null, uid: null, resourceVersion: null}, spec: {selector: null, template: {metadata: null}}}";
     let copy = merged(held, &yaml(server_fields));
@@ -221,7 +223,8 @@ fn a_stamp_that_cannot_be_read_keeps_its_hold_and_withholds_a_success() {
     space.config("app", "mode: a");
     let lacking =
         "spec: {template: {spec: {containers: [{name: a, image: a, envFrom: [{configMapRef: {name: missing}}]}]}}}";
-    let (held, running) = (space.job("held", lacking), space.job("running", "{}"));
+    let held = space.job("held", lacking);
+    let running = space.job("running", "{}");
     for job in [&held, &running] {
         // A later release could write this, as the controller's user.
         let policy = json!({"runs": {"repeat": "Sometimes"}}).to_string();

@@ -39,7 +39,8 @@ fn user_who_may(space: &Space<'_>, verbs: &str) -> Api {
     space.api.post(&format!("{rbac}/roles"), &yaml(&format!("{{metadata: {{name: user}}, rules: [{rule}]}}"))).ok();
     let binding = "{metadata: {name: user}, roleRef: {kind: Role, name: user}, subjects: [{kind: User, name: user}]}";
     space.api.post(&format!("{rbac}/rolebindings"), &yaml(binding)).ok();
-    let (user, absent) = (space.api.as_member("user", &[]), space.object("jobrecords", "absent").url);
+    let user = space.api.as_member("user", &[]);
+    let absent = space.object("jobrecords", "absent").url;
     until("the role is in force", || user.call("GET", &absent, "application/json", &yaml("null")).code == 404);
     user
 }

@@ -12,7 +12,8 @@ fn an_approval_does_not_release_a_job_with_another_post_start_command() {
         let container = format!("{{name: a, image: 'a:1', lifecycle: {{postStart: {{exec: {{command: [{name}]}}}}}}}}");
         space.job(name, &format!("{TASK}\nspec: {{template: {{spec: {{containers: [{container}]}}}}}}"))
     };
-    let (other, reviewed) = (create("other"), create("reviewed"));
+    let other = create("other");
+    let reviewed = create("reviewed");
     reviewed.approve().succeed().settles_as("Succeeded");
     other.held_for("approval");
 }

@@ -56,14 +56,16 @@ fn assert_nothing_runs(space: &Space<'_>, first: &JobHandle, later: &JobHandle) 
 
 #[test]
 fn records_first() {
-    let (backup, space) = (Backup::take("records-first-old"), with_runs("records-first", NEVER));
+    let backup = Backup::take("records-first-old");
+    let space = with_runs("records-first", NEVER);
     backup.restore_record(&space);
     assert_nothing_runs(&space, &backup.restore_job(&space), &space.job("later", LATER_PLAN));
 }
 
 #[test]
 fn jobs_first() {
-    let (backup, space) = (Backup::take("jobs-first-old"), with_runs("jobs-first", NEVER));
+    let backup = Backup::take("jobs-first-old");
+    let space = with_runs("jobs-first", NEVER);
     let first = backup.restore_job(&space);
     first.held_for("record");
     space.await_event("first", "Warning", &["Restore its JobRecord"]);
@@ -73,7 +75,8 @@ fn jobs_first() {
 
 #[test]
 fn without_its_record_a_restored_job_holds_up_its_task_until_it_is_adopted() {
-    let (backup, space) = (Backup::take("no-record-old"), with_runs("no-record", NEVER));
+    let backup = Backup::take("no-record-old");
+    let space = with_runs("no-record", NEVER);
     let first = backup.restore_job(&space);
     first.held_for("record");
     let again = space.job("again", TASK);
@@ -89,7 +92,8 @@ fn without_its_record_a_restored_job_holds_up_its_task_until_it_is_adopted() {
 
 #[test]
 fn on_other_config_a_restored_job_waits_for_a_rerun() {
-    let (backup, space) = (Backup::take("other-config-old"), with_runs("other-config", NEVER));
+    let backup = Backup::take("other-config-old");
+    let space = with_runs("other-config", NEVER);
     space.config("app", "mode: b");
     backup.restore_record(&space);
     let first = backup.restore_job(&space);
@@ -123,7 +127,8 @@ fn the_pods_of_a_one_shot_job_stay_out_of_backups() {
 
 #[test]
 fn a_record_that_comes_without_its_status_holds_up_its_task() {
-    let (backup, space) = (Backup::take("no-status-old"), with_runs("no-status", NEVER));
+    let backup = Backup::take("no-status-old");
+    let space = with_runs("no-status", NEVER);
     space.api.post(&space.url("jobrecords"), &as_new(&backup.record)).ok();
     let later = space.job("later", LATER_PLAN);
     later.held_for("record");

@@ -19,7 +19,8 @@ fn stamp(job: &Value) -> Value {
 
 #[test]
 fn a_stamp_that_a_client_sends_is_overwritten_or_removed() {
-    let (space, unguarded) = (guarded("forged", "{}"), Space::new("forged-unguarded"));
+    let space = guarded("forged", "{}");
+    let unguarded = Space::new("forged-unguarded");
     let genuine = space.job("genuine", "{}").created;
     let forged = merged(
         json!({"metadata": stamp(&genuine)}),
@@ -109,7 +110,8 @@ fn an_unhashed_secret_gets_a_warning_and_a_bad_annotation_a_refusal() {
 fn applying_a_stamped_or_held_job_again_changes_nothing() {
     let space = guarded("reapply", "{runs: {approval: Manual}, task: {by: Name}, config: {delivery: Pinned}}");
     for (name, patch) in [("silent", "{}"), ("explicit", "spec: {suspend: false, parallelism: 1}")] {
-        let (manifest, url) = (Space::job_manifest(name, patch), space.object("jobs", name).url);
+        let manifest = Space::job_manifest(name, patch);
+        let url = space.object("jobs", name).url;
         let job = space.handle(space.api.apply(&url, "gitops", &manifest).ok());
         let unchanged = |before: &Value| {
             let after = space.api.apply(&url, "gitops", &manifest).ok();

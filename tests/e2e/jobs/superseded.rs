@@ -13,7 +13,8 @@ fn a_completion_is_recorded_and_a_later_change_makes_the_task_out_of_date() {
     job.succeed().settles_as("Succeeded");
 
     let status = job.up_to_date("True")["status"].take();
-    let (completed, plan) = (&status["completed"], JobHandle::stamp(&job.created, "plan-hash"));
+    let completed = &status["completed"];
+    let plan = JobHandle::stamp(&job.created, "plan-hash");
     assert_eq!((&completed["planHash"], &status["planHash"]), (plan, plan));
     assert_eq!(&completed["configHash"], JobHandle::config_hash(&job.created));
     assert_eq!((&completed["jobName"], &completed["jobUID"]), (&json!("migrate"), &job.created["metadata"]["uid"]));

@@ -47,7 +47,8 @@ fn own_files_are_served_only_once_they_are_trusted_and_are_reloaded() {
     let webhook = cluster.spawn_all(&webhook);
     until("it is alive", || webhook.probe("/healthz").is_some());
     assert_eq!(webhook.probe("/readyz"), None, "the API server cannot trust it yet");
-    let (_controller, _webhook) = (cluster.spawn_all(&controller).ready(), webhook.ready());
+    let _controller = cluster.spawn_all(&controller).ready();
+    let _webhook = webhook.ready();
     cluster.await_webhook();
     cluster.space("files").under_load(|| cluster.replace_ca(|| renew("second")));
 }
@@ -56,7 +57,8 @@ fn own_files_are_served_only_once_they_are_trusted_and_are_reloaded() {
 fn with_a_client_ca_only_its_clients_get_an_answer_and_a_new_one_needs_no_restart() {
     let cluster = Cluster::start(Options::default());
     let [mut webhook, controller] = cluster.install_by_url();
-    let (ca, file) = (new_ca("clients"), cluster.scratch("clients.crt"));
+    let ca = new_ca("clients");
+    let file = cluster.scratch("clients.crt");
     fs::write(&file, ca.pem()).unwrap();
     webhook.push(format!("--client-ca-file={}", file.display()));
     let [_controller, replica] = [controller, webhook.clone()].map(|arguments| cluster.spawn_all(&arguments).ready());

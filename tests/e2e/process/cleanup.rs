@@ -15,7 +15,9 @@ fn cleanup_unregisters_drops_finalizers_and_releases_nothing() {
     space.status_guard(LATCH);
     space.job_guard("{runs: {approval: Manual}, task: {by: Name}}");
     space.config("app", "mode: a");
-    let (it, held, deleted) = (space.widget("it", "phase: Done"), space.job("held", "{}"), space.job("deleted", "{}"));
+    let it = space.widget("it", "phase: Done");
+    let held = space.job("held", "{}");
+    let deleted = space.job("deleted", "{}");
     held.up_to_date("False");
     drop(fencepost);
     space.api.delete(&deleted.url).ok();
@@ -46,7 +48,8 @@ fn after_the_glass_is_broken_guards_say_so_and_recover_with_the_configuration() 
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
     let space = cluster.space("break-glass");
-    let (guard, it) = (space.status_guard(LATCH), space.widget("it", "phase: Done"));
+    let guard = space.status_guard(LATCH);
+    let it = space.widget("it", "phase: Done");
     let configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
     cluster.api.delete(&format!("{configurations}/fencepost")).ok();
     guard.when("says why", |guard| condition(guard, "Ready")["reason"] == "ConfigurationMissing");

@@ -11,8 +11,10 @@ use crate::{
 fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log() {
     let cluster = Cluster::start(Options { audit: true, ..Options::default() });
     let [webhook, controller] = cluster.install_by_url();
-    let (first, _controller) = (cluster.spawn_all(&webhook), cluster.spawn_all(&controller).ready());
-    let (mut first, space) = (first.ready(), cluster.space("counts"));
+    let first = cluster.spawn_all(&webhook);
+    let _controller = cluster.spawn_all(&controller).ready();
+    let mut first = first.ready();
+    let space = cluster.space("counts");
     cluster.await_webhook();
     let guard =
         space.status_guard("{mode: Warn, rules: [{name: kept, freeze: {path: /status/shards/*, allow: [Add]}}]}");
@@ -30,13 +32,15 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
     guard.when("has its first counts", |it| it["status"]["violations"] != 0);
 
     // The API server knows one address, so the second replica gets its reviews directly.
-    let (address, started) = (cluster.reserve_address(), k8s_openapi::jiff::Timestamp::now());
+    let address = cluster.reserve_address();
+    let started = k8s_openapi::jiff::Timestamp::now();
     let elsewhere = |text: &str| text.replace(&webhook[3], &address);
     let mut second = cluster.spawn_all(&webhook.iter().map(|word| elsewhere(word)).collect::<Vec<_>>()).ready();
     cluster.await_new_urls(started);
     let configuration =
         || cluster.api.get("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost");
-    let (registered, audited_before) = (configuration(), cluster.plane().audit().len());
+    let registered = configuration();
+    let audited_before = cluster.plane().audit().len();
     let mut entry = cluster.entries("validating").pop().unwrap();
     entry["clientConfig"]["url"] = elsewhere(entry["clientConfig"]["url"].as_str().unwrap()).into();
     let mut direct = Direct::connect(&entry, Protocol::Http1);
@@ -62,7 +66,8 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
         calls.iter().filter(|call| call["verb"] == verb && call["objectRef"]["resource"] == resource).count()
     };
     // Each pass of registration reads this configuration. A late one may still follow from the new URLs.
-    let (writes, passes) = (count("patch", "statusguards"), count("get", "mutatingwebhookconfigurations"));
+    let writes = count("patch", "statusguards");
+    let passes = count("get", "mutatingwebhookconfigurations");
     assert!(writes <= 12 && passes <= 1, "{writes} writes, {passes} passes");
     assert_eq!(configuration(), registered);
 }
@@ -70,7 +75,8 @@ fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log(
 #[test]
 fn a_repaired_write_counts_once_whether_or_not_any_of_it_lands() {
     let cluster = Cluster::start(Options::default());
-    let (fencepost, space) = (cluster.run_local(), cluster.space("repairs"));
+    let fencepost = cluster.run_local();
+    let space = cluster.space("repairs");
     space.status_guard("rules: [{name: kept, freeze: {path: /status/hash, allow: [Add]}, action: Repair}]");
     let it = space.widget("it", "hash: a");
     let repaired = |step: usize| drop(it.write(&json!({"status": {"hash": "b", "step": step}})).warned("repaired"));
@@ -85,8 +91,10 @@ fn samples_are_published_as_a_cluster_report_and_hold_no_secret() {
     let cluster = Cluster::start(Options::default());
     let [webhook, mut controller] = cluster.install_by_url();
     controller.push("--open-reports".to_owned());
-    let (webhook, _controller) = (cluster.spawn_all(&webhook), cluster.spawn_all(&controller).ready());
-    let (_webhook, space) = (webhook.ready(), cluster.space("reports"));
+    let webhook = cluster.spawn_all(&webhook);
+    let _controller = cluster.spawn_all(&controller).ready();
+    let _webhook = webhook.ready();
+    let space = cluster.space("reports");
     cluster.await_webhook();
     let secrets =
         space.status_guard("{mode: Warn, target: {resource: secrets}, rules: [{name: kept, freeze: {path: /data}}]}");

@@ -13,7 +13,8 @@ fn with_the_controller_killed_at_random_no_completion_is_lost_or_counted_twice()
     let tasks = kills * JOBS_PER_KILL / JOBS_PER_TASK;
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
     let [webhook, controller] = cluster.install_by_url();
-    let (first, _webhook) = (cluster.spawn_all(&controller).ready(), cluster.spawn_all(&webhook).ready());
+    let first = cluster.spawn_all(&controller).ready();
+    let _webhook = cluster.spawn_all(&webhook).ready();
     cluster.await_webhook();
     // A task has so few Jobs that its record's history holds them all. Half of the tasks take turns.
     let spaces = [("plain", "{}"), ("claimed", "{onRepeat: Deny}"), ("doomed", "{}")].map(|(name, runs)| {
@@ -41,7 +42,9 @@ fn with_the_controller_killed_at_random_no_completion_is_lost_or_counted_twice()
         )
     };
 
-    let (mut random, mut jobs, mut running) = (fastrand::Rng::with_seed(4), Vec::<JobHandle>::new(), first);
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut jobs = Vec::<JobHandle>::new();
+    let mut running = first;
     for kill in 0..kills {
         jobs.extend((kill * JOBS_PER_KILL..).take(JOBS_PER_KILL).map(|index| job(index % 2, index)));
         match kill.cmp(&(kills / 2)) {

@@ -27,7 +27,8 @@ fn spaces(cluster: &Cluster) -> [Space<'_>; 4] {
 #[test]
 fn a_status_guard_has_one_mode_and_one_failure_policy_in_each_namespace() {
     let cluster = Cluster::start(Options::default());
-    let (fencepost, spaces) = (cluster.run_local(), spaces(&cluster));
+    let fencepost = cluster.run_local();
+    let spaces = spaces(&cluster);
     let guard = spaces[0].status_guard(&format!("{PARTLY}\n{LATCH}"));
     let reopen = |space: &Space<'_>| {
         space.widget(&format!("it-{}", fastrand::u32(..)), "phase: Done").patch("status: {phase: New}")
@@ -61,7 +62,8 @@ fn a_status_guard_has_one_mode_and_one_failure_policy_in_each_namespace() {
 #[test]
 fn a_child_guard_and_a_job_guard_do_so_too_and_keep_evidence() {
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
-    let (_fencepost, spaces) = (cluster.run_local(), spaces(&cluster));
+    let _fencepost = cluster.run_local();
+    let spaces = spaces(&cluster);
     let children =
         spaces[0].child_guard(&format!("{PARTLY}\nowner: {{label: owner}}\nrules: [{{name: in-use, keep: {{}}}}]"));
     let delete = |space: &Space<'_>| {

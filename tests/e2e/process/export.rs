@@ -30,7 +30,8 @@ struct Trial {
 fn trial(space: &Space, random: &mut Rng, name: &str) -> Trial {
     let schema = (random.u8(..3) > 0).then(bounded_schema);
     loop {
-        let (resource, mode) = (pick(random, &["widgets", "gadgets"]), pick(random, &["Enforce", "Enforce", "Warn"]));
+        let resource = pick(random, &["widgets", "gadgets"]);
+        let mode = pick(random, &["Enforce", "Enforce", "Warn"]);
         let rules: Vec<_> = (0..pick(random, &[1, 1, 2, 3])).map(|name| rule(random, name, false)).collect();
         let spec = json!({
             "target": {"group": "example.com", "resource": resource}, "objectSelector": {"matchLabels": {"it": name}},
@@ -116,7 +117,9 @@ impl Trial {
 
     /// Returns how many of the writes violated a rule.
     fn compare(&self) -> usize {
-        let (random, it, mut violations) = (&mut self.random.clone(), &self.it, 0);
+        let random = &mut self.random.clone();
+        let it = &self.it;
+        let mut violations = 0;
         let tidy = |object: &mut Value| {
             let Some(schema) = &self.schema else { return };
             for (field, schema) in schema["properties"].as_object().unwrap() {
@@ -167,9 +170,11 @@ impl Trial {
 fn random_writes_end_the_same_under_the_webhook_and_under_exported_policies() {
     let Some(cluster) = Cluster::with_policies() else { return };
     let _fencepost = cluster.run_local();
-    let (mut writes, mut violations) = (0, 0);
+    let mut writes = 0;
+    let mut violations = 0;
     for batch in 0..scale() {
-        let (space, mut random) = (cluster.space("exported"), Rng::with_seed(batch as u64));
+        let space = cluster.space("exported");
+        let mut random = Rng::with_seed(batch as u64);
         let trials: Vec<_> = (0..GUARDS).map(|index| trial(&space, &mut random, &format!("it-{index}"))).collect();
         space.in_force(trials.iter().map(|trial| &trial.guard));
         space.await_policies();

@@ -28,11 +28,13 @@ fn without_the_secret_of_an_entry_a_review_gets_no_verdict_and_leaves_no_evidenc
     let space = cluster.space("stranger");
     space.status_guard(crate::status::LATCH);
     let entries = cluster.entries("validating");
-    let (other, entry) = (&entries[0], entries.last().unwrap());
+    let other = &entries[0];
+    let entry = entries.last().unwrap();
     let [other_route, route] = [other, entry].map(|entry| UrlPath::parse(url(entry)).route);
     let (address, _) = url(entry).split_once("/s.").unwrap();
     let counted = || fencepost.metric("fencepost_violating_writes_total", "");
-    let (violations, lines) = (counted(), fencepost.logs().len());
+    let violations = counted();
+    let lines = fencepost.logs().len();
 
     for forged in [format!("{address}{route}"), url(other).replace(other_route, route)] {
         assert_eq!(forge(&merged(entry.clone(), &json!({"clientConfig": {"url": forged}})), &space.name), 403);
@@ -113,7 +115,8 @@ fn no_write_fails_while_urls_get_their_first_secret_a_new_one_or_a_new_key() {
 fn even_with_an_entrys_secret_a_review_learns_nothing_about_a_namespace_that_no_guard_selects() {
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
-    let (guarded, private) = (cluster.space("guarded"), cluster.space("private"));
+    let guarded = cluster.space("guarded");
+    let private = cluster.space("private");
     guarded.job_guard("superseded: {action: Fail}");
     guarded.status_guard("rules: [{name: fresh, fence: {}}]");
     guarded.config("app", "mode: a");

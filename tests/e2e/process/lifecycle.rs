@@ -86,7 +86,8 @@ fn an_api_server_whose_certificate_is_a_ca_or_a_strangers_is_refused_with_the_ca
 fn the_webhook_and_the_controller_work_as_two_processes_and_drain_on_sigterm() {
     let cluster = Cluster::start(Options::default());
     let [webhook, controller] = cluster.install_by_url();
-    let (mut controller, mut webhook) = (cluster.spawn_all(&controller).ready(), cluster.spawn_all(&webhook).ready());
+    let mut controller = cluster.spawn_all(&controller).ready();
+    let mut webhook = cluster.spawn_all(&webhook).ready();
     cluster.await_webhook();
     let space = cluster.space("split");
     space.status_guard(crate::status::LATCH);

@@ -204,7 +204,8 @@ fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
     let mut answers = FuturesUnordered::new();
     let (code, first) = block_on(async {
         for _ in 0..640 {
-            let (mut direct, review) = (Direct::open(&entry, Protocol::Http1).await.unwrap(), review.clone().into());
+            let mut direct = Direct::open(&entry, Protocol::Http1).await.unwrap();
+            let review = review.clone().into();
             answers.push(tokio::spawn(async move { direct.exchange(review).await }));
         }
         answers.next().await.unwrap().unwrap().unwrap()

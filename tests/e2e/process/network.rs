@@ -32,7 +32,8 @@ fn a_live_read_that_fails_or_hangs_follows_the_failure_policy_and_says_why() {
         target.contains("/configmaps/").then_some(mishap)
     });
     race(8, |index| {
-        let ((name, cause), policy) = (causes[index % 2], ["Fail", "Ignore"][index / 2 % 2]);
+        let (name, cause) = causes[index % 2];
+        let policy = ["Fail", "Ignore"][index / 2 % 2];
         let space = cluster.space(name);
         let reply = if index < 4 {
             space.status_guard(&format!("{{failurePolicy: {policy}, rules: [{{name: fresh, fence: {{}}}}]}}"));
@@ -72,7 +73,8 @@ fn a_guard_that_the_webhook_cannot_read_follows_the_failure_policy_and_gives_no_
     for (space, setting) in spaces.iter().zip(["failurePolicy: Fail", "failurePolicy: Ignore", "mode: Warn"]) {
         space.status_guard(&format!("{setting}\nrules: [{{name: rises, monotonic: {{path: /status/state/@json/0}}}}]"));
     }
-    let (healthy, stale) = ("status: {state: '[2]'}", "status: {state: '[0]'}");
+    let healthy = "status: {state: '[2]'}";
+    let stale = "status: {state: '[0]'}";
 
     proxy.spoil(|_, target| target.contains("/statusguards/").then_some(Mishap::Refused(500)));
     let failed = fail.patch(healthy);
@@ -120,7 +122,8 @@ fn a_list_of_several_pages_loses_no_job_and_a_hanging_call_is_given_up() {
 
     proxy.stall_watches();
     race(3, |thread| (thread..JOBS).step_by(3).for_each(|index| drop(space.job(&format!("job-{index}"), "{}"))));
-    let (listed, mut hung) = (Arc::new(AtomicBool::new(false)), false);
+    let listed = Arc::new(AtomicBool::new(false));
+    let mut hung = false;
     let seen = listed.clone();
     proxy.spoil(move |method, target| {
         if target.contains("watch=true") && target.contains("/jobs?") && !seen.load(Relaxed) {
@@ -147,7 +150,8 @@ fn a_rule_that_an_edit_moves_to_the_other_phase_is_in_force_throughout() {
     let _processes = start(&cluster, &proxy, 1);
     let space = cluster.space("moved");
     let rules = |action| yaml(&format!("rules: [{{name: rises, monotonic: {{path: /status/n}}, action: {action}}}]"));
-    let (guard, widget) = (space.guard("StatusGuard", &rules("Deny")), space.widget("it", "n: 2"));
+    let guard = space.guard("StatusGuard", &rules("Deny"));
+    let widget = space.widget("it", "n: 2");
     let fall = || widget.patch("status: {n: 1}");
     let heal = || {
         proxy.heal();

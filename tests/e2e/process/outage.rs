@@ -26,7 +26,8 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     assert_eq!(unfiltered, json!(null));
     let healthy = spaces[0].widget("it", "{phase: New, nodes: {a: {seen: '2026-01-01T00:00:00Z'}}}");
     let fail = done(&spaces[1], "exempt: {users: [restorer]}");
-    let (ignore, warn) = (done(&spaces[2], "failurePolicy: Ignore"), done(&spaces[3], "mode: Warn"));
+    let ignore = done(&spaces[2], "failurePolicy: Ignore");
+    let warn = done(&spaces[3], "mode: Warn");
     let overridden = done(&spaces[4], "");
     spaces[0].example("owed-reboot");
     let node = spaces[0]
@@ -98,7 +99,8 @@ fn under_ignore_a_new_job_runs_unstamped_but_a_held_one_stays_held() {
 fn an_outage_delays_a_success_unless_the_pods_that_a_success_policy_stops_exceed_the_backoff_limit() {
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
     let [webhook, controller] = cluster.install_by_url();
-    let (serving, _controller) = (cluster.spawn_all(&webhook).ready(), cluster.spawn_all(&controller).ready());
+    let serving = cluster.spawn_all(&webhook).ready();
+    let _controller = cluster.spawn_all(&controller).ready();
     cluster.await_webhook();
     let space = cluster.space("delayed");
     space.job_guard("{task: {by: Name}}");

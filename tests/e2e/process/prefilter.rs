@@ -104,7 +104,8 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value, draw: &Draw) -> usize {
     for _ in 0..STATES {
         let stored = store(random, it, draw.prepare);
         for _ in 0..WRITES {
-            let (mut sent, on_status) = (stored.clone(), random.u8(..4) > 0);
+            let mut sent = stored.clone();
+            let on_status = random.u8(..4) > 0;
             (draw.edit)(random, &mut sent);
             if random.u8(..6) == 0 && sent["status"].is_object() {
                 // Chance alone seldom writes the approved value.
@@ -131,7 +132,8 @@ fn compare(random: &mut Rng, it: &Object, spec: &Value, draw: &Draw) -> usize {
 
 /// How often the API server has called the entries of StatusGuards: Fencepost's own, and their unfiltered twins.
 fn calls(cluster: &Cluster) -> [usize; 2] {
-    let (metrics, mut calls) = (cluster.api.get("/metrics"), [0, 0]);
+    let metrics = cluster.api.get("/metrics");
+    let mut calls = [0, 0];
     for line in metrics.as_str().unwrap().lines() {
         if line.starts_with("apiserver_admission_webhook_admission_duration_seconds_count") && names_an_entry(line) {
             let count: usize = line.rsplit(' ').next().unwrap().parse().unwrap();
@@ -158,13 +160,12 @@ fn differential(draw: &Draw) {
     let _fencepost = cluster.run_local();
     let mut violations = 0;
     for batch in 0..draw.batches {
-        let (space, mut random) = (cluster.space("differential"), Rng::with_seed(batch as u64));
+        let space = cluster.space("differential");
+        let mut random = Rng::with_seed(batch as u64);
         let trial = |index| {
-            let (name, resource, mode) = (
-                format!("it-{index}"),
-                pick(&mut random, &["widgets", "gadgets"]),
-                pick(&mut random, &["Enforce", "Enforce", "Warn"]),
-            );
+            let name = format!("it-{index}");
+            let resource = pick(&mut random, &["widgets", "gadgets"]);
+            let mode = pick(&mut random, &["Enforce", "Enforce", "Warn"]);
             let rules: Vec<_> = (0..pick(&mut random, &[1, 1, 2, 6]))
                 .map(|name| (draw.rule)(&mut random, name, mode == "Enforce"))
                 .collect();

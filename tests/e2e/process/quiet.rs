@@ -67,7 +67,8 @@ fn only_a_needless_write_calls_the_webhook_and_no_outage_fails_it() {
         merged(conditions(&[("A", "up"), ("B", "up")]), &tick("count: 1")),
     ];
     let mut objects = |resource, count: usize| (0..count).map(|_| stored(resource)).collect::<Vec<_>>();
-    let (widgets, gadgets) = (objects("widgets", real.len() + 1), objects("gadgets", real.len() + 3));
+    let widgets = objects("widgets", real.len() + 1);
+    let gadgets = objects("gadgets", real.len() + 3);
 
     let before = calls();
     for objects in [&widgets, &gadgets] {
@@ -84,7 +85,8 @@ fn only_a_needless_write_calls_the_webhook_and_no_outage_fails_it() {
     for it in [&widgets[0], &gadgets[0]] {
         // Once `freeze` has repaired the last of these, it is needless too.
         for patch in needless.iter().chain([&tick("id: 2")]) {
-            let (version, before) = (it.get(), calls());
+            let version = it.get();
+            let before = calls();
             it.write(patch).ok();
             assert_eq!((it.get(), calls() > before), (version, true), "{patch}");
         }
@@ -123,7 +125,8 @@ fn the_largest_write_that_the_prefilter_compares_is_within_the_cost_budget() {
     assert_eq!(guard.status()["unfilteredRules"], json!(null));
     let status = |digit: &str| {
         let item = |index: usize| {
-            let (same, own) = ("x".repeat(253), format!("{index:0253}"));
+            let same = "x".repeat(253);
+            let own = format!("{index:0253}");
             let mut item = json!({"a": same, "b": same, "c": same, "d": own, "text": "word ".repeat(204) + digit});
             (0..45).for_each(|field| item[field.to_string()] = field.into());
             item

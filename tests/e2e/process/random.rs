@@ -110,7 +110,8 @@ fn claim(random: &mut Rng, path: &str) -> Value {
 
 pub fn rule(random: &mut Rng, name: usize, enforces: bool) -> Value {
     const ONE_SIDED: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
-    let (path, usual) = (pick(random, &PATHS), pick(random, &["Deny", "Deny", "Drop", "Warn"]));
+    let path = pick(random, &PATHS);
+    let usual = pick(random, &["Deny", "Deny", "Drop", "Warn"]);
     let mut rule = match random.u8(..14) {
         0 => json!({"fence": {}, "action": usual}),
         1 | 2 => {

@@ -31,7 +31,8 @@ fn entries_of(cluster: &Cluster, guard: &Object) -> Vec<Value> {
 fn start(cluster: &Cluster, proxy: &Proxy) -> (Fencepost, Fencepost, Vec<String>) {
     let [webhook, mut arguments] = cluster.install_by_url();
     arguments.push(format!("--kubeconfig={}", proxy.kubeconfig.display()));
-    let (controller, webhook) = (cluster.spawn_all(&arguments).ready(), cluster.spawn_all(&webhook).ready());
+    let controller = cluster.spawn_all(&arguments).ready();
+    let webhook = cluster.spawn_all(&webhook).ready();
     cluster.await_webhook();
     (controller, webhook, arguments)
 }
@@ -137,7 +138,8 @@ fn a_guard_is_ready_only_while_its_entries_are_stored() {
     let proxy = Proxy::start(&cluster);
     let (_controller, _webhook, _) = start(&cluster, &proxy);
     let space = cluster.space("replaced");
-    let (validating, mutating) = (space.status_guard(LATCH), space.job_guard("{}"));
+    let validating = space.status_guard(LATCH);
+    let mutating = space.job_guard("{}");
 
     proxy.spoil(|method, target| {
         (method == "PATCH" && target.contains("webhookconfigurations")).then_some(Mishap::Refused(403))

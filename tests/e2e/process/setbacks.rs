@@ -76,14 +76,16 @@ fn a_failing_job_backs_off_says_why_and_recovers() {
         space.await_event("it", "Warning", &[cause]);
 
         let count = || calls.lock().unwrap().iter().filter(|target| target.contains(&space.name)).count();
-        let (started, before) = (Instant::now(), count());
+        let started = Instant::now();
+        let before = count();
         for edit in 0..60 {
             job.write(&json!({"metadata": {"labels": {"edit": edit.to_string()}}})).ok();
         }
         run(&mut cluster.command(&["explain", "job/it", "-n", &space.name])).says(1, &[cause]);
         run(&mut cluster.command(&["doctor"])).says(1, &[&format!("Job {}/it", space.name), cause]);
         // The pauses double from half a second. A slower machine only raises the bound.
-        let (made, seconds) = (count() - before, usize::try_from(started.elapsed().as_secs()).unwrap());
+        let made = count() - before;
+        let seconds = usize::try_from(started.elapsed().as_secs()).unwrap();
         let attempts = 3 + (seconds + 1).ilog2() as usize + seconds / 45;
         assert!(made <= attempts * calls_per_attempt + 2, "{}: {made} calls in {seconds} s", space.name);
         job

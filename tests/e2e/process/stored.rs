@@ -17,14 +17,15 @@ fn the_guards_certificates_and_key_of_the_first_release_are_used_as_they_are() {
         api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).ok();
     }
     api.post("/api/v1/namespaces", &json!({"metadata": {"name": "fencepost-system"}})).ok();
-    let (guards, secrets) =
-        ("/apis/fencepost.dev/v1alpha1/statusguards", "/api/v1/namespaces/fencepost-system/secrets");
+    let guards = "/apis/fencepost.dev/v1alpha1/statusguards";
+    let secrets = "/api/v1/namespaces/fencepost-system/secrets";
     until("the CRDs are served", || api.reachable(guards));
     let guard = fixture("status-guard-every-field");
     assert_eq!(api.post(&format!("{guards}?fieldValidation=Strict"), &guard).ok()["spec"], guard["spec"]);
 
     // No private key is committed, so the fixture has only the layout.
-    let (mut tls, ca) = (fixture("tls-secret"), new_ca("stored"));
+    let mut tls = fixture("tls-secret");
+    let ca = new_ca("stored");
     let [certificate, key] = issue(&ca);
     for field in tls["stringData"].as_object_mut().unwrap().values_mut() {
         *field = match field.as_str().unwrap() {

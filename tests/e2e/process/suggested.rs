@@ -27,7 +27,9 @@ fn built_in_kinds(cluster: &Cluster) -> Vec<String> {
 #[test]
 fn enforced_they_let_a_slow_rollout_and_a_nodes_heartbeats_through_without_the_webhook() {
     let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
-    let (fencepost, space, kinds) = (cluster.run_local(), cluster.space("suggested"), built_in_kinds(&cluster));
+    let fencepost = cluster.run_local();
+    let space = cluster.space("suggested");
+    let kinds = built_in_kinds(&cluster);
     assert!(
         kinds.len() >= 20 && ["nodes.", "deployments.apps"].iter().all(|it| kinds.contains(&(*it).into())),
         "{kinds:?}"

@@ -38,7 +38,8 @@ fn version(space: &Space<'_>, resource: &str, name: &str) -> String {
 
 #[test]
 fn a_write_lands_only_while_all_that_it_read_is_current() {
-    let (space, other) = (Space::new("read-from"), Space::new("read-from-other"));
+    let space = Space::new("read-from");
+    let other = Space::new("read-from-other");
     space.status_guard(FENCE);
     space.config("app", "v: a");
     other.config("app", "v: a");
@@ -66,7 +67,8 @@ fn a_write_lands_only_while_all_that_it_read_is_current() {
 fn a_writer_may_name_any_kind_and_say_that_it_found_none() {
     let space = Space::new("read-any");
     space.status_guard(FENCE);
-    let (it, input) = (space.widget("it", "{}"), space.widget("input", "{}"));
+    let it = space.widget("it", "{}");
+    let input = space.widget("input", "{}");
     let namespace = space.api.get("/api/v1/namespaces/default")["metadata"]["resourceVersion"].take();
     let present = format!("widgets.example.com/input@{}", version(&space, "widgets", "input"));
     let absent = "widgets.example.com/late@absent, configmaps/late@absent, jobs/late@absent";

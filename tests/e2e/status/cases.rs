@@ -31,7 +31,9 @@ fn store(object: &Object, head: &Value, case: &Value) {
 /// Sends a case's write, and says how the result differs from the expected one.
 fn fault(object: &Object, case: &Value, rules: &Value, judge: Judge) -> Option<String> {
     let writer = case["user"].as_str().map_or_else(|| object.clone(), |user| object.by(&object.api.as_user(user)));
-    let (before, reply, after) = (object.get(), once_kind_is_loaded(|| writer.write(&case["write"])), object.get());
+    let before = object.get();
+    let reply = once_kind_is_loaded(|| writer.write(&case["write"]));
+    let after = object.get();
     let content = |object: &Value| {
         merged(json!({}), &json!({"status": object["status"], "annotations": object["metadata"]["annotations"]}))
     };
@@ -170,7 +172,8 @@ fn status_cases(space: &Space) -> Vec<Suite> {
     for case in items(&documents("tests/cases/status.yaml")[0]) {
         let name = case["name"].as_str().unwrap();
         let kind = if case["statusSubresource"] == false { "Gadget" } else { "Widget" };
-        let (resource, head) = (kind.to_lowercase() + "s", json!({"apiVersion": "example.com/v1", "kind": kind}));
+        let resource = kind.to_lowercase() + "s";
+        let head = json!({"apiVersion": "example.com/v1", "kind": kind});
         let trial = Trial::new(case, &case["rules"], name, &head, |name| space.object(&resource, name));
         let target = json!({"group": "example.com", "resource": resource});
         let spec =
@@ -183,7 +186,8 @@ fn status_cases(space: &Space) -> Vec<Suite> {
 fn ready_made_cases(space: &Space) -> Vec<Suite> {
     let mut suites = Vec::new();
     for ReadyGuard { file, guard, cases } in ready_guards(space.cluster) {
-        let (spec, kind) = (&guard["spec"], &cases["kind"]);
+        let spec = &guard["spec"];
+        let kind = &cases["kind"];
         let [group, plural, name, version] =
             [&spec["target"]["group"], &spec["target"]["resource"], &kind["name"], &kind["version"]]
                 .map(|text| text.as_str().unwrap());
@@ -196,7 +200,8 @@ fn ready_made_cases(space: &Space) -> Vec<Suite> {
                 url,
             }
         };
-        let (cases, head) = (items(&cases["cases"]), json!({"apiVersion": format!("{group}/{version}"), "kind": name}));
+        let cases = items(&cases["cases"]);
+        let head = json!({"apiVersion": format!("{group}/{version}"), "kind": name});
         assert_eq!(spec["mode"], "Warn", "{file}");
         assert!(
             [true, false].iter().all(|lands| cases.iter().any(|case| (case["expect"] == "lands") == *lands)),

@@ -74,7 +74,8 @@ fn assert_only_the_latch_holds(parts: &Parts<'_>, name: &str) {
 fn a_crd_that_drops_a_field_turns_off_only_the_rules_that_read_it() {
     let cluster = Cluster::start(Options::default());
     let [webhook, controller] = cluster.install_by_url();
-    let (_webhook, running) = (cluster.spawn_all(&webhook), cluster.spawn_all(&controller));
+    let _webhook = cluster.spawn_all(&webhook);
+    let running = cluster.spawn_all(&controller);
     cluster.await_webhook();
     let space = cluster.space("dropped");
     let parts = Parts::define(&space, &["phase", "proof"]);

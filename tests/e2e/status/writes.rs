@@ -83,7 +83,8 @@ fn warn_tells_the_writer_and_audit_does_not() {
 
 #[test]
 fn only_selected_objects_and_writers_who_are_not_exempt_are_judged() {
-    let (space, elsewhere) = (Space::new("selected"), Space::new("elsewhere"));
+    let space = Space::new("selected");
+    let elsewhere = Space::new("elsewhere");
     space.status_guard(&format!(
         "{LATCH}\nobjectSelector: {{matchLabels: {{guarded: 'yes'}}}}\nexempt: {{users: [restorer], groups: [fixers]}}"
     ));
@@ -103,7 +104,8 @@ fn only_selected_objects_and_writers_who_are_not_exempt_are_judged() {
 #[test]
 fn a_deleted_guard_judges_nothing_and_leaves_no_entry() {
     let space = Space::new("deleted");
-    let (guard, it) = (space.status_guard(LATCH), space.widget("it", "phase: Done"));
+    let guard = space.status_guard(LATCH);
+    let it = space.widget("it", "phase: Done");
     let registered = || {
         space
             .cluster
@@ -122,7 +124,8 @@ fn a_deleted_guard_judges_nothing_and_leaves_no_entry() {
 fn a_dry_run_is_judged_and_leaves_nothing_behind() {
     let space = Space::new("dry-run");
     space.status_guard(LATCH);
-    let (dry, real) = (space.widget("dry", "phase: Done"), space.widget("real", "phase: Done"));
+    let dry = space.widget("dry", "phase: Done");
+    let real = space.widget("real", "phase: Done");
     dry.refuses("Conflict", "latch", |it| {
         it.api.merge(&format!("{}?dryRun=All", it.status_url), &yaml("status: {phase: New}"))
     });
@@ -138,7 +141,8 @@ fn stored_regressions(space: &Space<'_>, name: &str) -> usize {
     for edit in 1..WRITES {
         it.write(&json!({"spec": {"edit": edit}})).ok();
     }
-    let (history, next) = (space.api.record(&space.url("widgets")), AtomicU64::new(1));
+    let history = space.api.record(&space.url("widgets"));
+    let next = AtomicU64::new(1);
     race(8, |_| {
         for _ in 0..WRITES / 8 {
             let reply = it.write(&json!({"status": {"observedGeneration": next.fetch_add(1, Ordering::Relaxed)}}));

@@ -68,7 +68,8 @@ impl Evidence {
         violations: Vec<Violation>,
     ) -> bool {
         let field = |name: &str| object["metadata"][name].as_str();
-        let (name, uid) = (field("name").or_else(|| field("generateName")), field("uid"));
+        let name = field("name").or_else(|| field("generateName"));
+        let uid = field("uid");
         let mut has_room = true;
         for violation in violations {
             let key = format!("{uid:?}/{name:?}/{}/{}/{}", violation.kind, violation.guard, violation.rule);
@@ -84,7 +85,8 @@ impl Evidence {
                 uid: uid.map(str::to_owned),
                 ..ObjectReference::default()
             };
-            let (writer, dry_run) = (request.user_info.username.clone(), request.dry_run);
+            let writer = request.user_info.username.clone();
+            let dry_run = request.dry_run;
             let report = Report {
                 origin: origin(),
                 guard: guard.clone(),
@@ -192,7 +194,8 @@ mod tests {
 
     #[test]
     fn events_are_limited_for_each_key_and_in_all() {
-        let (mut limit, now) = (Limit::new(1), Instant::now());
+        let mut limit = Limit::new(1);
+        let now = Instant::now();
         let admitted = (0..2000).filter(|count| limit.admits(&(count / 2).to_string(), now)).count();
         assert_eq!(admitted, EVENTS_PER_PERIOD);
         assert!(limit.admits("0", now + QUIET_PERIOD));

@@ -115,7 +115,8 @@ impl Webhook {
         let replaced = Some(object).filter(|_| reply.refusal.is_none() && !is_undone);
         for violation in self.recent_writes.uncounted(request, replaced, &violations) {
             self.metrics.write_violated(violation);
-            let (path, (stored, sent)) = (violation.path.clone(), violation.values.clone().unwrap_or_default());
+            let path = violation.path.clone();
+            let (stored, sent) = violation.values.clone().unwrap_or_default();
             let sample = Sample {
                 path,
                 stored,

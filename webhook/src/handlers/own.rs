@@ -19,7 +19,8 @@ pub(crate) async fn check_guard(webhook: &Webhook, request: &Request) -> Result<
     };
     // A stored guard that is invalid has no rule in force, so an edit of it counts as a create.
     let stored = request.old_object.as_ref().and_then(|stored| kind.compile_stored(stored).ok());
-    let (mut warnings, mut served) = (guard.warnings(), None);
+    let mut warnings = guard.warnings();
+    let mut served = None;
     loop {
         match guard.admit(stored.as_ref(), served.as_ref()) {
             Admission::Refuse(problems) => return Ok(invalid(&problems)),

@@ -46,7 +46,8 @@ async fn judge_by(
     request: &Request,
     write: &Write,
 ) -> Result<Reply, ReviewError> {
-    let (phase, current) = (route.phase, *version == route.guard);
+    let phase = route.phase;
+    let current = *version == route.guard;
     let span = || super::origin(route, request).span();
     let sent = request.sent()?;
     let judge = |facts: &Facts| {
@@ -58,7 +59,9 @@ async fn judge_by(
         if verdict.unjudged.is_empty() { Ok(verdict) } else { Err(needs(&verdict)) }
     };
     let fetch = |needs: BTreeSet<Need>, mut facts| {
-        let (cluster, namespaces, writer) = (&webhook.cluster, &guard.common.namespaces, write.user());
+        let cluster = &webhook.cluster;
+        let namespaces = &guard.common.namespaces;
+        let writer = write.user();
         let reads = async move {
             require_selected(cluster, &namespaces, &request.namespace).await?;
             cluster.read_for_status(writer, needs.into_iter().collect(), &mut facts).await?;

@@ -45,7 +45,8 @@ async fn read(limits: &Limits, body: Body) -> Result<Received<'_>, ReviewError> 
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut received =
         Received { bytes: Vec::with_capacity(announced.min(UNCHARGED_BYTES)), share: None, over_budget: None };
-    let (mut chunks, mut slow_at) = (body.into_data_stream(), Instant::now() + limits.sizes.slow_sender_after);
+    let mut chunks = body.into_data_stream();
+    let mut slow_at = Instant::now() + limits.sizes.slow_sender_after;
     loop {
         let must_give_way = async {
             sleep_until(slow_at).await;

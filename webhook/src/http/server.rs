@@ -193,7 +193,8 @@ impl Shared {
     }
 
     async fn serve_connection(self: Arc<Self>, socket: TcpStream) {
-        let (id, connection) = (self.tick(), Arc::new(Connection::default()));
+        let id = self.tick();
+        let connection = Arc::new(Connection::default());
         self.evict_one_if_above(MAX_IDLE_CONNECTIONS - 1);
         self.connections.lock().unwrap_or_else(PoisonError::into_inner).insert(id, connection.clone());
         if let Some(Err(error)) = connection.evicted.run_until_cancelled(self.handshake(socket, &connection)).await {
@@ -218,7 +219,8 @@ impl Shared {
         connection: &Arc<Connection>,
     ) -> Result<(), BoxError> {
         let service = hyper::service::service_fn(|request: Request<Incoming>| {
-            let (shared, version) = (self.clone(), request.version());
+            let shared = self.clone();
+            let version = request.version();
             let in_flight = InFlight::on(connection.clone());
             async move {
                 let is_review = request.method() == Method::POST;

@@ -71,7 +71,8 @@ impl Predicate {
                 }
             }
             Self::Value(test) => {
-                let (Operand { path, side }, holds) = (&test.subject, test.on(objects));
+                let Operand { path, side } = &test.subject;
+                let holds = test.on(objects);
                 matching.shared = of.map_or(0, |of| of.shared_wildcards(path));
                 path.walk(objects, |found| {
                     // A wildcard beyond the shared ones ranges over the tested object's entries, not the other's.

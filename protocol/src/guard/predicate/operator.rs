@@ -183,7 +183,8 @@ impl Test {
 
     /// Returns exact CEL for whether the test holds of one entry of its path.
     pub(crate) fn holds_in_cel(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
-        let (place, value) = (&entry.value, self.subject.side.in_cel(&entry.value));
+        let place = &entry.value;
+        let value = self.subject.side.in_cel(&entry.value);
         let with_other = |test: &dyn Fn(&Place, &str) -> Exact| match &self.value_from {
             Some(Operand { path, side }) if path.wildcards() == 0 => {
                 reader.any_entry(path, (entry, 0), Visit::ALL, &|other| test(&other.value, side.in_cel(&other.value)))
@@ -288,7 +289,8 @@ mod tests {
             let holds = |operator: &&str| {
                 let when =
                     format!("{{path: /status/a, operator: {operator}, valueFrom: {{path: /status/b, of: Old}}}}");
-                let (stored, sent) = (format!("status: {{b: {right}}}"), format!("status: {{v: 1, a: {left}}}"));
+                let stored = format!("status: {{b: {right}}}");
+                let sent = format!("status: {{v: 1, a: {left}}}");
                 !violated(&format!("freeze: {{path: /status/v}}, when: [{when}]"), &stored, &sent).is_empty()
             };
             let found: Vec<_> = ["Equals", "NotEquals", "LessThan", "GreaterThan"].into_iter().filter(holds).collect();

@@ -27,7 +27,8 @@ pub(super) fn check_single(spec: &Value) -> Result<(), &'static str> {
 
 /// Says why the spec of a stamped Job may not change so, if it may not.
 pub(super) fn check_edit(job: &Job, new: &Job, stored: &Value, sent: &Value) -> Result<(), &'static str> {
-    let (runs, changes) = (job.stamp.policy.runs, |field: &str| stored[field] != sent[field]);
+    let runs = job.stamp.policy.runs;
+    let changes = |field: &str| stored[field] != sent[field];
     if runs.single_attempt() && changes("backoffLimit") {
         Err("a retry would run this Job twice: leave backoffLimit at 0")
     } else if runs.single_attempt() && job.own_parallelism() != new.own_parallelism() && !is_sized_by_queue(job, new) {

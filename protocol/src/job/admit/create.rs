@@ -30,7 +30,8 @@ use crate::{
 /// The Job may be a copy of a held one. The API server may also call the webhook again for one create, and then the hold
 /// is our own edit.
 pub fn unstamped(sent: &Value) -> Value {
-    let (mut job, annotations) = (sent.clone(), &sent["metadata"]["annotations"]);
+    let mut job = sent.clone();
+    let annotations = &sent["metadata"]["annotations"];
     let parallelism = annotations[key::PARALLELISM].as_str().and_then(|text| text.parse::<u32>().ok());
     if let Some(parallelism) = parallelism.filter(|_| sent["spec"]["parallelism"] == 0) {
         json::put(&mut job, &["spec", "parallelism"], Some(parallelism.into()));
@@ -54,8 +55,11 @@ pub fn unstamped(sent: &Value) -> Value {
 
 /// Stamps a new Job. Stamping its own result again changes only the time, so the API server may call this repeatedly.
 pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Result<Admitted, Stop> {
-    let (mut object, mode, policy) = (unstamped(sent), guard.spec.mode, guard.policy());
-    let (metadata, spec) = (&object["metadata"], &object["spec"]);
+    let mut object = unstamped(sent);
+    let mode = guard.spec.mode;
+    let policy = guard.policy();
+    let metadata = &object["metadata"];
+    let spec = &object["spec"];
 
     let all = match sources::of_job(metadata, &spec["template"]["spec"], &policy) {
         Ok(all) => all,
@@ -127,7 +131,8 @@ fn cannot_guard(guard: &Guard, why: &str) -> Stop {
 
 /// Whether the Job looks like a copy of a held one that has lost the annotation with its parallelism.
 fn has_part_of_a_hold(sent: &Value) -> bool {
-    let (metadata, has) = (&sent["metadata"], |key| sent["metadata"]["annotations"][key].is_string());
+    let has = |key| sent["metadata"]["annotations"][key].is_string();
+    let metadata = &sent["metadata"];
     let is_whole =
         has(key::GUARD) && (has(key::PARALLELISM) || !has(key::WAITING_FOR) || sent["spec"]["suspend"] == true);
     (Stamp::is_on(metadata) || has_finalizer(metadata) || has(key::WAITING_FOR)) && !is_whole
@@ -142,8 +147,10 @@ fn stamped(
     facts: &Facts,
     now: Timestamp,
 ) -> Result<Job, Stop> {
-    let (metadata, spec, policy, task) =
-        (&object["metadata"], &object["spec"], guard.policy(), guard.spec.task.as_ref());
+    let metadata = &object["metadata"];
+    let spec = &object["spec"];
+    let policy = guard.policy();
+    let task = guard.spec.task.as_ref();
     let workload = Workload::of(Version::V2, metadata, spec, &policy.plan, None);
     if workload.is_empty && policy.runs.needs_claim() {
         let paths = json::one_line(&policy.plan.only.join(", "), 300);
@@ -246,7 +253,8 @@ fn check_record(job: &Job, facts: &Facts) -> Result<Option<String>, Stop> {
 
 /// Refuses a held Job whose hold a later mutating webhook has undone. The pre-filter finds these.
 pub fn check_hold(job: &Value) -> Result<(), Refusal> {
-    let (annotations, spec) = (&job["metadata"]["annotations"], &job["spec"]);
+    let annotations = &job["metadata"]["annotations"];
+    let spec = &job["spec"];
     let undone = match annotations[key::PARALLELISM] {
         _ if annotations[key::WAITING_FOR].is_null() => return Ok(()),
         Value::Null if spec["suspend"] != true => "sets spec.suspend to false",
@@ -269,7 +277,8 @@ mod tests {
 
     #[test]
     fn a_job_is_held_only_under_enforce_and_for_its_first_reason() {
-        let (manual, never) = (runs("approval: Manual"), runs("repeat: Never"));
+        let manual = runs("approval: Manual");
+        let never = runs("repeat: Never");
         for (guard, config, wait) in [
             ("{}", Some("a"), None),
             ("{}", None, Some(Wait::from("configmaps/app"))),
@@ -316,7 +325,8 @@ mod tests {
 
     #[test]
     fn a_job_that_cannot_keep_its_guards_promise_is_refused_with_the_cause() {
-        let (never, deny) = (runs("repeat: Never"), runs("repeat: Never, onRepeat: Deny"));
+        let never = runs("repeat: Never");
+        let deny = runs("repeat: Never, onRepeat: Deny");
         let schema = "{runs: {repeat: Never}, task: {by: Name}, plan: {only: [/metadata/labels/schema]}}";
         let stripped = patched(&stored(&never, "a", "{}"), "metadata: {annotations: null}");
         let record = record_after(&[(&job(&never, "a", "{}"), Some(Outcome::Succeeded))]);

@@ -257,7 +257,8 @@ mod tests {
     /// Sends a patch while the Job's sources have the value `config`. Only a release comes from the controller.
     fn write(stored: &Value, patch: &str, record: &Record, config: &str) -> Result<Value, Stop> {
         let config = Job::read(stored).map(|job| reading(&job.wanted, Some(config)));
-        let (sent, on_status) = (&patched(stored, patch), patch.starts_with("status"));
+        let sent = &patched(stored, patch);
+        let on_status = patch.starts_with("status");
         let write = Update { stored, sent, on_status, by_controller: patch == RELEASE };
         update(write, &Facts { config, ..facts(record) }).map(|admitted| admitted.object)
     }

@@ -19,7 +19,8 @@ impl World {
 
     /// Sends an update of a Job through the webhook. `None` if that refuses it.
     pub(super) fn update(&mut self, scenario: &Scenario, index: usize, sent: Job, writer: Writer) -> Option<()> {
-        let (old, sent) = (self.job(index)?, scenario.caches.jobs.intern(sent));
+        let old = self.job(index)?;
+        let sent = scenario.caches.jobs.intern(sent);
         let admitted = scenario.caches.reviews.get((old, (sent, writer, self.record, self.sources)), |_| {
             let facts = Facts { record: Some(self.record.as_deref().cloned()), ..scenario.facts(self.sources) };
             let new = (*sent).clone();

@@ -54,8 +54,9 @@ impl World {
     }
 
     fn observe_start(&mut self, scenario: &Scenario, index: usize, job: &Job) {
-        let (runs, seen, (config, _)) =
-            (job.stamp.policy.runs, self.slots[index].seen, scenario.origin(&job.stamp.plan));
+        let runs = job.stamp.policy.runs;
+        let seen = self.slots[index].seen;
+        let (config, _) = scenario.origin(&job.stamp.plan);
         self.slots[index].seen.started = true;
         self.broken.unpermitted_start |= seen.paused || (self.pin_fails && index == 0);
         if runs.needs_claim() && !seen.unclaimed {

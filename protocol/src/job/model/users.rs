@@ -15,7 +15,8 @@ use crate::job::{
 impl World {
     /// Lists the acts that the scenario has, and that the budget still allows.
     pub(super) fn possible_acts(&self, scenario: &Scenario) -> Vec<Act> {
-        let (policy, mut acts) = (scenario.policy(), Vec::new());
+        let policy = scenario.policy();
+        let mut acts = Vec::new();
         // A backup knows nothing of the Jobs that come after it.
         let awaits_restore = scenario.variant == Variant::Restore && self.job(0).is_some();
         // Of two runs that overlap neither is the last, so a Job under `Warn` starts alone.
@@ -120,7 +121,8 @@ impl World {
             }
             Act::Approve => {
                 let mut record = (*self.record.filter(|record| record.status.latest.is_some())?).clone();
-                let (plan, (config, _)) = (&record.status.plan, scenario.origin(&record.status.plan));
+                let plan = &record.status.plan;
+                let (config, _) = scenario.origin(&record.status.plan);
                 if record.spec.approved_plan_hash.as_ref() == Some(&plan.plan_hash) {
                     return None;
                 }

@@ -72,7 +72,8 @@ impl Plan {
             return Drift::Incomparable;
         }
         let mut before: BTreeMap<_, _> = self.sources.iter().map(|source| (&source.id, source)).collect();
-        let (mut changed, mut doubt) = (Vec::new(), None);
+        let mut changed = Vec::new();
+        let mut doubt = None;
         for source in now {
             match before.remove(&source.id) {
                 Some(was) if was.digest.is_none() && source.digest.is_none() && was.key_id == source.key_id => {}

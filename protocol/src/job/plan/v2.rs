@@ -58,7 +58,8 @@ fn default_fields(job: &Value) -> Value {
         fields.iter().map(|field| (*field, object[field].clone())).collect()
     };
     let template = &job["spec"]["template"];
-    let (mut metadata, mut pod) = (pick(&template["metadata"], &TEMPLATE_METADATA), template["spec"].clone());
+    let mut metadata = pick(&template["metadata"], &TEMPLATE_METADATA);
+    let mut pod = template["spec"].clone();
 
     let mut read_paths = Vec::new();
     find_field_paths(&template["spec"], &mut read_paths);

@@ -167,10 +167,8 @@ mod tests {
     #[test]
     fn all_that_changes_what_runs_or_what_it_can_reach_counts() {
         let reads = |path: &str| format!(r#"env: [{{name: A, valueFrom: {{fieldRef: {{fieldPath: "{path}"}}}}}}]"#);
-        let (one_label, all_labels) = (
-            reads("metadata.labels['a']"),
-            "volumes: [{downwardAPI: {items: [{fieldRef: {fieldPath: metadata.labels}}]}}]",
-        );
+        let one_label = reads("metadata.labels['a']");
+        let all_labels = "volumes: [{downwardAPI: {items: [{fieldRef: {fieldPath: metadata.labels}}]}}]";
         let variants = [
             ["", "", ""],
             ["spec: {completions: 2}", "", ""],

@@ -200,7 +200,9 @@ mod tests {
     use crate::job::testing::{day, run};
 
     fn end(status: &mut JobRecordStatus, run: Run) {
-        let (job, outcome, time) = (run.job.clone(), run.outcome, run.time);
+        let job = run.job.clone();
+        let outcome = run.outcome;
+        let time = run.time;
         status.add_run(run, HISTORY);
         status.add_completion(Completion {
             job,

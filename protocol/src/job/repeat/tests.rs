@@ -102,7 +102,8 @@ fn a_job_of_helm_is_a_repeat_only_if_its_release_reaches_back_to_the_last_run() 
         job.stamp.helm_history = serde_json::from_value(history).unwrap();
         job
     };
-    let (once, skip) = ("repeat: UntilSuccess", "repeat: UntilSuccess, whenUnsure: Skip");
+    let once = "repeat: UntilSuccess";
+    let skip = "repeat: UntilSuccess, whenUnsure: Skip";
     let installed = after(&of_release(once, HelmAction::Install, "first", 0));
     let unseen = after(&job(&runs(once), "a", "{}"));
     for (record, next, expected) in [
@@ -233,7 +234,8 @@ fn neither_does_a_new_hash_key_or_another_namespace() {
 #[test]
 fn a_v1_approval_covers_one_v2_plan() {
     let manual = runs("approval: Manual");
-    let (plain, sandboxed) = (job(&manual, "a", "{}"), job(&manual, "b", SANDBOXED));
+    let plain = job(&manual, "a", "{}");
+    let sandboxed = job(&manual, "b", SANDBOXED);
     let approved = |mut record: Record| {
         record.spec.approved_plan_hash = Some(as_v1(plain.clone()).stamp.plan.plan_hash);
         record

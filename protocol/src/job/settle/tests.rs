@@ -60,7 +60,8 @@ fn started(guard: &str, patch: &str) -> Job {
 fn a_held_job_is_stamped_afresh_then_claims_and_only_then_starts() {
     let never = runs("repeat: Never");
     let [earlier, it] = ["a", "b"].map(|name| job(&never, name, "{}"));
-    let (manual, paused) = (job(&runs("approval: Manual"), "b", "{}"), job(&never, "b", "spec: {suspend: true}"));
+    let manual = job(&runs("approval: Manual"), "b", "{}");
+    let paused = job(&never, "b", "spec: {suspend: true}");
     let mut restamped = it.clone();
     restamped.stamp.revision += 1;
     for (job, before, config, expected) in [
@@ -97,7 +98,8 @@ fn a_claim_moves_only_once_its_job_is_gone_and_its_pods_have_ended() {
 
 #[test]
 fn the_oldest_job_that_can_start_goes_first_unless_a_newer_one_replaces_it() {
-    let (waits, replaces) = (runs("repeat: UntilSuccess"), runs("repeat: UntilSuccess, whenBusy: Replace"));
+    let waits = runs("repeat: UntilSuccess");
+    let replaces = runs("repeat: UntilSuccess, whenBusy: Replace");
     let it = job(&waits, "b", "{}");
     let mut lacks_a_source = job(&waits, "a", "{}");
     lacks_a_source.stamp.waiting_for = Some(Wait::from("configmaps/other"));
@@ -113,7 +115,8 @@ fn the_oldest_job_that_can_start_goes_first_unless_a_newer_one_replaces_it() {
         assert_eq!(step(&it, facts), expected);
     }
 
-    let (running, mut newer) = (started(&replaces, "{}"), job(&replaces, "b", "{}"));
+    let running = started(&replaces, "{}");
+    let mut newer = job(&replaces, "b", "{}");
     newer.stamp.stamped_at = day(1);
     let mut record = record_after(&[(&running, None)]);
     assert_eq!(step(&newer, world(&newer, &record, Some("a"))), "replace a");
@@ -210,9 +213,12 @@ fn a_deleted_job_goes_unrecorded_only_after_a_lasting_refusal_and_if_no_promise_
     let never = runs("repeat: Never");
     let deleted = |job| Job { presence: Presence::Deleting, finalizer: true, ..job };
     let ran = |guard| deleted(Job { progress: Progress::Complete(day(0)), ..started(guard, "{}") });
-    let (plain, one_shot, held) = (ran("{}"), ran(&never), deleted(job(&never, "a", "{}")));
+    let plain = ran("{}");
+    let one_shot = ran(&never);
+    let held = deleted(job(&never, "a", "{}"));
     let live = Job { presence: Presence::Live, ..plain.clone() };
-    let (unreadable, absent) = (None, Some(None));
+    let unreadable = None;
+    let absent = Some(None);
     let empty = Some(Some(Record::default()));
     let with = |job, outcome| Some(Some(record_after(&[(job, outcome)])));
     for (job, record, refused_for, goes, reason) in [
@@ -229,7 +235,8 @@ fn a_deleted_job_goes_unrecorded_only_after_a_lasting_refusal_and_if_no_promise_
         (&held, &with(&held, None), Some(10), false, Some("give back")),
         (&held, &unreadable, Some(10), false, Some("give back")),
     ] {
-        let (setback, facts) = (setback(refused_for), Facts { record: record.clone(), ..Facts::default() });
+        let setback = setback(refused_for);
+        let facts = Facts { record: record.clone(), ..Facts::default() };
         let expected = if goes { Step::Edit(Edit::DropFinalizer) } else { Step::Rest };
         assert_eq!(setback.next(job, &facts, day(0)), Ok(expected), "{setback:?} {facts:?}");
         let message = setback.event_about(job, &facts).unwrap().message;

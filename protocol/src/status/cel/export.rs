@@ -192,7 +192,8 @@ impl<'a> Exporter<'a> {
     /// Chooses the policy for a rule, or says why none can do what it does.
     fn effect(&self, rule: &Rule, mode: Mode) -> Result<Effect, String> {
         rule.check.as_policy()?;
-        let (is_fence, deny_as) = (rule.check.reads_client_metadata(), self.guard.spec.deny_as);
+        let is_fence = rule.check.reads_client_metadata();
+        let deny_as = self.guard.spec.deny_as;
         let (effect, cause) = match (mode, rule.action) {
             (Mode::Enforce, Action::Drop) => (Effect::Drop, "action: Drop"),
             (Mode::Enforce, Action::Deny) if is_fence && deny_as == Some(DenyAs::Forbidden) => {
@@ -296,7 +297,8 @@ impl<'a> Exporter<'a> {
 
     fn constraints(&self, effect: Effect, rule: &Rule) -> Value {
         let spec = &self.guard.spec;
-        let (main, status) = (spec.target.resource.clone(), format!("{}/status", spec.target.resource));
+        let main = spec.target.resource.clone();
+        let status = format!("{}/status", spec.target.resource);
         let only_status = !matches!(effect, Effect::Validate(_)) || is_on_status(rule);
         let resources = match self.status_scope {
             Some(WriteScope::Whole) => vec![main],
@@ -377,7 +379,8 @@ mod tests {
 
     #[test]
     fn a_rule_that_no_policy_can_express_is_refused_with_its_reason() {
-        let (split, whole) = (served(true), served(false));
+        let split = served(true);
+        let whole = served(false);
         for (fields, rule, target, why) in [
             ("", "freeze: {path: /status/n}, action: Repair", Some(&split), "cannot repair"),
             ("", "quiet: {paths: [/status/n]}", Some(&split), "cannot put back"),

@@ -134,7 +134,8 @@ impl QuietFilter {
 
     /// Whether `o` and `n` are maps that may differ in nothing but `tails`.
     fn maps(&mut self, tails: &[Tail<'_>], place: Place) -> String {
-        let (mut names, mut prefixes) = (BTreeSet::new(), BTreeSet::new());
+        let mut names = BTreeSet::new();
+        let mut prefixes = BTreeSet::new();
         for token in tails.iter().filter_map(|tail| tail.tokens.first()) {
             match token {
                 Token::Key(name) => names.insert(name.clone()),
@@ -175,7 +176,9 @@ impl QuietFilter {
 
     /// Whether `o` and `n` are lists that may differ in nothing but `tails`.
     fn lists(&mut self, tails: &[Tail<'_>], place: Place) -> String {
-        let (mut keys, mut values, mut any_order) = (BTreeSet::new(), BTreeSet::new(), false);
+        let mut keys = BTreeSet::new();
+        let mut values = BTreeSet::new();
+        let mut any_order = false;
         for token in tails.iter().filter_map(|tail| tail.tokens.first()) {
             match token {
                 Token::Keyed(fields) => {

@@ -57,7 +57,8 @@ impl Rule {
                         Use action: Deny"
                 .to_owned());
         }
-        let (path, whole_write) = (self.check.paths().first(), Entry::default());
+        let path = self.check.paths().first();
+        let whole_write = Entry::default();
         let at_entry = |entry: &Entry| {
             let was_broken = match check.failed_before_write(reader, entry)? {
                 Some(failed) => cel::all([failed, self.applies_in_cel(reader, path, &entry.without_change())?]),

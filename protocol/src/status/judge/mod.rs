@@ -185,7 +185,8 @@ impl<'a> Evaluation<'a> {
             return false;
         }
         let change = Change::new(self.write, &self.new);
-        let (mut applicability, mut applies) = (Applicability::new(rule, change), true);
+        let mut applicability = Applicability::new(rule, change);
+        let mut applies = true;
         for path in rule.check.paths() {
             path.walk_judged(change.objects, |found| {
                 applies &= !found.value.differ() || applicability.at(Some(path), found.entry);
@@ -204,8 +205,8 @@ impl<'a> Evaluation<'a> {
         if findings.is_empty() {
             return Vec::new();
         }
-        let (mut now, mut before) =
-            (Applicability::new(rule, change), Applicability::new(rule, change.without_change()));
+        let mut now = Applicability::new(rule, change);
+        let mut before = Applicability::new(rule, change.without_change());
         let touched =
             rule.check.scope() != Scope::State || rule.triggers().iter().any(|path| path.changed(change.objects));
         let mut failures = Vec::new();
@@ -401,10 +402,8 @@ mod tests {
 
     #[test]
     fn a_write_that_the_api_server_will_refuse_is_no_violation() {
-        let (stored, sent) = (
-            "{metadata: {resourceVersion: '2'}, status: {a: 2}}",
-            "{metadata: {resourceVersion: '1'}, status: {a: 1}}",
-        );
+        let stored = "{metadata: {resourceVersion: '2'}, status: {a: 2}}";
+        let sent = "{metadata: {resourceVersion: '1'}, status: {a: 1}}";
         assert_eq!(answer(DROP_AND_DENY, WriteScope::CustomStatus, stored, sent), Answer::Allow);
     }
 

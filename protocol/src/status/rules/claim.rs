@@ -78,7 +78,8 @@ impl Claim {
 }
 
 fn parse_pair(path: &str, approved: &str) -> Result<(Path, Path), Problem> {
-    let (path, approved) = (parse_path("path", path)?, parse_path("approved", approved)?);
+    let path = parse_path("path", path)?;
+    let approved = parse_path("approved", approved)?;
     if approved.wildcards() > path.wildcards() {
         return Err(Problem::new(
             "approved",
@@ -140,10 +141,12 @@ impl ClaimCheck {
     /// claim leaves behind.
     fn attempt_findings(&self, change: Change<'_>, approvals: &Values<'_>) -> Vec<Finding<'_>> {
         let Some((path, approved)) = self.attempt() else { return Vec::new() };
-        let (values, approved_attempts) = (Values::at(&self.consumed[0], change), Values::at(approved, change));
+        let values = Values::at(&self.consumed[0], change);
+        let approved_attempts = Values::at(approved, change);
         let mut findings = Vec::new();
         path.walk(change.objects, |found| {
-            let (counter, approved_attempt) = (found.value, approved_attempts.get(found.entry));
+            let counter = found.value;
+            let approved_attempt = approved_attempts.get(found.entry);
             // An entry may go once its approved attempt has. Before that, it could come back and win again.
             if !count_changed(counter) || (found.entry_root.new.is_none() && approved_attempt.is_none()) {
                 return;
@@ -171,7 +174,8 @@ impl ClaimCheck {
 
     /// The failure of a claiming write that consumes nothing.
     fn lost_race(&self, change: Change<'_>) -> Option<Failure<'_>> {
-        let (mut consumes, mut values) = (false, None);
+        let mut consumes = false;
+        let mut values = None;
         self.consumed[0].walk_judged(change.objects, |found| {
             consumes |= found.value.differ();
             values = found.entry.is_empty().then(|| shown(found.value));
@@ -187,7 +191,8 @@ impl ClaimCheck {
 
     /// CEL for whether the value may change to something that is not approved.
     fn may_change_unapproved(&self) -> String {
-        let (path, approved) = (&self.consumed[0], &self.approved[0]);
+        let path = &self.consumed[0];
+        let approved = &self.approved[0];
         let changed = subtree_changed(path.tokens());
         // The API server sets some of the metadata itself, so neither object need show what would be stored there.
         let in_metadata = path.root() == "metadata" || approved.root() == "metadata";

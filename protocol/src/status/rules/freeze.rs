@@ -87,7 +87,8 @@ impl Check for FreezeCheck {
 
 impl PolicyCheck for FreezeCheck {
     fn fails(&self, reader: &Reader<'_>, Entry { value, .. }: &Entry) -> Exact {
-        let (old, new) = (&value.old, &value.new);
+        let old = &value.old;
+        let new = &value.new;
         let forbidden = [ChangeKind::Add, ChangeKind::Change, ChangeKind::Remove].into_iter();
         let edits = forbidden.filter(|edit| !self.allow.contains(edit)).map(|edit| match edit {
             ChangeKind::Add => Ok(format!("{old} == null && {new} != null")),

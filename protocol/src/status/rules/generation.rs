@@ -47,7 +47,8 @@ impl Generation {
             Some(path) => parse_path("path", path)?,
             None => Path::of_keys(&["status", "observedGeneration"]),
         };
-        let (current, allow_missing) = (self.level == Some(Level::Current), self.allow_missing == Some(true));
+        let current = self.level == Some(Level::Current);
+        let allow_missing = self.allow_missing == Some(true);
         Ok(Box::new(GenerationCheck { path, current, allow_missing }))
     }
 }
@@ -68,7 +69,8 @@ impl Check for GenerationCheck {
             if self.allow_missing && found.value.new.is_none() {
                 return None;
             }
-            let (old, new) = (found.value.old.and_then(Number::of), found.value.new.and_then(Number::of));
+            let old = found.value.old.and_then(Number::of);
+            let new = found.value.new.and_then(Number::of);
             let above = |value: Option<Number>, by| {
                 value.zip(generation).is_some_and(|(value, g)| value > Number::Integer(g + by))
             };
@@ -125,7 +127,8 @@ impl Check for GenerationCheck {
 
 impl PolicyCheck for GenerationCheck {
     fn fails(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
-        let (old, new) = (&entry.value.old, &entry.value.new);
+        let old = &entry.value.old;
+        let new = &entry.value.new;
         // Only a kind without a status subresource has its status written through the main resource.
         let most = if self.path.in_status() { format!("g + ({} ? 0 : 1)", cel::ON_STATUS) } else { "g".to_owned() };
         let mut terms = vec![

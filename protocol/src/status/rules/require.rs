@@ -61,7 +61,8 @@ impl RequireCheck {
 impl Check for RequireCheck {
     fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
         let Self(test) = self;
-        let (holds, held) = (test.on(change.objects), test.on(change.without_change().objects));
+        let holds = test.on(change.objects);
+        let held = test.on(change.without_change().objects);
         let mut findings = Vec::new();
         test.subject.path.walk_judged(change.objects, |found| {
             if !holds(found) {
@@ -173,7 +174,8 @@ mod tests {
 
     #[test]
     fn only_a_repair_touches_what_was_already_broken_and_only_if_it_changes() {
-        let (repair, broken) = (format!("{NO_REASON}, action: Repair"), "status: {ok: true, reason: a}");
+        let repair = format!("{NO_REASON}, action: Repair");
+        let broken = "status: {ok: true, reason: a}";
         assert_eq!(violated(NO_REASON, broken, "status: {ok: true, reason: b}"), [""; 0]);
         assert_eq!(violated(&repair, broken, "status: {ok: true, reason: b}"), ["/status/reason"]);
         assert_eq!(violated(&repair, broken, "status: {ok: true, reason: a, other: 1}"), [""; 0]);

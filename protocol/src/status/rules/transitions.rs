@@ -121,7 +121,8 @@ impl Check for TransitionsCheck {
 
 impl PolicyCheck for TransitionsCheck {
     fn fails(&self, _: &Reader<'_>, Entry { value, .. }: &Entry) -> Exact {
-        let (old, new) = (&value.old, &value.new);
+        let old = &value.old;
+        let new = &value.new;
         let mut ways = vec![is_in(old, &self.terminal)?];
         for Exit { from, to } in &self.exits {
             ways.push(cel::all([is_in(old, std::slice::from_ref(from))?, cel::not(&is_in(new, to)?)]));

@@ -74,7 +74,8 @@ impl Place<'_> {
         let mut sides = [self.stored, self.sent, self.kept].map(Children::of);
         let children: Map<_, _> = (steps.into_iter())
             .filter_map(|step| {
-                let (was, is) = (json::member(was, step), json::member(is, step));
+                let was = json::member(was, step);
+                let is = json::member(is, step);
                 let [stored, sent, kept] = sides.each_mut().map(|side| side.follow(step));
                 let child = if step == "." { is.cloned() } else { Self { stored, sent, kept }.owned(was, is) };
                 Some((step.clone(), child?))
@@ -133,7 +134,8 @@ mod tests {
 
     #[test]
     fn a_restored_item_returns_to_its_owner_and_the_rest_stays_the_writers() {
-        let (a, b) = (json!({r#"k:{"k":"a"}"#: {".": {}, "f:v": {}}}), json!({r#"k:{"k":"b"}"#: {".": {}, "f:v": {}}}));
+        let a = json!({r#"k:{"k":"a"}"#: {".": {}, "f:v": {}}});
+        let b = json!({r#"k:{"k":"b"}"#: {".": {}, "f:v": {}}});
         let stored = object(&json!([{"k": "b", "v": 1}]), &[("other", b.clone())]);
         let sent = object(&json!([{"k": "a", "v": 2}]), &[("writer", a.clone())]);
         let both = json!([{"k": "b", "v": 1}, {"k": "a", "v": 2}]);

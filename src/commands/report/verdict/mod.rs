@@ -124,7 +124,8 @@ impl Advice {
         let rules = status.rules.iter().cloned().map(|rule| {
             let written = written_rule(guard, &rule.name);
             let follow = |sample: Sample| {
-                let (live, key) = (look.objects.get(&sample.object()), look.key.as_ref());
+                let live = look.objects.get(&sample.object());
+                let key = look.key.as_ref();
                 let aftermath = Aftermath::of(&sample, written, live, key);
                 let shown = live.filter(|live| look.shows_values && !live.is_null() && sample.has_marks());
                 let value_now = shown.and_then(|live| value_now(&sample, live, key));

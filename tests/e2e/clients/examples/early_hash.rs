@@ -21,7 +21,8 @@ fn the_guard_alone_gets_the_rollout_planned_and_finished() {
         until("the operator has nothing left to do", || operator.patches().contains(&(200, json!({}))));
 
         let stored = fleet.get();
-        let (status, in_progress) = (&stored["status"], &condition(&stored, "RolloutInProgress")["status"]);
+        let in_progress = &condition(&stored, "RolloutInProgress")["status"];
+        let status = &stored["status"];
         assert_eq!([&status["running"], &status["templateHash"], in_progress], ending);
         let mut landed = operator.patches();
         landed.retain(|(code, patch)| *code == 200 && *patch != json!({}));

@@ -11,7 +11,8 @@ use crate::{
 
 /// Returns the status that is stored once the operator has had its last patch accepted.
 fn two_checks(fix: Fix, race: &Race, [first, second]: [&str; 2]) -> Value {
-    let (trial, endpoint) = (Trial::new("long-reconcile", fix), Endpoint::new());
+    let trial = Trial::new("long-reconcile", fix);
+    let endpoint = Endpoint::new();
     let sink = trial.space.widget("sink", race.cached);
     sink.write(&endpoint.spec()).ok();
     let operator = trial.start();
@@ -56,9 +57,12 @@ fn the_guard_alone_keeps_a_failure_from_being_stored_as_a_success() {
 #[ignore = "needs Go: run `make test-clients`"]
 fn a_verdict_on_an_old_spec_is_stopped_only_by_the_guard_and_two_lines_together() {
     let codes = [LINES, GUARD, BOTH].map(|fix| {
-        let (trial, old, new) = (Trial::new("long-reconcile", fix), Endpoint::new(), Endpoint::new());
+        let trial = Trial::new("long-reconcile", fix);
+        let old = Endpoint::new();
+        let new = Endpoint::new();
         let sink = trial.space.create("widgets", "sink", &old.spec());
-        let (read, operator) = (sink.get(), trial.start());
+        let read = sink.get();
+        let operator = trial.start();
         let check = old.check();
         sink.write(&new.spec()).ok();
         check.answer("bad sink");

@@ -90,7 +90,8 @@ impl Operator {
 
 /// Counts the lines inside the blocks `if modified { … }` of Go code, which gofmt has indented.
 fn modified_lines(source: &str) -> usize {
-    let (mut lines, mut count) = (source.lines(), 0);
+    let mut lines = source.lines();
+    let mut count = 0;
     while let Some(line) = lines.next() {
         if let Some(indent) = line.strip_suffix("if modified {") {
             count += lines.by_ref().take_while(|line| line.strip_prefix(indent) != Some("}")).count();

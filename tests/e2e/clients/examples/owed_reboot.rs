@@ -17,7 +17,8 @@ fn the_reboot_happens_once_only_with_the_guard_and_the_operators_own_flag_togeth
         (LINES, &[FAILED, RESET, NO_REBOOT][..], [0, 0]),
         (BOTH, &[FAILED, RESET, REBOOTING, REBOOTED][..], [1, 0]),
     ] {
-        let (trial, endpoint) = (Trial::new("owed-reboot", fix), Endpoint::new());
+        let trial = Trial::new("owed-reboot", fix);
+        let endpoint = Endpoint::new();
         let node = Node::new(&trial.space);
         let spec = json!({"spec": {"node": node.0.name(), "tuning": "a", "reboot": true}});
         let machine = trial.space.create("widgets", "machine", &merged(endpoint.spec(), &spec));

@@ -17,7 +17,8 @@ fn damage(fix: Fix) -> Damage {
     let trial = Trial::new("stale-read", fix);
     let space = &trial.space;
     let secret = secret(space);
-    let (cached, operator) = (secret.get(), trial.start());
+    let cached = secret.get();
+    let operator = trial.start();
     let [secrets, widgets] = ["secrets", "widgets"].map(|resource| space.api.record(&space.url(resource)));
     trial.lag("secrets");
     let database = space.create("widgets", "db", &json!({"spec": {"size": 1}}));

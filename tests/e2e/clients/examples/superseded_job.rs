@@ -41,7 +41,8 @@ fn runs_again(trial: &Trial, operator: &Operator, machine: &Object, first: &JobH
 fn the_guard_alone_replaces_a_job_whose_config_changed_while_it_ran() {
     let ran_on_b = [NOTHING, GUARD].map(|fix| {
         let trial = Trial::new("superseded-job", fix);
-        let (machine, operator) = (machine(&trial.space), trial.start());
+        let machine = machine(&trial.space);
+        let operator = trial.start();
         let job = first_job(&trial, &operator);
         machine.patch("spec: {tuning: b}").ok();
         operator.sends(&yaml(NEW_CONFIG));
@@ -58,7 +59,8 @@ fn the_guard_alone_replaces_a_job_whose_config_changed_while_it_ran() {
 fn a_guard_that_counts_every_source_supersedes_a_job_whose_tuning_never_changed() {
     let trial = Trial::new("superseded-job", NOTHING);
     trial.space.job_guard("superseded: {action: Delete}");
-    let (machine, operator) = (machine(&trial.space), trial.start());
+    let machine = machine(&trial.space);
+    let operator = trial.start();
     first_job(&trial, &operator).succeed().recorded_as("Superseded");
     assert_eq!(machine.status(), Value::Null);
 }
@@ -68,7 +70,8 @@ fn a_guard_that_counts_every_source_supersedes_a_job_whose_tuning_never_changed(
 fn a_change_after_the_job_succeeded_is_caught_only_by_the_guard_and_read_from_together() {
     let ran_on_b = [LINES, GUARD, BOTH].map(|fix| {
         let trial = Trial::new("superseded-job", fix);
-        let (machine, operator) = (machine(&trial.space), trial.start());
+        let machine = machine(&trial.space);
+        let operator = trial.start();
         let job = first_job(&trial, &operator);
         drop(operator);
         job.succeed().when("completes", |job| condition(job, "Complete")["status"] == "True");

@@ -25,7 +25,8 @@ pub(super) fn may_be_alike() -> String {
 
 /// The bytes of `text`, with one `None` in place of each number and ID.
 fn masked(text: &str) -> impl Iterator<Item = Option<u8>> {
-    let (mut rest, mut starts_word) = (text.as_bytes(), true);
+    let mut rest = text.as_bytes();
+    let mut starts_word = true;
     std::iter::from_fn(move || {
         let first = *rest.first()?;
         let id = if starts_word { uuid_length(rest).or_else(|| id_length(rest)) } else { None };

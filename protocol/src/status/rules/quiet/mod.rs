@@ -58,7 +58,8 @@ impl Quiet {
         }
         let every = self.every.as_deref().map(parse_every).transpose()?;
         let only_ids = self.only_ids == Some(true);
-        let (mut paths, mut lists) = (Vec::new(), Vec::new());
+        let mut paths = Vec::new();
+        let mut lists = Vec::new();
         for (index, text) in self.paths.iter().enumerate() {
             let field = format!("paths[{index}]");
             let path = parse_path(&field, text)?;
@@ -178,12 +179,14 @@ pub(crate) fn undo<'a>(
     new: &Value,
     failures: impl IntoIterator<Item = &'a [Failure<'a>]>,
 ) -> Option<Value> {
-    let (old, mut undone) = (write.old.as_ref()?, new.clone());
+    let old = write.old.as_ref()?;
+    let mut undone = new.clone();
     // The failure of a displaced item has no values.
     let fix = |failure: &Failure<'_>| if failure.values.is_some() { Fix::Restore } else { Fix::Reorder };
     for of_rule in failures {
         for alike in of_rule.chunk_by(|a, b| a.path == b.path && fix(a) == fix(b)) {
-            let (first, entries) = (alike.first()?, alike.iter().map(|failure| failure.entry.clone()));
+            let first = alike.first()?;
+            let entries = alike.iter().map(|failure| failure.entry.clone());
             first.path?.fix(fix(first), entries.collect(), old, &mut undone);
         }
     }

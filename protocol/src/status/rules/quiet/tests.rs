@@ -61,7 +61,8 @@ fn the_first_write_after_an_edit_is_a_real_change() {
 
 #[test]
 fn each_value_and_each_displaced_item_is_named() {
-    let (stored, sent) = ("status: {l: [{k: a, t: 1}, {k: b}, {k: c}]}", "status: {l: [{k: a, t: 2}, {k: c}, {k: b}]}");
+    let stored = "status: {l: [{k: a, t: 1}, {k: b}, {k: c}]}";
+    let sent = "status: {l: [{k: a, t: 2}, {k: c}, {k: b}]}";
     let paths = violated("quiet: {paths: [/status/l/(k)/t]}", stored, sent);
     assert_eq!(paths, ["/status/l/(k=a)/t", "/status/l/(k=b)", "/status/l/(k=c)"]);
 }
@@ -127,7 +128,8 @@ fn the_rules_of_a_guard_are_judged_together_and_after_its_other_repairs() {
         ("quiet: {paths: [/status/b]}, unless: [{users: [operator]}]", false),
     ] {
         let rules = format!("{first}, {{name: b, {second}}}");
-        let (stored, sent) = ("status: {a: 1, b: 1}", "status: {a: 2, b: 2}");
+        let stored = "status: {a: 1, b: 1}";
+        let sent = "status: {a: 2, b: 2}";
         assert_eq!(is_undone(&rules, WriteScope::CustomStatus, stored, sent), undone, "{second}");
     }
 }
