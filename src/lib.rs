@@ -10,6 +10,7 @@ macro_rules! eprintln {
 mod commands;
 mod connection;
 mod files;
+mod sandbox;
 mod serve;
 mod shutdown;
 mod ui;
@@ -17,7 +18,7 @@ mod ui;
 use std::{panic::resume_unwind, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use fencepost_protocol::depth::STACK_SIZE;
+use fencepost_protocol::{Timings, depth::STACK_SIZE};
 
 /// Stops stale status writes and superseded Jobs at the Kubernetes API server.
 #[derive(Parser)]
@@ -80,6 +81,9 @@ fn exit_code(run: impl FnOnce() -> anyhow::Result<ExitCode> + Send + 'static) ->
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     // A pod without a CPU limit sees all of its node's cores, and each worker costs memory.
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    if std::env::var_os("FENCEPOST_TEST_SHORT_TIMINGS").is_some() {
+        Timings::shorten();
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(workers)
         .thread_stack_size(STACK_SIZE)

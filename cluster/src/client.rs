@@ -7,11 +7,11 @@ use tower::timeout::TimeoutLayer;
 
 /// A connection that is silent for this long has died. The limit is just above the length of a watch.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
-/// How long a response may take to begin. It is just above the 34 s after which the API server gives up on a write.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(35);
 
 /// Builds a client for `config`. It does not connect yet.
 pub fn client(mut config: Config) -> kube::Result<Client> {
     config.read_timeout = Some(READ_TIMEOUT);
-    Ok(ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(RESPONSE_TIMEOUT)).build())
+    Ok(ClientBuilder::try_from(config)?
+        .with_layer(&TimeoutLayer::new(fencepost_protocol::Timings::get().response_timeout))
+        .build())
 }

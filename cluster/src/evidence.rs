@@ -25,7 +25,9 @@ use crate::{Cluster, Doing, Result};
 
 const TICK: Duration = Duration::from_secs(1);
 /// After its own write a process waits a little longer than the others must, so that they get their turn.
-const AFTER_A_WRITE: Duration = GuardStatus::EVIDENCE_INTERVAL.saturating_add(Duration::from_secs(3));
+fn after_a_write() -> Duration {
+    fencepost_protocol::Timings::get().evidence_interval.mul_f32(1.1)
+}
 /// How often the last write before an exit is tried.
 const LAST_TRIES: usize = 5;
 
@@ -94,13 +96,13 @@ impl Ledger {
         let due: Vec<_> = self.guards().extract_if(.., is_due).filter(|(_, it)| !it.rules.is_empty()).collect();
         for (guard, Unwritten { rules, .. }) in due {
             match write(cluster, &guard, &rules, is_last).await {
-                Ok(None) => self.keep(&guard, [], Some(AFTER_A_WRITE)),
+                Ok(None) => self.keep(&guard, [], Some(after_a_write())),
                 Ok(Some(wait)) => self.keep(&guard, rules, Some(wait)),
                 Err(error) if error.has_code(404) => {}
                 Err(error) if error.has_code(409) => self.keep(&guard, rules, None),
                 Err(error) => {
                     tracing::warn!(%error, "a guard's evidence is out of date");
-                    self.keep(&guard, rules, Some(AFTER_A_WRITE));
+                    self.keep(&guard, rules, Some(after_a_write()));
                 }
             }
         }

@@ -13,12 +13,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use fencepost_protocol::job::settle::Setback;
 
 const MINUTE: Duration = Duration::from_mins(1);
-/// Jitter can double a pause, so an object is tried again at most 90 s after its cause has gone.
-const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(500))
-    .with_max_delay(Duration::from_secs(45))
-    .without_max_times()
-    .with_jitter();
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).without_max_times().with_jitter();
 /// An object that is overdue by this much has been deleted.
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(5);
 
@@ -80,7 +76,12 @@ impl<S: Clone + PartialEq> Backoffs<S> {
 impl<S> Failures<S> {
     pub(crate) fn pause(&self) -> Duration {
         // The pauses have stopped growing long before the sixteenth.
-        PAUSES.build().take(self.count.min(16)).last().unwrap_or(MINUTE)
+        PAUSES
+            .with_max_delay(fencepost_protocol::Timings::get().longest_backoff)
+            .build()
+            .take(self.count.min(16))
+            .last()
+            .unwrap_or(MINUTE)
     }
 }
 

@@ -21,6 +21,8 @@ pub mod registration;
 mod request;
 mod scope;
 pub mod status;
+mod timings;
 
 pub use request::{Reason, Refusal, User};
 pub use scope::WriteScope;
+pub use timings::Timings;

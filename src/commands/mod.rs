@@ -11,6 +11,7 @@ pub(crate) mod jobs;
 mod manifests;
 mod provoke;
 mod report;
+mod sandbox;
 mod suggest;
 
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    Sandbox(sandbox::Sandbox),
     Audit(audit::Audit),
     Provoke(provoke::Provoke),
     Suggest(suggest::Suggest),
@@ -67,10 +69,16 @@ impl Command {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
         let reports = !matches!(
             self,
-            Self::Cleanup(_) | Self::Run(_) | Self::Webhook(_) | Self::Controller(_) | Self::Completion(_)
+            Self::Sandbox(_)
+                | Self::Cleanup(_)
+                | Self::Run(_)
+                | Self::Webhook(_)
+                | Self::Controller(_)
+                | Self::Completion(_)
         );
         ensure!(reports || output.is_text(), "this command has no report for -o");
         match self {
+            Self::Sandbox(command) => return Box::pin(command.run()).await,
             Self::Audit(command) => return command.run(connection, output).await,
             Self::Provoke(command) => return Box::pin(command.run(connection, output)).await,
             Self::Check(command) => return command.run(connection.namespace.as_deref(), output),

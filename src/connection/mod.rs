@@ -38,6 +38,17 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// The connection that a kubeconfig gives, with no flag.
+    pub(crate) fn to(kubeconfig: &std::path::Path) -> Self {
+        Self {
+            kubeconfig: Some(kubeconfig.to_owned()),
+            context: None,
+            namespace: None,
+            all_namespaces: false,
+            fencepost_namespace: fencepost_manifests::NAMESPACE.to_owned(),
+        }
+    }
+
     /// Connects, and returns the name that the API server knows the user by.
     pub(crate) async fn open(&self) -> Result<(Cluster, String)> {
         let (cluster, user) = self.connect(self.config()?).await?;

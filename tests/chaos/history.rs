@@ -29,10 +29,10 @@ impl History {
         let [key, range_end] = ["/registry/", "/registry0"].map(|key| BASE64.encode(key.as_bytes()));
         let request =
             json!({"create_request": {"key": key, "range_end": range_end, "start_revision": 1, "fragment": true}});
-        let watch = ureq::post(format!("{}/v3/watch", cluster.plane().etcd_url)).send(request.to_string()).unwrap();
+        let watch = cluster.plane().call_etcd("watch", &request);
 
         let mut history = BTreeMap::<_, Vec<_>>::new();
-        for line in BufReader::new(watch.into_body().into_reader()).lines() {
+        for line in BufReader::new(watch.into_reader()).lines() {
             let batch: Value = line.unwrap().parse().unwrap();
             assert!(batch["result"].is_object() && batch["result"]["canceled"].is_null(), "{batch}");
             for event in items(&batch["result"]["events"]) {

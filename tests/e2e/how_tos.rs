@@ -1,14 +1,19 @@
-//! Runs the `sh` blocks of the tutorial and of the how-tos. `make test-docs` runs those that need no containers, and
-//! `make test-node` runs all.
-//!
-//! Some pages' guards select Jobs in every namespace, so no other test may run at the same time.
+//! Runs the `sh` blocks of the tutorial and of the how-tos. A page runs in `fencepost sandbox`, unless it reads a
+//! container's log. `make test-node` runs those.
 
 use std::fs;
 
 use crate::{
-    harness::{Cluster, Shell, blocks, repository},
+    harness::{Cluster, Sandbox, Shell, blocks, repository},
     node::tag,
 };
+
+fn with_node() -> &'static Cluster {
+    for version in ["1.36", "1.37"] {
+        tag(&format!("docker.io/library/busybox:{version}"));
+    }
+    Cluster::shared()
+}
 
 /// Runs a page, which must use each of `verbs` of `fencepost`.
 fn follow(page: &str, verbs: &[&str]) {
@@ -17,12 +22,8 @@ fn follow(page: &str, verbs: &[&str]) {
     for verb in verbs {
         assert!(blocks.concat().contains(&format!("\nfencepost {verb} ")), "{page} does not run `fencepost {verb}`");
     }
-    let cluster = Cluster::shared();
-    if text.contains("busybox") {
-        for version in ["1.36", "1.37"] {
-            tag(&format!("docker.io/library/busybox:{version}"));
-        }
-    }
+    let sandbox = (!text.contains("kubectl logs")).then(Sandbox::start);
+    let cluster = sandbox.as_ref().map_or_else(|| with_node(), |sandbox| &sandbox.cluster);
     let mut shell = Shell::start(cluster);
     for block in blocks {
         shell.follow(block);
@@ -42,19 +43,16 @@ fn firmware() {
 }
 
 #[test]
-#[ignore = "needs a kubelet: run `make test-node`"]
 fn operator_jobs() {
     follow("how-to-operator-jobs.md", &["explain", "rerun"]);
 }
 
 #[test]
-#[ignore = "needs a quiet cluster: run `make test-docs`"]
 fn volumes() {
     follow("how-to-volumes.md", &[]);
 }
 
 #[test]
-#[ignore = "needs a quiet cluster: run `make test-docs`"]
 fn tutorial() {
     follow("tutorial.md", &["audit", "suggest", "check"]);
 }

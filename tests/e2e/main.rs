@@ -4,6 +4,7 @@
 
 #[path = "../bench/mod.rs"]
 mod bench;
+mod calls;
 #[path = "../chaos/mod.rs"]
 mod chaos;
 mod children;

@@ -14,8 +14,6 @@ use tokio::{
 const READ_INTERVAL: Duration = Duration::from_secs(1);
 /// How long such a call waits for the right key to turn up.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// How long API servers get to load the URLs of a new key.
-const GRACE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub(crate) struct Key {
@@ -65,7 +63,9 @@ impl Key {
 
     fn is_known_to_have_signed(&self, path: &UrlPath<'_>) -> bool {
         self.current.load().as_ref().is_some_and(|key| path.is_from(key))
-            || self.replaced.load().as_deref().is_some_and(|(key, time)| time.elapsed() < GRACE && path.is_from(key))
+            || self.replaced.load().as_deref().is_some_and(|(key, time)| {
+                time.elapsed() < fencepost_protocol::Timings::get().url_grace && path.is_from(key)
+            })
     }
 
     fn set(&self, key: SigningKey) {

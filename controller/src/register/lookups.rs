@@ -14,8 +14,6 @@ use super::{BACKOFF, FOREVER, RECHECK, rights::Rights};
 
 /// An aggregated API can gain a resource, or publish its schema, with no change to anything that is watched.
 const UNWATCHED: Duration = Duration::from_mins(10);
-/// How long discovery may take. The client repeats a call that is answered with 503, so this ends those too.
-const TIMEOUT: Duration = Duration::from_secs(20);
 /// How long one pass waits in all for targets that it meets for the first time.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 
@@ -87,7 +85,7 @@ impl Lookups {
     /// Returns how soon a pass must ask again, if no look-up ends before that.
     pub(super) fn valid_for(&self) -> Duration {
         let left = |lookup: &Lookup| match lookup.running {
-            Some(_) => TIMEOUT,
+            Some(_) => fencepost_protocol::Timings::get().lookup_timeout,
             None => lookup.due.saturating_duration_since(Instant::now()),
         };
         self.discovered.values().map(left).min().unwrap_or(FOREVER)
@@ -156,12 +154,13 @@ fn discover(cluster: &Cluster, target: &Target, ended: &Arc<Notify>) -> oneshot:
     let ended = ended.clone();
     let (sender, receiver) = oneshot::channel();
     tokio::spawn(async move {
-        let answer = match timeout(TIMEOUT, discovery.discover(&target)).await {
+        let answer = match timeout(fencepost_protocol::Timings::get().lookup_timeout, discovery.discover(&target)).await
+        {
             Ok(Ok(served)) => Answer::Served(served),
             Ok(Err(error)) => Answer::Failed(error.to_string()),
             Err(_) => Answer::Failed(format!(
                 "cannot discover {target}: its API or its OpenAPI document was unavailable for {} s",
-                TIMEOUT.as_secs()
+                fencepost_protocol::Timings::get().lookup_timeout.as_secs()
             )),
         };
         if sender.send(answer).is_ok() {

@@ -47,9 +47,6 @@ pub struct GuardStatus {
 }
 
 impl GuardStatus {
-    /// Violations are added to a status at most this often, apart from those of a process that exits.
-    pub const EVIDENCE_INTERVAL: Duration = Duration::from_secs(30);
-
     /// Lists the guard's `rules`. One that has changed starts afresh, and one that is off for a while keeps its counts.
     ///
     /// `is_in_force` gives `None` to leave a rule as it is.
@@ -100,7 +97,7 @@ impl GuardStatus {
     /// How long more evidence must still wait. A time far ahead comes from a wrong clock, and holds nothing up.
     pub fn evidence_due_in(&self, now: Timestamp) -> Option<Duration> {
         let since = now.duration_since(self.last_evidence_time?).unsigned_abs();
-        Self::EVIDENCE_INTERVAL.checked_sub(since)
+        crate::Timings::get().evidence_interval.checked_sub(since)
     }
 
     /// The merge patch that stores this status, unless the guard has changed since `resource_version`.

@@ -14,8 +14,6 @@ const PURPOSE: &str = "url";
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 /// A period ends this long after a replica has come up. Until the Service sends it calls, they can still fail.
 const SETTLING: SignedDuration = SignedDuration::from_secs(10);
-/// How long API servers get to load the URLs of a new period.
-const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 /// The time for which one set of secrets is published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +52,8 @@ impl Period {
 
     /// Whether a URL of the period `used` is good while this one is published. A later one is: a watch can lag.
     pub fn admits(self, used: Self, now: Timestamp) -> bool {
-        used.since >= self.since || (used.since == self.previous && now < self.start() + GRACE)
+        used.since >= self.since
+            || (used.since == self.previous && now < self.start() + crate::Timings::get().url_grace)
     }
 
     fn start(self) -> Timestamp {

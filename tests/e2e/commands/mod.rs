@@ -12,6 +12,7 @@ mod recordings;
 mod reference;
 mod released;
 mod report;
+mod sandbox;
 
 use std::{
     fs::File,

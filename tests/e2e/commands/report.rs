@@ -35,7 +35,7 @@ fn reconciled(space: &Space<'_>) -> Object {
 
 #[test]
 fn a_guard_goes_from_warn_through_a_race_and_enforce_in_to_enforce() {
-    let cluster = Cluster::start(Options::default());
+    let cluster = Cluster::start(Options::default()).with_short_timings();
     let _fencepost = cluster.run_local();
     let spaces = ["canary", "production"].map(|name| cluster.space(name));
     let guard = spaces[0].status_guard(&format!("mode: Warn\nnamespaceSelector: null\n{NOT_OLDER}"));

@@ -240,3 +240,29 @@ impl History {
         self.up_to(|event| event["type"] == "DELETED")
     }
 }
+
+impl Api {
+    /// Waits until the API server has loaded the webhook configurations as they are now.
+    ///
+    /// It gives no sign of that. But it loads them in order, so a newer one that takes effect shows it. That one has a
+    /// condition that errors, which refuses a write without any webhook being called.
+    pub fn await_configurations(&self) {
+        for phase in ["Mutating", "Validating"] {
+            let name = format!("probe-{}", fastrand::u32(..));
+            let url = format!("/apis/admissionregistration.k8s.io/v1/{}webhookconfigurations", phase.to_lowercase());
+            let entry = json!({
+                "name": "probe.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                "clientConfig": {"service": {"namespace": "none", "name": "none"}},
+                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["podtemplates"], "operations": ["CREATE"]}],
+                "objectSelector": {"matchLabels": {"probe": name}},
+                "matchConditions": [{"name": "errors", "expression": "object.loaded == 1"}],
+            });
+            self.post(&url, &json!({"metadata": {"name": name}, "webhooks": [entry]})).ok();
+            let probe = json!({"metadata": {"name": name, "labels": {"probe": name}}, "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}});
+            until("the configuration is loaded", || {
+                self.post("/api/v1/namespaces/default/podtemplates?dryRun=All", &probe).message().contains("loaded")
+            });
+            self.delete(&format!("{url}/{name}")).ok();
+        }
+    }
+}

@@ -11,13 +11,11 @@ use std::{
 };
 
 use fencepost_protocol::{key::SigningKey, registration::UrlPath};
+use fencepost_sandbox::{Folder, ReservedAddress};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    Api, Options, Process, Space, WRITERS, address::ReservedAddress, condition, eventually, items, merged,
-    plane::Plane, process::Folder, until, yaml,
-};
+use super::{Api, Options, Process, Space, WRITERS, condition, eventually, items, merged, plane::Plane, until, yaml};
 
 pub const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 
@@ -26,7 +24,7 @@ const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 static SHARED: LazyLock<(Cluster, Option<Fencepost>)> = LazyLock::new(|| {
     // Never KUBECONFIG or ~/.kube/config: the tests must not reach a cluster by accident.
     let cluster = match env::var_os("FENCEPOST_TEST_KUBECONFIG") {
-        Some(kubeconfig) => Cluster::new(kubeconfig.into(), None),
+        Some(kubeconfig) => Cluster::existing(kubeconfig.into()),
         None => Cluster::start(Options { controllers: true, ..Options::default() }),
     };
     let installed =
@@ -46,6 +44,7 @@ pub struct Cluster {
     plane: Option<Plane>,
     folder: Folder,
     addresses: Mutex<Vec<ReservedAddress>>,
+    has_short_timings: bool,
 }
 
 impl Cluster {
@@ -56,8 +55,13 @@ impl Cluster {
 
     /// A control plane for one test, without Fencepost.
     pub fn start(options: Options) -> Self {
-        let plane = Plane::start(options);
-        Self::new(plane.kubeconfig.clone(), Some(plane))
+        let plane = Plane::lease(options, |kubeconfig| drop(Self::existing(kubeconfig.into())));
+        Self::connect(plane.kubeconfig().into(), Some(plane))
+    }
+
+    /// Makes Fencepost's processes use short intervals, for a test that would otherwise sit out the real ones.
+    pub fn with_short_timings(self) -> Self {
+        Self { has_short_timings: true, ..self }
     }
 
     /// A control plane that serves MutatingAdmissionPolicies. Before Kubernetes 1.32 there is none, and no such test.
@@ -69,17 +73,23 @@ impl Cluster {
         Some(Self::start(Options { mutating_policies: true, ..Options::default() }))
     }
 
-    fn new(kubeconfig: PathBuf, plane: Option<Plane>) -> Self {
+    fn connect(kubeconfig: PathBuf, plane: Option<Plane>) -> Self {
         let admin = Api::connect(&kubeconfig);
+        let api = admin.as_user("tester");
+        let folder = Folder::new().unwrap();
+        Self { api, admin, kubeconfig, plane, folder, addresses: Mutex::default(), has_short_timings: false }
+    }
+
+    /// Gives a cluster the tests' user and kinds.
+    pub fn existing(kubeconfig: PathBuf) -> Self {
+        let cluster = Self::connect(kubeconfig, None);
         let bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
         let binding = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "testers"},
             "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "Group", "name": "testers"}],
         });
-        admin.apply(&format!("{bindings}/testers"), "test", &binding).ok();
-        let api = admin.as_user("tester");
-        until("the testers have their rights", || api.reachable(bindings));
-        let cluster = Self { api, admin, kubeconfig, plane, folder: Folder::new(), addresses: Mutex::default() };
+        cluster.admin.apply(&format!("{bindings}/testers"), "test", &binding).ok();
+        until("the testers have their rights", || cluster.api.reachable(bindings));
         cluster.define("Widget", "example.com", &json!([{"subresources": {"status": {}}}]));
         cluster.define("Gadget", "example.com", &json!([{}]));
         cluster
@@ -118,7 +128,7 @@ impl Cluster {
 
     /// A loopback address that stays reserved as long as the cluster lives.
     pub fn reserve_address(&self) -> String {
-        self.addresses.lock().unwrap().push_mut(ReservedAddress::new()).to_string()
+        self.addresses.lock().unwrap().push_mut(ReservedAddress::new().unwrap()).to_string()
     }
 
     /// Writes a kubeconfig that impersonates a user.
@@ -145,12 +155,13 @@ impl Cluster {
         let program = env::var_os("FENCEPOST_TEST_PROGRAM").unwrap_or_else(|| env!("CARGO_BIN_EXE_fencepost").into());
         let mut command = Command::new(program);
         command.args(arguments).env("KUBECONFIG", &self.kubeconfig);
+        command.envs(self.has_short_timings.then_some(("FENCEPOST_TEST_SHORT_TIMINGS", "1")));
         command
     }
 
     /// Starts a Fencepost process, and does not wait for it.
     pub fn spawn(&self, arguments: &[&str]) -> Fencepost {
-        let health = ReservedAddress::new();
+        let health = ReservedAddress::new().unwrap();
         let mut command = self.command(arguments);
         Fencepost {
             process: Process::start(
@@ -230,28 +241,8 @@ impl Cluster {
         })
     }
 
-    /// Waits until the API server has loaded the webhook configurations as they are now.
-    ///
-    /// It gives no sign of that. But it loads them in order, so a newer one that takes effect shows it. That one has a
-    /// condition that errors, which refuses a write without any webhook being called.
     pub fn await_configurations(&self) {
-        for phase in ["Mutating", "Validating"] {
-            let name = format!("probe-{}", fastrand::u32(..));
-            let url = format!("{CONFIGURATIONS}/{}webhookconfigurations", phase.to_lowercase());
-            let entry = json!({
-                "name": "probe.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-                "clientConfig": {"service": {"namespace": "none", "name": "none"}},
-                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["podtemplates"], "operations": ["CREATE"]}],
-                "objectSelector": {"matchLabels": {"probe": name}},
-                "matchConditions": [{"name": "errors", "expression": "object.loaded == 1"}],
-            });
-            self.api.post(&url, &json!({"metadata": {"name": name}, "webhooks": [entry]})).ok();
-            let probe = json!({"metadata": {"name": name, "labels": {"probe": name}}, "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}});
-            until("the configuration is loaded", || {
-                self.api.post("/api/v1/namespaces/default/podtemplates?dryRun=All", &probe).message().contains("loaded")
-            });
-            self.api.delete(&format!("{url}/{name}")).ok();
-        }
+        self.api.await_configurations();
     }
 }
 

@@ -1,20 +1,18 @@
 //! A real control plane, Fencepost on it, and short ways to say what a test does.
 
-mod address;
 mod api;
 mod cluster;
 mod direct;
-mod download;
 mod job;
 mod load;
 mod plane;
 mod policies;
 mod process;
 pub mod programs;
-mod progress;
 mod provoke;
 mod proxy;
 mod ready_guards;
+mod sandbox;
 mod shell;
 mod space;
 
@@ -26,14 +24,15 @@ use std::{
 pub use api::{Api, History, Reply, WRITERS, block_on};
 pub use cluster::{Cluster, Fencepost};
 pub use direct::{Direct, Protocol};
+pub use fencepost_sandbox::with_progress;
 pub use job::JobHandle;
 pub use plane::Options;
 pub use policies::once_kind_is_loaded;
 pub use process::Process;
-pub use progress::with_progress;
 pub use provoke::Provoked;
 pub use proxy::{Mishap, Proxy};
 pub use ready_guards::{ReadyGuard, ready_guards};
+pub use sandbox::Sandbox;
 use serde_json::Value;
 pub use shell::{Shell, blocks};
 pub use space::{Object, Space};

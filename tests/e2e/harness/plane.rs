@@ -1,19 +1,16 @@
-//! Real etcd, kube-apiserver and kube-controller-manager, on reserved loopback ports. There is no kubelet.
+//! A control plane for one test. Starting one takes seconds of processor time, so the tests pass them on.
+//!
+//! Between two tests, etcd gets back the keys that it had at first. The API server follows that as it follows any write,
+//! and no finalizer or webhook can stand in the way.
 
-use std::{collections::HashMap, env, fs, path::PathBuf, process::Command, sync::Mutex};
+use std::{collections::BTreeMap, env, fs, path::Path, sync::Mutex};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use data_encoding::BASE64;
 use serde_json::{Value, json};
 
-use super::{
-    Api,
-    address::ReservedAddress,
-    process::{Folder, Process},
-    programs::FOLDER,
-    until,
-};
+use super::{Api, items, programs::FOLDER, until};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Options {
     /// Whether to start kube-controller-manager. Without it no Job gets pods, and no garbage is collected.
@@ -29,179 +26,154 @@ pub struct Options {
     pub mutating_policies: bool,
 }
 
+static IDLE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
+
+struct Pooled {
+    plane: fencepost_sandbox::Plane,
+    /// The controller manager is started for each test that wants it, so `controllers` is false here.
+    options: Options,
+    /// What etcd held at first, in Base64.
+    keys: BTreeMap<String, String>,
+}
+
 pub struct Plane {
-    /// By program. They go before their folder does.
-    processes: Mutex<HashMap<&'static str, Process>>,
-    flags: HashMap<&'static str, Vec<String>>,
-    /// The size up to which a program may grow before it collects garbage as often as it must.
-    memory_limit: &'static str,
-    pub kubeconfig: PathBuf,
-    pub etcd_url: String,
-    folder: Folder,
-    _addresses: [ReservedAddress; 3],
+    pooled: Option<Pooled>,
+    /// How much of the audit log is from earlier tests.
+    audited_before: usize,
 }
 
 impl Plane {
-    pub fn start(options: Options) -> Self {
-        let plane = Self::prepare(options);
-        for program in ["etcd", "kube-apiserver"] {
-            plane.launch(program);
-        }
-        plane.await_ready();
-        if options.controllers {
-            plane.launch("kube-controller-manager");
-        }
-        plane
-    }
-
-    fn prepare(options: Options) -> Self {
-        let folder = Folder::new();
-        let path = |name| folder.join(name).display().to_string();
-        let file = |name, content: &str| {
-            fs::write(folder.join(name), content).unwrap();
-            path(name)
-        };
-        let key_pair = KeyPair::generate().unwrap();
-        let [cert, ca] = certificates(&key_pair);
-        let cert = file("cert.pem", &cert);
-        let ca = file("ca.pem", &ca);
-        let key = file("key.pem", &key_pair.serialize_pem());
-        let public_key = file("public.pem", &key_pair.public_key_pem());
-        let token = data_encoding::HEXLOWER.encode(&KeyPair::generate().unwrap().public_key_raw()[1..17]);
-        let tokens = file("tokens.csv", &format!("{token},admin,admin,system:masters\n"));
-        let addresses = [(); 3].map(|()| ReservedAddress::new());
-        let [etcd_url, peer, secure] = addresses.each_ref().map(ReservedAddress::get);
-        let etcd_url = format!("http://{etcd_url}");
-        let peer = format!("http://{peer}");
-        let server = json!({"server": format!("https://{secure}"), "certificate-authority": ca});
-        let kubeconfig = file("kubeconfig", &kubeconfig(&server, &json!({"token": token})));
-        let audit = file(
-            "audit.yaml",
-            "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]",
-        );
-
-        let when = |wanted: bool, flag: &str| if wanted { flag.to_owned() } else { String::new() };
-        let gates = env::var("FENCEPOST_TEST_FEATURE_GATES").unwrap_or_default();
-        let gates = when(!gates.is_empty(), &format!("feature-gates={gates}"));
-        let etcd = vec![
-            format!("data-dir={}", path("etcd")),
-            format!("listen-client-urls={etcd_url}"),
-            format!("advertise-client-urls={etcd_url}"),
-            format!("listen-peer-urls={peer}"),
-            format!("initial-advertise-peer-urls={peer}"),
-            format!("initial-cluster=default={peer}"),
-            // So that the tests can store the largest objects that the API server accepts. But etcd also splits a
-            // watch's answers at about this size, and its JSON gateway takes none above 4 MiB.
-            when(!options.history, "max-request-bytes=4194304"),
-            when(!options.durable, "unsafe-no-fsync"),
-        ];
-        let api_server = vec![
-            format!("etcd-servers={etcd_url}"),
-            format!("secure-port={}", secure.port()),
-            "bind-address=127.0.0.1".into(),
-            "advertise-address=127.0.0.1".into(),
-            "endpoint-reconciler-type=none".into(),
-            format!("tls-cert-file={cert}"),
-            format!("tls-private-key-file={key}"),
-            format!("token-auth-file={tokens}"),
-            "authorization-mode=RBAC".into(),
-            "service-account-issuer=https://kubernetes.default.svc".into(),
-            format!("service-account-key-file={public_key}"),
-            format!("service-account-signing-key-file={key}"),
-            "service-cluster-ip-range=10.96.0.0/16".into(),
-            when(options.audit, &format!("audit-policy-file={audit}")),
-            when(options.audit, &format!("audit-log-path={}", path("audit.log"))),
-            when(options.history, "etcd-compaction-interval=0"),
-            when(options.history, "storage-media-type=application/json"),
-            when(options.streaming_lists, "watch-cache=false"),
-            when(options.streaming_lists, "feature-gates=WatchList=true"),
-            when(options.mutating_policies, "feature-gates=MutatingAdmissionPolicy=true"),
-            when(
-                options.mutating_policies,
-                "runtime-config=admissionregistration.k8s.io/v1alpha1,admissionregistration.k8s.io/v1beta1",
-            ),
-            gates.clone(),
-        ];
-        let manager = vec![
-            format!("kubeconfig={kubeconfig}"),
-            "leader-elect=false".into(),
-            "secure-port=0".into(),
-            "use-service-account-credentials".into(),
-            format!("service-account-private-key-file={key}"),
-            "kube-api-qps=500".into(),
-            "kube-api-burst=1000".into(),
-            gates,
-        ];
-        let flags = [("etcd", etcd), ("kube-apiserver", api_server), ("kube-controller-manager", manager)].into();
-        // The control planes that run for long, and so grow, all have controllers.
-        let memory_limit = if options.controllers { "4GiB" } else { "700MiB" };
-        Self {
-            processes: Mutex::default(),
-            flags,
-            memory_limit,
-            kubeconfig: kubeconfig.into(),
-            etcd_url,
-            folder,
-            _addresses: addresses,
-        }
-    }
-
-    /// Starts a program, after killing it if it runs.
-    fn launch(&self, program: &'static str) {
-        let mut processes = self.processes.lock().unwrap();
-        processes.remove(program);
-        let flags = self.flags[program].iter().filter(|flag| !flag.is_empty()).map(|flag| format!("--{flag}"));
-        let log = self.folder.join(&format!("{program}.log"));
-        let mut command = Command::new(FOLDER.join(program));
-        // Collecting garbage less often saves processor time, until the program has grown to the limit.
-        command.args(flags).env("GOGC", "400").env("GOMEMLIMIT", self.memory_limit);
-        processes.insert(program, Process::start(&mut command, &log));
-    }
-
-    fn await_ready(&self) {
-        let api = Api::connect(&self.kubeconfig);
-        until("the API server is ready", || {
-            self.processes.lock().unwrap().values_mut().for_each(Process::assert_running);
-            api.reachable("/readyz") && api.reachable("/api/v1/namespaces/default")
+    /// `prepare` sets up a new one, from its kubeconfig.
+    pub fn lease(wanted: Options, prepare: impl FnOnce(&Path)) -> Self {
+        let options = Options { controllers: false, ..wanted };
+        let idle = IDLE.lock().unwrap().extract_if(.., |idle| idle.options == options).next();
+        let pooled = idle.inspect(Pooled::reset).unwrap_or_else(|| {
+            let plane = fencepost_sandbox::Plane::start(&FOLDER, flags(options)).unwrap();
+            prepare(&plane.kubeconfig);
+            Pooled { keys: stored(&plane), plane, options }
         });
+        let audited_before = fs::read(pooled.plane.folder.join("audit.log")).map_or(0, |log| log.len());
+        if wanted.controllers {
+            pooled.plane.launch("kube-controller-manager").unwrap();
+        }
+        Self { pooled: Some(pooled), audited_before }
+    }
+
+    fn get(&self) -> &fencepost_sandbox::Plane {
+        &self.pooled.as_ref().unwrap().plane
+    }
+
+    pub fn kubeconfig(&self) -> &Path {
+        &self.get().kubeconfig
     }
 
     pub fn process_id(&self, program: &str) -> u32 {
-        self.processes.lock().unwrap()[program].id()
+        self.get().process_id(program).unwrap()
     }
 
     /// Kills a program without warning, starts it again, and waits until the API server answers.
     pub fn restart(&self, program: &'static str) {
-        self.launch(program);
-        self.await_ready();
+        self.get().restart(program).unwrap();
     }
 
-    /// What the API server has audited so far.
+    pub fn call_etcd(&self, path: &str, request: &Value) -> ureq::Body {
+        self.get().call_etcd(path, request).unwrap()
+    }
+
+    /// What the API server has audited in this test so far.
     pub fn audit(&self) -> Vec<Value> {
-        let log = fs::read_to_string(self.folder.join("audit.log")).expect("start the cluster with Options::audit");
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        let log = fs::read(self.get().folder.join("audit.log")).expect("start the cluster with Options::audit");
+        log[self.audited_before..]
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect()
     }
 }
 
-/// The API server's certificate and the one that its clients trust, in PEM.
-fn certificates(key: &KeyPair) -> [String; 2] {
-    let mut server = CertificateParams::new(["127.0.0.1", "kubernetes"].map(String::from)).unwrap();
-    server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
-    // kubeadm's CA has this name, both as its subject and as a DNS name.
-    let mut ca = CertificateParams::new(["kubernetes".to_owned()]).unwrap();
-    ca.distinguished_name.push(DnType::CommonName, "kubernetes");
-    ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
-    [server.signed_by(key, &ca).unwrap().pem(), ca.pem()]
+impl Drop for Plane {
+    fn drop(&mut self) {
+        let pooled = self.pooled.take().unwrap();
+        pooled.plane.kill("kube-controller-manager");
+        // The chaos run and the benchmarks get a new one each.
+        let is_plain = Options { audit: false, mutating_policies: false, ..pooled.options } == Options::default();
+        if is_plain && !std::thread::panicking() && !env::args().any(|argument| argument.starts_with("bench")) {
+            IDLE.lock().unwrap().push(pooled);
+        }
+    }
 }
 
-/// A kubeconfig with one cluster and one user.
-pub fn kubeconfig(cluster: &Value, user: &Value) -> String {
-    let config = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "test",
-        "clusters": [{"name": "test", "cluster": cluster}],
-        "users": [{"name": "admin", "user": user}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
-    });
-    config.to_string()
+impl Pooled {
+    fn reset(&self) {
+        let api = Api::connect(&self.plane.kubeconfig);
+        let now = stored(&self.plane);
+        let added = now.keys().filter(|key| !self.keys.contains_key(*key));
+        let deletes = added.map(|key| json!({"request_delete_range": {"key": key}}));
+        let changed = self.keys.iter().filter(|(key, value)| now.get(*key) != Some(value));
+        let puts = changed.map(|(key, value)| json!({"request_put": {"key": key, "value": value}}));
+        // The watch cache takes one event for each revision, so each write is a transaction of its own.
+        for write in deletes.chain(puts) {
+            self.plane.call_etcd("kv/txn", &json!({"success": [write]})).unwrap().read_to_vec().unwrap();
+        }
+        until("only the first kinds are served", || {
+            let groups = api.get("/apis");
+            let mut names = items(&groups["groups"]).iter().filter_map(|group| group["name"].as_str());
+            names.all(|name| name == "example.com" || name.ends_with(".k8s.io") || !name.contains('.'))
+                && items(&api.get("/apis/example.com/v1")["resources"]).len() == 3
+        });
+        api.await_configurations();
+    }
+}
+
+/// All that etcd holds, but for what the API server keeps about itself.
+fn stored(plane: &fencepost_sandbox::Plane) -> BTreeMap<String, String> {
+    const OWN: [&str; 9] = [
+        "leases/kube-system/",
+        "masterleases/",
+        "flowschemas/",
+        "prioritylevelconfigurations/",
+        "configmaps/kube-system/",
+        "ranges/",
+        "servicecidrs/",
+        "priorityclasses/system-",
+        "ipaddresses/10.96.0.1",
+    ];
+    let [key, range_end] = ["/registry/", "/registry0"].map(|key| BASE64.encode(key.as_bytes()));
+    let answer = plane.call_etcd("kv/range", &json!({"key": key, "range_end": range_end})).unwrap();
+    let answer: Value = serde_json::from_slice(&answer.into_with_config().read_to_vec().unwrap()).unwrap();
+    let pairs =
+        items(&answer["kvs"]).iter().map(|pair| ["key", "value"].map(|field| pair[field].as_str().unwrap().to_owned()));
+    let is_own = |key: &str| {
+        let key = String::from_utf8(BASE64.decode(key.as_bytes()).unwrap()).unwrap();
+        OWN.iter().any(|own| key["/registry/".len()..].starts_with(own)) && !key.contains("fencepost")
+    };
+    pairs.filter(|[key, _]| !is_own(key)).map(Into::into).collect()
+}
+
+fn flags(options: Options) -> fencepost_sandbox::Options {
+    let chosen = |flags: &[(bool, &str)]| -> Vec<_> {
+        flags.iter().filter(|(wanted, _)| *wanted).flat_map(|(_, flags)| flags.split(' ')).map(str::to_owned).collect()
+    };
+    let gates = env::var("FENCEPOST_TEST_FEATURE_GATES").unwrap_or_default();
+    let gates = (!gates.is_empty(), &*format!("feature-gates={gates}"));
+    let mut api_server = chosen(&[
+        (options.audit, "audit-log-path=audit.log audit-log-maxsize=0"),
+        (options.history, "etcd-compaction-interval=0 storage-media-type=application/json"),
+        (options.streaming_lists, "watch-cache=false feature-gates=WatchList=true"),
+        (options.mutating_policies, "feature-gates=MutatingAdmissionPolicy=true"),
+        (
+            options.mutating_policies,
+            "runtime-config=admissionregistration.k8s.io/v1alpha1,admissionregistration.k8s.io/v1beta1",
+        ),
+        gates,
+    ]);
+    api_server.extend(
+        options.audit.then(|| format!("audit-policy-file={}", super::repository("tests/audit-policy.yaml").display())),
+    );
+    fencepost_sandbox::Options {
+        // The tests store the largest objects that the API server accepts. But etcd also splits a watch's answers at about
+        // this size, and its JSON gateway takes none above 4 MiB.
+        etcd: chosen(&[(!options.history, "max-request-bytes=4194304"), (options.durable, "unsafe-no-fsync=false")]),
+        api_server,
+        controller_manager: chosen(&[gates]),
+    }
 }

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch, time::sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Cluster, block_on, plane::kubeconfig};
+use super::{Cluster, block_on};
 
 /// What happens to one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +69,10 @@ impl Proxy {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let path = cluster.scratch("kubeconfig");
         let server = format!("http://{}", listener.local_addr().unwrap());
-        std::fs::write(&path, kubeconfig(&json!({"server": server}), &json!({}))).unwrap();
+        let mut config = fencepost_sandbox::kubeconfig(&server, "", "", "default");
+        config["clusters"][0]["cluster"] = json!({"server": server});
+        config["users"][0]["user"] = json!({});
+        std::fs::write(&path, config.to_string()).unwrap();
         let serving = shared.clone();
         let server = super::api::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {

@@ -22,7 +22,7 @@ pub fn issue(ca: &CertifiedIssuer<'_, KeyPair>) -> [String; 2] {
 #[test]
 fn a_ca_that_grows_old_is_replaced_under_load() {
     let cluster = Cluster::start(Options::default());
-    let fencepost = cluster.spawn(&["run", "--local", "--ca-lifetime=60s", "--ca-overlap=15s"]).ready();
+    let fencepost = cluster.spawn(&["run", "--local", "--ca-lifetime=30s", "--ca-overlap=8s"]).ready();
     cluster.space("rotation").under_load(|| cluster.replace_ca(|| {}));
     assert!(fencepost.logs().iter().filter(|line| line["message"] == "serving a new certificate").count() >= 2);
 }

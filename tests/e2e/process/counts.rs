@@ -9,7 +9,7 @@ use crate::{
 
 #[test]
 fn writes_are_counted_across_two_replicas_and_a_restart_without_filling_the_log() {
-    let cluster = Cluster::start(Options { audit: true, ..Options::default() });
+    let cluster = Cluster::start(Options { audit: true, ..Options::default() }).with_short_timings();
     let [webhook, controller] = cluster.install_by_url();
     let first = cluster.spawn_all(&webhook);
     let _controller = cluster.spawn_all(&controller).ready();
@@ -88,7 +88,7 @@ fn a_repaired_write_counts_once_whether_or_not_any_of_it_lands() {
 
 #[test]
 fn samples_are_published_as_a_cluster_report_and_hold_no_secret() {
-    let cluster = Cluster::start(Options::default());
+    let cluster = Cluster::start(Options::default()).with_short_timings();
     let [webhook, mut controller] = cluster.install_by_url();
     controller.push("--open-reports".to_owned());
     let webhook = cluster.spawn_all(&webhook);

@@ -28,8 +28,7 @@ fn age(cluster: &Cluster, record: &Object) {
     let namespace = stored["metadata"]["namespace"].as_str().unwrap();
     let key = format!("/registry/fencepost.dev/jobrecords/{namespace}/{}", record.name());
     let [key, value] = [key, stored.to_string()].map(|text| BASE64.encode(text.as_bytes()));
-    let request = json!({"key": key, "value": value}).to_string();
-    ureq::post(format!("{}/v3/kv/put", cluster.plane().etcd_url)).send(request).unwrap();
+    cluster.plane().call_etcd("kv/put", &json!({"key": key, "value": value}));
 }
 
 #[test]

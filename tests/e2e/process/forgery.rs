@@ -47,7 +47,7 @@ fn without_the_secret_of_an_entry_a_review_gets_no_verdict_and_leaves_no_evidenc
 
 #[test]
 fn a_url_that_an_outage_has_shown_to_a_writer_soon_stops_working() {
-    let cluster = Cluster::start(Options::default());
+    let cluster = Cluster::start(Options::default()).with_short_timings();
     let [webhook, controller] = cluster.install_by_url();
     let [_controller, replica] = [&controller, &webhook].map(|arguments| cluster.spawn_all(arguments).ready());
     cluster.await_webhook();
@@ -73,7 +73,7 @@ fn a_url_that_an_outage_has_shown_to_a_writer_soon_stops_working() {
 
 #[test]
 fn no_write_fails_while_urls_get_their_first_secret_a_new_one_or_a_new_key() {
-    let cluster = Cluster::start(Options::default());
+    let cluster = Cluster::start(Options::default()).with_short_timings();
     let [webhook, controller] = cluster.install_by_url();
     // This is what release 0.1 leaves: a pod that knows of no secret, and entries without one.
     let pods = "/api/v1/namespaces/fencepost-system/pods";

@@ -29,7 +29,10 @@ fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
     let unreachable = edited(&|config| config["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into());
     let stranger = cluster.scratch("stranger.pem");
     fs::write(&stranger, super::certificates::new_ca("stranger").pem()).unwrap();
-    let distrusted = edited(&|config| config["clusters"][0]["cluster"]["certificate-authority"] = json!(stranger));
+    let distrusted = edited(&|config| {
+        config["clusters"][0]["cluster"]["certificate-authority"] = json!(stranger);
+        config["clusters"][0]["cluster"]["certificate-authority-data"] = Value::Null;
+    });
     let powerless = edited(&|config| config["users"][0]["user"]["as"] = "nobody".into());
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = busy.local_addr().unwrap().to_string();

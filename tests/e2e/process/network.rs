@@ -113,7 +113,7 @@ fn the_waits_of_one_review_share_a_deadline_so_the_writer_learns_the_cause() {
 #[test]
 fn a_list_of_several_pages_loses_no_job_and_a_hanging_call_is_given_up() {
     const JOBS: usize = 210;
-    let cluster = Cluster::start(Options::default());
+    let cluster = Cluster::start(Options::default()).with_short_timings();
     let proxy = Proxy::start(&cluster);
     let _processes = start(&cluster, &proxy, 1);
     let space = cluster.space("pages");

@@ -158,6 +158,8 @@ fn random_writes_that_change_little_are_answered_the_same_under_quiet_with_and_w
 fn differential(draw: &Draw) {
     let cluster = Cluster::start(Options::default());
     let _fencepost = cluster.run_local();
+    // The twins keep the URLs that they are made with, and a replica's start has those replaced once.
+    cluster.await_new_urls(k8s_openapi::jiff::Timestamp::UNIX_EPOCH);
     let mut violations = 0;
     for batch in 0..draw.batches {
         let space = cluster.space("differential");

@@ -43,7 +43,7 @@ fn on(group: &str, resource: &str) -> Value {
 
 #[test]
 fn a_failed_look_up_is_the_fault_of_one_guard_which_keeps_its_entries() {
-    let cluster = Cluster::start(Options::default());
+    let cluster = Cluster::start(Options::default()).with_short_timings();
     let proxy = Proxy::start(&cluster);
     let (controller, _webhook, arguments) = start(&cluster, &proxy);
     let space = cluster.space("look-up");
@@ -178,21 +178,4 @@ fn a_guard_of_a_later_release_harms_no_other() {
     assert!(ready["message"].as_str().unwrap().contains("Later"), "{ready}");
     space.status_guard(LATCH);
     space.widget("it", "phase: Done").refuses("Conflict", "latch", |it| it.patch("status: {phase: New}"));
-}
-
-#[test]
-fn guards_whose_operators_are_not_installed_cause_no_call() {
-    let cluster = crate::bench::jobs_at_scale::audited();
-    let _fencepost = cluster.run_local();
-    for text in fencepost_manifests::READY_GUARDS {
-        let guard = crate::harness::yaml(text);
-        let collection = "/apis/fencepost.dev/v1alpha1/statusguards";
-        cluster.api.post(collection, &guard).ok();
-        let ready = cluster.readiness(&format!("{collection}/{}", guard["metadata"]["name"].as_str().unwrap()));
-        assert_eq!(ready["status"], "False");
-    }
-    // The start of a replica has the secrets in the URLs replaced once.
-    cluster.await_new_urls(k8s_openapi::jiff::Timestamp::UNIX_EPOCH);
-    let calls = crate::bench::calls::caused_by(&cluster, || std::thread::sleep(std::time::Duration::from_mins(1)));
-    assert_eq!(calls, [""; 0]);
 }

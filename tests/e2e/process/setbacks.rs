@@ -105,7 +105,7 @@ fn a_failing_job_backs_off_says_why_and_recovers() {
 
 #[test]
 fn only_a_lasting_refusal_lets_a_job_go_unrecorded_and_only_if_no_promise_needs_it() {
-    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() }).with_short_timings();
     let proxy = Proxy::start(&cluster);
     let _processes = start(&cluster, &proxy, 1);
     let full = guarded(&cluster, "full", "{runs: {repeat: Never}, task: {by: Name}, hold: {timeout: 1s}}");

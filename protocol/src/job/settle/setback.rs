@@ -13,9 +13,6 @@ use crate::{
     json, names,
 };
 
-/// A shorter failure may be a blip, such as a role that an upgrade replaces, or a quota that is not counted yet.
-const LASTING: Duration = Duration::from_secs(10);
-
 /// The latest of an unbroken series of failures on one Job or record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setback {
@@ -47,7 +44,7 @@ impl Setback {
 
     /// Whether only an admin is likely to end the failures.
     pub fn is_lasting_refusal(&self) -> bool {
-        self.refused_for.is_some_and(|time| time >= LASTING)
+        self.refused_for.is_some_and(|time| time >= crate::Timings::get().lasting_failure)
     }
 
     /// Says how long a held Job may still wait, if it has a limit.
@@ -66,7 +63,7 @@ impl Setback {
 
     /// Gives the Warning about the failure, unless it may still be a blip.
     pub fn event(&self) -> Option<JobEvent> {
-        let is_due = self.refused_for.is_some() || self.failing_for >= LASTING;
+        let is_due = self.refused_for.is_some() || self.failing_for >= crate::Timings::get().lasting_failure;
         is_due.then(|| self.warning("ReconcileFailed", ""))
     }
 
