@@ -7,6 +7,7 @@ mod following;
 mod loops;
 mod noise;
 pub mod provoke;
+pub mod search;
 mod stream;
 pub mod suggest;
 pub mod text;

@@ -17,6 +17,7 @@ use kube::{
 use crate::{Cluster, Discovery, Doing, Result};
 
 /// A resource, in its preferred version.
+#[derive(Clone, Debug)]
 pub struct Resolved {
     /// The resource's group, version, kind and plural.
     pub resource: ApiResource,

@@ -41,7 +41,8 @@ impl Words {
         self.add_texts(rules);
     }
 
-    fn add_texts(&mut self, value: &Value) {
+    /// Adds each text in `value`.
+    pub fn add_texts(&mut self, value: &Value) {
         match value {
             Value::String(text) => {
                 let in_path = text.split(['/', '(', ')', '=', '+']);

@@ -103,7 +103,7 @@ impl Plane {
             // Other users of this machine can reach loopback too, so etcd takes only clients with the certificate.
             "etcd" => (
                 format!(
-                    "data-dir=etcd unsafe-no-fsync heartbeat-interval=20 election-timeout=100 \
+                    "data-dir=etcd unsafe-no-fsync \
                      listen-client-urls=https://{etcd} advertise-client-urls=https://{etcd} \
                      cert-file=cert.pem key-file=key.pem trusted-ca-file=ca.pem client-cert-auth \
                      listen-peer-urls=https://{peer} initial-advertise-peer-urls=https://{peer} initial-cluster=default=https://{peer} \
@@ -149,7 +149,7 @@ impl Plane {
             .args(self.flags(program))
             .current_dir(self.folder.join("."))
             .env("GOGC", "400")
-            .env("GOMEMLIMIT", "1500MiB");
+            .env("GOMEMLIMIT", "1GiB");
         let process = Process::start(&mut command, &self.folder.join(&format!("{program}.log")))?;
         self.processes().insert(program, process);
         Ok(())

@@ -53,6 +53,13 @@ pub(crate) fn read_jobs(paths: &[PathBuf]) -> Result<Vec<Document>> {
     Ok(documents)
 }
 
+/// The objects in these files, as they are written. What is no object, such as kustomize's own settings, is left out.
+pub(crate) fn read_objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let mut documents = read_as_written(paths, &[], &[])?;
+    documents.retain(|document| ["apiVersion", "kind"].iter().any(|field| !document.value[field].is_null()));
+    Ok(documents)
+}
+
 /// The CRDs in these files, which may hold anything else too.
 pub(crate) fn read_crds(paths: &[PathBuf]) -> Result<Vec<Document>> {
     let mut documents = read_as_written(paths, &[], &[])?;

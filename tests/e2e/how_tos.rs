@@ -1,5 +1,5 @@
-//! Runs the `sh` blocks of the tutorial and of the how-tos. A page runs in `fencepost sandbox`, unless it reads a
-//! container's log. `make test-node` runs those.
+//! Runs the `sh` blocks of the tutorial and of the how-tos. A page runs in `fencepost sandbox`, unless it needs a
+//! real container. `make test-node` runs those.
 
 use std::fs;
 
@@ -22,7 +22,7 @@ fn follow(page: &str, verbs: &[&str]) {
     for verb in verbs {
         assert!(blocks.concat().contains(&format!("\nfencepost {verb} ")), "{page} does not run `fencepost {verb}`");
     }
-    let sandbox = (!text.contains("kubectl logs")).then(Sandbox::start);
+    let sandbox = (!text.contains("busybox")).then(Sandbox::start);
     let cluster = sandbox.as_ref().map_or_else(|| with_node(), |sandbox| &sandbox.cluster);
     let mut shell = Shell::start(cluster);
     for block in blocks {
@@ -43,6 +43,7 @@ fn firmware() {
 }
 
 #[test]
+#[ignore = "needs a kubelet: run `make test-node`"]
 fn operator_jobs() {
     follow("how-to-operator-jobs.md", &["explain", "rerun"]);
 }

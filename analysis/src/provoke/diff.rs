@@ -10,7 +10,7 @@ use crate::stream;
 const SHOWN: usize = 3;
 
 /// The first few fields in which two versions differ, with their values. With a marker, free text is marked.
-pub(super) fn changes(old: &Value, new: &Value, marker: Option<&Marker>) -> String {
+pub(crate) fn changes(old: &Value, new: &Value, marker: Option<&Marker>) -> String {
     let mut diff = Diff { marker, object: stream::object_name(new), found: Vec::new() };
     diff.collect(old, new, "");
     let found = diff.found;

@@ -1,12 +1,13 @@
-//! The decisions of `fencepost provoke`: how to make an operator stale, and what it then got wrong.
+//! What `fencepost provoke` makes of an operator's calls, and the faults that go by the clock.
 
 mod call;
 mod diff;
 mod history;
 mod schedule;
-mod trial;
+mod witness;
 
 pub use call::{Call, Verb};
+pub(crate) use diff::changes;
 pub use history::{Rewind, Step};
 pub use schedule::Schedule;
-pub use trial::{Arrival, Finding, Trial, Update};
+pub use witness::{Arrival, Finding, Update, Witness};

@@ -9,13 +9,10 @@ use serde_json::Value;
 
 use super::{FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector};
 
-/// The fields that the spec of every kind has.
+/// The selectors that the spec of every kind has.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct CommonSpec {
-    mode: Option<Mode>,
-    #[serde(default)]
-    failure_policy: FailurePolicy,
+struct Selectors {
     namespace_selector: Option<LabelSelector>,
     object_selector: Option<LabelSelector>,
     enforce_in: Option<LabelSelector>,
@@ -48,9 +45,11 @@ impl Common {
         fn or_note<T: Default>(compiled: Result<T, Problem>, problems: &mut Vec<Problem>) -> T {
             compiled.map_err(|problem| problems.push(problem)).unwrap_or_default()
         }
-        let spec = CommonSpec::deserialize(spec).map_err(|error| Problem::new("spec", error.to_string()));
+        // A guard of a later release may have a mode that this one does not know, and still says what it selects.
+        let mode = Mode::deserialize(&spec["mode"]).unwrap_or(Mode::Warn);
+        let failure_policy = FailurePolicy::deserialize(&spec["failurePolicy"]).unwrap_or_default().under(mode);
+        let spec = Selectors::deserialize(spec).map_err(|error| Problem::new("spec", error.to_string()));
         let spec = or_note(spec, problems);
-        let mode = spec.mode.unwrap_or(Mode::Warn);
         problems.extend(Problem::check_guard_name(name).err());
         let objects = or_note(selector::compile("spec.objectSelector", spec.object_selector.as_ref()), problems);
         let namespaces = or_note(Namespaces::compile(spec.namespace_selector.as_ref()), problems);
@@ -59,7 +58,7 @@ impl Common {
         Self {
             name: name.to_owned(),
             mode,
-            failure_policy: spec.failure_policy.under(mode),
+            failure_policy,
             namespaces,
             enforced: enforced_selector.as_ref().and_then(|selector| Namespaces::compile(Some(selector)).ok()),
             rule_ids: Arc::default(),

@@ -1,37 +1,33 @@
-//! COMMAND and its process group, which does not outlive `provoke`, however that ends.
+//! COMMAND, which does not outlive `provoke`, however that ends.
 
 use std::{
     ffi::OsString,
     io::stderr,
-    process::{ExitStatus, Stdio},
+    path::Path,
+    process::{Command, ExitStatus},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
-use tokio::{
-    process::{Child, Command},
-    time::{sleep, timeout},
-};
+use fencepost_sandbox::Process;
+use rustix::process::Signal;
+use tokio::time::{sleep, timeout};
 
 use super::proxy::Proxy;
 
 /// How long COMMAND gets to give up its Lease.
 const GRACE: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(20);
 
-pub(super) struct Operator {
-    child: Child,
-    group: Pid,
-    /// A shell that kills the group once its standard input closes, which happens even if `provoke` is killed.
-    watchdog: Child,
-}
+/// Dropping it kills it without warning.
+pub(super) struct Operator(pub(super) Process);
 
 impl Operator {
-    /// With `is_rewound`, client-go is told to list, because a streaming list is always current.
-    pub(super) fn start(words: &[OsString], proxy: &Proxy, is_rewound: bool) -> Result<Self> {
+    /// With `must_list`, client-go is told to list, because a streaming list is always current.
+    pub(super) fn command(words: &[OsString], proxy: &Proxy, must_list: bool) -> Result<Command> {
         let (program, arguments) = words.split_first().context("COMMAND is missing")?;
         let mut command = Command::new(program);
-        command.env("KUBECONFIG", proxy.kubeconfig());
+        command.args(arguments).env("KUBECONFIG", proxy.kubeconfig());
         // A body in CBOR cannot be judged.
         command.env("KUBE_FEATURE_ClientsAllowCBOR", "false");
         // In a pod, these two would lead a client past the proxy. Some operators do nothing without them.
@@ -39,36 +35,39 @@ impl Operator {
             command.env("KUBERNETES_SERVICE_HOST", proxy.address.ip().to_string());
             command.env("KUBERNETES_SERVICE_PORT", proxy.address.port().to_string());
         }
-        if is_rewound {
+        if must_list {
             command.env("KUBE_FEATURE_WatchListClient", "false");
         }
-        command.args(arguments).stdin(Stdio::null()).stdout(stderr()).process_group(0).kill_on_drop(true);
-        let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
-        let group =
-            child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).context("COMMAND has no process ID")?;
-
-        let mut watchdog = Command::new("/bin/sh");
-        watchdog.args(["-c", r#"read -r _; kill -s KILL -- "-$1""#, "sh"]).arg(group.as_raw_nonzero().to_string());
-        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Ok(Self { child, group, watchdog: watchdog.spawn().context("cannot start /bin/sh")? })
+        Ok(command)
     }
 
-    pub(super) async fn wait(&mut self) -> Result<ExitStatus> {
-        self.child.wait().await.context("cannot wait for COMMAND")
+    /// Its output goes to `log`, or else to standard error.
+    pub(super) fn start(mut command: Command, log: Option<&Path>) -> Result<Self> {
+        match log {
+            Some(log) => Process::start(&mut command, log).map(Self),
+            None => Process::spawn(command.stdout(stderr())).map(Self),
+        }
+    }
+
+    pub(super) async fn wait(&mut self) -> ExitStatus {
+        loop {
+            if let Some(status) = self.0.exited() {
+                return status;
+            }
+            sleep(POLL).await;
+        }
     }
 
     /// Ends the processes as a kubelet would: with SIGTERM, and after a while with SIGKILL.
     pub(super) async fn stop(mut self) {
-        kill_process_group(self.group, Signal::TERM).ok();
+        self.0.signal_group(Signal::TERM);
         let ended = async {
-            self.child.wait().await.ok();
-            while test_kill_process_group(self.group).is_ok() {
-                sleep(Duration::from_millis(20)).await;
+            self.wait().await;
+            // A process that is not stopped ignores this signal, which only shows that it is there.
+            while self.0.signal_group(Signal::CONT) {
+                sleep(POLL).await;
             }
         };
         timeout(GRACE, ended).await.ok();
-        // Waiting closes the watchdog's standard input.
-        self.watchdog.wait().await.ok();
-        self.child.wait().await.ok();
     }
 }

@@ -1,18 +1,16 @@
 //! The loopback TLS server that stands in for the API server. It passes each request on with the user's credentials.
 
 use std::{
-    convert::Infallible,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use axum::{
     body::{Body, Bytes},
     http::{Request, Response, StatusCode, header, request::Parts},
 };
-use data_encoding::{BASE64, HEXLOWER};
 use fencepost_analysis::provoke::{Call, Verb};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
@@ -23,7 +21,12 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{lag, run::Run, writes};
+use super::{
+    lag,
+    run::Run,
+    staged::{self, Broken},
+    writes,
+};
 
 /// The API server itself takes no more than 3 MiB, apart from what it proxies.
 const MAX_BODY: usize = 64 << 20;
@@ -39,21 +42,9 @@ impl Proxy {
     pub(super) async fn start(run: Arc<Run>, namespace: &str) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on 127.0.0.1")?;
         let (ca, tls) = fencepost_certs::temporary("127.0.0.1")?;
-        let mut token = [0; 32];
-        fencepost_certs::provider()
-            .secure_random
-            .fill(&mut token)
-            .map_err(|_| anyhow!("the system gives no random numbers"))?;
-        let token = HEXLOWER.encode(&token);
-
+        let token = fencepost_sandbox::token()?;
         let address = listener.local_addr()?;
-        let server = format!("https://{address}");
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "provoke",
-            "contexts": [{"name": "provoke", "context": {"cluster": "provoke", "user": "provoke", "namespace": namespace}}],
-            "clusters": [{"name": "provoke", "cluster": {"server": server, "certificate-authority-data": BASE64.encode(ca.as_bytes())}}],
-            "users": [{"name": "provoke", "user": {"token": token}}],
-        });
+        let config = fencepost_sandbox::kubeconfig(&format!("https://{address}"), &ca, &token, namespace);
         let kubeconfig = NamedTempFile::with_prefix("fencepost-kubeconfig-").context("cannot make a temporary file")?;
         serde_json::to_writer_pretty(&kubeconfig, &config).context("cannot write a temporary file")?;
 
@@ -88,52 +79,73 @@ impl Proxy {
     }
 }
 
-async fn answer(run: Arc<Run>, request: Request<Incoming>, is_known: bool) -> Result<Response<Body>, Infallible> {
+async fn answer(run: Arc<Run>, request: Request<Incoming>, is_known: bool) -> Result<Response<Body>, Broken> {
     if !is_known {
         return Ok(failure(StatusCode::UNAUTHORIZED, "this proxy takes only the token in the kubeconfig of its run"));
     }
     run.state().report.requests += 1;
-    let relayed = relay(run, request).await;
-    Ok(relayed.unwrap_or_else(|error| failure(StatusCode::BAD_GATEWAY, &format!("fencepost provoke: {error:#}"))))
+    relay(run, request).await.or_else(|error| match error.downcast() {
+        Ok(Broken) => Err(Broken),
+        Err(error) => Ok(failure(StatusCode::BAD_GATEWAY, &format!("fencepost provoke: {error:#}"))),
+    })
 }
 
 async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response<Body>> {
     let upgrade = hyper::upgrade::on(&mut request);
     let (mut head, body) = request.into_parts();
-    for name in [header::AUTHORIZATION, header::HOST, header::TRANSFER_ENCODING, header::EXPECT] {
+    for name in
+        [header::AUTHORIZATION, header::HOST, header::TRANSFER_ENCODING, header::EXPECT, header::ACCEPT_ENCODING]
+    {
         head.headers.remove(name);
     }
     let body = axum::body::to_bytes(Body::new(body), MAX_BODY).await?;
     let call = Call::parse(head.method.as_str(), head.uri.path(), head.uri.query().unwrap_or_default());
-    let call = match call {
+    let is_write = call.as_ref().is_some_and(|call| !matches!(call.verb, Verb::List | Verb::Watch));
+    if let Some(stage) = run.stage.as_ref().filter(|_| staged::is_election(&head, &body)) {
+        return staged::elect(&run, stage, &head, body).await;
+    }
+    if let Some(call) = call.clone().filter(|_| is_write) {
         // A task of its own lets a held write land after its sender has been stopped, as a real one can.
-        Some(call) if !matches!(call.verb, Verb::List | Verb::Watch) => {
-            return tokio::spawn(async move { writes::relay(&run, &call, &head, body).await }).await?;
-        }
-        call => call,
-    };
+        let write = async move {
+            match &run.stage {
+                Some(stage) => staged::write(&run, stage, &call, &head, body).await,
+                None => writes::relay(&run, &call, &head, body).await,
+            }
+        };
+        return tokio::spawn(write).await?;
+    }
+    let _calling = run.stage.as_deref().map(staged::Calling::begin);
     if let Some(older) = older_list(&run, call.as_ref(), &head).await {
         return Ok(older.map(Body::new));
     }
     let mut response = run.forward(&head, body).await?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
-    } else if let Some(call) = call.filter(|call| call.verb == Verb::Watch && response.status().is_success()) {
-        let shared = run.clone();
-        let watched = call.clone();
-        tokio::spawn(async move { shared.follow(&watched).await.ok() });
-        return Ok(response.map(|events| lag::delay(run, &call, events)));
     }
-    Ok(response.map(Body::new))
+    let Some(call) = call.filter(|call| call.verb == Verb::Watch && response.status().is_success()) else {
+        return Ok(response.map(Body::new));
+    };
+    if let Some(stage) = &run.stage {
+        return Ok(response.map(|events| staged::watch(stage, &call, events)));
+    }
+    let follower = run.clone();
+    let watched = call.clone();
+    tokio::spawn(async move { follower.follow(&watched).await.ok() });
+    Ok(response.map(|events| lag::delay(run.clone(), &call, events)))
 }
 
 /// There is none if the list must be current, or if etcd no longer has the older one.
 async fn older_list(run: &Run, call: Option<&Call>, head: &Parts) -> Option<Response<kube::client::Body>> {
-    let rewind = run.state().rewind?;
-    let query = call?.older_list(head.uri.query()?, rewind.resource_version)?;
+    let moment = match &run.stage {
+        Some(stage) => staged::list(stage, call?)?,
+        None => run.state().rewind?.resource_version,
+    };
+    let query = call?.older_list(head.uri.query()?, moment)?;
     let mut head = head.clone();
     head.uri = format!("{}?{query}", head.uri.path()).parse().ok()?;
-    run.forward(&head, Bytes::new()).await.ok().filter(|response| response.status().is_success())
+    let older = run.forward(&head, Bytes::new()).await.ok().filter(|response| response.status().is_success())?;
+    run.stage.iter().for_each(|stage| stage.scene().strike());
+    Some(older)
 }
 
 /// Joins the two sides of an upgraded connection, such as that of `kubectl exec`.

@@ -11,7 +11,7 @@ use axum::{
     body::Bytes,
     http::{Request, Response, request::Parts},
 };
-use fencepost_analysis::provoke::{Call, Rewind, Schedule, Trial};
+use fencepost_analysis::provoke::{Call, Rewind, Schedule, Witness};
 use fencepost_cluster::{
     Cluster, Resolved,
     changes::{self, Watched},
@@ -21,20 +21,26 @@ use futures::StreamExt;
 use kube::Api;
 use tokio::sync::Notify;
 
-use super::{children::FittedGuard, report::Report};
+use super::{children::FittedGuard, report::Report, stage::Stage};
 use crate::{
     connection::describe,
     files::{Document, recordings::Recorder, rulebook::Rulebook},
 };
 
+const IMPERSONATE: &str = "impersonate-user";
+
 pub(super) struct Run {
     pub(super) cluster: Cluster,
     pub(super) user: User,
+    /// Whether the operator has the rights of `user`, and not those of the connection.
+    pub(super) is_impersonating: bool,
+    /// The faults go by this, unless there is a `stage`.
     pub(super) schedule: Schedule,
+    pub(super) stage: Option<Arc<Stage>>,
     pub(super) child_guards: Vec<FittedGuard>,
     /// It is notified at each write of the operator.
     pub(super) wrote: Notify,
-    rulebook: Rulebook,
+    pub(super) rulebook: Rulebook,
     started: Instant,
     state: Mutex<State>,
     kinds: tokio::sync::Mutex<HashMap<String, Arc<Kind>>>,
@@ -42,7 +48,7 @@ pub(super) struct Run {
 
 #[derive(Default)]
 pub(super) struct State {
-    pub(super) trial: Trial,
+    pub(super) witness: Witness,
     /// The moment that the operator's lists show, since its last restart.
     pub(super) rewind: Option<Rewind>,
     /// How many status writes the operator has sent, and how many watches of each resource. The schedule goes by these.
@@ -91,12 +97,15 @@ impl Run {
             }
         }
         let has_guard = !rulebook.is_given || !rulebook.given().is_empty() || !child_guards.is_empty();
+        let has_guard = has_guard || given.iter().any(|document| document.value["kind"] == "JobGuard");
         ensure!(has_guard, "there is no StatusGuard and no ChildGuard in these files");
         let (wrote, kinds) = Default::default();
         Ok(Self {
             cluster,
             user,
+            is_impersonating: false,
             schedule,
+            stage: None,
             child_guards,
             wrote,
             rulebook,
@@ -117,14 +126,18 @@ impl Run {
 
     /// Sends a request of the operator on as it came.
     pub(super) async fn forward(&self, head: &Parts, body: Bytes) -> Result<Response<kube::client::Body>> {
-        Ok(self.cluster.client.send(Request::from_parts(head.clone(), body.into())).await?)
+        let mut request = Request::from_parts(head.clone(), body.into());
+        if self.is_impersonating && !head.headers.contains_key(IMPERSONATE) {
+            request.headers_mut().insert(IMPERSONATE, self.user.username.parse()?);
+        }
+        Ok(self.cluster.client.send(request).await?)
     }
 
     /// Chooses what the restarted operator will list, and says so.
     pub(super) fn prepare_restart(&self, nth: u64) -> String {
         let mut state = self.state();
         let now = self.now();
-        state.rewind = state.trial.rewind(self.schedule, nth, now);
+        state.rewind = state.witness.rewind(self.schedule, nth, now);
         state.report.restarts += 1;
         match state.rewind {
             Some(rewind) => {
@@ -162,7 +175,7 @@ impl Run {
             || (self.rulebook.is_given && !guards.is_empty())
             || changes::has_status(&self.cluster, &resolved).await;
         let described = if is_of_interest { self.cluster.describe(&resolved).await.ok().flatten() } else { None };
-        if let Some(marker) = &mut self.state().trial.marker {
+        if let Some(marker) = &mut self.state().witness.marker {
             for guard in &guards {
                 guard.add_words_to(&mut marker.words);
             }
@@ -190,7 +203,7 @@ impl Run {
                     if let Some(Err(error)) = state.recorder.as_mut().map(|recorder| recorder.record(&event)) {
                         (state.recorder, state.failure) = (None, Some(error));
                     }
-                    state.trial.observe(&target, event, self.now(), is_listed);
+                    state.witness.observe(&target, event, self.now(), is_listed);
                 }
                 Watched::Refused(why) => state.report.note(format!("{target} is in no timeline or recording: {why}")),
                 Watched::Listed(_) | Watched::Interrupted(_) | Watched::Missed(_) => {}

@@ -21,7 +21,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{
-    protobuf,
+    answer,
     run::{Kind, Run},
 };
 use crate::connection::object_name;
@@ -39,6 +39,10 @@ enum Before {
 }
 
 pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes) -> Result<Response<Body>> {
+    // A search has its clean runs to judge by, and needs no default rules.
+    if run.stage.is_some() && !run.rulebook.is_given {
+        return Ok(run.forward(head, body).await?.map(Body::new));
+    }
     let kind = run.follow(call).await;
     let mut arrival = arrive(run, call, kind.as_ref().ok().and_then(Option::as_deref));
     tokio::time::sleep(arrival.held).await;
@@ -53,7 +57,11 @@ pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes
     let answer = answer.collect_bytes().await?;
     if reply.status.is_success() {
         let findings = async { write.judge(before?, reply.status, &answer).await }.await;
-        run.state().report.count(&call.target.to_string(), findings);
+        if run.stage.is_some() {
+            run.state().report.keep_violations(findings);
+        } else {
+            run.state().report.count(&call.target.to_string(), findings);
+        }
     }
     Ok(Response::from_parts(reply, answer.into()))
 }
@@ -65,7 +73,7 @@ fn arrive(run: &Run, call: &Call, kind: Option<&Kind>) -> Arrival {
     let mut state = run.state();
     let mut arrival = Arrival { at: run.now(), ..Arrival::default() };
     let has_no_subresource = kind.is_some_and(|kind| kind.is_of_interest && !kind.resolved.status_subresource);
-    if call.verb == Verb::Update && (call.subresource == "status" || has_no_subresource) {
+    if run.stage.is_none() && call.verb == Verb::Update && (call.subresource == "status" || has_no_subresource) {
         arrival.held = run.schedule.write_delay(state.updates);
         state.updates += 1;
     }
@@ -116,7 +124,7 @@ impl Write<'_> {
                 let sent_metadata = self.sent_metadata()?;
                 let result = self.result(answer).await?;
                 let update = Update { user, has_status_subresource, stored, sent_metadata, result };
-                let finding = run.state().trial.judge_update(call, arrival, &kind.guards, update);
+                let finding = run.state().witness.judge_update(call, arrival, &kind.guards, update);
                 Ok((finding.is_some() || !kind.guards.is_empty()).then(|| Vec::from_iter(finding)))
             }
             Before::Doomed(findings) => Ok(Some(findings)),
@@ -136,7 +144,7 @@ impl Write<'_> {
             for child in children.filter(|child| fitted.guard.common.selects(child, None)) {
                 let write = child::Write { operation, user: fitted.guard.operator(), child: child.clone() };
                 let violations = fitted.violations(&run.cluster, call, &write).await?;
-                findings.extend(run.state().trial.child_finding(
+                findings.extend(run.state().witness.child_finding(
                     (&fitted.guard, &fitted.fit),
                     &write,
                     arrival,
@@ -166,8 +174,7 @@ impl Write<'_> {
         let name = match parse(answer) {
             Some(object) if object["apiVersion"] != "meta.k8s.io/v1" => return Ok(object),
             _ if !self.call.name.is_empty() => return self.read(path).await,
-            Some(partial) => partial["metadata"]["name"].as_str().map(str::to_owned),
-            None => protobuf::name(answer),
+            _ => answer::metadata(answer).map(|metadata| metadata.name),
         };
         let name = name.and_then(|name| object_name(&name).ok()).context("the answer to a create names no object")?;
         self.read(&format!("{path}/{name}")).await

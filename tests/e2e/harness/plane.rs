@@ -26,6 +26,9 @@ pub struct Options {
     pub mutating_policies: bool,
 }
 
+/// An idle control plane still takes processor time and memory.
+const MOST_IDLE: usize = 4;
+
 static IDLE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
 
 struct Pooled {
@@ -97,7 +100,9 @@ impl Drop for Plane {
         // The chaos run and the benchmarks get a new one each.
         let is_plain = Options { audit: false, mutating_policies: false, ..pooled.options } == Options::default();
         if is_plain && !std::thread::panicking() && !env::args().any(|argument| argument.starts_with("bench")) {
-            IDLE.lock().unwrap().push(pooled);
+            let mut idle = IDLE.lock().unwrap();
+            idle.insert(0, pooled);
+            idle.truncate(MOST_IDLE);
         }
     }
 }

@@ -86,7 +86,7 @@ fn a_failed_look_up_is_the_fault_of_one_guard_which_keeps_its_entries() {
     let message = becomes(&deployments, "LookupFailed");
     assert!(message.contains("injected 500") && message.contains("earlier entries stay"), "{message}");
     assert_eq!(entries_of(&cluster, &deployments), before);
-    assert!(becomes(&hanging, "LookupFailed").contains("unavailable for 20 s"));
+    assert!(becomes(&hanging, "LookupFailed").contains("unavailable for 6 s"));
 
     proxy.heal();
     becomes(&deployments, "Registered");

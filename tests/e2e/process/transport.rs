@@ -25,7 +25,8 @@ fn no_malformed_or_oversized_review_is_allowed_and_the_largest_real_one_is_judge
         assert_eq!(direct.send(without_scopes).ok()["response"]["allowed"], true);
         for (body, why) in [
             (String::new(), "EOF"),
-            ("{".repeat(100_000), "key must be a string"),
+            ("{{".to_owned(), "key must be a string"),
+            ("{".repeat(100_000), "nested more than"),
             ("{}".to_owned(), "missing field `request`"),
             (broken(json!({"uid": ""})), "needs a uid"),
             (broken(json!({"oldObject": null})), "oldObject"),

@@ -70,7 +70,7 @@ pub struct Finding {
 
 /// What one run has seen so far.
 #[derive(Default)]
-pub struct Trial {
+pub struct Witness {
     /// What keeps free text out of the findings. Without it, they show values as they are.
     pub marker: Option<Marker>,
     resources: BTreeMap<String, (History, Loops)>,
@@ -78,7 +78,7 @@ pub struct Trial {
     reconciled: BTreeSet<String>,
 }
 
-impl Trial {
+impl Witness {
     /// Takes an event of a watch that is never delayed. `is_listed` is true of an object from before that watch began.
     pub fn observe(&mut self, target: &Target, event: Event, at: Duration, is_listed: bool) {
         let (history, loops) = self.resources.entry(target.to_string()).or_default();
@@ -214,7 +214,7 @@ mod tests {
         let stored = object("1");
         let result = object(version);
         let update = Update { user: User::default(), has_status_subresource: true, stored, sent_metadata, result };
-        let finding = Trial::default().judge_update(&call, &Arrival::default(), &[guard("fence: {}")], update);
+        let finding = Witness::default().judge_update(&call, &Arrival::default(), &[guard("fence: {}")], update);
         finding.into_iter().flat_map(|it| it.violations).map(|violation| violation.path).collect()
     }
 

@@ -1,0 +1,321 @@
+//! Chooses what to play next, and confirms what a trial has shown.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use fencepost_analysis::search::{
+    Cause, Difference, Edit, Finding, Mask, Play, Rank, Reference, State, Subject, Trial, Workload, judge, plan,
+    workloads,
+};
+use serde_json::Value;
+
+use super::{
+    pace,
+    player::{Player, Refused, Script, Twist},
+    results::{Outcome, Results},
+};
+
+/// A trial is compared with this many clean runs before anything is reported.
+const CLEAN_RUNS: usize = 3;
+/// A cause that its reruns have failed to show this often is given up.
+const MOST_ATTEMPTS: usize = 2;
+/// How often a replay plays its trial, if the fault does not occur or the finding does not show.
+const REPLAYS: usize = 2;
+
+enum Work {
+    Explore(Workload),
+    /// With the index of its workload's clean runs.
+    Try(Trial, usize),
+}
+
+pub(crate) struct Explorer<'a> {
+    player: &'a mut Player,
+    results: &'a mut Results,
+    /// By rank, and then in the order of planning.
+    queue: BTreeMap<(Rank, usize), Work>,
+    planned: usize,
+    references: Vec<Reference>,
+    unconfirmed: HashMap<Cause, usize>,
+}
+
+impl<'a> Explorer<'a> {
+    pub(crate) fn new(player: &'a mut Player, results: &'a mut Results) -> Self {
+        Self {
+            player,
+            results,
+            queue: BTreeMap::new(),
+            planned: 0,
+            references: Vec::new(),
+            unconfirmed: HashMap::new(),
+        }
+    }
+
+    /// Searches until all has been played, until `deadline`, or with `fail_fast` until the first finding.
+    pub(crate) async fn search(&mut self, deadline: Instant, fail_fast: bool) -> Result<()> {
+        self.explore_samples().await?;
+        while Instant::now() < deadline && (!fail_fast || self.results.findings.is_empty()) {
+            match self.queue.pop_first() {
+                Some((_, Work::Explore(workload))) => self.explore(workload).await?,
+                Some((_, Work::Try(trial, reference))) => self.try_trial(trial, reference).await?,
+                None => break,
+            }
+            self.count_what_is_left();
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, rank: Rank, work: Work) {
+        self.planned += 1;
+        self.queue.insert((rank, self.planned), work);
+    }
+
+    fn count_what_is_left(&mut self) {
+        let trials = self.queue.values().filter(|work| matches!(work, Work::Try(..))).count();
+        self.results.progress(trials, self.queue.len() - trials);
+    }
+
+    fn mask(&self) -> Mask {
+        self.player.stage.scene().mask.clone()
+    }
+
+    async fn play(&mut self, name: &str, script: Script<'_>) -> Result<Play> {
+        let log = self.results.next_log(name);
+        let play = self.player.play(script, &log).await?;
+        self.results.count_writes(&play);
+        Ok(play)
+    }
+
+    /// The states in which the clean runs have ended each step. Step 0 is the same in all workloads.
+    fn goals(&self, reference: usize, steps: usize) -> Vec<Vec<State>> {
+        let mask = self.mask();
+        let of = |step| {
+            self.references
+                .get(if step == 0 { 0 } else { reference })
+                .map(|it| it.states(step, &mask))
+                .unwrap_or_default()
+        };
+        if self.references.is_empty() { Vec::new() } else { (0..=steps).map(of).collect() }
+    }
+
+    /// Plays with no fault. What never stops changing is masked, and then it plays again.
+    async fn play_clean(&mut self, edits: &[Edit], reference: usize, twist: Twist<'_>) -> Result<Play> {
+        let window = if self.references.is_empty() { pace::FIRST_WINDOW } else { self.player.pace.long_window() };
+        let goals = self.goals(reference, edits.len());
+        let script = Script { edits, twist, goals: &goals, window, is_patient: false };
+        let mut play = self.play("clean", script).await?;
+        let is_restless = play.steps.first().is_some_and(|step| step.is_restless);
+        if is_restless && self.player.stage.scene().mask.learn_routine(&play, play.length / 4) {
+            play = self.play("clean", script).await?;
+        }
+        self.learn(&play, reference, edits.len() + 1);
+        if let Twist::None = twist {
+            let first_write =
+                play.writes.first().zip(play.steps.first()).map(|(write, step)| write.at.saturating_sub(step.at));
+            let pause = self.mask().longest_pause(&play);
+            self.player.pace.learn(pause, first_write.unwrap_or_default());
+        }
+        Ok(play)
+    }
+
+    /// Masks what differs from the first clean run in the first `steps` steps, which have had no fault.
+    fn learn(&self, play: &Play, reference: usize, steps: usize) {
+        let mut mask = self.mask();
+        for step in (0..steps.min(play.steps.len())).take_while(|step| !play.steps[*step].is_restless) {
+            let first =
+                self.references.get(if step == 0 { 0 } else { reference }).and_then(|it| it.cleans_to(step).next());
+            if let Some(first) = first {
+                mask.learn([first, play], step);
+            }
+        }
+        self.player.stage.scene().mask = mask;
+    }
+
+    /// Only creates the samples. That shows the operator's pace, and gives the objects that the workloads edit.
+    async fn explore_samples(&mut self) -> Result<()> {
+        let clean = self.play_clean(&[], 0, Twist::None).await?;
+        ensure!(!clean.steps[0].is_restless, "the operator never settles on the samples, even with no fault");
+        let samples = &self.player.samples;
+        let mut all = Vec::new();
+        for (index, (sample, details)) in samples.first.iter().zip(&samples.details).enumerate() {
+            let is_watched = clean.watched.contains(&sample.id.resource);
+            all.extend(workloads(&Subject {
+                index,
+                name: sample.id.to_string(),
+                versions: &details.versions,
+                settled: clean.object_at(&sample.id, u64::MAX).unwrap_or(&Value::Null),
+                schema: details.schema.as_ref().map(|schema| &schema.root).filter(|_| is_watched),
+            }));
+        }
+        self.accept(&Workload { name: "create the samples".to_owned(), edits: Vec::new() }, clean);
+        for (rank, workload) in all {
+            self.add(rank, Work::Explore(workload));
+        }
+        self.count_what_is_left();
+        Ok(())
+    }
+
+    /// An edit that is refused, that changes nothing or that never settles is dropped, with those after it.
+    async fn explore(&mut self, mut workload: Workload) -> Result<()> {
+        let (mut clean, mut why) = match self.play_clean(&workload.edits, self.references.len(), Twist::None).await {
+            Ok(clean) => (clean, None),
+            Err(error) => (*error.downcast::<Refused>()?.play, Some("refused")),
+        };
+        if let Some(step) = clean.steps.iter().position(|step| step.is_restless) {
+            clean.steps.truncate(step);
+            why = Some("never settled");
+        }
+        workload.edits.truncate(clean.steps.len().saturating_sub(1));
+        if !(1..clean.steps.len()).any(|step| clean.has_reacted_in(step)) {
+            workload.edits.clear();
+            why = why.or(Some("changed nothing"));
+        }
+        self.results.count_dropped(why);
+        if !workload.edits.is_empty() {
+            self.accept(&workload, clean);
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, workload: &Workload, clean: Play) {
+        for (rank, trial) in plan(workload, &clean, &self.mask()) {
+            self.add(rank, Work::Try(trial, self.references.len()));
+        }
+        self.results.count_workload(&clean);
+        self.references.push(Reference { cleans: vec![clean], ends: Vec::new() });
+    }
+
+    /// Gives `None` if the fault did not occur.
+    async fn play_trial(&mut self, trial: &Trial, reference: usize, is_patient: bool) -> Result<Option<Play>> {
+        let goals = self.goals(reference, trial.last_step());
+        let window = self.player.pace.long_window();
+        let script =
+            Script { edits: &trial.edits, twist: Twist::Fault(&trial.fault), goals: &goals, window, is_patient };
+        match self.play("trial", script).await {
+            Ok(play) => {
+                let before_fault = play.steps.iter().skip(1).take_while(|step| Some(step.at) < play.fault_at).count();
+                self.learn(&play, reference, before_fault);
+                Ok(Some(play).filter(|play| play.fault_at.is_some()))
+            }
+            Err(error) => error.downcast::<Refused>().map(|_| None),
+        }
+    }
+
+    fn judge(&self, trial: &Trial, play: &Play, reference: usize) -> Vec<Difference> {
+        judge(trial, play, &self.references[reference], &self.mask())
+    }
+
+    async fn try_trial(&mut self, trial: Trial, reference: usize) -> Result<()> {
+        let began = Instant::now();
+        let outcome = match self.play_trial(&trial, reference, false).await? {
+            Some(play) => self.confirm(&trial, &play, reference).await?,
+            None => Outcome::NoFault,
+        };
+        self.results.count_trial(trial, outcome, began.elapsed());
+        Ok(())
+    }
+
+    /// Gives the outcome of a play that needs no more runs: it shows nothing, or nothing new.
+    fn dismiss(&mut self, trial: &Trial, play: &Play, reference: usize) -> Option<Outcome> {
+        let differences = self.judge(trial, play, reference);
+        let Some(worst) = differences.first() else { return Some(Outcome::Clean) };
+        let cause = Cause::of(trial, worst, play);
+        let is_given_up = self.unconfirmed.get(&cause).is_some_and(|attempts| *attempts >= MOST_ATTEMPTS);
+        self.results.repeat(&cause).or(is_given_up.then_some(Outcome::Unconfirmed))
+    }
+
+    /// More clean runs are played only once a trial differs from the first, which few trials do.
+    async fn confirm(&mut self, trial: &Trial, play: &Play, reference: usize) -> Result<Outcome> {
+        loop {
+            if let Some(outcome) = self.dismiss(trial, play, reference) {
+                return Ok(outcome);
+            }
+            if !self.add_control(trial, play.length, reference).await? {
+                break;
+            }
+        }
+        let first = self.judge(trial, play, reference);
+        let rerun = self.play_trial(trial, reference, first[0].harm.may_heal()).await?;
+        let mut differences = rerun.as_ref().map(|rerun| self.judge(trial, rerun, reference)).unwrap_or_default();
+        // What may heal counts only after a patient rerun.
+        differences.retain(|again| {
+            first.iter().any(|it| it.is_like(again)) && (first[0].harm.may_heal() || !again.harm.may_heal())
+        });
+        let Some(rerun) = rerun.filter(|_| !differences.is_empty()) else {
+            *self.unconfirmed.entry(Cause::of(trial, &first[0], play)).or_default() += 1;
+            return Ok(Outcome::Unconfirmed);
+        };
+        Ok(self.results.add(Finding { trial: trial.clone(), differences, play: rerun, repeats: 0 }, self.player))
+    }
+
+    /// Plays one more of the runs that a trial is compared with. Returns false if there are enough.
+    async fn add_control(&mut self, trial: &Trial, length: Duration, index: usize) -> Result<bool> {
+        let step = trial.last_step();
+        let reference = &self.references[index];
+        let has_end = |steps| reference.ends.iter().any(|(of, play)| *of == step && play.steps.len() == steps);
+        let twist = if trial.is_overtaken() && !has_end(step + 1) {
+            Twist::SkipAStep
+        } else if reference.cleans_to(step).count() < CLEAN_RUNS - 1 {
+            Twist::None
+        } else if !has_end(step + 2) {
+            // What comes by the clock, or with any new reconcile, would come in a trial too.
+            Twist::LingerAndRestart(length)
+        } else {
+            return Ok(false);
+        };
+        let mut play = match twist {
+            Twist::SkipAStep => {
+                let goals = self.goals(index, step);
+                let window = self.player.pace.long_window();
+                self.play("clean", Script { edits: &trial.edits, twist, goals: &goals, window, is_patient: false })
+                    .await?
+            }
+            _ => self.play_clean(&trial.edits, index, twist).await?,
+        };
+        let reference = &mut self.references[index];
+        if !matches!(twist, Twist::None) {
+            reference.ends.push((step, play.clone()));
+        }
+        if !matches!(twist, Twist::SkipAStep) {
+            play.steps.truncate(step + 1);
+            reference.cleans.push(play);
+        }
+        Ok(true)
+    }
+
+    /// Plays one trial from a file. `known` is the worst difference that it showed when it was found.
+    pub(crate) async fn replay(&mut self, trial: Trial, known: &Difference) -> Result<()> {
+        // The file has the operator's pace, so the first run need not be slow.
+        self.references.push(Reference::default());
+        let clean = self.play_clean(&trial.edits, 0, Twist::None).await?;
+        ensure!(
+            clean.steps.iter().all(|step| !step.is_restless),
+            "the operator never settles in this workload, even with no fault"
+        );
+        self.results.count_workload(&clean);
+        self.references[0].cleans.push(clean);
+        let began = Instant::now();
+        let mut outcome = Outcome::NoFault;
+        for _ in 0..REPLAYS {
+            let Some(play) = self.play_trial(&trial, 0, known.harm.may_heal()).await? else { continue };
+            let mut differences = self.judge(&trial, &play, 0);
+            if differences.iter().any(|it| it.harm == known.harm && it.object == known.object) {
+                differences.sort_by_key(|it| !it.is_like(known));
+                outcome =
+                    self.results.add(Finding { trial: trial.clone(), differences, play, repeats: 0 }, self.player);
+            } else {
+                outcome = self.confirm(&trial, &play, 0).await?;
+            }
+            if !self.results.findings.is_empty() {
+                break;
+            }
+        }
+        if outcome == Outcome::NoFault {
+            bail!("the trial's fault cannot occur, so it is of another operator. {}", trial.fault_in_words());
+        }
+        self.results.count_trial(trial, outcome, began.elapsed());
+        Ok(())
+    }
+}

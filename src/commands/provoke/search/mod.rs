@@ -1,0 +1,13 @@
+//! `fencepost provoke --sample` and `--replay`. The decisions are in [`fencepost_analysis::search`].
+//!
+//! [`inputs`] reads the user's files, and [`install`] applies them. The [`player`] plays one workload with at most one
+//! fault, and the [`janitor`] clears up after it. [`explore`] chooses what to play, and [`results`] writes what was found.
+
+pub(super) mod explore;
+pub(super) mod inputs;
+pub(super) mod install;
+mod janitor;
+mod pace;
+pub(super) mod player;
+pub(super) mod results;
+pub(super) mod trial_file;
