@@ -7,13 +7,13 @@ use std::mem;
 pub(crate) struct Items {
     depth: usize,
     in_array: bool,
-    place: Place,
+    state: ScanState,
     /// The part of an item that has arrived.
     item: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Place {
+enum ScanState {
     #[default]
     Structure,
     InString,
@@ -27,11 +27,11 @@ impl Items {
         let mut complete = Vec::new();
         let mut start = 0;
         for (index, byte) in chunk.iter().enumerate() {
-            match (self.place, byte) {
-                (Place::InString, b'\\') => self.place = Place::AfterBackslash,
-                (Place::InString, b'"') => self.place = Place::Structure,
-                (Place::AfterBackslash, _) | (Place::Structure, b'"') => self.place = Place::InString,
-                (Place::Structure, b'[' | b'{') => {
+            match (self.state, byte) {
+                (ScanState::InString, b'\\') => self.state = ScanState::AfterBackslash,
+                (ScanState::InString, b'"') => self.state = ScanState::Structure,
+                (ScanState::AfterBackslash, _) | (ScanState::Structure, b'"') => self.state = ScanState::InString,
+                (ScanState::Structure, b'[' | b'{') => {
                     self.depth += 1;
                     match self.depth {
                         2 => self.in_array = *byte == b'[',
@@ -39,10 +39,10 @@ impl Items {
                         _ => {}
                     }
                 }
-                (Place::Structure, b']' | b'}') => {
+                (ScanState::Structure, b']' | b'}') => {
                     self.depth = self.depth.saturating_sub(1);
                     if self.depth == 0 {
-                        self.place = Place::End;
+                        self.state = ScanState::End;
                     } else if self.depth == 2 && self.in_array {
                         self.item.extend_from_slice(&chunk[start..=index]);
                         complete.push(mem::take(&mut self.item));
@@ -59,7 +59,7 @@ impl Items {
 
     /// Whether the list is whole. One that is cut short must not pass for a shorter list.
     pub(crate) fn have_ended(&self) -> bool {
-        self.place == Place::End
+        self.state == ScanState::End
     }
 }
 

@@ -20,10 +20,10 @@ pub(crate) struct Cache<K: Resource<DynamicType = ()> + 'static> {
     /// What the watch has delivered.
     pub(crate) store: Store<K>,
     /// What the API server has answered, and the watch may not have delivered yet.
-    answers: Mutex<HashMap<ObjectRef<K>, Answer<K>>>,
+    answers: Mutex<HashMap<ObjectRef<K>, AnsweredObject<K>>>,
 }
 
-struct Answer<K> {
+struct AnsweredObject<K> {
     object: Arc<K>,
     at: Instant,
 }
@@ -33,7 +33,7 @@ impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
         Self { store, answers: Mutex::default() }
     }
 
-    fn answers(&self) -> MutexGuard<'_, HashMap<ObjectRef<K>, Answer<K>>> {
+    fn answers(&self) -> MutexGuard<'_, HashMap<ObjectRef<K>, AnsweredObject<K>>> {
         self.answers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -56,7 +56,7 @@ impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
         let key = ObjectRef::from_obj(&*object);
         let mut answers = self.answers();
         if answers.get(&key).is_none_or(|known| !is_newer(&*known.object, &*object)) {
-            answers.insert(key, Answer { object, at: Instant::now() });
+            answers.insert(key, AnsweredObject { object, at: Instant::now() });
         }
         answers.retain(|key, answer| match self.store.get(key) {
             Some(watched) => is_newer(&*answer.object, &*watched),

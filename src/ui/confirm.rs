@@ -18,7 +18,7 @@ pub(crate) struct Confirmation {
     dry_run: bool,
 }
 
-pub(crate) struct Answer {
+pub(crate) struct Consent {
     /// Why nothing may be written, if that is so.
     pub(crate) refusal: Option<String>,
     /// Whether the command exits with 0, as it does after a dry run.
@@ -32,7 +32,7 @@ impl Confirmation {
     }
 
     /// Asks `question`, unless there is an objection already or a flag has answered it.
-    pub(crate) fn ask(&self, question: &str, objection: Option<String>) -> Result<Answer> {
+    pub(crate) fn ask(&self, question: &str, objection: Option<String>) -> Result<Consent> {
         let (refusal, fine) = match objection {
             Some(objection) => (Some(objection), false),
             None if self.dry_run => (Some("this is a dry run".to_owned()), true),
@@ -43,7 +43,7 @@ impl Confirmation {
                 (refusal.map(str::to_owned), fine)
             }
         };
-        Ok(Answer { refusal, fine })
+        Ok(Consent { refusal, fine })
     }
 
     /// Reads the answer, and says why it is no yes, if it is none.

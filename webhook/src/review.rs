@@ -26,12 +26,12 @@ const UNWEIGHED_BYTES: usize = 9 << 10;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Request {
     pub(crate) uid: String,
-    pub(crate) kind: GroupVersion,
+    pub(crate) kind: KindOrResource,
     /// What the objects have been converted to.
-    pub(crate) resource: GroupVersion,
+    pub(crate) resource: KindOrResource,
     /// What the client asked for.
     #[serde(rename = "requestResource")]
-    pub(crate) asked_for: Option<GroupVersion>,
+    pub(crate) asked_for: Option<KindOrResource>,
     sub_resource: Option<String>,
     #[serde(default)]
     pub(crate) namespace: String,
@@ -50,9 +50,9 @@ pub(crate) struct Request {
     pub(crate) dry_run: bool,
 }
 
-/// A kind or a resource.
+/// A GroupVersionKind or a GroupVersionResource.
 #[derive(Deserialize)]
-pub(crate) struct GroupVersion {
+pub(crate) struct KindOrResource {
     #[serde(default)]
     pub(crate) group: String,
     pub(crate) version: String,
@@ -60,7 +60,7 @@ pub(crate) struct GroupVersion {
     pub(crate) name: String,
 }
 
-impl GroupVersion {
+impl KindOrResource {
     pub(crate) fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }

@@ -19,7 +19,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::lookups::{Answer, Lookups};
+use super::lookups::{LookupResult, Lookups};
 use crate::patch_params;
 
 /// A guard of any kind, and what this pass has made of it.
@@ -189,12 +189,12 @@ impl Candidate {
         let mut served = HashMap::new();
         for target in guard.targets() {
             let why = match lookups.get(target).await {
-                Answer::Served(found) => {
+                LookupResult::Served(found) => {
                     served.insert(target.to_string(), found);
                     continue;
                 }
-                Answer::Failed(error) => format!("Fencepost {error}. It keeps trying."),
-                Answer::Pending => {
+                LookupResult::Failed(error) => format!("Fencepost {error}. It keeps trying."),
+                LookupResult::Pending => {
                     // A guard that has lost its entries may not go on saying that it is Ready.
                     self.pending = !(self.was_ready() && self.stored.is_empty());
                     format!("Fencepost is still looking up {target}.")

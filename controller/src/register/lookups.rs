@@ -21,7 +21,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(500);
 
 /// What is known of a target.
 #[derive(Clone)]
-pub(super) enum Answer {
+pub(super) enum LookupResult {
     Served(Served),
     /// The look-up failed, for this reason.
     Failed(String),
@@ -34,7 +34,7 @@ pub(super) struct Lookups {
     /// The targets that have no CRD, with the versions that the guard names.
     discovered: HashMap<(String, Vec<String>), Lookup>,
     /// The CRDs that this pass has read. They are read live, so that no pass writes entries from an older one.
-    crds: HashMap<String, Option<Answer>>,
+    crds: HashMap<String, Option<LookupResult>>,
     first_wait_ends: Instant,
     /// Is notified when a look-up in the background ends.
     pub(super) ended: Arc<Notify>,
@@ -42,8 +42,8 @@ pub(super) struct Lookups {
 }
 
 struct Lookup {
-    answer: Answer,
-    running: Option<oneshot::Receiver<Answer>>,
+    answer: LookupResult,
+    running: Option<oneshot::Receiver<LookupResult>>,
     /// When to look again. A look-up that starts sets it far ahead, and its answer can only bring it forward.
     due: Instant,
     pauses: ExponentialBackoff,
@@ -95,15 +95,15 @@ impl Lookups {
 
     /// Whether this pass failed to read a CRD.
     pub(super) fn missed_a_crd(&self) -> bool {
-        self.crds.values().any(|answer| matches!(answer, Some(Answer::Failed(_))))
+        self.crds.values().any(|answer| matches!(answer, Some(LookupResult::Failed(_))))
     }
 
-    pub(super) async fn get(&mut self, target: &Target) -> Answer {
+    pub(super) async fn get(&mut self, target: &Target) -> LookupResult {
         let name = target.to_string();
         if !self.crds.contains_key(&name) {
             let answer = match Discovery::new(self.cluster.clone()).by_crd(target).await {
-                Ok(served) => served.map(Answer::Served),
-                Err(error) => Some(Answer::Failed(error.to_string())),
+                Ok(served) => served.map(LookupResult::Served),
+                Err(error) => Some(LookupResult::Failed(error.to_string())),
             };
             self.crds.insert(name.clone(), answer);
         }
@@ -111,7 +111,7 @@ impl Lookups {
             return answer.clone();
         }
         let lookup = self.discovered.entry((name, target.versions.clone())).or_insert_with(|| Lookup {
-            answer: Answer::Pending,
+            answer: LookupResult::Pending,
             running: None,
             due: Instant::now(),
             pauses: BACKOFF.build(),
@@ -125,7 +125,7 @@ impl Lookups {
             if lookup.running.is_none() && lookup.due <= Instant::now() {
                 lookup.due = Instant::now() + FOREVER;
                 let running = lookup.running.insert(discover(&self.cluster, target, &self.ended));
-                if matches!(lookup.answer, Answer::Pending)
+                if matches!(lookup.answer, LookupResult::Pending)
                     && let Ok(Ok(answer)) = timeout_at(self.first_wait_ends, running).await
                 {
                     lookup.end(answer);
@@ -137,8 +137,8 @@ impl Lookups {
 }
 
 impl Lookup {
-    fn end(&mut self, answer: Answer) {
-        let valid_for = if let Answer::Served(served) = &answer {
+    fn end(&mut self, answer: LookupResult) {
+        let valid_for = if let LookupResult::Served(served) = &answer {
             self.pauses = BACKOFF.build();
             if served.versions.iter().all(|version| version.schema.root.is_null()) { UNWATCHED } else { FOREVER }
         } else {
@@ -150,16 +150,16 @@ impl Lookup {
     }
 }
 
-fn discover(cluster: &Cluster, target: &Target, ended: &Arc<Notify>) -> oneshot::Receiver<Answer> {
+fn discover(cluster: &Cluster, target: &Target, ended: &Arc<Notify>) -> oneshot::Receiver<LookupResult> {
     let discovery = Discovery::new(cluster.clone());
     let target = target.clone();
     let ended = ended.clone();
     let (sender, receiver) = oneshot::channel();
     tokio::spawn(async move {
         let answer = match timeout(TIMEOUT, discovery.discover(&target)).await {
-            Ok(Ok(served)) => Answer::Served(served),
-            Ok(Err(error)) => Answer::Failed(error.to_string()),
-            Err(_) => Answer::Failed(format!(
+            Ok(Ok(served)) => LookupResult::Served(served),
+            Ok(Err(error)) => LookupResult::Failed(error.to_string()),
+            Err(_) => LookupResult::Failed(format!(
                 "cannot discover {target}: its API or its OpenAPI document was unavailable for {} s",
                 TIMEOUT.as_secs()
             )),

@@ -27,13 +27,13 @@ pub(crate) const GENERATION: &str = "dyn(oldObject).metadata.?generation.orValue
 
 /// One place in the stored and in the new object. Each expression gives `null` if nothing is there.
 #[derive(Clone, Default)]
-pub(crate) struct Place {
+pub(crate) struct CelSides {
     pub old: String,
     pub new: String,
     tokens: Vec<Token>,
 }
 
-impl Place {
+impl CelSides {
     /// The place that `tokens` lead to from here. `step` takes the expression of one side there.
     fn below(&self, tokens: &[Token], step: impl Fn(&str) -> String) -> Self {
         Self { old: step(&self.old), new: step(&self.new), tokens: [&self.tokens, tokens].concat() }
@@ -60,10 +60,10 @@ impl Place {
 /// One entry of a path. The default is the whole write.
 #[derive(Clone, Default)]
 pub(crate) struct Entry {
-    pub value: Place,
-    pub parent: Place,
+    pub value: CelSides,
+    pub parent: CelSides,
     /// What each wildcard matched.
-    matched: Vec<Place>,
+    matched: Vec<CelSides>,
     /// Whether the stored object stands in for the new one.
     is_unchanged: bool,
 }
@@ -74,13 +74,13 @@ impl Entry {
         Self {
             value: self.value.without_change(),
             parent: self.parent.without_change(),
-            matched: self.matched.iter().map(Place::without_change).collect(),
+            matched: self.matched.iter().map(CelSides::without_change).collect(),
             is_unchanged: true,
         }
     }
 
     /// What the last wildcard matched, if the path has more than `wildcards`.
-    pub(crate) fn matched_after(&self, wildcards: usize) -> Option<&Place> {
+    pub(crate) fn matched_after(&self, wildcards: usize) -> Option<&CelSides> {
         self.matched.get(wildcards..)?.last()
     }
 }
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         self.descend(&Entry { value, matched, ..within.clone() }, rest, visit, test)
     }
 
-    fn objects(&self, path: &Path) -> Result<Place, String> {
+    fn objects(&self, path: &Path) -> Result<CelSides, String> {
         let reads = |field| overlaps(path.tokens(), &["metadata", field]);
         let new = match self.mutating {
             _ if reads("managedFields") => return Err(reads_managed_fields(path)),
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
             }
             _ => NEW,
         };
-        Ok(Place { old: OLD.to_owned(), new: new.to_owned(), tokens: Vec::new() })
+        Ok(CelSides { old: OLD.to_owned(), new: new.to_owned(), tokens: Vec::new() })
     }
 
     fn descend(&self, at: &Entry, tokens: &[Token], visit: Visit, test: &dyn Fn(&Entry) -> Exact) -> Exact {
@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
         let here = &at.value;
         let keys = leading_keys(tokens).len();
         let (step, rest) = tokens.split_at(keys.max(1));
-        let enter = |value: Place| {
+        let enter = |value: CelSides| {
             self.bind(&value, |value| {
                 let mut entry = Entry { value, parent: here.members(&step[..step.len() - 1]), ..at.clone() };
                 entry.matched.extend(token.is_wildcard().then(|| entry.value.clone()));
@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
             Token::Each(prefix) => {
                 let key = self.loop_variable("key", self.most_entries(here, token));
                 let value = here.below(step, |side| index_of(&format!("(type({side}) == map ? {side} : {{}})"), &key));
-                let sides = |place: &Place| {
+                let sides = |place: &CelSides| {
                     visit.removed.then(|| place.old.clone()).into_iter().chain([place.new.clone()]).collect::<Vec<_>>()
                 };
                 let exists = cel::any(sides(&value).iter().map(|side| format!("{side} != null")));
@@ -215,7 +215,7 @@ impl<'a> Reader<'a> {
                 let pair = self.loop_variable("pair", if visit.removed { 2 * most } else { most });
                 let item = |side: &str, which| index_of(&as_list(side), &format!("{pair}[{which}]"));
                 let tokens = [&here.tokens, step].concat();
-                let holds = enter(Place { old: item(&here.old, 0), new: item(&here.new, 1), tokens })?;
+                let holds = enter(CelSides { old: item(&here.old, 0), new: item(&here.new, 1), tokens })?;
                 Ok(if_changed(format!("{}.exists({pair}, {holds})", self.pairs(here, fields, most, visit))))
             }
             Token::Json => Err("CEL cannot parse the JSON in a string, which @json needs".to_owned()),
@@ -226,7 +226,7 @@ impl<'a> Reader<'a> {
     /// A list with the stored and the new index of each item of `lists`. An index beyond a list's end stands for no item.
     ///
     /// The nth item with some values in `fields` is paired with the nth on the other side.
-    fn pairs(&self, lists: &Place, fields: &[String], most: u64, visit: Visit) -> String {
+    fn pairs(&self, lists: &CelSides, fields: &[String], most: u64, visit: Visit) -> String {
         let [item, i, j] = ["item", "i", "j"].map(|stem| self.loop_variable(stem, most));
         let values: Vec<_> =
             fields.iter().map(|field| cel::or_value(&cel::optional(&item, &[field]), "null")).collect();
@@ -250,7 +250,7 @@ impl<'a> Reader<'a> {
     }
 
     /// How many entries a loop over the list or map at `place` must cover. `token` selects from them.
-    fn most_entries(&self, place: &Place, token: &Token) -> u64 {
+    fn most_entries(&self, place: &CelSides, token: &Token) -> u64 {
         let of_each = self.schemas.iter().map(|schema| schema.most_entries(&place.tokens, token).unwrap_or(u64::MAX));
         let most = of_each.max().unwrap_or(u64::MAX);
         if most > self.reach {
@@ -273,28 +273,28 @@ impl<'a> Reader<'a> {
     }
 
     /// Names both sides of `place`, so that `body` can use them often.
-    fn bind(&self, place: &Place, body: impl FnOnce(Place) -> Exact) -> Exact {
+    fn bind(&self, place: &CelSides, body: impl FnOnce(CelSides) -> Exact) -> Exact {
         let number = self.variable("");
         let old = format!("old{number}");
         let new = format!("new{number}");
-        let body = body(Place { old: old.clone(), new: new.clone(), tokens: place.tokens.clone() })?;
+        let body = body(CelSides { old: old.clone(), new: new.clone(), tokens: place.tokens.clone() })?;
         Ok(cel::bind(&old, &place.old, &cel::bind(&new, &place.new, &body)))
     }
 
     /// Whether the value at `place` differs between the two objects.
-    pub(crate) fn differ(&self, place: &Place) -> Exact {
+    pub(crate) fn differ(&self, place: &CelSides) -> Exact {
         self.compare_whole(&place.tokens)?;
         Ok(place.differs())
     }
 
     /// Whether the value at `place` differs in more than the spelling of a quantity.
-    pub(crate) fn changed(&self, place: &Place) -> Exact {
+    pub(crate) fn changed(&self, place: &CelSides) -> Exact {
         let is_respelt = self.may_be(place, "string").then(|| comparison::same_quantity(&place.old, &place.new));
         Ok(cel::all([self.differ(place)?].into_iter().chain(is_respelt.as_deref().map(cel::not))))
     }
 
     /// Whether two values are equal. Each is one side of its place.
-    pub(crate) fn equal(&self, (a_place, a): (&Place, &str), (b_place, b): (&Place, &str)) -> Exact {
+    pub(crate) fn equal(&self, (a_place, a): (&CelSides, &str), (b_place, b): (&CelSides, &str)) -> Exact {
         for (place, other) in [(a_place, b_place), (b_place, a_place)] {
             self.compare_whole(&place.tokens)?;
             if self.may_be(place, "number") && self.may_be(other, "string") {
@@ -307,7 +307,7 @@ impl<'a> Reader<'a> {
         Ok(cel::any([comparison::same_text(a, b), comparison::same_quantity(a, b)]))
     }
 
-    fn may_be(&self, place: &Place, name: &str) -> bool {
+    fn may_be(&self, place: &CelSides, name: &str) -> bool {
         self.schemas.iter().any(|schema| schema.may_be(&place.tokens, name))
     }
 

@@ -16,13 +16,13 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 struct Suite {
     guard: Option<String>,
-    kind: Kind,
+    kind: TargetKind,
     cases: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Kind {
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "struct Kind")]
+struct TargetKind {
     status_subresource: Option<bool>,
 }
 

@@ -57,7 +57,7 @@ pub(crate) struct Check {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct CheckReport {
     valid: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
@@ -72,7 +72,7 @@ struct Report {
 impl Check {
     pub(crate) fn run(self, namespace: Option<&str>, output: &Output) -> Result<ExitCode> {
         let crds = files::read_crds(&self.crd)?;
-        let mut report = Report::default();
+        let mut report = CheckReport::default();
         let mut guards = Guards::default();
         let mut suites = Vec::new();
         let mut errors = Vec::new();
@@ -119,7 +119,7 @@ impl Check {
     }
 }
 
-impl Report {
+impl CheckReport {
     /// Fails if something that was asked for was not judged at all, since no violation would then look like good news.
     fn require_a_verdict(&self) -> Result<()> {
         let why = "since that takes live reads";

@@ -51,7 +51,7 @@ pub(crate) struct Doctor {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct DoctorFinding {
     problem: String,
     fix: String,
     /// Whether it makes the checks after it pointless.
@@ -62,11 +62,11 @@ struct Finding {
     is_note: bool,
 }
 
-fn finding(problem: String, fix: &str) -> Finding {
-    Finding { problem, fix: fix.to_owned(), stops_everything: true, is_note: false }
+fn finding(problem: String, fix: &str) -> DoctorFinding {
+    DoctorFinding { problem, fix: fix.to_owned(), stops_everything: true, is_note: false }
 }
 
-type Findings = fencepost_cluster::Result<Vec<Finding>>;
+type Findings = fencepost_cluster::Result<Vec<DoctorFinding>>;
 
 impl Doctor {
     pub(crate) async fn run(self, connection: &Connection, output: &Output) -> Result<ExitCode> {
@@ -133,7 +133,8 @@ async fn installation(cluster: &Cluster) -> Findings {
         if cluster.resolve(&name).await?.is_empty() {
             // Halfway through an upgrade, the other kinds work without the CRD of a newer one.
             let stops_everything = !name.starts_with("childguards.");
-            findings.push(Finding { stops_everything, ..finding(format!("the CRD {name} is missing"), REINSTALL) });
+            findings
+                .push(DoctorFinding { stops_everything, ..finding(format!("the CRD {name} is missing"), REINSTALL) });
         }
     }
     for (phase, bundle) in ca_bundles(cluster).await? {
@@ -242,7 +243,8 @@ async fn pods(cluster: &Cluster) -> Findings {
         [name] => findings.push(finding(format!("the Deployment {namespace}/{name} is missing"), REINSTALL)),
         _ => {
             let problem = format!("{namespace} has no Deployment of Fencepost, so no pod was checked");
-            findings.push(Finding { is_note: true, ..finding(problem, "That is expected with `fencepost run`.") });
+            findings
+                .push(DoctorFinding { is_note: true, ..finding(problem, "That is expected with `fencepost run`.") });
         }
     }
     Ok(findings)
@@ -278,11 +280,11 @@ async fn check_rights(cluster: &Cluster, stored: &Value) -> Findings {
     Ok(live::lacking_rights(cluster, &guard).await?.into_iter().map(describe).collect())
 }
 
-async fn check_guard(cluster: &Cluster, guard: &Value) -> Option<Finding> {
+async fn check_guard(cluster: &Cluster, guard: &Value) -> Option<DoctorFinding> {
     let kind = guard["kind"].as_str()?;
     let name = guard["metadata"]["name"].as_str()?;
     let scope = Scope::of(guard);
-    let note = |problem, fix: &str| Finding { is_note: true, ..finding(problem, fix) };
+    let note = |problem, fix: &str| DoctorFinding { is_note: true, ..finding(problem, fix) };
     match Unready::of(guard) {
         // Admins apply all the ready guards, whichever operators they run. Any other target may be misspelt.
         Some(unready) if unready.reason == "TargetNotServed" && awaits_its_operator(cluster, scope.as_ref()).await => {

@@ -22,7 +22,7 @@ use crate::{
     connection::{Connection, object_name},
     files,
     ui::{
-        confirm::{Answer, Confirmation},
+        confirm::{Confirmation, Consent},
         output::{self, Line, Output, Tone},
     },
 };
@@ -99,7 +99,7 @@ impl Adopt {
             (_, Some(claim)) => Some(format!("Job {} is running: wait for it to end", claim.job.job_name)),
             _ => self.confirmation.other_plan(plan),
         };
-        let Answer { refusal, fine } = self.confirmation.ask("Record this plan as completed?", objection)?;
+        let Consent { refusal, fine } = self.confirmation.ask("Record this plan as completed?", objection)?;
         if refusal.is_none() {
             write(cluster, &candidate, stored).await?;
         }

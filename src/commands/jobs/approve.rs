@@ -11,7 +11,7 @@ use super::record;
 use crate::{
     connection::Connection,
     ui::{
-        confirm::{Answer, Confirmation},
+        confirm::{Confirmation, Consent},
         output::{self, Line, Output, Tone},
     },
 };
@@ -62,7 +62,7 @@ impl Approve {
             let rerun = format!("fencepost rerun {} -n {namespace}", self.record);
             record.is_spent().then(|| format!("this plan has already run: to run it again, use `{rerun}`"))
         });
-        let Answer { refusal, fine } = self.confirmation.ask("Approve this plan?", objection)?;
+        let Consent { refusal, fine } = self.confirmation.ask("Approve this plan?", objection)?;
         if refusal.is_none() {
             let mut spec = json!({"approvedPlanHash": plan});
             // The spec already has this hash, so only a rerun can tell the new approval from the spent one.

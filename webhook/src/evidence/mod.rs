@@ -27,7 +27,7 @@ const EVENTS_PER_PERIOD: usize = 300;
 const LINES_PER_PERIOD: u32 = 5;
 
 /// One violation that gets a log line, an Event or both.
-struct Report {
+struct ViolationReport {
     origin: Origin,
     guard: Arc<Common>,
     about: ObjectReference,
@@ -40,8 +40,8 @@ struct Report {
 }
 
 pub(crate) struct Evidence {
-    queue: mpsc::Sender<Report>,
-    reports: Mutex<mpsc::Receiver<Report>>,
+    queue: mpsc::Sender<ViolationReport>,
+    reports: Mutex<mpsc::Receiver<ViolationReport>>,
     quotas: std::sync::Mutex<Quotas>,
 }
 
@@ -87,7 +87,7 @@ impl Evidence {
             };
             let writer = request.user_info.username.clone();
             let dry_run = request.dry_run;
-            let report = Report {
+            let report = ViolationReport {
                 origin: origin(),
                 guard: guard.clone(),
                 about,
@@ -102,7 +102,7 @@ impl Evidence {
         has_room
     }
 
-    /// Gives [`Report::left_out`] and [`Report::gets_event`].
+    /// Gives [`ViolationReport::left_out`] and [`ViolationReport::gets_event`].
     fn admit(&self, key: &str, dry_run: bool) -> (Option<u64>, bool) {
         let now = Instant::now();
         let mut quotas = self.quotas.lock().unwrap_or_else(PoisonError::into_inner);
@@ -113,7 +113,7 @@ impl Evidence {
 
     pub(crate) async fn publish(&self, cluster: &Cluster, limits: &Limits) {
         // Events have a queue of their own, so that a slow API server costs no log line.
-        let (events, mut pending) = mpsc::channel::<Report>(EVENTS_PER_PERIOD);
+        let (events, mut pending) = mpsc::channel::<ViolationReport>(EVENTS_PER_PERIOD);
         let log = async {
             let mut reports = self.reports.lock().await;
             while let Some(report) = reports.recv().await {
@@ -128,7 +128,7 @@ impl Evidence {
     }
 }
 
-impl Report {
+impl ViolationReport {
     fn log(&self) {
         let Self { origin, about, writer, dry_run, violation, left_out: Some(left_out), .. } = self else { return };
         let (stored, sent) = violation.values.as_ref().map(|(stored, sent)| (stored, sent)).unzip();

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     cel::{
         self, comparison,
-        exact::{self, Entry, Exact, GENERATION, Place, Reader, Visit},
+        exact::{self, CelSides, Entry, Exact, GENERATION, Reader, Visit},
         expression::{Builder, plain_keys},
     },
     guard::Problem,
@@ -50,7 +50,7 @@ impl Side {
         if self == Self::Old { sides.old } else { sides.new }
     }
 
-    pub(super) fn in_cel(self, place: &Place) -> &str {
+    pub(super) fn in_cel(self, place: &CelSides) -> &str {
         if self == Self::Old { &place.old } else { &place.new }
     }
 }
@@ -185,7 +185,7 @@ impl Test {
     pub(crate) fn holds_in_cel(&self, reader: &Reader<'_>, entry: &Entry) -> Exact {
         let place = &entry.value;
         let value = self.subject.side.in_cel(&entry.value);
-        let with_other = |test: &dyn Fn(&Place, &str) -> Exact| match &self.value_from {
+        let with_other = |test: &dyn Fn(&CelSides, &str) -> Exact| match &self.value_from {
             Some(Operand { path, side }) if path.wildcards() == 0 => {
                 reader.any_entry(path, (entry, 0), Visit::ALL, &|other| test(&other.value, side.in_cel(&other.value)))
             }

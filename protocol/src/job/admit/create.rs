@@ -15,7 +15,7 @@ use crate::{
         labels::{self, NAME_LABELS},
         plan::{Version, Workload, sources},
         record::task,
-        repeat::{self, Answer, Permit},
+        repeat::{self, IsRepeat, Permit},
         spec::{OnRepeat, Repeat, SupersededAction, TaskBy},
         stamp::{self, PIN_LABEL},
         state::{has_finalizer, own_deadline},
@@ -233,7 +233,7 @@ fn check_record(job: &Job, facts: &Facts) -> Result<Option<String>, Stop> {
     let permit = repeat::permit(job, record, facts)?;
     if !matches!(permit, Permit::Repeat(_)) {
         let consequence = if permit == Permit::Run { "it will run" } else { "it will wait for an admin" };
-        let unknown = reason.filter(|_| repetition.answer == Answer::Unknown);
+        let unknown = reason.filter(|_| repetition.answer == IsRepeat::Unknown);
         return Ok(
             unknown.map(|reason| format!("this Job may or may not be a repeat, because {reason}. So {consequence}"))
         );

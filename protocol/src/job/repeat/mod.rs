@@ -22,7 +22,7 @@ use super::{
 
 /// Whether a Job repeats work that its guard takes for finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Answer {
+pub(crate) enum IsRepeat {
     Yes,
     #[default]
     No,
@@ -32,7 +32,7 @@ pub(crate) enum Answer {
 /// That answer, and what it rests on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Repetition {
-    pub(crate) answer: Answer,
+    pub(crate) answer: IsRepeat,
     /// How the run that the Job may repeat has ended. `None` if it still runs, or if that is unknown.
     pub(crate) outcome: Option<Outcome>,
     /// Whether that is the task's last run.
@@ -43,7 +43,7 @@ pub(crate) struct Repetition {
 
 impl Repetition {
     fn unknown(doubt: Doubt) -> Self {
-        Self { answer: Answer::Unknown, doubts: vec![doubt], ..Self::default() }
+        Self { answer: IsRepeat::Unknown, doubts: vec![doubt], ..Self::default() }
     }
 }
 
@@ -68,11 +68,11 @@ pub(crate) fn permit(job: &Job, record: &Record, facts: &Facts) -> Result<Permit
     // Whoever asks for a skip when unsure still expects a new image to run.
     let skips = runs.repeat == Repeat::UntilSuccess && !doubts.contains(&Doubt::Incomparable);
     Ok(match answer {
-        Answer::Yes => Permit::Repeat(outcome),
-        Answer::Unknown if runs.when_unsure != Some(WhenUnsure::Run) && skips => Permit::Repeat(outcome),
-        Answer::Unknown if runs.when_unsure != Some(WhenUnsure::Run) && !is_manual => Permit::Await(Wait::Rerun),
+        IsRepeat::Yes => Permit::Repeat(outcome),
+        IsRepeat::Unknown if runs.when_unsure != Some(WhenUnsure::Run) && skips => Permit::Repeat(outcome),
+        IsRepeat::Unknown if runs.when_unsure != Some(WhenUnsure::Run) && !is_manual => Permit::Await(Wait::Rerun),
         _ if is_manual && !record.approves(&job.stamp.plan) => Permit::Await(Wait::Approval),
-        Answer::No | Answer::Unknown => Permit::Run,
+        IsRepeat::No | IsRepeat::Unknown => Permit::Run,
     })
 }
 
@@ -133,7 +133,7 @@ fn of_run(job: &Job, run: RunView<'_>, hashing: Option<Doubt>) -> Repetition {
     }
     let is_same_plan = hashing.is_none();
     let doubts: Vec<_> = hashing.into_iter().chain(job.doubts.clone()).chain(signs_of_reinstall(job, run)).collect();
-    let answer = if doubts.is_empty() || (is_once_only && is_same_plan) { Answer::Yes } else { Answer::Unknown };
+    let answer = if doubts.is_empty() || (is_once_only && is_same_plan) { IsRepeat::Yes } else { IsRepeat::Unknown };
     Repetition { answer, outcome: run.outcome, is_of_last_run: false, doubts }
 }
 
@@ -154,7 +154,7 @@ fn of_restored_job(job: &Job) -> Option<Repetition> {
     Some(if run.was_held {
         Repetition::unknown(Doubt::RestoredBeforeItsRun)
     } else if job.stamp.plan.has_hash(&run.plan_hash) {
-        Repetition { answer: Answer::Yes, outcome: run.outcome, ..Repetition::default() }
+        Repetition { answer: IsRepeat::Yes, outcome: run.outcome, ..Repetition::default() }
     } else {
         Repetition::unknown(Doubt::RestoredOnOtherConfig)
     })

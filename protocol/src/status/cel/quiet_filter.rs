@@ -57,13 +57,13 @@ fn below_key<'a>(tails: &[Tail<'a>], key: &str) -> Vec<Tail<'a>> {
 
 /// Where in the object a value lies.
 #[derive(Clone, Copy)]
-struct Place {
+struct Nesting {
     depth: usize,
     /// How many times the loops around it can evaluate its expression.
     times: usize,
 }
 
-impl Place {
+impl Nesting {
     fn inside(self, entries: usize) -> Self {
         Self { depth: self.depth + 1, times: self.times.saturating_mul(entries) }
     }
@@ -89,7 +89,7 @@ impl QuietFilter {
         let quiet = paths.iter().map(|(path, test)| Tail { tokens: path.tokens(), test });
         let tails: Vec<_> = quiet.chain(server.iter().chain(&request).map(ignored)).collect();
 
-        let place = Place { depth: 0, times: 1 };
+        let place = Nesting { depth: 0, times: 1 };
         let on_status = |scope| if scopes.contains(&scope) { cel::ON_STATUS } else { cel::NEVER }.to_owned();
         let mut field = |name| {
             let [old, new] = ["oldObject", "object"].map(|object| cel::get(object, &[name]));
@@ -110,7 +110,7 @@ impl QuietFilter {
     }
 
     /// Whether the values `old` and `new` may differ in nothing but `tails`.
-    fn pair(&mut self, old: &str, new: &str, tails: &[Tail<'_>], place: Place) -> String {
+    fn pair(&mut self, old: &str, new: &str, tails: &[Tail<'_>], place: Nesting) -> String {
         if tails.is_empty() {
             return format!("[{old}] == [{new}]");
         }
@@ -133,7 +133,7 @@ impl QuietFilter {
     }
 
     /// Whether `o` and `n` are maps that may differ in nothing but `tails`.
-    fn maps(&mut self, tails: &[Tail<'_>], place: Place) -> String {
+    fn maps(&mut self, tails: &[Tail<'_>], place: Nesting) -> String {
         let mut names = BTreeSet::new();
         let mut prefixes = BTreeSet::new();
         for token in tails.iter().filter_map(|tail| tail.tokens.first()) {
@@ -175,7 +175,7 @@ impl QuietFilter {
     }
 
     /// Whether `o` and `n` are lists that may differ in nothing but `tails`.
-    fn lists(&mut self, tails: &[Tail<'_>], place: Place) -> String {
+    fn lists(&mut self, tails: &[Tail<'_>], place: Nesting) -> String {
         let mut keys = BTreeSet::new();
         let mut values = BTreeSet::new();
         let mut any_order = false;
@@ -219,7 +219,7 @@ impl QuietFilter {
     }
 
     /// Takes `cost` from the budget for each evaluation at `place`, if there is enough left.
-    fn spend(&mut self, cost: usize, place: Place) -> bool {
+    fn spend(&mut self, cost: usize, place: Nesting) -> bool {
         let left = self.budget.checked_sub(place.times.saturating_mul(cost));
         self.budget = left.unwrap_or(self.budget);
         left.is_some()

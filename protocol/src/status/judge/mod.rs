@@ -11,7 +11,7 @@ use super::{
     Answer, Facts, Guard, Unjudged, Verdict, Write,
     guard::Rule,
     rules::{
-        check::{Failure, Finding, Scope},
+        check::{Failure, RuleFinding, Scope},
         quiet,
     },
     spec::DenyAs,
@@ -212,10 +212,10 @@ impl<'a> Evaluation<'a> {
         let mut failures = Vec::new();
         for finding in findings {
             match finding {
-                Finding::Unknown(need) if now.at(None, &[]) => {
+                RuleFinding::Unknown(need) if now.at(None, &[]) => {
                     self.verdict.unjudged.push(Unjudged { rule: rule.name.clone(), need });
                 }
-                Finding::Failure(failure) if touched && now.at(failure.path, &failure.entry) => {
+                RuleFinding::Failure(failure) if touched && now.at(failure.path, &failure.entry) => {
                     let was_broken = failure.failed_before_write && before.at(failure.path, &failure.entry);
                     if rule.action == Action::Repair || !was_broken {
                         failures.push(failure);

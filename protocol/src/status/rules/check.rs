@@ -17,7 +17,7 @@ pub(super) const REREAD: &str = "Read the object again, then decide anew.";
 /// What a rule checks. Its predicates and its action are applied by the judge.
 pub(crate) trait Check: std::fmt::Debug + Send + Sync {
     /// Finds what is wrong with the change, without regard to `when` and `unless`.
-    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>>;
+    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<RuleFinding<'_>>;
 
     /// Builds CEL that is true for every write with a finding. `status_is_written` says that `object.status` is what would
     /// be stored, which is not so for a write to the main resource.
@@ -97,7 +97,7 @@ pub(crate) enum Scope {
 }
 
 /// One result of a check.
-pub(crate) enum Finding<'a> {
+pub(crate) enum RuleFinding<'a> {
     Failure(Failure<'a>),
     /// The check cannot decide without this live read.
     Unknown(Need),
@@ -168,11 +168,11 @@ pub(super) fn each_entry<'a>(
     path: &'a Path,
     change: Change<'_>,
     why: impl Fn(Match<'_>) -> Option<String>,
-) -> Vec<Finding<'a>> {
+) -> Vec<RuleFinding<'a>> {
     let mut findings = Vec::new();
     path.walk_judged(change.objects, |found| {
         if let Some(why) = why(found) {
-            findings.push(Finding::Failure(Failure::at(path, found, why)));
+            findings.push(RuleFinding::Failure(Failure::at(path, found, why)));
         }
     });
     findings

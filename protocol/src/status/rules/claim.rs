@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, each_entry, shown};
+use super::check::{Check, Compiled, Failure, PolicyCheck, RuleFinding, each_entry, shown};
 use crate::{
     cel::{
         self,
@@ -139,7 +139,7 @@ impl ClaimCheck {
 
     /// Finds each counter that moves to anything but a higher, approved attempt of an approved value, and each that a
     /// claim leaves behind.
-    fn attempt_findings(&self, change: Change<'_>, approvals: &Values<'_>) -> Vec<Finding<'_>> {
+    fn attempt_findings(&self, change: Change<'_>, approvals: &Values<'_>) -> Vec<RuleFinding<'_>> {
         let Some((path, approved)) = self.attempt() else { return Vec::new() };
         let values = Values::at(&self.consumed[0], change);
         let approved_attempts = Values::at(approved, change);
@@ -158,7 +158,7 @@ impl ClaimCheck {
             } else {
                 return;
             };
-            findings.push(Finding::Failure(Failure::at(path, found, why)));
+            findings.push(RuleFinding::Failure(Failure::at(path, found, why)));
         });
         // If a claim could take the value alone, a second claimant could take the attempt.
         if change.write.client.claims && findings.is_empty() {
@@ -209,7 +209,7 @@ impl ClaimCheck {
 }
 
 impl Check for ClaimCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         let approvals = Values::at(&self.approved[0], change);
         let mut findings = each_entry(&self.consumed[0], change, |found| {
             (found.value.differ() && !approvals.approves(found.entry, found.value.new))
@@ -219,7 +219,7 @@ impl Check for ClaimCheck {
         if change.write.client.claims
             && let Some(failure) = self.lost_race(change)
         {
-            findings.push(Finding::Failure(failure));
+            findings.push(RuleFinding::Failure(failure));
         }
         findings
     }

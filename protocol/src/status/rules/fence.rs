@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Failure, Finding, PolicyCheck, REREAD};
+use super::check::{Check, Failure, PolicyCheck, REREAD, RuleFinding};
 use crate::{
     Reason,
     cel::{
@@ -22,7 +22,7 @@ use crate::{
 pub(crate) struct Fence {}
 
 impl Check for Fence {
-    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<RuleFinding<'_>> {
         let client = &change.write.client;
         // The API server stores a `null` that comes or goes inside the status, so that is a change too.
         let status = change.objects.member("status");
@@ -34,7 +34,7 @@ impl Check for Fence {
             let values = Sides { old: change.stored_metadata(field), new: sent.as_ref() };
             if values.old.is_some() && values.new.is_some() && values.differ() && status.old != status.new {
                 let failure = Failure::about(format!("/metadata/{field}"), format!("{why} {REREAD}")).between(values);
-                findings.push(Finding::Failure(failure));
+                findings.push(RuleFinding::Failure(failure));
             }
         }
         if let Some(text) = client.read_from.as_ref().filter(|_| change.objects.differ()) {
@@ -68,15 +68,15 @@ impl Check for Fence {
     }
 }
 
-fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<Finding<'static>> {
+fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<RuleFinding<'static>> {
     let failure =
-        |why, reason| Finding::Failure(Failure { reason, ..Failure::about(names::READ_FROM.to_owned(), why) });
+        |why, reason| RuleFinding::Failure(Failure { reason, ..Failure::about(names::READ_FROM.to_owned(), why) });
     let reads = match read_from::parse(text, change.write.new["metadata"]["namespace"].as_str()) {
         Ok(reads) => reads,
         Err(why) => return vec![failure(format!("{why}. Correct the annotation."), Some(Reason::BadRequest))],
     };
     let findings = reads.into_iter().filter_map(|read| match (facts.reads.get(&read), read.kind) {
-        (None, _) => Some(Finding::Unknown(Need::Read(read))),
+        (None, _) => Some(RuleFinding::Unknown(Need::Read(read))),
         (Some(Seen::Current), _) => None,
         (Some(Seen::Forbidden), _) => Some(failure(
             format!("the writer may not get {read}. Name only what it may read."),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Finding, PolicyCheck, each_entry};
+use super::check::{Check, Compiled, PolicyCheck, RuleFinding, each_entry};
 use crate::{
     cel::{
         self,
@@ -50,7 +50,7 @@ struct FreezeCheck {
 }
 
 impl Check for FreezeCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         each_entry(&self.path, change, |found| {
             let (edit, verb) = match (found.value.old, found.value.new) {
                 (None, _) => (ChangeKind::Add, "added"),

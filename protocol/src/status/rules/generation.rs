@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
+use super::check::{Check, Compiled, PolicyCheck, REREAD, RuleFinding, each_entry};
 use crate::{
     WriteScope,
     cel::{
@@ -61,7 +61,7 @@ struct GenerationCheck {
 }
 
 impl Check for GenerationCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         let generation = change.stored_metadata("generation").and_then(serde_json::Value::as_i64).map(i128::from);
         // Without a status subresource this very write raises the generation, and the writer may count on that.
         let headroom = i128::from(change.write.scope == WriteScope::Whole && self.path.in_status());

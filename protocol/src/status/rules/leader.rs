@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, Scope};
+use super::check::{Check, Compiled, Failure, PolicyCheck, RuleFinding, Scope};
 use crate::{
     cel::{self, expression::Builder},
     guard::{Problem, predicate::PredicateSpec},
@@ -39,11 +39,11 @@ impl Leader {
 }
 
 impl Check for Leader {
-    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, facts: &Facts) -> Vec<RuleFinding<'_>> {
         let from_token = |key| change.write.user.extra.get(key).and_then(|values| values.first());
         let Some(pod) = from_token(POD_NAME).filter(|_| change.objects.differ()) else { return Vec::new() };
         let Some(holder) = facts.holders.get(&self.lease) else {
-            return vec![Finding::Unknown(Need::Lease(self.lease.clone()))];
+            return vec![RuleFinding::Unknown(Need::Lease(self.lease.clone()))];
         };
         // A pod on the host's network has its node's name for a host name.
         let is_holder = |name: &String| {
@@ -56,7 +56,7 @@ impl Check for Leader {
             return Vec::new();
         }
         let why = format!("pod {} does not hold it. Stop writing until it leads again.", json::one_line(pod, 253));
-        vec![Finding::Failure(Failure::about(format!("Lease {}/{}", self.lease.namespace, self.lease.name), why))]
+        vec![RuleFinding::Failure(Failure::about(format!("Lease {}/{}", self.lease.namespace, self.lease.name), why))]
     }
 
     fn prefilter(&self, builder: &mut Builder, _: bool) -> String {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
+use super::check::{Check, Compiled, PolicyCheck, REREAD, RuleFinding, each_entry};
 use crate::{
     cel::{
         self, comparison,
@@ -35,7 +35,7 @@ impl Monotonic {
 struct MonotonicCheck(Path);
 
 impl Check for MonotonicCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         each_entry(&self.0, change, |found| json::decreased(found.value.old, found.value.new).then(|| self.advice()))
     }
 

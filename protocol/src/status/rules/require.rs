@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, Scope};
+use super::check::{Check, Compiled, Failure, PolicyCheck, RuleFinding, Scope};
 use crate::{
     cel::{
         self,
@@ -59,7 +59,7 @@ impl RequireCheck {
 }
 
 impl Check for RequireCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         let Self(test) = self;
         let holds = test.on(change.objects);
         let held = test.on(change.without_change().objects);
@@ -68,7 +68,7 @@ impl Check for RequireCheck {
             if !holds(found) {
                 let failed_before =
                     if self.tests_change() { !found.value.changed() } else { !held(found.without_change()) };
-                findings.push(Finding::Failure(Failure {
+                findings.push(RuleFinding::Failure(Failure {
                     failed_before_write: found.entry_root.old.is_some() && failed_before,
                     ..Failure::at(&test.subject.path, found, self.advice())
                 }));

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::check::{Check, Compiled, Finding, PolicyCheck, REREAD, each_entry};
+use super::check::{Check, Compiled, PolicyCheck, REREAD, RuleFinding, each_entry};
 use crate::{
     cel::{
         self, comparison,
@@ -84,7 +84,7 @@ fn is_in(value: &str, states: &[String]) -> Exact {
 }
 
 impl Check for TransitionsCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         each_entry(&self.path, change, |found| {
             let [from, to] = [found.value.old, found.value.new].map(|value| value.map(json::text).unwrap_or_default());
             if from == to || !found.value.differ() || (self.allow_missing && found.value.new.is_none()) {

@@ -19,7 +19,7 @@ pub(super) fn correct_ownership(stored: Option<&Value>, sent: &Value, kept: &mut
     if stored.is_some_and(|stored| json::same_but(stored, kept, |_| false, &["managedFields"])) {
         return restore(stored, kept);
     }
-    let place = Place { stored, sent: Some(sent), kept: Some(kept) };
+    let place = FieldValues { stored, sent: Some(sent), kept: Some(kept) };
     let mended: Vec<Value> = (after.iter().chain(displaced))
         .filter_map(|entry| {
             let was = find(before, entry).map(|index| &before[index]);
@@ -50,13 +50,13 @@ pub fn same_manager(a: &Value, b: &Value) -> bool {
 
 /// One place in the three objects.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct FieldValues<'a> {
     stored: Option<&'a Value>,
     sent: Option<&'a Value>,
     kept: Option<&'a Value>,
 }
 
-impl Place<'_> {
+impl FieldValues<'_> {
     /// What one manager owns here, given what it owned before the write and what the API server then made of that.
     fn owned(self, was: Option<&Value>, is: Option<&Value>) -> Option<Value> {
         if json::same(self.sent, self.kept) {

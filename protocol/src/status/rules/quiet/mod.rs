@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::check::{Check, Compiled, Failure, Finding, PolicyCheck, each_entry};
+use super::check::{Check, Compiled, Failure, PolicyCheck, RuleFinding, each_entry};
 use crate::{
     cel::{
         self,
@@ -127,7 +127,7 @@ impl QuietCheck {
 }
 
 impl Check for QuietCheck {
-    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<Finding<'_>> {
+    fn findings(&self, change: Change<'_>, _: &Facts) -> Vec<RuleFinding<'_>> {
         let mut findings = Vec::new();
         // The first write after an edit is news: the same field may now hold the result of another spec.
         let is_news = |path: &Path| change.objects.old.is_some_and(|stored| edit::follows_last_write(stored, path));
@@ -141,7 +141,7 @@ impl Check for QuietCheck {
             for entry in list.displaced(change.objects) {
                 let why = "this item only changed its place. Write the list in a stable order.".to_owned();
                 let failure = Failure::about(String::new(), why);
-                findings.push(Finding::Failure(Failure {
+                findings.push(RuleFinding::Failure(Failure {
                     path: Some(list),
                     entry,
                     in_status: list.in_status(),
