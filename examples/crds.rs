@@ -1,4 +1,6 @@
-//! Prints the CRDs that the Rust types generate. scripts/manifests puts them in the chart.
+//! A build tool, which prints the CRDs that the Rust types generate. scripts/manifests puts them in the chart.
+//!
+//! It is among the examples only so that `cargo install` does not install it.
 
 use kube::ResourceExt;
 

@@ -114,7 +114,8 @@ impl Serving {
                 Input::Certificate(cert, key) if last_seen.as_ref().is_none_or(|(c, k)| (c, k) != (&cert, &key)) => {
                     let loaded = load(&cert, &key)
                         .inspect_err(|error| tracing::error!(error, "the new certificate is unusable"));
-                    (next, next_trusted_since) = (loaded.ok().map(|key| (key, crate::expiry(&cert))), None);
+                    next = loaded.ok().map(|key| (key, crate::expiry(&cert)));
+                    next_trusted_since = None;
                     last_seen = Some((cert, key));
                 }
                 Input::Published(index, Published { bundle, period }) => {

@@ -102,7 +102,8 @@ impl Discovery {
                 let status_subresource =
                     resource.subresources.iter().any(|it| it.subresource.as_deref() == Some("status"));
                 let kind = resource.response_kind.and_then(|kind| kind.kind).unwrap_or_default();
-                (served.kind, served.namespaced) = (kind.clone(), resource.scope.as_deref() == Some("Namespaced"));
+                served.kind.clone_from(&kind);
+                served.namespaced = resource.scope.as_deref() == Some("Namespaced");
                 let document = self.open_api(&target.group, &name).await?;
                 let schema = document.map(|document| document.schema_of(&kind, &name)).unwrap_or_default();
                 served.versions.push(ServedVersion { name, status_subresource, schema });

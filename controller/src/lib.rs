@@ -71,18 +71,17 @@ pub fn start<Stop: Future<Output = ()>>(
     let metrics = metrics::Metrics::new(registry, jobs.clone(), records.clone());
     let jobs = cache::Cache::new(jobs);
     let records = cache::Cache::new(records);
-    let (hash_key, locks, failing_jobs, failing_records, ledger) = Default::default();
     let context = Arc::new(Context {
         cluster,
         index,
         jobs,
         records,
-        hash_key,
-        locks,
-        failing_jobs,
-        failing_records,
+        hash_key: hash_key::WatchedKey::default(),
+        locks: locks::Locks::default(),
+        failing_jobs: backoff::Backoffs::default(),
+        failing_records: backoff::Backoffs::default(),
         metrics,
-        ledger,
+        ledger: Ledger::default(),
     });
     let probed = context.clone();
     let readiness = move || {

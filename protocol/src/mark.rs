@@ -16,7 +16,7 @@ use crate::{
 
 const MARK_DIGITS: usize = 6;
 /// What a Secret has in place of a value, and what stands for none.
-const PLACEHOLDERS: [&str; 3] = ["[hidden]", "nothing", ""];
+const PLACEHOLDERS: [&str; 3] = [Violation::HIDDEN, "nothing", ""];
 /// Kubernetes' own enums and fields, which the schemas of built-in kinds and of many CRDs leave open.
 const COMMON_WORDS: &str = "True False Unknown Pending Running Succeeded Failed Active Terminating Available Bound \
     Released Lost metadata generation uid status conditions type observedGeneration";

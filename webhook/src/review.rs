@@ -5,9 +5,10 @@ use std::fmt;
 use fencepost_protocol::{
     User,
     depth::{self, ParseError},
-    guard::Target,
+    guard::{Consequence, Sample, Target},
     partial::{self, Reads},
 };
+use k8s_openapi::jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer,
     de::{
@@ -117,6 +118,30 @@ impl Request {
     /// A DELETE has no such object, and is an error for a handler that asks for one.
     pub(crate) fn sent(&self) -> Result<&Value, ReviewError> {
         self.object.as_ref().ok_or_else(|| ReviewError::Malformed("this route judges no DELETE".to_owned()))
+    }
+
+    /// Gives what [`Sample::object`] would.
+    pub(crate) fn object_name(&self, object: &Value) -> String {
+        let name =
+            ["name", "generateName"].iter().find_map(|field| object["metadata"][field].as_str()).unwrap_or_default();
+        if self.namespace.is_empty() { name.to_owned() } else { format!("{}/{name}", self.namespace) }
+    }
+
+    /// Says who sent it, and for which object.
+    pub(crate) fn sample(&self, object: &Value, consequence: Consequence, message: &str) -> Sample {
+        let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
+        Sample {
+            time: Timestamp::now(),
+            writer: self.user_info.username.clone(),
+            consequence: consequence.to_string(),
+            api_version: self.kind.api_version(),
+            kind: self.kind.name.clone(),
+            namespace: self.namespace.clone(),
+            name: field("name").or_else(|| field("generateName")).unwrap_or_default(),
+            uid: field("uid").unwrap_or_default(),
+            message: message.to_owned(),
+            ..Sample::default()
+        }
     }
 }
 

@@ -103,8 +103,10 @@ fn update_index(context: &Context, event: &Event<StampedJob>, listed_at: &mut u6
     }
 }
 
-/// Whether held Jobs may be resting on a cached copy of this Job that had no outcome. If the record was restored from a
-/// backup, no write to it comes to wake them.
+/// Whether the Job has an outcome, while its record still shows its claim as open.
+///
+/// The Jobs that wait for that claim are normally woken by the write that closes it. A record that was restored from a
+/// backup gets no such write, so the Job's own event must wake them.
 fn has_ended_with_open_claim(context: &Context, namespace: &str, job: &Job) -> bool {
     let claimant = || {
         let record = context.records.get(&ObjectRef::new(&job.stamp.record).within(namespace))?;

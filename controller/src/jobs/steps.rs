@@ -326,7 +326,8 @@ impl<'a> Reconciler<'a> {
             }
             Ok(patched) => {
                 self.context.jobs.remember(patched.clone().into());
-                (self.stamped, self.seen_at) = (patched, self.context.index.now());
+                self.stamped = patched;
+                self.seen_at = self.context.index.now();
                 Ok(None)
             }
             Err(error) => self.await_change_if_lost(error),

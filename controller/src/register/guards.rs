@@ -230,7 +230,8 @@ impl Candidate {
     pub(super) fn unregister(&mut self, fault: NotReady) {
         self.registration = Err(fault);
         self.outgoing.clear();
-        (self.keeps_stored, self.pending) = (false, false);
+        self.keeps_stored = false;
+        self.pending = false;
     }
 
     /// Notes that the configuration of `phase` stays as it was read. The guard is Ready only if that has its entries.

@@ -125,11 +125,12 @@ impl Guard {
         let child = generate_name(&write.child).map(|prefix| format!("{prefix}*"));
         let child = child.unwrap_or_else(|| json::text(&metadata["name"]).into_owned());
         let is_deployed = |entry: &Value| DEPLOY_TOOLS.iter().any(|tool| entry["manager"] == *tool);
-        let (verb, reason) = match (write.operation, &rule.check) {
-            (Operation::Delete, _) => ("delete", Reason::Conflict),
-            _ if json::items(&metadata["managedFields"]).iter().any(is_deployed) => ("create", Reason::Forbidden),
-            (_, Check::Unique { .. }) => ("create", Reason::AlreadyExists),
-            _ => ("create", Reason::Conflict),
+        let verb = write.operation.verb();
+        let reason = match (write.operation, &rule.check) {
+            (Operation::Delete, _) => Reason::Conflict,
+            _ if json::items(&metadata["managedFields"]).iter().any(is_deployed) => Reason::Forbidden,
+            (_, Check::Unique { .. }) => Reason::AlreadyExists,
+            _ => Reason::Conflict,
         };
         Violation {
             kind: "ChildGuard",
@@ -236,7 +237,8 @@ mod tests {
             [("a", "all", true), ("a", "", false), ("velero", "all", false), (CLEANERS[1], "all", false)]
         {
             let mut write = write(Operation::Delete, "{}");
-            (write.user.username, write.user.groups) = (user.into(), vec![group.into()]);
+            write.user.username = user.into();
+            write.user.groups = vec![group.into()];
             assert_eq!(guard.judge(&fit(), &write, &Facts::default()).needs.len(), usize::from(is_judged), "{user}");
         }
     }

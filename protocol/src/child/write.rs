@@ -15,6 +15,23 @@ pub enum Operation {
     Delete,
 }
 
+impl Operation {
+    /// Gives the word that a violation's path starts with, as in `delete pods/db-0`. Samples store it.
+    pub(super) fn verb(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Delete => "delete",
+        }
+    }
+
+    /// Splits such a path into the operation and the child. Any other path gives `None`.
+    pub fn parse_path(path: &str) -> Option<(Self, &str)> {
+        let (verb, child) = path.split_once(' ')?;
+        let operation = [Self::Create, Self::Delete].into_iter().find(|operation| operation.verb() == verb)?;
+        Some((operation, child))
+    }
+}
+
 /// A create or a delete.
 #[derive(Debug)]
 pub struct Write {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Consequence;
 use crate::json;
 
 /// How many days have a count of their own.
@@ -123,8 +124,10 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// The `consequence` for a Job whose config changed before it ended.
-    pub const SUPERSEDED: &str = "superseded";
+    /// Whether this is what was done about the write.
+    pub fn was(&self, consequence: Consequence) -> bool {
+        self.consequence == consequence.as_str()
+    }
 
     /// Whether it has a mark in place of some free text.
     pub fn has_marks(&self) -> bool {
@@ -133,7 +136,7 @@ impl Sample {
 
     /// Whether the guard kept the write from landing as it was sent.
     pub fn was_stopped(&self) -> bool {
-        ["refused", "dropped", "repaired"].contains(&self.consequence.as_str())
+        self.was(Consequence::Refused) || self.was(Consequence::Dropped) || self.was(Consequence::Repaired)
     }
 
     /// `namespace/name`, or just the name of a cluster-scoped object.
@@ -240,9 +243,14 @@ impl RuleStatus {
         let mut seen = BTreeSet::new();
         samples.retain(|sample| seen.insert((sample.object(), sample.writer.clone())));
         // Under enforceIn, retries of refused writes must not push out all of the writes that were let through.
-        let mut room_for_stopped = SAMPLES - samples.iter().filter(|sample| !sample.was_stopped()).count().min(2);
+        let room_for_stopped = SAMPLES - samples.iter().filter(|sample| !sample.was_stopped()).count().min(2);
+        let mut stopped = 0;
         samples.retain(|sample| {
-            !sample.was_stopped() || room_for_stopped.checked_sub(1).map(|left| room_for_stopped = left).is_some()
+            if !sample.was_stopped() {
+                return true;
+            }
+            stopped += 1;
+            stopped <= room_for_stopped
         });
         samples.truncate(SAMPLES);
         self.samples = samples;

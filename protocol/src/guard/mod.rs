@@ -24,4 +24,4 @@ pub use selector::Namespaces;
 pub use source::{SourceId, SourceKind};
 pub use status::{Condition, GuardStatus, Truth};
 pub use target::Target;
-pub use violation::Violation;
+pub use violation::{Consequence, Violation};

@@ -38,16 +38,19 @@ pub struct Violation {
 }
 
 impl Violation {
-    /// What was done about it, in a few words.
-    pub fn consequence(&self) -> &'static str {
+    /// What stands in for a Secret's value.
+    pub const HIDDEN: &str = "[hidden]";
+
+    /// What was done about it.
+    pub fn consequence(&self) -> Consequence {
         match (self.action, self.mode == Mode::Enforce) {
-            _ if self.refused => "refused",
-            (Action::Drop, true) => "dropped",
-            (Action::Repair, true) => "repaired",
-            (Action::Deny, _) => "would be refused",
-            (Action::Drop, false) => "would be dropped",
-            (Action::Repair, false) => "would be repaired",
-            (Action::Warn, _) => "allowed",
+            _ if self.refused => Consequence::Refused,
+            (Action::Drop, true) => Consequence::Dropped,
+            (Action::Repair, true) => Consequence::Repaired,
+            (Action::Deny, _) => Consequence::WouldBeRefused,
+            (Action::Drop, false) => Consequence::WouldBeDropped,
+            (Action::Repair, false) => Consequence::WouldBeRepaired,
+            (Action::Warn, _) => Consequence::Allowed,
         }
     }
 }
@@ -59,5 +62,48 @@ impl fmt::Display for Violation {
             write!(f, " (stored {stored}, sent {sent})")?;
         }
         write!(f, ": {}", self.why)
+    }
+}
+
+/// What was done about a violation. A [`Sample`](super::Sample) stores it as text, since a later release may know more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consequence {
+    /// The writer got an error.
+    Refused,
+    /// The change was discarded.
+    Dropped,
+    /// The write was edited.
+    Repaired,
+    /// The write landed, and `Enforce` would have refused it.
+    WouldBeRefused,
+    /// The write landed, and `Enforce` would have dropped it.
+    WouldBeDropped,
+    /// The write landed, and `Enforce` would have repaired it.
+    WouldBeRepaired,
+    /// The rule only warns.
+    Allowed,
+    /// A Job's config changed before it ended.
+    Superseded,
+}
+
+impl Consequence {
+    /// Gives the words for it. They are stored, so none may change.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Dropped => "dropped",
+            Self::Repaired => "repaired",
+            Self::WouldBeRefused => "would be refused",
+            Self::WouldBeDropped => "would be dropped",
+            Self::WouldBeRepaired => "would be repaired",
+            Self::Allowed => "allowed",
+            Self::Superseded => "superseded",
+        }
+    }
+}
+
+impl fmt::Display for Consequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Job,
-    plan::{Plan, Source, Version},
+    plan::{Plan, Source},
     record::Record,
 };
 use crate::{guard::SourceKind, json};
@@ -31,7 +31,7 @@ impl Job {
     pub fn left_out(&self) -> String {
         let policy = &self.stamp.policy;
         let mut parts = Vec::new();
-        if self.stamp.plan.version() == Some(Version::V1) {
+        if self.stamp.plan.is_v1() {
             parts.push(
                 "lifecycle hooks, probes, and the pod's labels, annotations, runtime class and DNS settings (hash v1)"
                     .to_owned(),

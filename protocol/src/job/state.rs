@@ -16,7 +16,7 @@ use super::{
     helm::{self, HelmAction},
     kueue,
     labels::{self, NAME_LABELS, UID_LABELS},
-    plan::{FieldKey, Fingerprint, Version, Workload, sources},
+    plan::{FieldKey, Fingerprint, Workload, sources},
     spec::{Repeat, WhenUnsure},
     velero,
 };
@@ -96,6 +96,19 @@ pub enum Presence {
     Gone,
 }
 
+/// What has kept a Job from starting ever since it was created. It follows from the stamp and the spec together.
+///
+/// A Job that its author [pauses](Job::is_paused) can be in any of these states, so that is none of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Hold {
+    /// Nothing has, so the Job may have had pods.
+    NotHeld,
+    /// The webhook keeps `spec.parallelism` at 0. The Job may be suspended too.
+    AtZero,
+    /// The Job is suspended, and has never been resumed. The stamp says for whom.
+    BySuspend,
+}
+
 impl Job {
     /// `None` unless the Job has a stamp that this version can read.
     pub fn read(job: &Value) -> Option<Self> {
@@ -144,9 +157,7 @@ impl Job {
             failure: failure(status),
             finalizer: has_finalizer(metadata),
             queue_label: metadata["labels"][kueue::QUEUE_LABEL].as_str().map(str::to_owned),
-            holds_by_suspend: stamp.plan.version() == Some(Version::V1)
-                || kueue::needs_parallelism(metadata, spec)
-                || is_gang(spec),
+            holds_by_suspend: stamp.plan.is_v1() || kueue::needs_parallelism(metadata, spec) || is_gang(spec),
             is_helm_hook: helm::is_hook(metadata),
             wanted,
             config_selection: sources::selection(metadata, &stamp.policy),
@@ -163,16 +174,29 @@ impl Job {
         }
     }
 
+    fn hold(&self) -> Hold {
+        if self.stamp.parallelism.is_some() && self.parallelism == 0 {
+            Hold::AtZero
+        } else if self.stamp.suspended_by.is_some() && self.suspended {
+            Hold::BySuspend
+        } else {
+            Hold::NotHeld
+        }
+    }
+
     /// Whether the Job is sure never to have had a pod, and has not ended. A status that shows no pod could merely be late.
     pub fn never_started(&self) -> bool {
-        // While the webhook is unregistered, a Job at `parallelism: 0` can get a `startTime`.
-        let at_most_a_start_time = self.progress == Progress::Started && self.is_held_at_zero();
-        self.was_never_let_start() && (self.progress == Progress::Idle || at_most_a_start_time)
+        match self.hold() {
+            Hold::NotHeld => false,
+            // While the webhook is unregistered, a Job at `parallelism: 0` can get a `startTime`.
+            Hold::AtZero => matches!(self.progress, Progress::Idle | Progress::Started),
+            Hold::BySuspend => self.progress == Progress::Idle,
+        }
     }
 
     /// Whether the Job has been held or suspended ever since it was created. It may have been failed or skipped meanwhile.
     pub(crate) fn was_never_let_start(&self) -> bool {
-        self.is_held_at_zero() || (self.suspended && self.stamp.suspended_by.is_some())
+        self.hold() != Hold::NotHeld
     }
 
     /// Whether someone has undone the Job's hold while the webhook was not called, as `fencepost cleanup` says to.
@@ -181,7 +205,7 @@ impl Job {
     }
 
     pub(crate) fn is_held_at_zero(&self) -> bool {
-        self.stamp.parallelism.is_some() && self.parallelism == 0
+        self.hold() == Hold::AtZero
     }
 
     /// The parallelism that the Job has, or will have once it is released.

@@ -1,4 +1,8 @@
 //! Walks a path through the stored and the new object at once, in time linear in what it visits.
+//!
+//! An *entry* of a path is one choice for each of its wildcards, and has nothing to do with a webhook's entry. The path
+//! `/status/conditions/(type)/status` has an entry for each condition. For the one whose type is `Ready`, the entry's
+//! *root* is that condition, and its value is that condition's `status`. [`Sides`] holds each as it is in both objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -46,6 +50,7 @@ impl<'a> Sides<'a> {
 /// One entry of a path, whether or not the leaf exists.
 #[derive(Clone, Copy, Debug)]
 pub struct Match<'a> {
+    /// What each wildcard stands for.
     pub(crate) entry: &'a [Binding],
     /// What the path finds.
     pub value: Sides<'a>,

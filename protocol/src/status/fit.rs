@@ -9,6 +9,7 @@ use crate::{
 };
 
 /// These mark the parts of a URL's detail that hold a [`RuleFit`]. No version's name starts with a digit.
+/// docs/architecture.md says how to read them.
 const OFF_PREFIX: &str = ".0x";
 const QUOTED_PREFIX: &str = ".1x";
 const ONLY_QUIET_SUFFIX: &str = ".2quiet";

@@ -122,7 +122,8 @@ pub(super) fn run(
         totals.writes > 0,
         "nothing was judged: no guard with a rule that a recording can test selects any write in it"
     );
-    (totals.events, totals.interrupted) = (replayed.events, replayed.is_interrupted);
+    totals.events = replayed.events;
+    totals.interrupted = replayed.is_interrupted;
     totals.gaps = auditors.values().map(Auditor::gaps).sum();
     Ok(Replay { violations, totals })
 }
@@ -136,7 +137,11 @@ fn plural_of(event: &Event, crds: &[Document]) -> Option<String> {
 
 fn show(write: &AuditedWrite, place: Place<'_>) -> Result<()> {
     output::show(write.violations.iter().map(|violation| {
-        Line(Tone::Bad, violation.consequence(), format!("{place}: {} by {}: {violation}", write.object, write.manager))
+        Line(
+            Tone::Bad,
+            violation.consequence().as_str(),
+            format!("{place}: {} by {}: {violation}", write.object, write.manager),
+        )
     }))
 }
 

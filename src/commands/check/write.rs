@@ -55,7 +55,8 @@ pub(super) fn judge(
     let api_version = old.value["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let targets = |guard: &&Guard| {
-        let (Some(kind), target) = (old.value["kind"].as_str(), &guard.spec.target) else { return true };
+        let Some(kind) = old.value["kind"].as_str() else { return true };
+        let target = &guard.spec.target;
         let guessed = || ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural == target.resource;
         target.group == group && crd_of(target, crds).map_or_else(guessed, |crd| crd["spec"]["names"]["kind"] == kind)
     };
@@ -112,7 +113,9 @@ impl Judgement {
         for RuleVerdict { name, judged, violations } in rules {
             let rule = format!("StatusGuard {guard:?}, rule {name:?}");
             lines.extend(
-                violations.iter().map(|violation| Line(Tone::Bad, violation.consequence(), violation.to_string())),
+                violations
+                    .iter()
+                    .map(|violation| Line(Tone::Bad, violation.consequence().as_str(), violation.to_string())),
             );
             if !judged {
                 lines.push(Line(Tone::Doubt, "not judged", format!("{rule} needs a live read")));

@@ -205,7 +205,8 @@ mod tests {
             ("repeat: UntilSuccess", Outcome::Failed, None, false),
         ] {
             let mut job = job(&runs(policy), "a", "{}");
-            (job.stamp.outcome, job.failure) = (Some(outcome), failure.map(|reason| (reason, String::new())));
+            job.stamp.outcome = Some(outcome);
+            job.failure = failure.map(|reason| (reason, String::new()));
             let next = Explanation::of_job(&job, None, "shop").next.concat();
             assert_eq!(next.contains("`fencepost rerun it -n shop`"), needs_rerun, "{policy} {failure:?}: {next}");
         }

@@ -3,7 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use fencepost_protocol::{
-    guard::Sample,
+    child::Operation,
+    guard::{Consequence, Sample, Violation},
     json,
     key::SigningKey,
     mark::{Marker, is_mark, mark},
@@ -37,15 +38,15 @@ impl Aftermath {
         }
         // `leader` and `read-from` also flag every write of an operator that is merely set up wrongly.
         let shows_its_age = rule["fence"].is_object() && sample.path.starts_with("/metadata/");
-        if shows_its_age || rule["quiet"].is_object() || sample.consequence == Sample::SUPERSEDED {
+        if shows_its_age || rule["quiet"].is_object() || sample.was(Consequence::Superseded) {
             return Self::Stale;
         }
         let Some(live) = live else { return Self::Unknown };
         let is_the_same = !live.is_null() && (sample.uid.is_empty() || live["metadata"]["uid"] == sample.uid);
-        let stands = match sample.path.split_once(' ') {
-            Some(("delete", _)) => Some(live.is_null() || is_the_same),
-            Some(("create", child)) => (!child.ends_with('*')).then_some(is_the_same),
-            _ if sample.stored == "[hidden]" || sample.sent == "[hidden]" => None,
+        let stands = match Operation::parse_path(&sample.path) {
+            Some((Operation::Delete, _)) => Some(live.is_null() || is_the_same),
+            Some((Operation::Create, child)) => (!child.ends_with('*')).then_some(is_the_same),
+            _ if sample.stored == Violation::HIDDEN || sample.sent == Violation::HIDDEN => None,
             _ => is_the_same.then(|| value_stands(sample, live, key)).flatten(),
         };
         stands.map_or(Self::Unknown, |stands| if stands { Self::Stands } else { Self::Undone })

@@ -6,8 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use fencepost_protocol::guard::{Sample, Violation};
-use k8s_openapi::jiff::Timestamp;
+use fencepost_protocol::guard::Violation;
 use serde_json::Value;
 
 use crate::review::Request;
@@ -49,28 +48,5 @@ impl RecentWrites {
         };
         let firsts = violations.chunk_by(|a, b| a.rule == b.rule).filter_map(<[_]>::first);
         firsts.filter(|violation| !request.dry_run && is_new(violation)).collect()
-    }
-}
-
-/// Gives what [`Sample::object`] would.
-pub(crate) fn object_name(request: &Request, object: &Value) -> String {
-    let name = ["name", "generateName"].iter().find_map(|field| object["metadata"][field].as_str()).unwrap_or_default();
-    if request.namespace.is_empty() { name.to_owned() } else { format!("{}/{name}", request.namespace) }
-}
-
-/// Says who sent `request`, and for which object.
-pub(crate) fn sample(request: &Request, object: &Value, consequence: &str, message: &str) -> Sample {
-    let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
-    Sample {
-        time: Timestamp::now(),
-        writer: request.user_info.username.clone(),
-        consequence: consequence.to_owned(),
-        api_version: request.kind.api_version(),
-        kind: request.kind.name.clone(),
-        namespace: request.namespace.clone(),
-        name: field("name").or_else(|| field("generateName")).unwrap_or_default(),
-        uid: field("uid").unwrap_or_default(),
-        message: message.to_owned(),
-        ..Sample::default()
     }
 }

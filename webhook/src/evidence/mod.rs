@@ -136,7 +136,7 @@ impl ViolationReport {
             parent: &origin.span(),
             guard = violation.guard,
             rule = violation.rule,
-            consequence = violation.consequence(),
+            consequence = violation.consequence().as_str(),
             kind = about.kind,
             namespace = about.namespace,
             name = about.name,

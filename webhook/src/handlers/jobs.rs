@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fencepost_protocol::{
     Reason, Refusal,
+    guard::Consequence,
     job::{
         self, Facts, Job, Owner, Stamp,
         admit::{self, Admitted, Stop, Update},
@@ -15,7 +16,7 @@ use fencepost_protocol::{
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{Webhook, error::ReviewError, evidence::count, live::selects, reply::Reply, review::Request};
+use crate::{Webhook, error::ReviewError, live::selects, reply::Reply, review::Request};
 
 /// Whichever guard's entry is called, the Job gets the stamp of the guard that wins.
 pub(crate) async fn stamp(
@@ -64,9 +65,9 @@ fn count_refusal(
 ) {
     let sample = match decided {
         _ if request.dry_run => return,
-        Err(Stop::Refuse(refusal)) => count::sample(request, job, "refused", &refusal.message),
+        Err(Stop::Refuse(refusal)) => request.sample(job, Consequence::Refused, &refusal.message),
         Ok(admitted) if !Stamp::is_on(&admitted.object["metadata"]) => {
-            count::sample(request, job, "would be refused", &admitted.warnings.concat())
+            request.sample(job, Consequence::WouldBeRefused, &admitted.warnings.concat())
         }
         Ok(_) | Err(Stop::Need(_)) => return,
     };

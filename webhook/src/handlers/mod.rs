@@ -16,14 +16,8 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    Webhook,
-    error::ReviewError,
-    evidence::{count, metrics::guard_label},
-    guards::Versioned,
-    live::selects,
-    reply::Reply,
-    review::Request,
-    span::Origin,
+    Webhook, error::ReviewError, evidence::metrics::guard_label, guards::Versioned, live::selects, reply::Reply,
+    review::Request, span::Origin,
 };
 
 /// Whether the API server lets a write pass if the guard's own entry answers with an error. It then counts the write
@@ -117,12 +111,8 @@ impl Webhook {
             self.metrics.write_violated(violation);
             let path = violation.path.clone();
             let (stored, sent) = violation.values.clone().unwrap_or_default();
-            let sample = Sample {
-                path,
-                stored,
-                sent,
-                ..count::sample(request, object, violation.consequence(), &violation.why)
-            };
+            let sample =
+                Sample { path, stored, sent, ..request.sample(object, violation.consequence(), &violation.why) };
             if let Some(rule) = guard.rule_ids.iter().find(|rule| rule.name == violation.rule) {
                 self.ledger.add(violation.kind, &violation.guard, rule, sample);
             }

@@ -10,7 +10,7 @@ use fencepost_protocol::{
 };
 use tracing::Instrument;
 
-use crate::{Webhook, error::ReviewError, evidence::count, live::require_selected, reply::Reply, review::Request};
+use crate::{Webhook, error::ReviewError, live::require_selected, reply::Reply, review::Request};
 
 fn scope(shape: &Shape, request: &Request) -> WriteScope {
     shape.scope_of(&request.asked_for.as_ref().unwrap_or(&request.resource).version, request.on_status())
@@ -87,7 +87,7 @@ async fn judge_by(
     };
     super::warn_of(&violations, &mut reply);
     if !violations.is_empty() {
-        let object = count::object_name(request, write.object());
+        let object = request.object_name(write.object());
         let marked = webhook.marked((version, &guard), shape.custom, &object, &violations).await;
         webhook.report((route, &guard.common), request, write.object(), is_undone, marked, &mut reply);
     }

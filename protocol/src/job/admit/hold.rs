@@ -27,14 +27,14 @@ pub(super) fn apply(job: &mut Job, in_queue: bool) {
         }
         job.suspended = true;
     } else {
-        (job.stamp.parallelism, job.parallelism) = (Some(job.own_parallelism()), 0);
+        take_parallelism(job);
         job.stamp.suspended_by = job.suspended.then_some(Suspender::Creator);
     }
 }
 
 /// Gives the Job back what [`apply`] took. A queued Job goes to Kueue suspended, so that Kueue sizes it anew.
 pub(super) fn lift(job: &mut Job) {
-    (job.parallelism, job.stamp.parallelism) = (job.own_parallelism(), None);
+    return_parallelism(job);
     job.queue_label = job.queue_label.take().or(job.stamp.queue_name.take());
     job.is_gated = false;
     job.suspended |= job.is_queued();
@@ -46,12 +46,23 @@ pub(super) fn lift(job: &mut Job) {
 /// Flux would take a suspended Job for healthy even if it has failed. So a queue label that was taken stays off, since Kueue
 /// lets that label change only on a suspended Job.
 pub(super) fn lift_after_end(job: &mut Job) {
-    (job.parallelism, job.stamp.parallelism) = (job.own_parallelism(), None);
+    return_parallelism(job);
     if job.stamp.suspended_by == Some(Suspender::Fencepost) || job.is_gated {
         job.suspended = false;
         job.stamp.suspended_by = None;
         job.is_gated = false;
     }
+}
+
+/// Moves the Job's parallelism into its stamp.
+pub(super) fn take_parallelism(job: &mut Job) {
+    job.stamp.parallelism = Some(job.own_parallelism());
+    job.parallelism = 0;
+}
+
+fn return_parallelism(job: &mut Job) {
+    job.parallelism = job.own_parallelism();
+    job.stamp.parallelism = None;
 }
 
 /// Writes the stamp and the finalizer of `job` into `object`.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     guard::Mode,
-    job::{Facts, Job, Need, Outcome, Presence, Stamp, Suspender, Wait, kueue, plan::Version, stamp},
+    job::{Facts, Job, Need, Outcome, Presence, Stamp, Suspender, Wait, kueue, stamp},
     json,
 };
 
@@ -50,7 +50,8 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
         return unreadable::update(stored, sent, on_status);
     };
     // The client may have left these out.
-    (new.uid, new.presence) = (old.uid.clone(), old.presence);
+    new.uid.clone_from(&old.uid);
+    new.presence = old.presence;
     new.excludes_pods_from_backup |= old.excludes_pods_from_backup && old.stamp.policy.runs.single_attempt();
     new.is_gated = old.is_gated;
     // A writer who leaves the extended deadline as it is has not chosen it.
@@ -64,7 +65,7 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     let Decision { mut job, warning } =
         if on_status { decide_status(&old, new, facts)? } else { decide_spec(&old, new, by_controller, facts)? };
     let enters_queue = old.queue_label.is_none() && job.queue_label.is_some() && old.never_started();
-    if enters_queue && job.stamp.plan.version() != Some(Version::V1) {
+    if enters_queue && !job.stamp.plan.is_v1() {
         job.stamp.node_selector_keys = Some(kueue::node_selector_keys(spec));
     }
     if job.stamp == sent_stamp {
@@ -125,7 +126,8 @@ fn hold_or_release(old: &Job, new: &mut Job, by_controller: bool, facts: &Facts)
         let same_plan = !new.stamp.policy.runs.needs_claim() || new.workload.hash == new.stamp.plan.workload_hash;
         is_held = !(same_plan && is_claimed(new, facts)?);
         if is_held {
-            (new.stamp, new.suspended) = (old.stamp.clone(), old.suspended);
+            new.stamp = old.stamp.clone();
+            new.suspended = old.suspended;
         } else {
             hold::lift(new);
         }
@@ -200,7 +202,7 @@ fn keep_ended(old: &Job, new: &mut Job) {
     if new.stamp.outcome.is_some() {
         hold::lift_after_end(new);
     } else if old.is_held_at_zero() {
-        (new.stamp.parallelism, new.parallelism) = (Some(new.own_parallelism()), 0);
+        hold::take_parallelism(new);
     } else if old.stamp.suspended_by == Some(Suspender::Fencepost) {
         new.suspended = true;
     }

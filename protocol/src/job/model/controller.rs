@@ -183,5 +183,7 @@ fn fail(job: &mut Job, reason: Failure) {
 }
 
 fn end_without_pods(job: &mut Job, progress: Progress) {
-    (job.progress, job.stamp.waiting_for, job.stamp.reported_wait) = (progress, None, None);
+    job.progress = progress;
+    job.stamp.waiting_for = None;
+    job.stamp.reported_wait = None;
 }

@@ -6,7 +6,6 @@ use super::{
 };
 use crate::job::{
     Job,
-    plan::Version,
     record::{Record, spec::Adoption},
     settle::Propagation,
     spec::Approval,
@@ -128,7 +127,7 @@ impl World {
                 }
                 self.seen.ever_approved[config as usize] = true;
                 self.seen.freshly_approved[config as usize] = true;
-                self.seen.approval = Some((config, plan.version() == Some(Version::V1)));
+                self.seen.approval = Some((config, plan.is_v1()));
                 record.spec.approved_plan_hash = Some(plan.plan_hash.clone());
                 self.record = Some(scenario.caches.records.intern(record));
                 self.observe_queue(scenario);

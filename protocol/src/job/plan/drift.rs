@@ -42,25 +42,6 @@ impl Plan {
         Version::of(&self.workload_hash).filter(|_| Version::of(&self.config_hash) == Some(Version::V1))
     }
 
-    fn workload_hash_by(&self, version: Version) -> Option<&str> {
-        [&self.workload_hash, &self.workload_hash_v1]
-            .into_iter()
-            .find(|hash| Version::of(hash) == Some(version))
-            .map(String::as_str)
-    }
-
-    /// Whether `hash` names this plan, by either version.
-    pub(crate) fn has_hash(&self, hash: &str) -> bool {
-        let by = |version: Version| Some(version.hash("plan", [&self.config_hash, self.workload_hash_by(version)?]));
-        hash == self.plan_hash || Version::of(hash).and_then(by).is_some_and(|own| own == hash)
-    }
-
-    /// Compares two workloads by the latest version that both have. `None` if they have none in common.
-    pub(crate) fn has_workload_of(&self, other: &Self) -> Option<bool> {
-        let compare = |version| Some(self.workload_hash_by(version)? == other.workload_hash_by(version)?);
-        compare(Version::V2).or_else(|| compare(Version::V1))
-    }
-
     /// Whether the two are known to be one plan. An upgrade must never make a plan that has run look new.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.config_hash == other.config_hash && self.has_workload_of(other) == Some(true)

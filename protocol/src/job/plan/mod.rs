@@ -1,7 +1,15 @@
 //! A Job's plan: what it runs, on which config.
 //!
-//! [`sources`] finds the config, and [`content`] digests it. [`workload`] hashes the rest of the Job, by version [`v1`] or
-//! [`v2`]. [`drift`] compares two plans by those hashes. A [`fingerprint`] says more, for when the hashes differ.
+//! A [`Plan`] has two halves, and [`digest`] says how both are hashed.
+//!
+//! - **The config.** [`sources`] finds the ConfigMaps and Secrets that a Job can see, and a guard's [`pattern`]s narrow
+//!   them. [`content`] digests each one.
+//! - **The workload.** [`workload`] hashes the rest of the Job by [`v2`]. [`v1`] has the older hash, and what is done
+//!   differently for a plan that has it.
+//!
+//! [`drift`] joins the halves, and compares two plans by their hashes. Hashes can also differ because a guard or
+//! Kubernetes has changed. So a record keeps a [`fingerprint`] too, with a digest of each of the Job's [`fields`], and
+//! [`later_fields`] finds those that a newer Kubernetes has added.
 
 mod content;
 pub(super) mod digest;

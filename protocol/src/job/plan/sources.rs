@@ -115,7 +115,8 @@ pub(crate) fn of_job(metadata: &Value, pod_spec: &Value, policy: &Policy) -> Res
         let Some(mut wanted) = wanted.narrow(&naming, only) else { continue };
         // The Secret may exist only once the pod has started, so a Job that waited for it would wait for ever.
         if has_csi_volume && wanted.id.kind == SourceKind::Secret {
-            (wanted.csi, wanted.required) = (true, None);
+            wanted.csi = true;
+            wanted.required = None;
         }
         match sources.entry(wanted.id.clone()) {
             Entry::Occupied(mut known) => known.get_mut().merge(wanted),

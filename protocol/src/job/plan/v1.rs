@@ -2,12 +2,15 @@
 //!
 //! Every field that counts is listed, at every depth, so a field that a later Kubernetes fills in by default changes
 //! no stored hash. The lists belong to hash version `v1` and may not change.
+//!
+//! A Job whose plan [is `v1`](Plan::is_v1) was stamped by an earlier release. It is held by `suspend`, as it was then,
+//! and its hash counts the node labels that Kueue adds for a flavor.
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use serde_json::{Map, Value};
 
-use super::digest::Version;
+use super::{Plan, digest::Version};
 use crate::json;
 
 const JOB_FIELDS: [&str; 2] = ["completions", "managedBy"];
@@ -38,6 +41,38 @@ pub(super) const DEFAULTS: [(&str, &str); 4] = [
     ("supplementalGroupsPolicy", "Merge"),
     ("hostUsers", "true"),
 ];
+
+impl Plan {
+    /// Whether the plan has no hash but `v1`.
+    pub(crate) fn is_v1(&self) -> bool {
+        self.version() == Some(Version::V1)
+    }
+
+    /// Compares the `v1` hashes that two `v2` plans carry. `None` if either has none.
+    pub(crate) fn agrees_by_v1(&self, other: &Self) -> Option<bool> {
+        let both_have_one = !self.workload_hash_v1.is_empty() && !other.workload_hash_v1.is_empty();
+        both_have_one.then(|| self.workload_hash_v1 == other.workload_hash_v1)
+    }
+
+    fn workload_hash_by(&self, version: Version) -> Option<&str> {
+        [&self.workload_hash, &self.workload_hash_v1]
+            .into_iter()
+            .find(|hash| Version::of(hash) == Some(version))
+            .map(String::as_str)
+    }
+
+    /// Whether `hash` names this plan, by either version.
+    pub(crate) fn has_hash(&self, hash: &str) -> bool {
+        let by = |version: Version| Some(version.hash("plan", [&self.config_hash, self.workload_hash_by(version)?]));
+        hash == self.plan_hash || Version::of(hash).and_then(by).is_some_and(|own| own == hash)
+    }
+
+    /// Compares two workloads by the latest version that both have. `None` if they have none in common.
+    pub(crate) fn has_workload_of(&self, other: &Self) -> Option<bool> {
+        let compare = |version| Some(self.workload_hash_by(version)? == other.workload_hash_by(version)?);
+        compare(Version::V2).or_else(|| compare(Version::V1))
+    }
+}
 
 pub(crate) fn hash(spec: &Value) -> String {
     Version::V1.hash("workload", [json::text(&of(spec).into()).as_bytes()])

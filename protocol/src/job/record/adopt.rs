@@ -64,7 +64,8 @@ impl Record {
         }
         let job = JobRef { job_name, job_uid: format!("adopted-{}", time.as_nanosecond()), stamped_at: now };
         if status.latest.as_ref().is_none_or(|latest| status.run_of(&latest.job_uid).is_some()) {
-            (status.latest, status.plan) = (Some(job.clone()), plan.clone());
+            status.latest = Some(job.clone());
+            status.plan = plan.clone();
             status.fingerprint.clone_from(&fingerprint);
         }
         status.remember_last_run();

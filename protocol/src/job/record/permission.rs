@@ -1,10 +1,7 @@
 //! What the admin permits in a record's spec, and how a run uses that up.
 
 use super::{Record, spec::JobRecordStatus};
-use crate::job::{
-    Outcome,
-    plan::{Plan, Version},
-};
+use crate::job::{Outcome, plan::Plan};
 
 impl Record {
     /// Whether `spec.rerun` has been raised since the last claim.
@@ -32,8 +29,7 @@ impl Record {
         // An approval by `v1` holds for the first `v2` plan that uses it. After that it must not cover a Job that differs
         // in what only `v2` sees, such as a `postStart` command.
         let last = self.status.last_run();
-        let used_by_another =
-            last.is_some_and(|last| last.plan.version() != Some(Version::V1) && !last.plan.is_same(plan));
+        let used_by_another = last.is_some_and(|last| !last.plan.is_v1() && !last.plan.is_same(plan));
         let names_plan = *approved == plan.plan_hash || (plan.has_hash(approved) && !used_by_another);
         let is_in_use = self.status.open_claim().is_some_and(|claim| claim.plan.has_hash(approved));
         names_plan && (self.permits_rerun() || (self.spent_approval().is_none() && !is_in_use))

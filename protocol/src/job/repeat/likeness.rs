@@ -5,7 +5,7 @@ use crate::{
     job::{
         Facts, Job, Need,
         doubt::Doubt,
-        plan::{Fields, Source, Version},
+        plan::{Fields, Source},
         record::RunView,
         spec::PlanPaths,
     },
@@ -54,9 +54,8 @@ fn has_plan_paths(job: &Job) -> bool {
 fn compare_workloads(job: &Job, run: RunView<'_>, facts: &Facts) -> Result<Fields, Need> {
     let plan = &job.stamp.plan;
     // No guard has a say in hash `v1`, and no later Kubernetes either.
-    let is_by_v1 = [run.plan, plan].iter().any(|it| it.version() == Some(Version::V1));
-    let v1_hashes = [&run.plan.workload_hash_v1, &plan.workload_hash_v1];
-    let agrees_by_v1 = v1_hashes.iter().all(|hash| !hash.is_empty()).then(|| v1_hashes[0] == v1_hashes[1]);
+    let is_by_v1 = run.plan.is_v1() || plan.is_v1();
+    let agrees_by_v1 = run.plan.agrees_by_v1(plan);
     Ok(match run.plan.has_workload_of(plan) {
         Some(true) => Fields::Agree,
         Some(false) if is_by_v1 || run.fingerprint.workload_selection == job.workload.selection => Fields::Differ,

@@ -6,7 +6,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde_json::{Value, json};
 
 use crate::{
-    guard::{RuleId, Sample},
+    guard::{Consequence, RuleId, Sample},
     job::{Failure, Guard, Job, Outcome, Presence, Stamp, spec::SupersededAction},
     names,
 };
@@ -61,7 +61,7 @@ impl Edit {
             let sample = Sample {
                 time: now,
                 writer: "unknown".to_owned(),
-                consequence: Sample::SUPERSEDED.to_owned(),
+                consequence: Consequence::Superseded.to_string(),
                 api_version: "batch/v1".to_owned(),
                 kind: "Job".to_owned(),
                 namespace: namespace.to_owned(),

@@ -1,4 +1,13 @@
-//! The controller's decisions about Jobs and records.
+//! The controller's decisions about Jobs and records. To settle a Job is to reconcile it, one write at a time.
+//!
+//! [`next()`] names one [`Step`] for a Job. The controller takes it, and asks again.
+//!
+//! - [`hold`] decides for a Job that has never started. It asks [`queue`] whose turn it is, and [`deadline`] keeps the wait
+//!   from using up `activeDeadlineSeconds`.
+//! - [`step`] makes the writes to the record. [`edit`] makes the patches to the Job, and [`event`] their Events.
+//! - [`setback`] decides instead when a step keeps failing.
+//!
+//! [`upkeep()`] does the same for a record, apart from its Jobs.
 
 mod deadline;
 mod edit;

@@ -14,7 +14,7 @@ use crate::{
     guard::{SourceId, SourceKind},
     job::{
         Drift, Facts, Failure, Job, Need, Outcome, Presence, Progress, Stamp, Wait,
-        plan::{Version, drift},
+        plan::drift,
         record::{HISTORY, Record, spec::Run},
         repeat,
         spec::{AlsoWhen, Repeat, SupersededAction},
@@ -151,7 +151,7 @@ fn reason_to_stop(unrecorded: UnrecordedJob<'_>) -> Result<Option<Edit>, Need> {
         Edit::replaced_by(newer)
     } else if let Some(objection) = job.resume_objection().filter(|_| job.suspended && job.is_queued()) {
         // Version v1 counts a flavor's node labels, which are gone until Kueue admits the Job again.
-        if job.stamp.policy.runs.repeat != Repeat::Never && job.stamp.plan.version() == Some(Version::V1) {
+        if job.stamp.policy.runs.repeat != Repeat::Never && job.stamp.plan.is_v1() {
             return Ok(None);
         }
         Edit::Fail(Failure::NotResumable, format!("Its queue has suspended the Job, and {objection}"))

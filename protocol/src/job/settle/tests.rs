@@ -51,8 +51,11 @@ fn step(job: &Job, facts: Facts) -> String {
 
 fn started(guard: &str, patch: &str) -> Job {
     let mut job = job(guard, "a", patch);
-    (job.stamp.waiting_for, job.stamp.parallelism, job.parallelism) = (None, None, 1);
-    (job.progress, job.finalizer) = (Progress::Underway, false);
+    job.stamp.waiting_for = None;
+    job.stamp.parallelism = None;
+    job.parallelism = 1;
+    job.progress = Progress::Underway;
+    job.finalizer = false;
     job
 }
 

@@ -20,12 +20,17 @@ pub enum Upkeep {
     Rest(Option<Timestamp>),
 }
 
-/// Says what a record needs. `unused_since` is the record's creation time, or `None` while it has a Job.
-pub fn upkeep(record: &Record, unused_since: Option<Timestamp>, facts: &Facts, now: Timestamp) -> Result<Upkeep, Need> {
+/// Says what a record needs. `created_if_unused` is its creation time, or `None` while it has a Job and so cannot expire.
+pub fn upkeep(
+    record: &Record,
+    created_if_unused: Option<Timestamp>,
+    facts: &Facts,
+    now: Timestamp,
+) -> Result<Upkeep, Need> {
     if let Some(adopted) = record.adopted(now) {
         return Ok(Upkeep::Write(adopted.into()));
     }
-    let expiry = unused_since.and_then(|created| expiry(record, created));
+    let expiry = created_if_unused.and_then(|created| expiry(record, created));
     if expiry.is_some_and(|expiry| expiry <= now) {
         return Ok(Upkeep::Expire);
     }
@@ -47,7 +52,8 @@ pub fn upkeep(record: &Record, unused_since: Option<Timestamp>, facts: &Facts, n
     Ok(if next == record.status { Upkeep::Rest(expiry) } else { Upkeep::Write(next.into()) })
 }
 
-/// Says when a record without a Job goes. One that keeps a plan from running again never does.
+/// Says when a record without a Job goes. One that keeps a plan from running again never does: it has a claim,
+/// it has skipped a Job, or its status is yet to be restored.
 fn expiry(record: &Record, created: Timestamp) -> Option<Timestamp> {
     let status = &record.status;
     let has_skipped = status.history.iter().any(|run| run.repeats.is_some());
@@ -87,9 +93,9 @@ mod tests {
     #[test]
     fn a_record_expires_a_week_after_its_last_job_unless_it_keeps_a_plan_from_running() {
         let mut status = JobRecordStatus { history: vec![run("a", Outcome::Failed, 3)], ..JobRecordStatus::default() };
-        let at = |status: &JobRecordStatus, unused_since, now| {
+        let at = |status: &JobRecordStatus, created_if_unused, now| {
             let record = Record { status: status.clone(), ..Record::default() };
-            upkeep(&record, unused_since, &Facts::default(), day(now)).unwrap()
+            upkeep(&record, created_if_unused, &Facts::default(), day(now)).unwrap()
         };
         assert_eq!(at(&status, Some(day(0)), 9), Upkeep::Rest(Some(day(10))));
         assert_eq!(at(&status, Some(day(0)), 10), Upkeep::Expire);

@@ -232,7 +232,7 @@ impl<'a> Evaluation<'a> {
         let spec = &self.guard.spec;
         let secret = spec.target.is_secrets();
         let whole = |value: &Option<String>| match value {
-            Some(_) if secret => "[hidden]".to_owned(),
+            Some(_) if secret => Violation::HIDDEN.to_owned(),
             Some(written) => written.clone(),
             None => json::show(None),
         };

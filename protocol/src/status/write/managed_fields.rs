@@ -2,6 +2,15 @@
 //!
 //! The API server updates `managedFields` before admission. Left alone, a writer would own a value that it was not
 //! allowed to set, and a write repaired into a no-op would still raise the resourceVersion.
+//!
+//! Three objects take part. `stored` is the one before the write, `sent` is the write, and `kept` is the write after
+//! Fencepost's edits. A manager's `fieldsV1` is a tree of steps into the object:
+//!
+//! ```text
+//! {"f:conditions": {"k:{\"type\":\"Ready\"}": {".": {}, "f:status": {}}}}
+//! ```
+//!
+//! `f:` names a field, `k:` a list item by its keys, `v:` a list item by its value, and `.` the parent itself.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,12 +28,12 @@ pub(super) fn correct_ownership(stored: Option<&Value>, sent: &Value, kept: &mut
     if stored.is_some_and(|stored| json::same_but(stored, kept, |_| false, &["managedFields"])) {
         return restore(stored, kept);
     }
-    let place = FieldValues { stored, sent: Some(sent), kept: Some(kept) };
+    let root = FieldValues { stored, sent: Some(sent), kept: Some(kept) };
     let mended: Vec<Value> = (after.iter().chain(displaced))
         .filter_map(|entry| {
-            let was = find(before, entry).map(|index| &before[index]);
-            let is = find(after, entry).map(|index| &after[index]["fieldsV1"]);
-            let fields = place.owned(was.map(|was| &was["fieldsV1"]), is)?;
+            let owned_before = find(before, entry).map(|index| &before[index]["fieldsV1"]);
+            let owned_after = find(after, entry).map(|index| &after[index]["fieldsV1"]);
+            let fields = root.owned(owned_before, owned_after)?;
             let mut entry = entry.clone();
             json::put(&mut entry, &["fieldsV1"], Some(fields));
             Some(entry)
@@ -48,7 +57,7 @@ pub fn same_manager(a: &Value, b: &Value) -> bool {
         && (a["operation"] == "Apply" || a["apiVersion"] == b["apiVersion"])
 }
 
-/// One place in the three objects.
+/// The value of one field in each of the three objects.
 #[derive(Clone, Copy)]
 struct FieldValues<'a> {
     stored: Option<&'a Value>,
@@ -57,27 +66,31 @@ struct FieldValues<'a> {
 }
 
 impl FieldValues<'_> {
-    /// What one manager owns here, given what it owned before the write and what the API server then made of that.
-    fn owned(self, was: Option<&Value>, is: Option<&Value>) -> Option<Value> {
+    /// Says what one manager owns of this field. `before` is what it owned before the write, and `after` is what the
+    /// API server made of that.
+    fn owned(self, before: Option<&Value>, after: Option<&Value>) -> Option<Value> {
+        // Fencepost has left the field as it was sent.
         if json::same(self.sent, self.kept) {
-            return is.cloned();
+            return after.cloned();
         }
+        // Nobody owns a field that Fencepost has removed.
         self.kept?;
+        // Fencepost has put the stored value back.
         if json::same(self.stored, self.kept) {
-            return was.cloned();
+            return before.cloned();
         }
         let steps: BTreeSet<_> =
-            [was, is].into_iter().flatten().filter_map(Value::as_object).flat_map(Map::keys).collect();
+            [before, after].into_iter().flatten().filter_map(Value::as_object).flat_map(Map::keys).collect();
         if steps.is_empty() {
-            return is.cloned(); // An atomic value, owned as a whole.
+            return after.cloned(); // An atomic value, owned as a whole.
         }
         let mut sides = [self.stored, self.sent, self.kept].map(Children::of);
         let children: Map<_, _> = (steps.into_iter())
             .filter_map(|step| {
-                let was = json::member(was, step);
-                let is = json::member(is, step);
+                let before = json::member(before, step);
+                let after = json::member(after, step);
                 let [stored, sent, kept] = sides.each_mut().map(|side| side.follow(step));
-                let child = if step == "." { is.cloned() } else { Self { stored, sent, kept }.owned(was, is) };
+                let child = if step == "." { after.cloned() } else { Self { stored, sent, kept }.owned(before, after) };
                 Some((step.clone(), child?))
             })
             .collect();

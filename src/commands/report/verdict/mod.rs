@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use fencepost_analysis::text::counted;
 use fencepost_protocol::{
-    guard::{GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
+    guard::{Consequence, GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
     job::spec::Runs,
     json,
     registration::OptIn,
@@ -136,11 +136,16 @@ impl Advice {
                     Aftermath::Unknown => is_recent,
                     // An operator that is stuck on a refusal under enforceIn tries again within minutes.
                     Aftermath::Stopped => {
-                        sample.consequence == "refused" && age_of(sample.time, now) < Duration::from_hours(1)
+                        sample.was(Consequence::Refused) && age_of(sample.time, now) < Duration::from_hours(1)
                     }
                     Aftermath::Stale | Aftermath::Undone => false,
                 };
-                Followed { needs_a_look: is_doubtful && sample.consequence != "allowed", sample, aftermath, value_now }
+                Followed {
+                    needs_a_look: is_doubtful && !sample.was(Consequence::Allowed),
+                    sample,
+                    aftermath,
+                    value_now,
+                }
             };
             RuleAdvice {
                 name: rule.name,
