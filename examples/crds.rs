@@ -1,6 +1,6 @@
 //! A build tool, which prints the CRDs that the Rust types generate. scripts/manifests puts them in the chart.
 //!
-//! It is among the examples only so that `cargo install` does not install it.
+//! Cargo builds it as an example, so `cargo install` leaves it out.
 
 use kube::ResourceExt;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fencepost_protocol::User;
+use fencepost_protocol::{User, registration::OptIn};
 use futures::future::try_join_all;
 use k8s_openapi::api::{
     authentication::v1::SelfSubjectReview,
@@ -46,6 +46,12 @@ impl Permission {
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self(ResourceAttributes { name: Some(name.to_owned()), ..self.0 })
+    }
+}
+
+impl From<&OptIn> for Permission {
+    fn from(right: &OptIn) -> Self {
+        Self::new(right.verb, &right.target.group, &right.target.resource)
     }
 }
 

@@ -53,7 +53,7 @@ impl Cluster {
     /// Reads what `guard` needs of the owner of a child in `namespace`. It gives `null` if there is no such object.
     pub async fn owner(&self, guard: &Guard, fit: &Fit, namespace: &str, name: &str) -> Result<Value> {
         let target = &guard.owner;
-        let owners = collection(&target, &fit.owner.version, if fit.owner.namespaced { namespace } else { "" });
+        let owners = collection(target, &fit.owner.version, if fit.owner.namespaced { namespace } else { "" });
         let read = async {
             let request = owners.get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
             let text = self.client.request_text(request).await?;

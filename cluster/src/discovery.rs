@@ -50,6 +50,14 @@ impl Discovery {
         Ok(served)
     }
 
+    /// Does the same for any user. Not everyone may read CRDs, but everyone may use discovery.
+    pub async fn served_to_anyone(&mut self, target: &Target) -> Result<Served> {
+        match self.served(target).await {
+            Err(error) if error.has_code(403) => self.discover(target).await,
+            served => served,
+        }
+    }
+
     /// Reads the CRD of `target`, if it has one.
     pub async fn by_crd(&self, target: &Target) -> Result<Option<Served>> {
         if !target.group.contains('.') {

@@ -16,10 +16,7 @@ use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{Namespace, Secret},
 };
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, ListParams},
-};
+use kube::api::{ApiResource, ListParams};
 
 use crate::{Cluster, Doing, Result};
 
@@ -101,8 +98,7 @@ impl Cluster {
 
     /// Reads a Job as JSON, so that fields newer than this program survive. Returns `None` if it does not exist.
     pub async fn job_named(&self, namespace: &str, name: &str) -> Result<Option<serde_json::Value>> {
-        let api: Api<DynamicObject> =
-            Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<batch::Job>(&()));
+        let api = self.dynamic(&ApiResource::erase::<batch::Job>(&()), Some(namespace));
         let job = api.get_opt(name).await.doing(format_args!("read Job {namespace}/{name}"))?;
         Ok(job.map(|job| serde_json::json!(job)))
     }

@@ -24,6 +24,7 @@ pub use decide::decide;
 pub use discovery::Discovery;
 pub use error::{Doing, Error, Result};
 pub use evidence::Ledger;
+use kube::api::{ApiResource, DynamicObject};
 pub use resolve::Resolved;
 use serde::de::DeserializeOwned;
 pub use watch::{named, watch};
@@ -51,9 +52,17 @@ impl Cluster {
         kube::Api::all(self.client.clone())
     }
 
+    /// Returns the API of any resource, in one namespace or else across the cluster.
+    pub fn dynamic(&self, resource: &ApiResource, namespace: Option<&str>) -> kube::Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => kube::Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => kube::Api::all_with(self.client.clone(), resource),
+        }
+    }
+
     /// Returns the API of one kind of guard. It decodes none, so that one which cannot be read hides no other.
-    pub fn guards(&self, kind: fencepost_protocol::kinds::GuardKind) -> kube::Api<kube::api::DynamicObject> {
-        kube::Api::all_with(self.client.clone(), &kind.resource())
+    pub fn guards(&self, kind: fencepost_protocol::kinds::GuardKind) -> kube::Api<DynamicObject> {
+        self.dynamic(&kind.resource(), None)
     }
 
     /// Sends a request that was built by hand, to decode only part of its answer.

@@ -5,8 +5,8 @@ use fencepost_protocol::{
     status::{Read, ReadKind, Seen},
 };
 use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, DynamicObject},
+    ResourceExt,
+    api::ApiResource,
     core::GroupVersionKind,
     discovery::{self, Scope},
     error::DiscoveryError,
@@ -27,10 +27,7 @@ impl Cluster {
             let live = self.read_config(namespace, &job.stamped_sources()).await?;
             return Ok(if job.is_current(&live) { Seen::Current } else { Seen::OutOfDate });
         }
-        let api = match namespace {
-            "" => Api::<DynamicObject>::all_with(self.client.clone(), &resource),
-            _ => Api::namespaced_with(self.client.clone(), namespace, &resource),
-        };
+        let api = self.dynamic(&resource, Some(namespace).filter(|name| !name.is_empty()));
         let live = api.get_metadata_opt(&read.name).await.doing(format_args!("read {read}"))?;
         Ok(read.compare(live.and_then(|live| live.resource_version()).as_deref()))
     }

@@ -2,10 +2,7 @@
 
 use std::collections::HashSet;
 
-use fencepost_protocol::{
-    guard::Target,
-    registration::{Served, ServedVersion},
-};
+use fencepost_protocol::{guard::Target, registration::ServedVersion};
 use kube::{
     api::ApiResource,
     core::{
@@ -78,12 +75,8 @@ impl Cluster {
 
     /// Returns the schema of a resolved resource. A user who may not read CRDs gets it from OpenAPI.
     pub async fn describe(&self, resolved: &Resolved) -> Result<Option<ServedVersion>> {
-        let mut discovery = Discovery::new(self.clone());
-        let Served { versions, .. } = match discovery.served(&resolved.target()).await {
-            Err(error) if error.has_code(403) => discovery.discover(&resolved.target()).await?,
-            served => served?,
-        };
-        Ok(versions.into_iter().find(|version| version.name == resolved.resource.version))
+        let served = Discovery::new(self.clone()).served_to_anyone(&resolved.target()).await?;
+        Ok(served.versions.into_iter().find(|version| version.name == resolved.resource.version))
     }
 }
 

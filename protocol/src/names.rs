@@ -6,6 +6,10 @@ pub const GROUP: &str = "fencepost.dev";
 pub(crate) const VERSION: &str = "v1alpha1";
 /// The name of both webhook configurations.
 pub const CONFIGURATION: &str = "fencepost";
+/// The name of the webhook's Deployment and ServiceAccount.
+pub const WEBHOOK: &str = "fencepost-webhook";
+/// The name of the controller's Deployment and ServiceAccount.
+pub const CONTROLLER: &str = "fencepost-controller";
 /// The Secret that holds the CA and the serving certificate.
 pub const TLS_SECRET: &str = "fencepost-tls";
 /// The Secret that holds the HMAC key. It is apart from [`TLS_SECRET`], so that losing one never loses the other.

@@ -63,9 +63,8 @@ impl Export {
         let mut exports = Vec::new();
         for (index, (guard, document)) in guards.iter().enumerate() {
             let place = document.place("metadata.name");
-            let is_repeated =
-                guards[..index].iter().any(|(other, _)| other.common.name.as_str() == guard.common.name.as_str());
-            ensure!(!is_repeated, "{place}: another guard is named {:?}: rename one", guard.common.name.as_str());
+            let is_repeated = guards[..index].iter().any(|(other, _)| other.common.name == guard.common.name);
+            ensure!(!is_repeated, "{place}: another guard is named {:?}: rename one", guard.common.name);
             let wanted = &guard.spec.target;
             let target = match (crd_of(wanted), &mut discovery) {
                 (None, Some(discovery)) => Some(discovery.served(wanted).await?),

@@ -45,7 +45,7 @@ impl Suggest {
         for guard in &mut guards {
             guard.compile().map_err(|problems| anyhow!(Problem::join(&problems)))?;
             if let Some(ready) = ready.iter().find(|ready| rulebook::is_for(ready, guard.target())) {
-                let file = format!("manifests/guards/{}.yaml", ready.common.name.as_str());
+                let file = format!("manifests/guards/{}.yaml", ready.common.name);
                 guard.note(format!(
                     "Note: Prefer the ready guard, {file}, which was written from the operator's source."
                 ));

@@ -87,10 +87,8 @@ impl Connection {
     /// Returns the API of a resource in the namespace to act in. `-A` widens it to all namespaces, but only if `many`
     /// is true.
     pub(crate) fn objects(&self, cluster: &Cluster, resolved: &Resolved, many: bool) -> Api<DynamicObject> {
-        if resolved.namespaced && !(many && self.all_namespaces) {
-            return Api::namespaced_with(cluster.client.clone(), &self.namespace(cluster), &resolved.resource);
-        }
-        Api::all_with(cluster.client.clone(), &resolved.resource)
+        let is_narrowed = resolved.namespaced && !(many && self.all_namespaces);
+        cluster.dynamic(&resolved.resource, is_narrowed.then(|| self.namespace(cluster)).as_deref())
     }
 
     fn config(&self) -> Result<Config> {

@@ -67,7 +67,7 @@ mod tests {
         let files: BTreeSet<_> = files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
         assert_eq!(
             files,
-            super::ready_guards().unwrap().iter().map(|guard| format!("{}.yaml", guard.common.name.as_str())).collect()
+            super::ready_guards().unwrap().iter().map(|guard| format!("{}.yaml", guard.common.name)).collect()
         );
     }
 }

@@ -120,7 +120,7 @@ impl Configuration {
         let entries = Entry::of_phase(entries, self.phase);
         let webhooks: Vec<_> = entries
             .iter()
-            .map(|entry| entry.render_signed(&settings.install, &settings.endpoint, credentials))
+            .map(|entry| entry.render(&settings.install, &settings.endpoint, Some(credentials)))
             .collect();
         let managed_fields = self.reclaimed_fields();
         if webhooks == self.stored.webhooks && managed_fields.is_none() {

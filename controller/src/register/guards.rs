@@ -9,13 +9,11 @@ use fencepost_protocol::{
     key::SigningKey,
     kinds::{AnyGuard, GuardKind},
     mark::{Marker, Words},
+    names,
     registration::{Budget, Cause, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room},
 };
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch},
-};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -121,8 +119,12 @@ pub(super) fn fit(guards: &mut [Candidate], fixed: &[Entry], budget: &Budget<'_>
 
 /// A kind whose CRD is not installed yet has no guards.
 async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicObject>> {
-    let api = Api::all_with(cluster.client.clone(), resource);
-    match api.list(&ListParams::default()).await.doing(format_args!("list {}", resource.plural)) {
+    match cluster
+        .dynamic(resource, None)
+        .list(&ListParams::default())
+        .await
+        .doing(format_args!("list {}", resource.plural))
+    {
         Err(error) if error.has_code(404) => Ok(Vec::new()),
         listed => Ok(listed?.items),
     }
@@ -137,10 +139,9 @@ async fn missing_permission(
     guard: &AnyGuard,
 ) -> Result<Option<(Permission, OptIn)>> {
     let account = |name| User::service_account(&install.namespace, name);
-    let webhook =
-        (install.controller == account("fencepost-controller").username).then(|| account("fencepost-webhook"));
+    let webhook = (install.controller == account(names::CONTROLLER).username).then(|| account(names::WEBHOOK));
     for opt_in in guard.permissions() {
-        let permission = Permission::new(opt_in.verb, &opt_in.target.group, &opt_in.target.resource);
+        let permission = Permission::from(&opt_in);
         let is_granted = match webhook.as_ref().filter(|_| opt_in.is_for_webhook) {
             Some(webhook) => cluster.allows(webhook, &permission).await?,
             None => cluster.lacking(vec![permission.clone()]).await?.is_empty(),
@@ -275,7 +276,7 @@ impl Candidate {
             return Ok(());
         }
         let patch = status.patch(self.metadata.resource_version.as_deref());
-        let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &self.resource);
+        let api = cluster.dynamic(&self.resource, None);
         let written = api.patch_status(&self.name(), &patch_params(), &Patch::Merge(patch)).await;
         if written.is_ok() {
             self.announce_rules_off(cluster, &status).await;

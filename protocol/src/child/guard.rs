@@ -83,10 +83,10 @@ impl Guard {
         }
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
         let mut rules = Vec::new();
-        for (index, rule) in spec.rules.iter().enumerate() {
-            match Rule::compile(rule, &spec.target) {
+        for compiled in Problem::compile_each("spec.rules", &spec.rules, |rule| Rule::compile(rule, &spec.target)) {
+            match compiled {
                 Ok(rule) => rules.push(rule),
-                Err(problem) => problems.push(problem.within(&format!("spec.rules[{index}]"))),
+                Err(problem) => problems.push(problem),
             }
         }
         if !problems.is_empty() {

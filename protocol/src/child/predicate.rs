@@ -26,10 +26,7 @@ pub(super) struct Predicates {
 
 impl Predicates {
     pub(super) fn compile(when: &[ChildPredicate], unless: &[ChildPredicate]) -> Result<Self, Problem> {
-        let each = |field, specs: &[ChildPredicate]| -> Result<Vec<_>, Problem> {
-            let one = |(index, spec)| compile(spec).map_err(|problem| problem.within(&format!("{field}[{index}]")));
-            specs.iter().enumerate().map(one).collect()
-        };
+        let each = |field, specs| Problem::compile_each(field, specs, compile).collect::<Result<_, _>>();
         Ok(Self { when: each("when", when)?, unless: each("unless", unless)? })
     }
 

@@ -26,6 +26,16 @@ impl Problem {
         Self { field: format!("{parent}{dot}{}", self.field), ..self }
     }
 
+    /// Compiles each item of the list `field`. A problem names its item, as in `when[1].path`.
+    pub(crate) fn compile_each<S, T>(
+        field: &str,
+        specs: &[S],
+        compile: impl Fn(&S) -> Result<T, Self>,
+    ) -> impl Iterator<Item = Result<T, Self>> {
+        let numbered = specs.iter().enumerate();
+        numbered.map(move |(index, spec)| compile(spec).map_err(|problem| problem.within(&format!("{field}[{index}]"))))
+    }
+
     /// Checks how many rules there are, and that each has a name of its own that can be a metric's label.
     pub(crate) fn check_rule_names<'a>(names: impl Iterator<Item = &'a String>) -> Vec<Self> {
         let names: Vec<_> = names.collect();

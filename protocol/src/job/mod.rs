@@ -5,16 +5,16 @@
 //!
 //! # The life of a Job
 //!
-//! 1. **It is stamped.** [`admit::create`] hashes the Job and its ConfigMaps and Secrets into a [`Plan`]. It writes that,
+//! 1. **It is stamped.** [`admit::create()`] hashes the Job and its ConfigMaps and Secrets into a [`Plan`]. It writes that,
 //!    and the guard's policy, on the Job as its [`Stamp`].
 //! 2. **It is held**, if its guard enforces and it must [`Wait`] for something: a source, an approval, a claim or pinned
 //!    copies. The webhook sets `parallelism: 0`, or `suspend` where that cannot work.
-//! 3. **It takes its turn.** [`settle::next`] stamps a held Job again if its plan has changed. It finishes a repeat
+//! 3. **It takes its turn.** [`settle::next()`] stamps a held Job again if its plan has changed. It finishes a repeat
 //!    without pods. Otherwise it writes a claim, if the policy needs one, into the [`record`] of the Job's task.
-//! 4. **It is released.** The controller only edits the stamp. [`admit::update`] checks the claim against the live
+//! 4. **It is released.** The controller only edits the stamp. [`admit::update()`] checks the claim against the live
 //!    record, and lifts the hold in that same write.
 //! 5. **It runs.** If a source changes meanwhile, the controller marks the Job as superseded.
-//! 6. **It is judged.** When the Job controller writes a success, [`admit::update`] compares the plan with the live
+//! 6. **It is judged.** When the Job controller writes a success, [`admit::update()`] compares the plan with the live
 //!    config. It stores its verdict in that write, or refuses the success if the policy says so.
 //! 7. **It is recorded.** The controller writes the [`Outcome`] to the record, and then to the Job. Only then does the
 //!    Job lose its finalizer.

@@ -98,7 +98,7 @@ impl Budget<'_> {
         [Phase::Mutating, Phase::Validating].map(|phase| {
             let entries = Entry::of_phase(entries, phase);
             let bytes = entries.iter().map(|entry| {
-                let rendered = entry.render(self.install, self.endpoint, b"").to_string();
+                let rendered = entry.render(self.install, self.endpoint, None).to_string();
                 rendered.len() + url_secret::LENGTH + entry.name.len() + MANAGED_FIELDS
             });
             Size { bytes: bytes.sum(), entries: entries.len() }

@@ -171,17 +171,14 @@ impl Entry {
     }
 
     /// Writes the entry with every default filled in, so that it equals what the API server stores.
-    pub fn render_signed(&self, install: &Install, endpoint: &Endpoint, credentials: &Credentials) -> Value {
-        let path = credentials.period.sign(&credentials.key, &self.route.to_string());
-        self.render_at(&path, install, endpoint, &credentials.ca_bundle)
-    }
-
-    /// Writes it without a secret in its URL.
-    pub(crate) fn render(&self, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
-        self.render_at(&self.route.to_string(), install, endpoint, ca_bundle)
-    }
-
-    fn render_at(&self, path: &str, install: &Install, endpoint: &Endpoint, ca_bundle: &[u8]) -> Value {
+    ///
+    /// Without `credentials` it has no secret in its URL and an empty CA bundle, which is enough to measure it.
+    pub fn render(&self, install: &Install, endpoint: &Endpoint, credentials: Option<&Credentials>) -> Value {
+        let route = self.route.to_string();
+        let (path, ca_bundle) = match credentials {
+            Some(Credentials { ca_bundle, key, period }) => (period.sign(key, &route), ca_bundle.as_slice()),
+            None => (route, &[][..]),
+        };
         let mut client = match endpoint {
             Endpoint::Service(name) => {
                 json!({"service": {"namespace": install.namespace, "name": name, "port": 443, "path": path}})

@@ -17,7 +17,7 @@ use crate::{
     cel,
     guard::{
         Action, Common, Mode, Problem, RuleId,
-        predicate::{Predicate, PredicateSpec, operator::Test},
+        predicate::{Predicate, operator::Test},
     },
     partial::Reads,
     path::Path,
@@ -62,10 +62,10 @@ impl Guard {
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
 
         let mut rules: Vec<Rule> = Vec::new();
-        for (index, rule) in spec.rules.iter().enumerate() {
-            match Rule::compile(rule, spec) {
+        for compiled in Problem::compile_each("spec.rules", &spec.rules, |rule| Rule::compile(rule, spec)) {
+            match compiled {
                 Ok(rule) => rules.push(rule),
-                Err(problem) => problems.push(problem.within(&format!("spec.rules[{index}]"))),
+                Err(problem) => problems.push(problem),
             }
         }
         if !problems.is_empty() {
@@ -138,12 +138,8 @@ impl Rule {
                 ));
             }
         };
-        let predicates = |field, specs: &[PredicateSpec]| -> Result<Vec<_>, Problem> {
-            let compile = |(index, spec)| {
-                Predicate::compile(spec).map_err(|problem| problem.within(&format!("{field}[{index}]")))
-            };
-            specs.iter().enumerate().map(compile).collect()
-        };
+        let predicates =
+            |field, specs| Problem::compile_each(field, specs, Predicate::compile).collect::<Result<_, _>>();
         let mutating = check.reads_client_metadata() || matches!(action, Action::Drop | Action::Repair);
         Ok(Self {
             name: spec.name.clone(),

@@ -270,7 +270,7 @@ mod tests {
         let reference = GuardRef { name: "test".into(), uid: "uid".into(), generation: 1 };
         let registration = Registration::of_status_guard(guard, &reference, served, &install).unwrap();
         let endpoint = Endpoint::Service("webhook".into());
-        registration.entries.iter().map(|entry| entry.render(&install, &endpoint, b"")).collect()
+        registration.entries.iter().map(|entry| entry.render(&install, &endpoint, None)).collect()
     }
 
     /// The requests that an entry takes, such as `UPDATE widgets/status v1`.

@@ -93,7 +93,7 @@ pub(super) fn judge(
             Answer::Amend(amended) => (200, Some(amended).filter(|_| guard.spec.target.to_string() != "secrets")),
             Answer::Allow => (200, None),
         };
-        Judgement { guard: guard.common.name.as_str().to_owned(), code, rules, repaired }
+        Judgement { guard: guard.common.name.clone(), code, rules, repaired }
     };
     Ok(guards.into_iter().map(judgement).collect())
 }

@@ -215,8 +215,8 @@ async fn pods(cluster: &Cluster) -> Findings {
     let mut findings = Vec::new();
     let mut missing = Vec::new();
     for (name, permissions) in [
-        ("fencepost-webhook", Webhook::permissions(namespace, Some(names::TLS_SECRET))),
-        ("fencepost-controller", fencepost_controller::permissions(namespace, &authority)),
+        (names::WEBHOOK, Webhook::permissions(namespace, Some(names::TLS_SECRET))),
+        (names::CONTROLLER, fencepost_controller::permissions(namespace, &authority)),
     ] {
         let Some(deployment) =
             cluster.api::<Deployment>(namespace).get_opt(name).await.doing("read Fencepost's Deployments")?

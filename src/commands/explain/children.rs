@@ -1,11 +1,13 @@
-//! The reads that explaining a ChildGuard, or a child, takes.
+//! What `explain` says about a ChildGuard, and about a child that one selects.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
 use fencepost_cluster::{Cluster, Discovery};
 use fencepost_protocol::{
-    child::{Guard, spec::ChildGuard},
+    child::{Facts, Fit, Guard, Need, Operation, Write, spec::ChildGuard},
+    guard::{Mode, Problem},
+    json,
     kinds::{AnyGuard, GuardKind},
     names,
 };
@@ -14,18 +16,54 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    child_guard::OperatorDelete,
     explanation::Explanation,
     object::{Subject, read_guard},
 };
-use crate::commands::report::{live, unready::Unready};
+use crate::commands::report::{
+    live,
+    unready::{CHECK_THE_CONTROLLER, Unready},
+};
 
 pub(super) async fn explain_guard(cluster: &Cluster, object: &Value) -> Result<Explanation> {
     let stored = ChildGuard::deserialize(object).map_err(|error| anyhow!("cannot read this ChildGuard: {error}"))?;
+    let name = stored.name_any();
     // Only an admin may make these reads. Anyone else learns what the guard's Ready condition says.
-    let has_entry = unless_forbidden(has_entry(cluster, &stored.name_any()).await)?;
-    let lacking = unless_forbidden(live::lacking_rights(cluster, &stored).await)?;
-    Ok(Explanation::of_child_guard(&stored, has_entry, &lacking.unwrap_or_default()))
+    let has_entry = unless_forbidden(has_entry(cluster, &name).await)?;
+    let lacking = unless_forbidden(live::lacking_rights(cluster, &stored).await)?.unwrap_or_default();
+
+    let mode = stored.spec.mode;
+    let unready = Unready::of(&serde_json::json!(stored));
+    let state = match (has_entry, &unready) {
+        (Some(false), _) => "is not in force: the webhook configurations have no entry for it",
+        (_, None) => "is in force",
+        (Some(true), Some(_)) => "is in the webhook configurations, but may not be wholly in force",
+        (None, Some(_)) => "may not be in force",
+    };
+    let fine = unready.is_none() && has_entry != Some(false) && lacking.is_empty();
+    let mut facts = vec![format!("ChildGuard {name} ({mode:?}) {state}.")];
+    let mut next = Vec::new();
+    if let Some(unready) = &unready {
+        facts.push(format!("The reason is that {}.", unready.problem));
+        next.push(unready.fix.clone());
+    } else if has_entry == Some(false) {
+        next.push(CHECK_THE_CONTROLLER.to_owned());
+    }
+    match Guard::compile(&stored) {
+        Err(problems) => facts.push(format!("It is invalid: {}", Problem::join(&problems))),
+        Ok(guard) => {
+            facts.extend(guard.describe());
+            for right in guard.permissions() {
+                let needs = if lacking.contains(&right) { "lacks" } else { "needs" };
+                facts.push(format!("Fencepost {needs} the right to {} {}.", right.verb, right.target));
+            }
+        }
+    }
+    for right in &lacking {
+        if !next.iter().any(|said| said.contains(&right.fix)) {
+            next.push(right.fix.clone());
+        }
+    }
+    Ok(Explanation { fine, facts, next })
 }
 
 fn unless_forbidden<T>(read: fencepost_cluster::Result<T>) -> fencepost_cluster::Result<Option<T>> {
@@ -59,11 +97,7 @@ pub(super) async fn explain_child(cluster: &Cluster, subject: &Subject<'_>) -> R
                 continue;
             }
         };
-        explanation.facts.push(format!(
-            "ChildGuard {} ({:?}) selects it.",
-            guard.common.name.as_str(),
-            guard.spec.mode
-        ));
+        explanation.facts.push(format!("ChildGuard {} ({:?}) selects it.", guard.common.name, guard.spec.mode));
         if let Some(Unready { problem, .. }) = Unready::of(stored) {
             explanation =
                 explanation.with_fault(format!("What follows holds only if the guard is in force, and {problem}."));
@@ -87,19 +121,53 @@ async fn explain_delete(
 ) -> Result<Vec<String>> {
     let mut served = HashMap::new();
     for target in guard.targets() {
-        // Not everyone may read CRDs, but everyone may use discovery.
-        let found = match unless_forbidden(discovery.served(target).await)? {
-            Some(found) => found,
-            None => discovery.discover(target).await?,
-        };
-        served.insert(target.to_string(), found);
+        served.insert(target.to_string(), discovery.served_to_anyone(target).await?);
     }
     let fit = guard.fit(&served).map_err(|fault| anyhow!(fault.message))?;
-    let delete = OperatorDelete::new(guard, &fit, child);
+    let write = Write { operation: Operation::Delete, user: guard.operator(), child: child.clone() };
     let namespace = child["metadata"]["namespace"].as_str().unwrap_or_default();
-    let owner = match delete.owner_to_read() {
-        Some(name) => Some(cluster.owner(guard, &fit, namespace, &name).await?),
-        None => None,
-    };
-    Ok(delete.explain(owner))
+    let mut owner = None;
+    for need in guard.judge(&fit, &write, &Facts::default()).needs {
+        if let Need::Owner(name) = need {
+            owner = Some(cluster.owner(guard, &fit, namespace, &name).await?);
+        }
+    }
+    Ok(describe_delete(guard, &fit, &write, owner))
+}
+
+/// Says which owner the child names, and what would come of the operator's delete. `owner` is as in [`Facts::owner`].
+fn describe_delete(guard: &Guard, fit: &Fit, write: &Write, owner: Option<Value>) -> Vec<String> {
+    let mut facts = Vec::new();
+    if let Some((name, uid)) = guard.owner_of(fit, &write.child) {
+        let state = match &owner {
+            None => "",
+            Some(Value::Null) => ", which does not exist",
+            Some(it) if uid.is_some_and(|uid| it["metadata"]["uid"] != uid) => ", which now has another UID",
+            Some(it) if !it["metadata"]["deletionTimestamp"].is_null() => ", which is being deleted",
+            Some(_) => ", which exists",
+        };
+        facts.push(format!("It names the owner {}/{}{state}.", guard.owner, json::one_line(name, 253)));
+    }
+    if let Some(why) = guard.why_ignored(fit, write) {
+        facts.push(format!("The operator's delete would not be judged: {why}."));
+        return facts;
+    }
+    let verdict = guard.judge(fit, write, &Facts { owner, ..Facts::default() });
+    let mode = guard.spec.mode;
+    facts.push(match (&verdict.refusal, verdict.violations.first()) {
+        (Some(refusal), _) => format!("The operator's delete would be refused now: {refusal}"),
+        (None, Some(violation)) if mode == Mode::Enforce => {
+            format!("The operator's delete would be allowed with a warning: {violation}")
+        }
+        (None, Some(violation)) => {
+            format!("The operator's delete would be allowed under {mode:?}, and reported: {violation}")
+        }
+        (None, None) => "The operator's delete would be allowed now: no rule keeps it.".to_owned(),
+    });
+    if verdict.refusal.is_some()
+        && write.child["metadata"]["annotations"][names::OVERRIDE] == guard.common.name.as_str()
+    {
+        facts.push(format!("It has the annotation {}, so a writer who may override is let through.", names::OVERRIDE));
+    }
+    facts
 }

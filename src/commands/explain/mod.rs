@@ -1,6 +1,5 @@
 //! `fencepost explain`
 
-pub(crate) mod child_guard;
 mod children;
 pub(crate) mod explanation;
 pub(crate) mod object;

@@ -1,9 +1,9 @@
 //! What `explain` says about an object that has no stamp.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use fencepost_protocol::{
-    guard::{Common, Mode, Problem, Target},
+    guard::{Common, Problem, Target},
     json,
     kinds::{AnyGuard, GuardKind},
     names,
@@ -34,13 +34,10 @@ pub(crate) struct Subject<'a> {
 /// A StatusGuard that selects an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SelectingGuard {
-    name: String,
-    mode: Mode,
-    /// The reason of the guard's Ready condition, once the controller has written one.
-    ready_reason: Option<String>,
+    /// The sentence that says so.
+    fact: String,
     /// Whether it is Ready at its current generation.
     is_ready: bool,
-    rules: Vec<String>,
 }
 
 impl Subject<'_> {
@@ -68,23 +65,13 @@ impl Subject<'_> {
     /// Describes a StatusGuard that selects the object. The error is that of [`read_guard`].
     pub(crate) fn describe(&self, stored: &Value) -> Result<SelectingGuard, String> {
         let guard = self.part_of(read_guard(GuardKind::Status, stored)?);
-        let common = guard.common();
-        Ok(SelectingGuard {
-            name: common.name.clone(),
-            mode: common.mode,
-            ready_reason: stored["status"]["conditions"][0]["reason"].as_str().map(str::to_owned),
-            is_ready: Unready::of(stored).is_none(),
-            rules: common.rule_ids.iter().map(|rule| rule.name.clone()).collect(),
-        })
-    }
-}
-
-impl fmt::Display for SelectingGuard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, mode, ready_reason, is_ready, rules } = self;
-        let ready = ready_reason.as_deref().unwrap_or("not registered yet");
-        let guards = if *is_ready { "guards it" } else { "is not Ready, and may not guard it" };
-        write!(f, "StatusGuard {name} ({mode:?}, {ready}) {guards}, with the rules {}.", rules.join(", "))
+        let Common { name, mode, rule_ids, .. } = &**guard.common();
+        let is_ready = Unready::of(stored).is_none();
+        let ready = stored["status"]["conditions"][0]["reason"].as_str().unwrap_or("not registered yet");
+        let guards = if is_ready { "guards it" } else { "is not Ready, and may not guard it" };
+        let rules: Vec<_> = rule_ids.iter().map(|rule| rule.name.as_str()).collect();
+        let fact = format!("StatusGuard {name} ({mode:?}, {ready}) {guards}, with the rules {}.", rules.join(", "));
+        Ok(SelectingGuard { fact, is_ready })
     }
 }
 
@@ -112,7 +99,7 @@ impl Explanation {
     /// those of [`read_guard`].
     pub(crate) fn of_object(guards: &[SelectingGuard], faults: Vec<String>, mut events: Vec<Event>) -> Self {
         let fine = events.is_empty() && faults.is_empty() && guards.iter().all(|guard| guard.is_ready);
-        let mut facts: Vec<_> = guards.iter().map(SelectingGuard::to_string).chain(faults).collect();
+        let mut facts: Vec<_> = guards.iter().map(|guard| guard.fact.clone()).chain(faults).collect();
         if facts.is_empty() {
             facts.push("No StatusGuard selects it, and it has no stamp.".to_owned());
         }

@@ -40,8 +40,6 @@ use super::{
 };
 use crate::connection::object_name;
 
-const WEBHOOK: &str = "fencepost-webhook";
-
 /// Reads the API server's metrics, or says why it cannot.
 pub(crate) async fn server_counts(cluster: &Cluster) -> Result<ServerCounts, String> {
     let request = Request::get("/metrics").body(Vec::new()).map_err(|error| error.to_string())?;
@@ -143,12 +141,12 @@ pub(crate) async fn entries(cluster: &Cluster) -> fencepost_cluster::Result<[Opt
 /// and then only the Ready condition tells.
 pub(crate) async fn lacking_rights(cluster: &Cluster, stored: &ChildGuard) -> fencepost_cluster::Result<Vec<OptIn>> {
     let accounts = cluster.api::<ServiceAccount>(&cluster.namespace);
-    let account = accounts.get_metadata_opt(WEBHOOK).await.doing("read the webhook's ServiceAccount")?;
+    let account = accounts.get_metadata_opt(names::WEBHOOK).await.doing("read the webhook's ServiceAccount")?;
     let (Some(_), Ok(guard)) = (account, child::Guard::compile(stored)) else { return Ok(Vec::new()) };
-    let user = fencepost_protocol::User::service_account(&cluster.namespace, WEBHOOK);
+    let user = fencepost_protocol::User::service_account(&cluster.namespace, names::WEBHOOK);
     let mut lacking = Vec::new();
     for right in guard.permissions() {
-        if !cluster.allows(&user, &Permission::new(right.verb, &right.target.group, &right.target.resource)).await? {
+        if !cluster.allows(&user, &Permission::from(&right)).await? {
             lacking.push(right);
         }
     }
@@ -180,8 +178,6 @@ pub(crate) async fn selection(cluster: &Cluster, scope: &Scope) -> Result<Option
 }
 
 fn api(cluster: &Cluster, resolved: &Resolved, namespace: &str) -> Api<DynamicObject> {
-    if resolved.namespaced && fencepost_protocol::names::is_label(namespace) {
-        return Api::namespaced_with(cluster.client.clone(), namespace, &resolved.resource);
-    }
-    Api::all_with(cluster.client.clone(), &resolved.resource)
+    let namespace = Some(namespace).filter(|name| resolved.namespaced && names::is_label(name));
+    cluster.dynamic(&resolved.resource, namespace)
 }

@@ -49,7 +49,7 @@ pub(crate) async fn judge(
         if *version == route.guard && super::fails_open(guard.spec.mode) {
             return Err(error);
         }
-        reply = reply.apply_failure_policy(guard.common.failure_policy, guard.common.name.as_str(), &error);
+        reply = reply.apply_failure_policy(guard.common.failure_policy, &guard.common.name, &error);
     }
     Ok(Reply { mode: Some(guard.spec.mode), ..reply })
 }

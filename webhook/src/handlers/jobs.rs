@@ -34,7 +34,7 @@ pub(crate) async fn stamp(
         decide(webhook, &request.namespace, sent, |facts| {
             let decided = admit::create(guard, sent, facts, now);
             // A Job that is let through meets the entry of every guard that selects it.
-            if decided.is_err() || entry.is_some_and(|entry| entry.name == guard.common.name.as_str()) {
+            if decided.is_err() || entry.is_some_and(|entry| entry.name == guard.common.name) {
                 count_refusal(webhook, guard, request, sent, &decided);
             }
             decided
@@ -43,14 +43,14 @@ pub(crate) async fn stamp(
     });
     let stamped = stamped.await;
     let Some(guard) = chosen else { return stamped };
-    let is_own_entry = entry.is_some_and(|entry| entry.name == guard.common.name.as_str());
+    let is_own_entry = entry.is_some_and(|entry| entry.name == guard.common.name);
     let reply = match stamped {
         Ok(reply) => reply,
         // A stamp that the Job came with must still go.
         Err(error) if is_own_entry && super::fails_open(guard.spec.mode) && unstamped().patch.is_empty() => {
             return Err(error);
         }
-        Err(error) => unstamped().apply_failure_policy(guard.common.failure_policy, guard.common.name.as_str(), &error),
+        Err(error) => unstamped().apply_failure_policy(guard.common.failure_policy, &guard.common.name, &error),
     };
     Ok(Reply { mode: Some(guard.spec.mode), ..reply })
 }
@@ -72,7 +72,7 @@ fn count_refusal(
         Ok(_) | Err(Stop::Need(_)) => return,
     };
     if let Some(rule) = guard.common.rule_ids.iter().find(|rule| rule.name == job::Guard::REFUSED) {
-        webhook.ledger.add("JobGuard", guard.common.name.as_str(), rule, sample);
+        webhook.ledger.add("JobGuard", &guard.common.name, rule, sample);
     }
 }
 

@@ -95,8 +95,7 @@ async fn judge_by(
         if current && super::fails_open(guard.spec.mode) {
             return Err(error);
         }
-        reply = span()
-            .in_scope(|| reply.apply_failure_policy(guard.common.failure_policy, guard.common.name.as_str(), &error));
+        reply = span().in_scope(|| reply.apply_failure_policy(guard.common.failure_policy, &guard.common.name, &error));
     }
     Ok(Reply { mode: Some(guard.spec.mode), ..reply })
 }
