@@ -41,10 +41,10 @@ fn path(input: &str) -> Option<()> {
     let mut object = || Some(json!({"metadata": {}, "status": from_str::<Value>(lines.next()?).ok()?}));
     let stored = object()?;
     let sent = object()?;
-    match judge(&guard, &stored, sent.clone()).answer {
+    match judge(&guard, &stored, &sent).answer {
         Answer::Amend(repaired) => {
             assert_patches(&sent, &repaired);
-            assert_eq!(judge(&guard, &stored, repaired).violations, []);
+            assert_eq!(judge(&guard, &stored, &repaired).violations, []);
         }
         answer => assert_eq!(answer, Answer::Allow),
     }
@@ -56,7 +56,7 @@ fn read_from(text: &str) -> Option<()> {
     let object =
         |annotations, status| json!({"metadata": {"namespace": "ns", "annotations": annotations}, "status": status});
     let sent = object(json!({names::READ_FROM: text}), 2);
-    let verdict = judge(&guard(&json!({"name": "a", "fence": {}}))?, &object(json!({}), 1), sent);
+    let verdict = judge(&guard(&json!({"name": "a", "fence": {}}))?, &object(json!({}), 1), &sent);
     for unjudged in &verdict.unjudged {
         let Need::Read(read) = &unjudged.need else { panic!("{unjudged:?}") };
         assert!(
@@ -125,9 +125,9 @@ fn guard(rule: &Value) -> Option<Guard> {
 }
 
 /// A violation ends up in a header, so it must be one line.
-fn judge(guard: &Guard, stored: &Value, sent: Value) -> Verdict {
+fn judge(guard: &Guard, stored: &Value, sent: &Value) -> Verdict {
     let verdict = guard.judge(
-        &Write::new(WriteScope::Whole, User::default(), Some(stored.clone()), &sent),
+        &Write::new(WriteScope::Whole, User::default(), Some(stored.clone()), sent),
         None,
         &Facts::default(),
     );

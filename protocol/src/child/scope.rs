@@ -11,6 +11,7 @@ use crate::{User, guard::Mode};
 
 impl Guard {
     /// The same guard under Enforce, to show what it would do.
+    #[must_use]
     pub fn enforcing(mut self) -> Self {
         self.spec.mode = Mode::Enforce;
         self

@@ -63,7 +63,7 @@ async fn judge_by(
         let namespaces = &guard.common.namespaces;
         let writer = write.user();
         let reads = async move {
-            require_selected(cluster, &namespaces, &request.namespace).await?;
+            require_selected(cluster, namespaces, &request.namespace).await?;
             cluster.read_for_status(writer, needs.into_iter().collect(), &mut facts).await?;
             Ok(facts)
         };
