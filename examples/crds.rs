@@ -1,4 +1,6 @@
-//! Prints the CRDs that the Rust types generate. scripts/manifests puts them in the chart.
+//! A build tool, which prints the CRDs that the Rust types generate. scripts/manifests puts them in the chart.
+//!
+//! Cargo builds it as an example, so `cargo install` leaves it out.
 
 use kube::ResourceExt;
 

@@ -50,6 +50,14 @@ impl Discovery {
         Ok(served)
     }
 
+    /// Does the same for any user. Not everyone may read CRDs, but everyone may use discovery.
+    pub async fn served_to_anyone(&mut self, target: &Target) -> Result<Served> {
+        match self.served(target).await {
+            Err(error) if error.has_code(403) => self.discover(target).await,
+            served => served,
+        }
+    }
+
     /// Reads the CRD of `target`, if it has one.
     pub async fn by_crd(&self, target: &Target) -> Result<Option<Served>> {
         if !target.group.contains('.') {
@@ -102,7 +110,8 @@ impl Discovery {
                 let status_subresource =
                     resource.subresources.iter().any(|it| it.subresource.as_deref() == Some("status"));
                 let kind = resource.response_kind.and_then(|kind| kind.kind).unwrap_or_default();
-                (served.kind, served.namespaced) = (kind.clone(), resource.scope.as_deref() == Some("Namespaced"));
+                served.kind.clone_from(&kind);
+                served.namespaced = resource.scope.as_deref() == Some("Namespaced");
                 let document = self.open_api(&target.group, &name).await?;
                 let schema = document.map(|document| document.schema_of(&kind, &name)).unwrap_or_default();
                 served.versions.push(ServedVersion { name, status_subresource, schema });

@@ -5,9 +5,10 @@ use std::fmt;
 use fencepost_protocol::{
     User,
     depth::{self, ParseError},
-    guard::Target,
+    guard::{Consequence, Sample, Target},
     partial::{self, Reads},
 };
+use k8s_openapi::jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer,
     de::{
@@ -26,12 +27,12 @@ const UNWEIGHED_BYTES: usize = 9 << 10;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Request {
     pub(crate) uid: String,
-    pub(crate) kind: GroupVersion,
+    pub(crate) kind: KindOrResource,
     /// What the objects have been converted to.
-    pub(crate) resource: GroupVersion,
+    pub(crate) resource: KindOrResource,
     /// What the client asked for.
     #[serde(rename = "requestResource")]
-    pub(crate) asked_for: Option<GroupVersion>,
+    pub(crate) asked_for: Option<KindOrResource>,
     sub_resource: Option<String>,
     #[serde(default)]
     pub(crate) namespace: String,
@@ -50,9 +51,9 @@ pub(crate) struct Request {
     pub(crate) dry_run: bool,
 }
 
-/// A kind or a resource.
+/// A GroupVersionKind or a GroupVersionResource.
 #[derive(Deserialize)]
-pub(crate) struct GroupVersion {
+pub(crate) struct KindOrResource {
     #[serde(default)]
     pub(crate) group: String,
     pub(crate) version: String,
@@ -60,7 +61,7 @@ pub(crate) struct GroupVersion {
     pub(crate) name: String,
 }
 
-impl GroupVersion {
+impl KindOrResource {
     pub(crate) fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -117,6 +118,30 @@ impl Request {
     /// A DELETE has no such object, and is an error for a handler that asks for one.
     pub(crate) fn sent(&self) -> Result<&Value, ReviewError> {
         self.object.as_ref().ok_or_else(|| ReviewError::Malformed("this route judges no DELETE".to_owned()))
+    }
+
+    /// Gives what [`Sample::object`] would.
+    pub(crate) fn object_name(&self, object: &Value) -> String {
+        let name =
+            ["name", "generateName"].iter().find_map(|field| object["metadata"][field].as_str()).unwrap_or_default();
+        if self.namespace.is_empty() { name.to_owned() } else { format!("{}/{name}", self.namespace) }
+    }
+
+    /// Says who sent it, and for which object.
+    pub(crate) fn sample(&self, object: &Value, consequence: Consequence, message: &str) -> Sample {
+        let field = |name: &str| object["metadata"][name].as_str().map(str::to_owned);
+        Sample {
+            time: Timestamp::now(),
+            writer: self.user_info.username.clone(),
+            consequence: consequence.to_string(),
+            api_version: self.kind.api_version(),
+            kind: self.kind.name.clone(),
+            namespace: self.namespace.clone(),
+            name: field("name").or_else(|| field("generateName")).unwrap_or_default(),
+            uid: field("uid").unwrap_or_default(),
+            message: message.to_owned(),
+            ..Sample::default()
+        }
     }
 }
 

@@ -9,17 +9,15 @@ use fencepost_protocol::{
     key::SigningKey,
     kinds::{AnyGuard, GuardKind},
     mark::{Marker, Words},
+    names,
     registration::{Budget, Cause, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room},
 };
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch},
-};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::lookups::{Answer, Lookups};
+use super::lookups::{LookupResult, Lookups};
 use crate::patch_params;
 
 /// A guard of any kind, and what this pass has made of it.
@@ -121,8 +119,12 @@ pub(super) fn fit(guards: &mut [Candidate], fixed: &[Entry], budget: &Budget<'_>
 
 /// A kind whose CRD is not installed yet has no guards.
 async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicObject>> {
-    let api = Api::all_with(cluster.client.clone(), resource);
-    match api.list(&ListParams::default()).await.doing(format_args!("list {}", resource.plural)) {
+    match cluster
+        .dynamic(resource, None)
+        .list(&ListParams::default())
+        .await
+        .doing(format_args!("list {}", resource.plural))
+    {
         Err(error) if error.has_code(404) => Ok(Vec::new()),
         listed => Ok(listed?.items),
     }
@@ -137,10 +139,9 @@ async fn missing_permission(
     guard: &AnyGuard,
 ) -> Result<Option<(Permission, OptIn)>> {
     let account = |name| User::service_account(&install.namespace, name);
-    let webhook =
-        (install.controller == account("fencepost-controller").username).then(|| account("fencepost-webhook"));
+    let webhook = (install.controller == account(names::CONTROLLER).username).then(|| account(names::WEBHOOK));
     for opt_in in guard.permissions() {
-        let permission = Permission::new(opt_in.verb, &opt_in.target.group, &opt_in.target.resource);
+        let permission = Permission::from(&opt_in);
         let is_granted = match webhook.as_ref().filter(|_| opt_in.is_for_webhook) {
             Some(webhook) => cluster.allows(webhook, &permission).await?,
             None => cluster.lacking(vec![permission.clone()]).await?.is_empty(),
@@ -189,12 +190,12 @@ impl Candidate {
         let mut served = HashMap::new();
         for target in guard.targets() {
             let why = match lookups.get(target).await {
-                Answer::Served(found) => {
+                LookupResult::Served(found) => {
                     served.insert(target.to_string(), found);
                     continue;
                 }
-                Answer::Failed(error) => format!("Fencepost {error}. It keeps trying."),
-                Answer::Pending => {
+                LookupResult::Failed(error) => format!("Fencepost {error}. It keeps trying."),
+                LookupResult::Pending => {
                     // A guard that has lost its entries may not go on saying that it is Ready.
                     self.pending = !(self.was_ready() && self.stored.is_empty());
                     format!("Fencepost is still looking up {target}.")
@@ -230,7 +231,8 @@ impl Candidate {
     pub(super) fn unregister(&mut self, fault: NotReady) {
         self.registration = Err(fault);
         self.outgoing.clear();
-        (self.keeps_stored, self.pending) = (false, false);
+        self.keeps_stored = false;
+        self.pending = false;
     }
 
     /// Notes that the configuration of `phase` stays as it was read. The guard is Ready only if that has its entries.
@@ -274,7 +276,7 @@ impl Candidate {
             return Ok(());
         }
         let patch = status.patch(self.metadata.resource_version.as_deref());
-        let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &self.resource);
+        let api = cluster.dynamic(&self.resource, None);
         let written = api.patch_status(&self.name(), &patch_params(), &Patch::Merge(patch)).await;
         if written.is_ok() {
             self.announce_rules_off(cluster, &status).await;
