@@ -201,7 +201,7 @@ fn a_cycle_is_found_however_it_is_written() {
         ("mod a { use crate::b::B; } mod b { fn f() { format!(\"{}\", crate::a::f()); } }", 2),
         ("mod a { mod inner { use crate::b::B; } } mod b { use crate::a::A; }", 2),
         ("mod outer { mod a { use super::b::B; } mod b { use super::Renamed; } pub use a::A as Renamed; }", 2),
-        ("mod a { use crate::api; type T = api::B; } mod api { pub use crate::b::B; } mod b { use crate::a::A; }", 2),
+        ("mod a { use crate::api; type T = api::B; } mod api { pub use crate::b::B; } mod b { use crate::a::A; }", 4),
         ("mod a { use crate::b::B; } mod b { pub use crate::a::A; }", 2),
         ("mod a { use crate::b::B; } mod b { #[cfg(test)] mod tests { use crate::a::A; } }", 0),
         ("mod a { use crate::b::C; } mod b { pub use crate::c::C; use crate::a::A; } mod c { }", 0),

@@ -7,6 +7,7 @@ use std::fmt;
 
 use fencepost_protocol::{
     guard::Violation,
+    json,
     mark::Marker,
     recording::Event,
     status::{Facts, Guard, Write},
@@ -15,8 +16,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
+    churn::{self, Churn},
+    fights::{Fight, Fights},
     loops::Loops,
     stream::{self, VersionStream},
+    text::shown_key,
 };
 
 /// The kinds of finding that `audit` and `provoke` make.
@@ -26,6 +30,10 @@ pub enum Symptom {
     StaleWrite,
     /// Several writes in quick succession said nothing new.
     HotLoop,
+    /// Two writers keep undoing each other's change to one field.
+    Fight,
+    /// An object is created and deleted in a loop.
+    CreateLoop,
     /// A child was created against a ChildGuard's rule.
     StaleCreate,
     /// A child was deleted against a ChildGuard's rule.
@@ -38,6 +46,8 @@ impl Symptom {
         match self {
             Self::StaleWrite => "stale write",
             Self::HotLoop => "hot loop",
+            Self::Fight => "write fight",
+            Self::CreateLoop => "create loop",
             Self::StaleCreate => "stale create",
             Self::StaleDelete => "stale delete",
         }
@@ -81,13 +91,15 @@ pub struct AuditedWrite {
     /// Whether the write has no time, and would start a hot loop if it had closely followed those before it.
     pub may_start_a_loop: bool,
     hot_loop: Option<String>,
+    fight: Option<String>,
 }
 
 impl AuditedWrite {
-    /// One finding for each violation, or one for the hot loop that the write starts.
+    /// One finding for each violation, and one for a hot loop or a fight that the write shows.
     pub fn findings(&self) -> impl Iterator<Item = AuditFinding> {
         let stale = self.violations.iter().map(|violation| (Symptom::StaleWrite, violation.to_string()));
         let all = stale.chain(self.hot_loop.clone().map(|detail| (Symptom::HotLoop, detail)));
+        let all = all.chain(self.fight.clone().map(|detail| (Symptom::Fight, detail)));
         all.map(|(finding, detail)| AuditFinding {
             finding,
             object: self.object.clone(),
@@ -102,6 +114,8 @@ pub struct Auditor {
     guards: Vec<Guard>,
     versions: VersionStream,
     loops: Loops,
+    fights: Fights,
+    churn: Churn,
     marker: Option<Marker>,
 }
 
@@ -112,7 +126,17 @@ impl Auditor {
         let mut unjudged = Vec::new();
         let guards = guards.into_iter().filter_map(|guard| guard.for_a_watch(&mut unjudged)).collect();
         let versions = VersionStream::new(has_status_subresource);
-        (Self { guards, versions, loops: Loops::default(), marker: None }, unjudged)
+        (
+            Self {
+                guards,
+                versions,
+                loops: Loops::default(),
+                fights: Fights::default(),
+                churn: Churn::default(),
+                marker: None,
+            },
+            unjudged,
+        )
     }
 
     /// Keeps free text out of the findings, if there is a marker.
@@ -139,9 +163,31 @@ impl Auditor {
         self.versions.gaps()
     }
 
+    /// Looks at the next event before [`Self::audit`] takes it, for a loop of creates and deletes.
+    pub fn create_loop(&mut self, event: &Event) -> Option<AuditFinding> {
+        self.churn.see(event).then(|| {
+            let metadata = &event.object["metadata"];
+            let owner = &metadata["ownerReferences"][0];
+            let of = owner["kind"].as_str().zip(owner["name"].as_str()).map(|(kind, name)| format!(" for {kind} {name}"));
+            let mut creators = json::items(&metadata["managedFields"]).iter().filter(|it| it["subresource"].is_null());
+            AuditFinding {
+                finding: Symptom::CreateLoop,
+                object: stream::object_name(&event.object),
+                manager: creators.next().and_then(|it| it["manager"].as_str()).unwrap_or("unknown").to_owned(),
+                detail: format!(
+                    "it was created{} and deleted {} times in a row, at most {} s apart. A watch does not show who deletes",
+                    of.unwrap_or_default(),
+                    churn::ROUNDS,
+                    churn::GAP.as_secs()
+                ),
+            }
+        })
+    }
+
     /// Takes the next event of the resource, and judges the write that it shows, if it shows one.
     pub fn audit(&mut self, event: Event) -> Option<AuditedWrite> {
         self.loops.follow(&event);
+        self.fights.follow(&event);
         self.versions.push(event, |seen| {
             let judgement = Judgement::of(&self.guards, seen.write, self.marker.as_ref());
             let time = seen.time.unwrap_or(Timestamp::UNIX_EPOCH);
@@ -150,8 +196,16 @@ impl Auditor {
             } else {
                 None
             };
+            let object = stream::object_name(&seen.write.new);
+            let fight = seen.time.and_then(|time| self.fights.see(seen.old, &seen.write.new, seen.manager, time));
+            let fight = fight.map(|Fight { keys, writers: [first, second], changes }| {
+                let path: String =
+                    keys.iter().map(|key| format!("/{}", shown_key(key, &object, self.marker.as_ref()))).collect();
+                format!("{first} and {second} keep undoing each other's change to {path}: {changes} changes in turn")
+            });
             AuditedWrite {
-                object: stream::object_name(&seen.write.new),
+                object,
+                fight,
                 resource_version: seen.resource_version,
                 manager: seen.manager.to_owned(),
                 is_selected: judgement.is_selected,

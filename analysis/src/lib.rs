@@ -3,6 +3,8 @@
 //! Nothing here does I/O, reads a clock or awaits. No pod needs this crate.
 
 pub mod audit;
+mod churn;
+mod fights;
 mod following;
 mod loops;
 mod noise;

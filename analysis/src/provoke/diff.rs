@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fencepost_protocol::{json, mark::Marker};
 use serde_json::{Map, Value};
 
-use crate::stream;
+use crate::{stream, text::shown_key};
 
 const SHOWN: usize = 3;
 
@@ -37,7 +37,7 @@ impl Diff<'_> {
             let keys: BTreeSet<_> = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
             // kubectl keeps a copy of the spec in this annotation.
             for key in keys.into_iter().filter(|key| !key.ends_with("/last-applied-configuration")) {
-                self.collect(&old[key], &new[key], &format!("{path}/{}", self.key(key)));
+                self.collect(&old[key], &new[key], &format!("{path}/{}", shown_key(key, &self.object, self.marker)));
             }
         } else if path.ends_with("/conditions") {
             for name in items().filter_map(|item| item["type"].as_str()).collect::<BTreeSet<_>>() {
@@ -53,12 +53,6 @@ impl Diff<'_> {
             let [old, new] = [old, new].map(|value| json::one_line(&self.value(value), 40));
             self.found.push(format!("{} from {old} to {new}", json::one_line(path, 120)));
         }
-    }
-
-    /// A schema may leave its fields open, so a key that is written like a field's name is taken for one.
-    fn key(&self, key: &str) -> String {
-        let is_field = key.starts_with(char::is_lowercase) && key.chars().all(|letter| letter.is_ascii_alphabetic());
-        self.marker.filter(|_| !is_field).map_or_else(|| key.to_owned(), |marker| marker.key(&self.object, key))
     }
 
     fn value(&self, value: &Value) -> String {

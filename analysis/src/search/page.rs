@@ -90,13 +90,7 @@ impl Voice<'_> {
 
     /// A key of a map may be free text too.
     fn path(&self, path: &str) -> String {
-        let is_field = |key: &str| {
-            key.starts_with("(type=") || key.chars().all(|it| it.is_ascii_alphabetic()) || key.parse::<u16>().is_ok()
-        };
-        let shown = |key: &str| {
-            self.marker.filter(|_| !is_field(key)).map_or_else(|| key.to_owned(), |marker| marker.key("", key))
-        };
-        path.split('/').map(shown).collect::<Vec<_>>().join("/")
+        path.split('/').map(|key| crate::text::shown_key(key, "", self.marker)).collect::<Vec<_>>().join("/")
     }
 
     fn title(&self, Difference { harm, object, detail, .. }: &Difference) -> String {

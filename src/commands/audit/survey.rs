@@ -142,18 +142,23 @@ impl<'a> Survey<'a> {
         self.add(&target, false);
         let resource = target.to_string();
         let Some(Kind { auditor, writers, .. }) = self.kinds.get_mut(&resource) else { return Ok(()) };
-        let Some(write) = auditor.audit(event) else { return Ok(()) };
-        let has_row = writers.len() < MAX_WRITERS || writers.contains_key(&write.manager);
-        let counts = writers.entry(if has_row { write.manager.clone() } else { "others".to_owned() }).or_default();
+        let create_loop = auditor.create_loop(&event);
+        let write = auditor.audit(event);
+        let Some(manager) = write.as_ref().map(|it| &it.manager).or(create_loop.as_ref().map(|it| &it.manager)) else {
+            return Ok(());
+        };
+        let has_row = writers.len() < MAX_WRITERS || writers.contains_key(manager);
+        let counts = writers.entry(if has_row { manager.clone() } else { "others".to_owned() }).or_default();
         counts.writes += 1;
-        self.judged += u64::from(write.is_selected);
-        if write.may_start_a_loop {
+        self.judged += u64::from(write.as_ref().is_some_and(|write| write.is_selected));
+        if let Some(write) = write.as_ref().filter(|write| write.may_start_a_loop) {
             let fix = "record with `audit --record`, or give kubectl --show-managed-fields";
             let why = format!("the writes to {} have no time, and may be a hot loop: {fix}", write.object);
             self.missed.entry(resource.clone()).or_insert(why);
         }
-        for finding in write.findings() {
-            *if finding.finding == Symptom::HotLoop { &mut counts.hot_loops } else { &mut counts.stale_writes } += 1;
+        for finding in write.iter().flat_map(|write| write.findings()).chain(create_loop) {
+            // A fight and a loop of creates are counted with the hot loops.
+            *if finding.finding == Symptom::StaleWrite { &mut counts.stale_writes } else { &mut counts.hot_loops } += 1;
             let place = place.map(|place| place.to_string());
             let at = place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
             let line = Line(Tone::Bad, finding.finding.label(), format!("{at}{} {finding}", target.resource));
