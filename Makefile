@@ -14,7 +14,7 @@ GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-ci test-chart test-clients test-docs test-model test-monitoring test-node test-installed
 .PHONY: test-image-size test-packaged test-random kind-test
-.PHONY: bench chaos fuzz image manifests reference lint lint-workspace lint-clients
+.PHONY: bench chaos clients fuzz image manifests reference lint lint-workspace lint-clients
 
 demo:
 	@scripts/demo
@@ -49,11 +49,13 @@ test-monitoring:
 	$(WITH_PROMETHEUS) promtool test rules tests/cases/alerts.yaml
 	$(WITH_PROMETHEUS) $(E2E) --ignored monitoring::
 
-test-clients: $(VENV)/installed
+clients: $(VENV)/installed
 	for client in $(GO_CLIENTS); do \
 		go build -C tests/clients $(GO_FLAGS) -o "$(CURDIR)/target/clients/$$client" $$client || exit; \
 	done
-	cargo build --locked --workspace --example kube-rs-operator --example kube-rs-claimant
+
+test-clients: clients
+	cargo build --locked --workspace --example kube-rs-operator --example kube-rs-claimant --example kube-rs-tenant
 	$(E2E) --ignored --test-threads=4 clients::
 
 test-node:
@@ -93,7 +95,8 @@ test-model:
 	cargo test --locked --config profile.dev.package.fencepost-protocol.opt-level=2 --workspace --lib -- --ignored --nocapture model::
 
 # The API server speaks HTTP/1.1 to a Service, but HTTP/2 to a loopback URL unless DISABLE_HTTP2 is set.
-bench:
+bench: clients
+	cargo build --locked --release --workspace --example kube-rs-tenant
 	$(WITH_TOOLS) DISABLE_HTTP2=1 cargo test --locked --release --workspace --test e2e -- \
 		--ignored --nocapture --quiet --test-threads=1 bench::$(ONLY)
 

@@ -14,5 +14,6 @@ mod memory;
 mod peers;
 pub mod queue;
 mod replay;
+mod search;
 mod status_writes;
 pub mod subjects;

@@ -115,7 +115,18 @@ pub fn judge(trial: &Trial, play: &Play, reference: &Reference, mask: &Mask) -> 
         found.extend(more_often(creates_and_deletes).into_iter().filter(is_touched));
     }
     found.extend(more_often(broken_rules));
-    found.sort_by_key(|difference| difference.harm);
+    // What the operator has done itself comes before what follows from that, such as the loss of a StatefulSet's pods.
+    let is_direct = |it: &Difference| {
+        let mut writes = play
+            .writes
+            .iter()
+            .filter(|write| Some(write.at) >= play.fault_at)
+            .filter_map(|write| play.version_of(write));
+        writes.any(|own| {
+            mask.name(&own.id, own.object()) == it.object && (it.harm != Harm::ExtraDelete || own.is_deletion())
+        })
+    };
+    found.sort_by_cached_key(|difference| (difference.harm, !is_direct(difference), difference.detail.len()));
     found
 }
 

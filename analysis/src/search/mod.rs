@@ -14,6 +14,8 @@ mod page;
 mod plan;
 mod play;
 mod state;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod workload;
 

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/go-logr/logr/funcr"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
 // operators holds, by name, the function that adds each operator to a manager. Each file adds its own in init.
@@ -41,9 +43,12 @@ func run(name, namespace, pod string) error {
 	}
 	cluster.Wrap(printPatches)
 	cluster.Wrap(lagWatches)
+	port, _ := strconv.Atoi(os.Getenv("WEBHOOK_PORT"))
 	options := manager.Options{
 		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 		Metrics: metrics.Options{BindAddress: "0"},
+		// It starts only if an operator registers a webhook.
+		WebhookServer: webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: port}),
 	}
 	if pod != "" {
 		// The default identity starts with the host name, which outside a real pod is not the pod's name.

@@ -12,6 +12,7 @@ mod kopf;
 mod kubectl;
 mod leader;
 mod provoke;
+pub mod search;
 
 use std::{
     fs,

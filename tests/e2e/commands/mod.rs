@@ -13,6 +13,7 @@ mod reference;
 mod released;
 mod report;
 mod sandbox;
+mod search;
 
 use std::{
     fs::File,
@@ -44,7 +45,7 @@ impl Ran {
         self
     }
 
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap()
     }
 }

@@ -13,7 +13,7 @@ use fencepost_analysis::search::{
 use serde_json::Value;
 
 use super::{
-    pace,
+    pace::{self, Pace},
     player::{Player, Refused, Script, Twist},
     results::{Outcome, Results},
 };
@@ -37,7 +37,9 @@ pub(crate) struct Explorer<'a> {
     /// By rank, and then in the order of planning.
     queue: BTreeMap<(Rank, usize), Work>,
     planned: usize,
+    /// The clean runs of each workload, and its pace.
     references: Vec<Reference>,
+    paces: Vec<Pace>,
     unconfirmed: HashMap<Cause, usize>,
 }
 
@@ -49,6 +51,7 @@ impl<'a> Explorer<'a> {
             queue: BTreeMap::new(),
             planned: 0,
             references: Vec::new(),
+            paces: Vec::new(),
             unconfirmed: HashMap::new(),
         }
     }
@@ -113,7 +116,7 @@ impl<'a> Explorer<'a> {
         self.learn(&play, reference, edits.len() + 1);
         if let Twist::None = twist {
             let first_write =
-                play.writes.first().zip(play.steps.first()).map(|(write, step)| write.at.saturating_sub(step.at));
+                play.steps.first().and_then(|step| play.writes.iter().find_map(|write| write.at.checked_sub(step.at)));
             let pause = self.mask().longest_pause(&play);
             self.player.pace.learn(pause, first_write.unwrap_or_default());
         }
@@ -159,6 +162,7 @@ impl<'a> Explorer<'a> {
 
     /// An edit that is refused, that changes nothing or that never settles is dropped, with those after it.
     async fn explore(&mut self, mut workload: Workload) -> Result<()> {
+        self.player.pace = self.paces[0];
         let (mut clean, mut why) = match self.play_clean(&workload.edits, self.references.len(), Twist::None).await {
             Ok(clean) => (clean, None),
             Err(error) => (*error.downcast::<Refused>()?.play, Some("refused")),
@@ -184,6 +188,7 @@ impl<'a> Explorer<'a> {
             self.add(rank, Work::Try(trial, self.references.len()));
         }
         self.results.count_workload(&clean);
+        self.paces.push(self.player.pace);
         self.references.push(Reference { cleans: vec![clean], ends: Vec::new() });
     }
 
@@ -209,6 +214,7 @@ impl<'a> Explorer<'a> {
 
     async fn try_trial(&mut self, trial: Trial, reference: usize) -> Result<()> {
         let began = Instant::now();
+        self.player.pace = self.paces[reference];
         let outcome = match self.play_trial(&trial, reference, false).await? {
             Some(play) => self.confirm(&trial, &play, reference).await?,
             None => Outcome::NoFault,

@@ -135,7 +135,7 @@ impl<'a> Performance<'a> {
             self.edit(last).await?;
             self.restart().await?;
             self.stage.held.send_replace(None);
-            return self.settle(self.script.window, &[]).await.map(drop);
+            return self.settle(self.player.pace.window(), self.goals(last)).await.map(drop);
         }
         self.steps(0..last + 1).await?;
         if let Twist::LingerAndRestart(length) = self.script.twist {
@@ -144,7 +144,7 @@ impl<'a> Performance<'a> {
             self.stage.read_effects();
             self.begin_step();
             self.restart().await?;
-            self.settle(self.script.window, &[]).await?;
+            self.settle(self.player.pace.window(), self.goals(last)).await?;
         }
         Ok(())
     }
@@ -288,7 +288,9 @@ impl<'a> Performance<'a> {
             }
             let (is_calm, is_over, changes, changed_at) = {
                 let scene = self.stage.scene();
-                (scene.is_quiet(brief), scene.is_quiet(self.script.window), scene.play.versions.len(), scene.changed_at)
+                let may_go_on = goals.is_empty() && scene.ends_with_a_delete();
+                let window = self.script.window.max(if may_go_on { pace::DELETE_WINDOW } else { Duration::ZERO });
+                (scene.is_quiet(brief), scene.is_quiet(window), scene.play.versions.len(), scene.changed_at)
             };
             let is_new = is_calm && !goals.is_empty() && compared.replace(changes) != Some(changes);
             if is_over || (is_new && self.is_at(goals)) {

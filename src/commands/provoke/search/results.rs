@@ -19,6 +19,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
+    pace::Pace,
     player::Player,
     trial_file::{Format, TrialFile},
 };
@@ -62,6 +63,8 @@ pub(crate) struct Results {
     pub(crate) folder: PathBuf,
     marker: Option<Marker>,
     pub(crate) findings: Vec<Finding>,
+    /// The pace of the workload of each finding.
+    paces: Vec<Pace>,
     trials: Vec<(Trial, Outcome, Duration)>,
     coverage: Coverage,
     plays: usize,
@@ -93,6 +96,7 @@ impl Results {
             folder,
             marker,
             findings: Vec::new(),
+            paces: Vec::new(),
             trials: Vec::new(),
             coverage,
             plays: 0,
@@ -181,6 +185,7 @@ impl Results {
             let title = self.voice(player).page(&finding).title.replace(char::is_control, " ");
             eprintln!("{:<80}", format!("Found after {seconds} s: {title}."));
             self.findings.push(finding);
+            self.paces.push(player.pace);
             Outcome::Found(self.findings.len() - 1)
         })
     }
@@ -217,7 +222,7 @@ impl Results {
                 finding: self.findings[*index].worst().clone(),
                 trial: self.findings[*index].trial.clone(),
                 samples: player.samples.first.iter().map(|sample| sample.object.clone()).collect(),
-                pace: player.pace,
+                pace: self.paces[*index],
                 mask: player.stage.scene().mask.clone(),
             };
             write(folder.join("trial.yaml"), serde_saphyr::to_string(&json!(file))?)?;

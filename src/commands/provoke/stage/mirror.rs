@@ -81,10 +81,6 @@ impl Scene {
             Some(object) => self.objects.insert(id.clone(), (object.clone(), Instant::now())),
             None => self.objects.remove(&id),
         };
-        // Before the first step, all is left over from the last play.
-        if self.play.steps.is_empty() {
-            return;
-        }
         let objects = [before.map(|(object, _)| object), after];
         let version = Version::new(self.began.elapsed(), self.step(), id, resource_version, objects);
         if is_ours && self.mask.shows(&version) {

@@ -140,7 +140,7 @@ impl Stage {
             *changed_at = Instant::now();
         }
         let is_any = !writes.is_empty();
-        play.writes.extend(writes.into_iter().filter(|_| !play.steps.is_empty()));
+        play.writes.extend(writes);
         is_any
     }
 
@@ -182,6 +182,12 @@ impl Scene {
         let calm = self.changed_at.elapsed();
         let is_hushed = self.calls == 0 && self.called_at.elapsed() >= window.min(Duration::from_millis(250));
         calm >= window && (is_hushed || calm >= window * 2 + Duration::from_secs(1)) && !self.waits_for_a_pod()
+    }
+
+    /// Whether the operator's last write of this step has deleted something that was at work. It often goes on later.
+    pub(super) fn ends_with_a_delete(&self) -> bool {
+        let last = self.play.writes.last().filter(|write| write.step == self.step() && write.kind.verb == Verb::Delete);
+        last.is_some_and(|write| !["jobs.batch", "pods"].contains(&write.id.resource.as_str()))
     }
 
     /// Whether a node or the Job controller is sure to write soon.

@@ -1,0 +1,32 @@
+"""Reboots a machine once for each size of a Widget. Each reboot is a line in the file $EFFECTS.
+
+It reboots first, so after a crash it does so again. With CORRECTED=true it records the size first. A counter in the status
+keeps rising either way.
+"""
+
+import os
+from typing import Any
+
+import kopf
+from kubernetes.client import CustomObjectsApi
+
+
+@kopf.on.create("example.com", "v1", "widgets", backoff=1)
+@kopf.on.update("example.com", "v1", "widgets", backoff=1)
+def reboot(name: str, namespace: str | None, **_: Any) -> None:
+    api = CustomObjectsApi()
+    place = ("example.com", "v1", namespace or "", "widgets", name)
+    widget: Any = api.get_namespaced_custom_object(*place)
+    size = widget["spec"]["size"]
+    if widget.get("status", {}).get("rebootedFor") == size:
+        return
+    if os.environ.get("CORRECTED") == "true":
+        api.patch_namespaced_custom_object_status(*place, {"status": {"rebootedFor": size}})
+    with open(os.environ["EFFECTS"], "a") as effects:
+        print("reboot", name, "for size", size, file=effects)
+    api.patch_namespaced_custom_object_status(*place, {"status": {"rebootedFor": size}})
+
+
+@kopf.timer("example.com", "v1", "widgets", interval=1)
+def beat(status: kopf.Status, patch: kopf.Patch, **_: Any) -> None:
+    patch.status["beats"] = status.get("beats", 0) + 1

@@ -1,0 +1,84 @@
+//! `fencepost provoke --sample` on a cluster of the user's own, and with bad input. `clients::search` has real operators.
+
+use std::{fs, process::Command};
+
+use serde_json::json;
+
+use super::run;
+use crate::harness::{Cluster, Options, Process, Space, eventually, programs::KUBECTL, until};
+
+/// Makes a ConfigMap for each Widget that it sees, and labels another that was there before.
+const OPERATOR: &str = r#""$0" get widgets --watch -o name | while read -r _; do
+  "$0" create configmap made; "$0" label configmap before seen=yes; done"#;
+
+fn provoke(space: &Space<'_>, flag: &str, file: &str, script: &str) -> Command {
+    let path = space.cluster.scratch("input.yaml");
+    fs::write(&path, file).unwrap();
+    let mut command = space.cluster.command(&["provoke", "-n", &space.name, "--out"]);
+    command.arg(space.cluster.scratch("out")).arg(flag).arg(path).args(["--", "sh", "-c", script]).arg(&*KUBECTL);
+    command
+}
+
+fn widget(name: &str) -> String {
+    format!("{{apiVersion: example.com/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{size: 1}}}}")
+}
+
+#[test]
+fn bad_input_gets_its_cause() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("bad");
+    space.widget("mine", "{}");
+    let trial = |kind: &str, step: u8| {
+        let sample = json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "it"}});
+        let trial =
+            json!({"workload": "w", "edits": [], "fault": {"type": "HeldWatch", "resource": "pods", "step": step}});
+        let pace = json!({"pauseMillis": 0, "startMillis": 0});
+        let finding = json!({"harm": "WrongEnd", "object": "pods a/b"});
+        json!({"format": "fencepost.dev/trial/v1", "finding": finding, "trial": trial, "samples": [sample], "pace": pace, "mask": {}}).to_string()
+    };
+    let watches = r#""$0" get widgets --watch"#;
+    for (flag, file, script, cause) in [
+        (
+            "--sample",
+            widget("it").replace("Widget", "Gizmo"),
+            watches,
+            "the cluster has no kind Gizmo in example.com/v1",
+        ),
+        ("--sample", widget("Upper"), watches, "RFC 1123"),
+        ("--sample", widget("mine"), watches, "exists already"),
+        ("--sample", widget("it"), "echo no config; exit 3", "no config"),
+        ("--sample", widget("it"), r#""$0" get gadgets --watch"#, "It watches only gadgets.example.com"),
+        ("--replay", widget("it"), watches, "is no trial.yaml"),
+        ("--replay", trial("Widget", 1), watches, "does not fit its edits"),
+        ("--replay", trial("Gizmo", 0), watches, "no kind Gizmo"),
+        ("--replay", trial("Widget", 0), watches, "of another operator"),
+    ] {
+        run(&mut provoke(&space, flag, &file, script)).says(2, &[cause]);
+    }
+    assert_eq!(space.api.list(&space.url("widgets")).len(), 1);
+}
+
+#[test]
+fn after_ctrl_c_there_is_a_report_and_only_what_the_run_created_is_gone() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("own");
+    space.config("before", "mode: a");
+    let before = space.object("configmaps", "before");
+    let mut command = provoke(&space, "--sample", &widget("it"), OPERATOR);
+    let out = std::path::PathBuf::from(command.get_args().nth(4).unwrap());
+    let mut process = Process::start(&mut command, &cluster.scratch("log"));
+    until("a trial is done", || {
+        process.assert_running();
+        out.join("logs/trials.txt").exists()
+    });
+    space.config("meanwhile", "mode: b");
+    until("the operator is at work", || before.get()["metadata"]["labels"]["seen"] == "yes");
+    process.signal("INT");
+    eventually("it ends", || process.exited());
+
+    assert!(process.log().contains("summary") && out.join("junit.xml").is_file(), "{}", process.log());
+    let names: Vec<_> =
+        space.api.list(&space.url("configmaps")).iter().map(|it| it["metadata"]["name"].clone()).collect();
+    assert_eq!(names, ["before", "meanwhile"]);
+    assert!(space.api.list(&space.url("widgets")).is_empty() && before.get()["metadata"]["labels"].is_null());
+}
