@@ -76,6 +76,10 @@ impl Cluster {
                     let seen = self.check_read(writer, &read).await?;
                     facts.reads.insert(read, seen);
                 }
+                status::Need::Job(query) => {
+                    let objection = self.objection_to_newest_job(&query).await?;
+                    facts.jobs.insert(query, objection);
+                }
                 status::Need::Lease(name) => {
                     let lease = self.api::<Lease>(&name.namespace).get_opt(&name.name).await;
                     let lease = lease.doing(format_args!("read Lease {}/{}", name.namespace, name.name))?;
@@ -87,6 +91,7 @@ impl Cluster {
         for fetched in fetched.await? {
             facts.reads.extend(fetched.reads);
             facts.holders.extend(fetched.holders);
+            facts.jobs.extend(fetched.jobs);
         }
         Ok(())
     }

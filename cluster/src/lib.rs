@@ -12,6 +12,7 @@ mod evidence;
 mod facts;
 mod items;
 pub mod list;
+mod newest_job;
 mod pods;
 mod read_from;
 mod resolve;

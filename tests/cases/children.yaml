@@ -87,3 +87,26 @@
   children: [{metadata: {name: step-a, labels: {step: test}, ownerReferences: *owned}}]
   create: *step
   expect: lands
+
+- name: an-update-may-not-leave-the-owners-value
+  rules: &follows
+  - name: stays-as-asked
+    forbid: {operations: [Update]}
+    when:
+    - {path: /data/size, operator: Changed}
+    - {path: /data/size, of: Old, operator: Equals, valueFrom: {path: /spec/size, of: Owner}}
+  guard: *by-label
+  owner: {spec: {size: 2048Mi}}
+  stored: &sized {metadata: {name: config, labels: {db: db}}, data: {size: 2Gi}}
+  update: {data: {size: 1Gi}}
+  expect: conflict
+- {name: an-update-may-follow-the-owner, rules: *follows, guard: *by-label, owner: {spec: {size: 1Gi}}, stored: *sized, update: {data: {size: 1Gi}}, expect: lands}
+- {name: another-spelling-is-no-change, rules: *follows, guard: *by-label, owner: {spec: {size: 2Gi}}, stored: *sized, update: {data: {size: 2048Mi}}, expect: lands}
+- {name: an-update-of-something-else, rules: *follows, guard: *by-label, owner: {spec: {size: 2Gi}}, stored: *sized, update: {data: {other: a}}, expect: ignored}
+- {name: a-rule-for-updates-ignores-a-create, rules: *follows, guard: *by-label, owner: {spec: {size: 2Gi}}, create: *sized, expect: ignored}
+- name: one-rule-forbids-a-create-and-an-update
+  rules: [{name: not-below, forbid: {operations: [Create, Update]}, when: [{path: /data/size, operator: LessThan, valueFrom: {path: /spec/size, of: Owner}}]}]
+  guard: *by-label
+  owner: {spec: {size: 3Gi}}
+  create: *sized
+  expect: conflict

@@ -1,4 +1,4 @@
-//! Operators that create and delete children from stale copies of their owner, one lane for each rule of a ChildGuard,
+//! Operators that write children from stale copies of their owner, one lane for each rule of a ChildGuard,
 //! and those who scale, finish, delete and re-create the owners.
 
 use std::{collections::VecDeque, sync::Mutex, thread::Scope};
@@ -11,6 +11,8 @@ use crate::harness::{Cluster, Object, Space, merged, race, yaml};
 
 /// The name of the one Widget in each lane. Its children are ConfigMaps.
 pub const OWNER: &str = "owner";
+/// The one child of the lane that updates.
+pub const UPDATED: &str = "size";
 const FINALIZER: &str = "example.com/cleanup";
 /// As text, 9 would come after 10.
 const ORDINALS: std::ops::Range<u64> = 8..12;
@@ -20,26 +22,33 @@ pub enum Rule {
     Keep,
     NeedsOwner,
     Forbid,
+    ForbidUpdate,
     Unique,
 }
 
-const RULES: [(Rule, &str); 4] = [
+const RULES: [(Rule, &str); 5] = [
     (
         Rule::Keep,
         "keep: {}, when: [{path: /metadata/name/@ordinal, operator: LessThan, valueFrom: {path: /spec/replicas, of: Owner}}]",
     ),
     (Rule::NeedsOwner, "needsOwner: {}"),
     (Rule::Forbid, "forbid: {}, when: [{path: /status/phase, of: Owner, operator: In, values: [Succeeded]}]"),
+    (
+        Rule::ForbidUpdate,
+        "forbid: {operations: [Update]}, when: [{path: /data/id, operator: Changed}, \
+         {path: /data/replicas, operator: LessThan, valueFrom: {path: /spec/replicas, of: Owner}}]",
+    ),
     (Rule::Unique, "unique: {by: [/metadata/labels/step]}"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Create,
+    Update,
     Delete,
 }
 
-/// One create or delete, as its writer saw it.
+/// One write of a child, as its writer saw it.
 #[derive(Clone, Debug)]
 pub struct ChildWrite {
     pub rule: Rule,
@@ -74,7 +83,10 @@ impl<'a> Children<'a> {
             let space = cluster.space(&format!("child-{rule:?}").to_lowercase());
             let owner = space.create("widgets", OWNER, &new_owner()).get();
             let spec = yaml(&format!("{{name: rule, {text}}}"));
-            let label = (rule == Rule::Keep).then_some("owner");
+            let label = matches!(rule, Rule::Keep | Rule::ForbidUpdate).then_some("owner");
+            if rule == Rule::ForbidUpdate {
+                space.create("configmaps", UPDATED, &json!({"metadata": {"labels": {"owner": OWNER}}}));
+            }
             let guard =
                 guarded.then(|| space.submit("ChildGuard", &json!({"owner": {"label": label}, "rules": [spec]})));
             Lane { rule, spec, space, guard, cache: Mutex::new([owner].into()) }
@@ -135,6 +147,10 @@ impl Lane<'_> {
             }
             // This operator has yet to notice that its owner has finished or is being deleted.
             Rule::NeedsOwner | Rule::Forbid => vec![create(judged, &referring, random.u64(..))],
+            Rule::ForbidUpdate => {
+                let data = json!({"id": random.u64(..).to_string(), "replicas": owner["spec"]["replicas"].to_string()});
+                vec![self.send(run, Verb::Update, judged, json!({"data": data}))]
+            }
             Rule::Unique if random.bool() => {
                 let children = run.list(&format!("{}?labelSelector=step", self.space.url("configmaps")));
                 Vec::from_iter(random.choice(children).map(|child| self.send(run, Verb::Delete, judged, child)))
@@ -154,6 +170,7 @@ impl Lane<'_> {
         let metadata = &child["metadata"];
         let reply = match verb {
             Verb::Create => run.call_as(&api, "POST", &collection, &child),
+            Verb::Update => run.call_as(&api, "PATCH", &format!("{collection}/{UPDATED}"), &child),
             Verb::Delete => {
                 let url = format!("{collection}/{}", metadata["name"].as_str().unwrap());
                 run.call_as(&api, "DELETE", &url, &json!({"preconditions": {"uid": metadata["uid"]}}))

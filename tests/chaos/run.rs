@@ -30,8 +30,8 @@ pub fn play(seed: u64, goals: Goals, guarded: bool) -> Evidence {
     let reached = |stage: &str| println!("{:4} s: {stage}", started.elapsed().as_secs());
     let cluster = Cluster::start(Options { controllers: true, durable: true, history: true, ..Options::default() });
     let stack = Stack::start(&cluster);
-    let writers = Writers::prepare(&cluster, guarded);
     let tasks = Tasks::prepare(&cluster, guarded);
+    let writers = Writers::prepare(&cluster, guarded, tasks.plain_namespace());
     let children = Children::prepare(&cluster, guarded);
     let guards = || writers.guards().chain(tasks.guards()).chain(children.guards());
     let faults = Faults::new(&cluster, &stack);

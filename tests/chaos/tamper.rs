@@ -11,7 +11,7 @@ use super::{
     writers::{Answer, Rule},
 };
 
-pub const PROMISES: [Promise; 26] = [
+pub const PROMISES: [Promise; 27] = [
     Promise::AnswersAreTrue,
     Promise::HealthyWritesAreStoredAsSent,
     Promise::NoWrongRefusal,
@@ -33,6 +33,7 @@ pub const PROMISES: [Promise; 26] = [
     Promise::WarnOnlyObserves,
     Promise::OnlyNeededChildrenAreKept,
     Promise::NoWrongRefusalOfACreate,
+    Promise::NoWrongRefusalOfAnUpdate,
     Promise::OnlyDuplicatesAreRefused,
     Promise::OtherWritersPass,
     Promise::ChildAnswersAreTrue,
@@ -81,7 +82,7 @@ pub fn forge(evidence: &mut Evidence) {
     edit("fencepost.dev/jobrecords/upgraded", json!({"status": {"completed": {"planHash": "v1-another"}}}));
 }
 
-/// Says of each create and delete that landed that it was refused, by what was stored when it was sent.
+/// Says of each write of a child that landed that it was refused, by what was stored when it was sent.
 fn refuse_stored_children(evidence: &mut Evidence) {
     for write in &mut evidence.child_writes {
         // The check must fail on the verb that the rule judges, and not merely on the other.

@@ -109,6 +109,11 @@ impl<'a> Tasks<'a> {
         Self { spaces: LANES.iter().map(prepare).collect(), log: Mutex::default() }
     }
 
+    /// The namespace whose Jobs complete on whatever config, and are never deleted for that.
+    pub fn plain_namespace(&self) -> &str {
+        &self.spaces[0].1.name
+    }
+
     pub fn guards(&self) -> impl Iterator<Item = &Object> {
         self.spaces.iter().filter_map(|(.., guard)| guard.as_ref())
     }

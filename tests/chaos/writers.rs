@@ -26,6 +26,7 @@ pub enum Rule {
     Claim,
     ReadFrom,
     ReadFromJob,
+    AfterJob,
     Leader,
     /// `monotonic`, which should stop none of these writes.
     Excused(Excuse),
@@ -40,7 +41,7 @@ pub enum Excuse {
 }
 
 const UNFILTERED: &str = "monotonic: {path: /status/state/@json/count}";
-const RULES: [(Rule, &str); 16] = [
+const RULES: [(Rule, &str); 17] = [
     (Rule::Fence, "fence: {}"),
     (Rule::Generation, "generation: {}"),
     (Rule::Monotonic, "monotonic: {path: /status/count}"),
@@ -61,6 +62,7 @@ const RULES: [(Rule, &str); 16] = [
     (Rule::Claim, "claim: {path: /status/consumed, approved: /spec/approved}"),
     (Rule::ReadFrom, "fence: {}"),
     (Rule::ReadFromJob, "fence: {}"),
+    (Rule::AfterJob, "afterJob: {path: /status/write, namespace: JOBS, labels: {task: /status/task}}"),
     (Rule::Leader, "leader: {lease: {namespace: NAMESPACE, name: input}}, when: [{users: [operator]}]"),
     (Rule::Excused(Excuse::Exempt), UNFILTERED),
     (Rule::Excused(Excuse::Override), UNFILTERED),
@@ -110,14 +112,16 @@ pub struct Writers<'a> {
 }
 
 impl<'a> Writers<'a> {
-    pub fn prepare(cluster: &'a Cluster, guarded: bool) -> Self {
+    /// `jobs` is the namespace of the Jobs whose success is recorded.
+    pub fn prepare(cluster: &'a Cluster, guarded: bool, jobs: &str) -> Self {
         let lane = |(rule, text): (Rule, &str)| {
             let space = cluster.space(&format!("{rule:?}").to_lowercase().replace(['(', ')'], ""));
             let status = r#"{count: 0, state: '{"count": 0}', phase: Pending, probe: {time: 0, up: true}}"#;
             let [a, b] = WIDGETS.map(|name| space.widget(name, status).patch("spec: {approved: 0}").ok());
             let input = space.create("configmaps", "input", &json!({})).get();
             space.create("leases", "input", &json!({"spec": {"holderIdentity": PODS[0]}}));
-            let spec = yaml(&format!("{{name: rule, {}}}", text.replace("NAMESPACE", &space.name)));
+            let spec =
+                yaml(&format!("{{name: rule, {}}}", text.replace("NAMESPACE", &space.name).replace("JOBS", jobs)));
             let mut rules = vec![spec];
             // Alone, `quiet` lets a write land in an outage, and the checker cannot tell when there was one. This rule is
             // never violated, but it makes every write fail unless the webhook has judged it.
@@ -243,6 +247,9 @@ impl Lane<'_> {
                 let key = format!("jobs/{namespace}/{name}");
                 return annotated("fencepost.dev/read-from", format!("{key}@{uid}"), json!({"job": key, "uid": uid}));
             }
+            Rule::AfterJob => {
+                json!({"task": random.choice(["x", "y"]), "jobs": self.rules[0]["afterJob"]["namespace"]})
+            }
             Rule::Leader => json!({"pod": pod}),
         };
         json!({"status": status})
@@ -272,7 +279,7 @@ impl Lane<'_> {
         let Some(guard) = &self.guard else { return };
         let action = |random: &mut Rng| random.choice(["Deny", "Drop"]);
         let mut rules = self.rules.clone();
-        if !matches!(self.rule, Rule::Freeze | Rule::Require | Rule::Quiet | Rule::Claim) {
+        if !matches!(self.rule, Rule::Freeze | Rule::Require | Rule::Quiet | Rule::Claim | Rule::AfterJob) {
             rules[0]["action"] = action(random).into();
         }
         if random.bool() {

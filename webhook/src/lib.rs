@@ -90,7 +90,9 @@ impl Webhook {
         (guards.iter().flat_map(|resource| Permission::each(READ, names::GROUP, resource)))
             .chain(guards.iter().map(|resource| Permission::new("patch", names::GROUP, &format!("{resource}/status"))))
             .chain(gets.map(|(group, resource)| Permission::new("get", group, resource)))
+            .chain(Permission::each(&["list", "delete"], "batch", "jobs"))
             .chain([
+                Permission::new("list", names::GROUP, "jobrecords"),
                 Permission::new("create", "", "events"),
                 Permission::new("create", "authorization.k8s.io", "subjectaccessreviews"),
             ])

@@ -106,11 +106,6 @@ impl Request {
         target.group == self.resource.group && target.resource == self.resource.name
     }
 
-    /// The object that a DELETE removes. Any other operation has none.
-    pub(crate) fn deleted(&self) -> Option<&Value> {
-        self.old_object.as_ref().filter(|_| self.operation == Operation::Delete)
-    }
-
     pub(crate) fn on_status(&self) -> bool {
         self.sub_resource.as_deref() == Some("status")
     }

@@ -156,7 +156,7 @@ impl Witness {
         Some(Finding { finding: Symptom::StaleWrite, resource, object, timeline, violations: stale })
     }
 
-    /// Explains a create or a delete that violates rules of `guard`. The timeline is that of the owner.
+    /// Explains a write of a child that violates rules of `guard`. The timeline is that of the owner.
     pub fn child_finding(
         &self,
         (guard, fit): (&child::Guard, &child::Fit),
@@ -172,6 +172,7 @@ impl Witness {
         let history = self.resources.get(&owners).map(|(history, _)| history.timeline(&owner, &view, None));
         let (finding, verb) = match write.operation {
             Operation::Create => (Symptom::StaleCreate, "created"),
+            Operation::Update => (Symptom::StaleWrite, "updated"),
             Operation::Delete => (Symptom::StaleDelete, "deleted"),
         };
         let resource = guard.spec.target.to_string();

@@ -10,10 +10,10 @@ metadata:
 rules:
 - {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
 - {apiGroups: [fencepost.dev], resources: [childguards/status, jobguards/status, statusguards/status], verbs: [patch]}
-- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get]}
+- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list]}
 - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [batch], resources: [jobs], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, delete]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

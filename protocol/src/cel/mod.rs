@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use crate::{json, names};
 
+/// The longest pre-filter. CEL parses at most 100,000 characters, and all guards share one webhook configuration.
+pub(crate) const MAX_LENGTH: usize = 16_000;
 pub(crate) const ALWAYS: &str = "true";
 pub(crate) const NEVER: &str = "false";
 /// The stored and the new object, as admission names them.

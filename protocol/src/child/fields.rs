@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, marker::PhantomData};
 
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{
-    Fit, Guard,
-    predicate::{CHILD, OWNER},
-};
+use super::{Fit, Guard, predicate::Role};
 use crate::{
     depth,
     path::{Path, Token},
@@ -20,13 +17,16 @@ pub struct Fields(Vec<Vec<Token>>);
 impl Guard {
     /// What judging reads in the owner.
     pub fn owner_fields(&self, fit: &Fit) -> Fields {
-        Fields::new(&["uid", "deletionTimestamp"], self.rules_in_force(fit).flat_map(|rule| rule.paths(OWNER)))
+        Fields::new(&["uid", "deletionTimestamp"], self.rules_in_force(fit).flat_map(|rule| rule.paths(Role::Owner)))
     }
 
     /// What the `unique` rules read in a stored child.
     pub fn sibling_fields(&self, fit: &Fit) -> Fields {
         let rules = self.rules_in_force(fit).filter(|rule| rule.unique_by().is_some());
-        Fields::new(&["name", "labels", "ownerReferences", "deletionTimestamp"], rules.flat_map(|it| it.paths(CHILD)))
+        Fields::new(
+            &["name", "labels", "ownerReferences", "deletionTimestamp"],
+            rules.flat_map(|it| it.paths(Role::Child)),
+        )
     }
 }
 

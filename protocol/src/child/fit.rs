@@ -6,13 +6,9 @@ use std::{
     str::FromStr,
 };
 
-use super::{
-    Guard, OwnerResource,
-    guard::Rule,
-    predicate::{CHILD, OWNER},
-};
+use super::{Guard, OwnerResource, guard::Rule, predicate::Role};
 use crate::{
-    guard::{Problem, Target, predicate::operator::Side},
+    guard::{Problem, Target},
     registration::{Cause, Misfit, NotReady, RuleSet, Served, ServedVersion},
 };
 
@@ -99,8 +95,8 @@ impl Guard {
 
     pub(super) fn full_fit<'a>(&'a self, served: &'a HashMap<String, Served>) -> Result<FullFit<'a>, NotReady> {
         let [children, owners] = [&self.spec.target, &self.owner].map(|target| Served::among(served, target));
-        let (versions, mut misfits) = self.best_versions(CHILD, children)?;
-        let (owner_versions, owner_misfits) = self.best_versions(OWNER, owners)?;
+        let (versions, mut misfits) = self.best_versions(Role::Child, children)?;
+        let (owner_versions, owner_misfits) = self.best_versions(Role::Owner, owners)?;
         self.check_scopes(children, owners).map_err(|problem| NotReady::from(vec![problem]))?;
         misfits.extend(owner_misfits);
         let owner = OwnerResource {
@@ -124,27 +120,27 @@ impl Guard {
 
     /// Says why rules are off in `served`, which is the resource called `name`. It is silent if that is not served.
     pub(super) fn misfits_in<'a>(&'a self, name: &str, served: &'a Served) -> Vec<Misfit<'a>> {
-        let sides = [CHILD, OWNER].into_iter().filter(|side| self.target_of(*side).to_string() == name);
-        sides.filter_map(|side| self.best_versions(side, served).ok()).flat_map(|(_, misfits)| misfits).collect()
+        let roles = [Role::Child, Role::Owner].into_iter().filter(|role| self.target_of(*role).to_string() == name);
+        roles.filter_map(|role| self.best_versions(role, served).ok()).flat_map(|(_, misfits)| misfits).collect()
     }
 
-    fn target_of(&self, side: Side) -> &Target {
-        if side == OWNER { &self.owner } else { &self.spec.target }
+    fn target_of(&self, role: Role) -> &Target {
+        if role == Role::Owner { &self.owner } else { &self.spec.target }
     }
 
     /// Finds the versions that keep the most rules in force, of which there is at least one, and why the others are off.
     fn best_versions<'a>(
         &'a self,
-        side: Side,
+        role: Role,
         served: &'a Served,
     ) -> Result<(Vec<&'a str>, Vec<Misfit<'a>>), NotReady> {
-        let target = self.target_of(side);
+        let target = self.target_of(role);
         let misfits = |version: &ServedVersion| -> Vec<Misfit<'a>> {
             let paths = self
                 .rules
                 .iter()
                 .enumerate()
-                .flat_map(|(index, rule)| rule.paths(side).map(move |path| (index, rule, path)));
+                .flat_map(|(index, rule)| rule.paths(role).map(move |path| (index, rule, path)));
             let misfit = |(index, rule, path): (usize, &'a Rule, _)| {
                 let why = version.schema.check(path).err()?;
                 let cause = format!("{path} cannot exist in {target} {}, because {why}", version.name);

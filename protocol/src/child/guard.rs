@@ -6,17 +6,13 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    Operation,
-    predicate::{CHILD, OWNER, Predicates},
-    spec::{ChildGuard, ChildGuardSpec, ChildRule, Unique, Writers},
+    Operation, Write,
+    predicate::{Predicates, Role},
+    spec::{ChildGuard, ChildGuardSpec, ChildRule, Forbid, Forbidden, Unique, Writers},
 };
 use crate::{
-    guard::{
-        Action, Common, Mode, Problem, RuleId, Target,
-        predicate::operator::{Side, parse_path},
-        selector,
-    },
-    path::{Path, overlaps},
+    guard::{Action, Common, Mode, Problem, RuleId, Target, predicate::operator::parse_path, selector},
+    path::{Path, Sides, overlaps},
 };
 
 /// The users that a cascading delete and a namespace's deletion run as. They are never judged.
@@ -53,7 +49,7 @@ pub(super) struct Rule {
 pub(super) enum Check {
     Keep,
     NeedsOwner,
-    Forbid,
+    Forbid { operations: Vec<Operation> },
     Unique { by: Vec<Path> },
 }
 
@@ -112,10 +108,10 @@ impl Guard {
 
 impl Rule {
     fn compile(spec: &ChildRule, target: &Target) -> Result<Self, Problem> {
-        let check = match (spec.keep, spec.needs_owner, spec.forbid, &spec.unique) {
+        let check = match (spec.keep, spec.needs_owner, &spec.forbid, &spec.unique) {
             (Some(_), None, None, None) => Check::Keep,
             (None, Some(_), None, None) => Check::NeedsOwner,
-            (None, None, Some(_), None) => Check::Forbid,
+            (None, None, Some(forbid), None) => Check::Forbid { operations: forbidden_operations(forbid) },
             (None, None, None, Some(unique)) => Check::Unique { by: compile_key(unique, target)? },
             _ => return Err(Problem::new("", ChildRule::ONE_CHECK)),
         };
@@ -123,12 +119,21 @@ impl Rule {
         if !matches!(action, Action::Deny | Action::Warn) {
             return Err(Problem::new("action", format!("a ChildGuard cannot {action:?}: use Deny or Warn")));
         }
-        Ok(Self { name: spec.name.clone(), check, predicates: Predicates::compile(&spec.when, &spec.unless)?, action })
+        let judges_updates = check.judges(Operation::Update);
+        let predicates = Predicates::compile(&spec.when, &spec.unless, judges_updates)?;
+        if judges_updates && predicates.paths(Role::Child).next().is_none() {
+            let fix =
+                "say which field of the child it is about, as in when: [{path: /spec/replicas, operator: Changed}]";
+            return Err(Problem::new("when", format!("the rule reads nothing that an update can change: {fix}")));
+        }
+        Ok(Self { name: spec.name.clone(), check, predicates, action })
     }
 
-    /// The operation that can violate the rule.
-    pub(super) fn operation(&self) -> Operation {
-        if matches!(self.check, Check::Keep) { Operation::Delete } else { Operation::Create }
+    /// Whether the write is of a kind that can violate the rule. An update must change what the rule reads in the child.
+    pub(super) fn concerns(&self, write: &Write) -> bool {
+        let objects = Sides { old: write.old.as_ref(), new: Some(&write.child) };
+        let changes_a_path = || self.paths(Role::Child).any(|path| path.changed(objects));
+        self.check.judges(write.operation) && (write.operation != Operation::Update || changes_a_path())
     }
 
     /// The paths of a `unique` rule. Any other rule has `None`.
@@ -140,13 +145,35 @@ impl Rule {
     }
 
     /// The paths that the rule reads in the child, or in the owner.
-    pub(super) fn paths(&self, side: Side) -> impl Iterator<Item = &Path> {
-        self.unique_by().filter(|_| side == CHILD).into_iter().flatten().chain(self.predicates.paths(side))
+    pub(super) fn paths(&self, role: Role) -> impl Iterator<Item = &Path> {
+        self.unique_by().filter(|_| role == Role::Child).into_iter().flatten().chain(self.predicates.paths(role))
     }
 
     /// Whether the rule reads the owner.
     pub(super) fn reads_owner(&self) -> bool {
-        matches!(self.check, Check::Keep | Check::NeedsOwner) || self.paths(OWNER).next().is_some()
+        matches!(self.check, Check::Keep | Check::NeedsOwner) || self.paths(Role::Owner).next().is_some()
+    }
+}
+
+impl Check {
+    pub(super) fn judges(&self, operation: Operation) -> bool {
+        match self {
+            Self::Keep => operation == Operation::Delete,
+            Self::NeedsOwner | Self::Unique { .. } => operation == Operation::Create,
+            Self::Forbid { operations } => operations.contains(&operation),
+        }
+    }
+}
+
+fn forbidden_operations(forbid: &Forbid) -> Vec<Operation> {
+    let operation = |forbidden: &Forbidden| match forbidden {
+        Forbidden::Create => Operation::Create,
+        Forbidden::Update => Operation::Update,
+    };
+    if forbid.operations.is_empty() {
+        vec![Operation::Create]
+    } else {
+        forbid.operations.iter().map(operation).collect()
     }
 }
 
@@ -193,6 +220,18 @@ mod tests {
             (
                 "rules: [{name: a, keep: {}, when: [{path: /a, operator: Changed}]}]",
                 "spec.rules[0].when[0].operator: Changed tests",
+            ),
+            (
+                "rules: [{name: a, forbid: {}, when: [{path: /a, of: Old, operator: Exists}]}]",
+                "spec.rules[0].when[0].of: only an update has an Old child: write forbid: {operations: [Update]}",
+            ),
+            (
+                "rules: [{name: a, forbid: {operations: [Update]}, when: [{path: /a, of: Owner, operator: Exists}]}]",
+                "spec.rules[0].when: the rule reads nothing that an update can change",
+            ),
+            (
+                "rules: [{name: a, forbid: {operations: [Update]}, when: [{path: /a, of: Owner, operator: Changed}]}]",
+                "spec.rules[0].when[0].of: Changed chooses its own side",
             ),
             ("rules: [{name: a, unique: {by: [/metadata/labels/*]}}]", "spec.rules[0].unique.by[0]: it must name one"),
             (

@@ -1,4 +1,4 @@
-//! Judges one create or delete by the live owner.
+//! Judges one write of a child by the live owner.
 
 use serde_json::Value;
 
@@ -6,6 +6,7 @@ use super::{
     Facts, Fit, Guard, Need, Operation, Verdict, Write,
     guard::{CLEANERS, Check, Rule},
     owner::{OwnerRef, is_being_deleted},
+    predicate::Objects,
     unique::{generate_name, key_of},
 };
 use crate::{Reason, Refusal, guard::Violation, json};
@@ -57,14 +58,15 @@ impl Guard {
         };
         let mut selector = None;
         let mut is_named = false;
-        let rules = self.rules_in_force(fit).filter(|rule| rule.operation() == write.operation);
-        for rule in rules.filter(|rule| rule.predicates.may_hold(&write.user, &write.child)) {
+        let owner = state.and_then(OwnerState::object);
+        let objects = Objects { child: &write.child, old: write.old.as_ref(), owner };
+        let rules = self.rules_in_force(fit).filter(|rule| rule.concerns(write));
+        for rule in rules.filter(|rule| rule.predicates.may_hold(&write.user, objects)) {
             if rule.reads_owner() && state.is_none() {
                 verdict.needs.insert(Need::Owner(named.name.to_owned()));
                 continue;
             }
-            let owner = state.and_then(OwnerState::object);
-            if !rule.predicates.hold(&write.user, &write.child, owner) {
+            if !rule.predicates.hold(&write.user, objects) {
                 continue;
             }
             let why = match &rule.check {
@@ -73,7 +75,8 @@ impl Guard {
                         continue;
                     }
                     let is_twin = |other: &&Value| {
-                        self.duplicates(fit, by, write, other) && rule.predicates.hold(&write.user, other, owner)
+                        self.duplicates(fit, by, write, other)
+                            && rule.predicates.hold(&write.user, Objects { child: other, ..objects })
                     };
                     let fixed = self.fixed_names(fit, rule, write).filter(|_| !is_named);
                     is_named |= fixed.is_some();
@@ -98,7 +101,7 @@ impl Guard {
                     let twin = children.iter().find(is_twin);
                     twin.map(|twin| format!("already has such a child, {}. Use that one.", twin["metadata"]["name"]))
                 }
-                check => fault_of_owner(check, state)
+                check => fault_of_owner(check, write.operation, state)
                     .map(|fault| format!("{fault}. Read it again, not from a cache, then decide anew.")),
             };
             verdict.violations.extend(why.map(|why| self.violation(rule, write, named, &why)));
@@ -111,13 +114,12 @@ impl Guard {
 
     /// Whether the writer is judged, and the write can do harm. The entry's condition says the same.
     pub(super) fn judges(&self, write: &Write) -> bool {
-        let Write { operation, user, child } = write;
+        let user = &write.user;
         let is_exempt = self.spec.exempt.as_ref().is_some_and(|exempt| user.is_among(&exempt.users, &exempt.groups));
-        let deletes_again = *operation == Operation::Delete && is_being_deleted(child);
         user.is_among(&self.writers.users, &self.writers.groups)
             && !is_exempt
             && !CLEANERS.contains(&user.username.as_str())
-            && !deletes_again
+            && !write.is_of_a_deleted_child()
     }
 
     fn violation(&self, rule: &Rule, write: &Write, owner: OwnerRef<'_>, why: &str) -> Violation {
@@ -127,7 +129,7 @@ impl Guard {
         let is_deployed = |entry: &Value| DEPLOY_TOOLS.iter().any(|tool| entry["manager"] == *tool);
         let verb = write.operation.verb();
         let reason = match (write.operation, &rule.check) {
-            (Operation::Delete, _) => Reason::Conflict,
+            (Operation::Update | Operation::Delete, _) => Reason::Conflict,
             _ if json::items(&metadata["managedFields"]).iter().any(is_deployed) => Reason::Forbidden,
             (_, Check::Unique { .. }) => Reason::AlreadyExists,
             _ => Reason::Conflict,
@@ -168,13 +170,16 @@ impl Guard {
 }
 
 /// Says how the owner makes a write violate `keep`, `needsOwner` or `forbid`, given that the predicates hold.
-fn fault_of_owner(check: &Check, state: Option<OwnerState<'_>>) -> Option<&'static str> {
+fn fault_of_owner(check: &Check, operation: Operation, state: Option<OwnerState<'_>>) -> Option<&'static str> {
     match (check, state) {
         (Check::Keep, Some(OwnerState::Live(_))) => Some("exists, and still needs this child"),
         (Check::NeedsOwner, Some(OwnerState::Gone)) => Some("does not exist"),
         (Check::NeedsOwner, Some(OwnerState::Replaced)) => Some("has been deleted, and created again with another UID"),
         (Check::NeedsOwner, Some(OwnerState::Deleting(_))) => Some("is being deleted"),
-        (Check::Forbid, _) => Some("may not get such a child now"),
+        (Check::Forbid { .. }, _) if operation == Operation::Update => {
+            Some("does not allow this change to its child now")
+        }
+        (Check::Forbid { .. }, _) => Some("may not get such a child now"),
         _ => None,
     }
 }
@@ -273,6 +278,44 @@ mod tests {
             let verdict = guard(rule).judge(&fit(), &write(Operation::Create, child), &Facts::default());
             assert_eq!((Vec::from_iter(verdict.needs), verdict.refusal), (needs, None), "{child}");
         }
+    }
+
+    fn is_update_refused(when: &str, old: &str, new: &str, owner: &str) -> bool {
+        let guard = guard(&format!("forbid: {{operations: [Update]}}, when: [{when}]"));
+        let write = Write { old: Some(write(Operation::Delete, old).child), ..write(Operation::Update, new) };
+        guard.judge(&fit(), &write, &facts(owner, &[])).refusal.is_some_and(|it| it.reason == Reason::Conflict)
+    }
+
+    #[test]
+    fn an_update_is_refused_only_if_it_changes_what_the_rule_reads() {
+        let below = "{path: /spec/size, operator: LessThan, valueFrom: {path: /spec/size, of: Owner}}";
+        for (old, new, is_refused) in [
+            ("spec: {size: 2Gi}", "spec: {size: 900Mi}", true),
+            ("spec: {size: 1Gi}", "spec: {size: 2048Mi}", false),
+            ("spec: {size: 1Gi}", "spec: {size: 1Gi, other: 1}", false),
+            ("{spec: {size: 2Gi}, metadata: {deletionTimestamp: now}}", "spec: {size: 1Gi}", false),
+        ] {
+            assert_eq!(is_update_refused(below, old, new, "spec: {size: 2Gi}"), is_refused, "{old} to {new}");
+        }
+        let rule = format!("forbid: {{operations: [Update]}}, when: [{below}]");
+        assert_eq!(reason(&rule, Operation::Create, "spec: {size: 1}", "spec: {size: 2}"), None);
+    }
+
+    #[test]
+    fn a_predicate_reads_any_two_of_the_child_the_stored_child_and_the_owner() {
+        let values = [("Old", 1), ("Child", 2), ("Owner", 3)];
+        for ((left, a), (right, b)) in values.into_iter().flat_map(|left| values.map(|right| (left, right))) {
+            let less = format!("{{path: /n, of: {left}, operator: LessThan, valueFrom: {{path: /n, of: {right}}}}}");
+            let when = format!("{{path: /n, operator: Increased}}, {less}");
+            assert_eq!(is_update_refused(&when, "'n': 1", "'n': 2", "'n': 3"), a < b, "{left} and {right}");
+        }
+    }
+
+    #[test]
+    fn predicates_on_the_child_and_on_the_stored_child_share_a_wildcard() {
+        let when = "{path: /data/*, operator: Changed}, {path: /data/*, of: Old, operator: In, values: [final]}";
+        assert!(is_update_refused(when, "data: {a: final, b: x}", "data: {b: x}", "{}"));
+        assert!(!is_update_refused(when, "data: {a: final, b: x}", "data: {a: final, b: z}", "{}"));
     }
 
     const UNIQUE: &str = "unique: {by: [/metadata/labels/step]}";

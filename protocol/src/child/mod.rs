@@ -1,4 +1,4 @@
-//! ChildGuard: judges the creates and deletes of an operator by the live owner.
+//! ChildGuard: judges an operator's creates, updates and deletes by the live owner.
 
 mod fields;
 mod fit;

@@ -1,15 +1,16 @@
 //! A ChildGuard's entry, the rights that it needs, and which guards are refused.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
     Guard, Operation,
     fit::FullFit,
     guard::{CLEANERS, Rule},
+    predicate::Role,
     spec::ChildGuard,
 };
 use crate::{
-    cel,
+    cel::{self, MAX_LENGTH, expression::subtree_changed},
     guard::{Problem, Target},
     names,
     registration::{
@@ -100,8 +101,8 @@ impl Guard {
         // only a validating one is sure to see it as it will be stored.
         let phase =
             if rules.iter().any(|rule| rule.unique_by().is_some()) { Phase::Mutating } else { Phase::Validating };
-        let operations = [(Operation::Create, "CREATE"), (Operation::Delete, "DELETE")].into_iter();
-        let judged = operations.filter(|(operation, _)| rules.iter().any(|rule| rule.operation() == *operation));
+        let operations = [(Operation::Create, "CREATE"), (Operation::Update, "UPDATE"), (Operation::Delete, "DELETE")];
+        let judged = operations.into_iter().filter(|(operation, _)| rules.iter().any(|it| it.check.judges(*operation)));
         let operations: Vec<_> = judged.map(|(_, name)| name).collect();
 
         let spec = &self.spec;
@@ -110,7 +111,7 @@ impl Guard {
             Entry::new(phase, &format!("{}.child", self.common.name), Route::Guard(route), self.common.failure_policy)
                 .on(&spec.target.group, &versions, &[&spec.target.resource], &operations)
                 .selecting(install, spec.namespace_selector.as_ref(), spec.object_selector.as_ref())
-                .only_if("prefilter", self.prefilter(&fit.owner.kind));
+                .only_if("prefilter", self.prefilter(&fit.owner.kind, &rules));
         // Only the live owner tells a healthy write from a stale one.
         let unfiltered_rules = rules.iter().map(|rule| rule.name.clone()).collect();
         let rules_off = misfits.iter().map(|misfit| misfit.rule.to_owned()).collect();
@@ -124,7 +125,7 @@ impl Guard {
 impl Guard {
     /// CEL for whether a write is judged. The API server asks its own authorizer about an override, so that it works
     /// while the webhook is down.
-    fn prefilter(&self, owner_kind: &str) -> String {
+    fn prefilter(&self, owner_kind: &str, rules: &[&Rule]) -> String {
         let exempt = self.spec.exempt.clone().unwrap_or_default();
         let unjudged_users = [exempt.users, CLEANERS.map(str::to_owned).into()].concat();
         // A delete has no field manager, so the child itself carries the request.
@@ -137,7 +138,22 @@ impl Guard {
             cel::not(&cel::writer_among(&unjudged_users, &exempt.groups)),
             cel::bind("c", "object == null ? oldObject : object", &self.spec.owner.cel_is_named_by("c", owner_kind)),
             format!("{} == null", cel::get("oldObject", &["metadata", "deletionTimestamp"])),
+            changes_what_is_read(rules),
             cel::not(&cel::all([asks_for_override, cel::may_override("childguards", &self.common.name)])),
         ])
     }
+}
+
+/// CEL that is false for an update that changes nothing that one of `rules` reads in the child.
+fn changes_what_is_read(rules: &[&Rule]) -> String {
+    let rules = rules.iter().filter(|rule| rule.check.judges(Operation::Update));
+    let paths: Vec<_> = rules.flat_map(|rule| rule.paths(Role::Child)).collect();
+    if paths.is_empty() {
+        return cel::ALWAYS.to_owned();
+    }
+    let mut changes = cel::any(paths.iter().map(|path| subtree_changed(path.tokens())).collect::<BTreeSet<_>>());
+    if changes.len() > MAX_LENGTH {
+        changes = cel::ALWAYS.to_owned();
+    }
+    cel::any([r#"request.operation != "UPDATE""#.to_owned(), changes])
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Fit, Guard, Operation, Write,
+    Fit, Guard, Write,
     guard::{CLEANERS, Check},
     owner::OwnerRef,
 };
@@ -33,19 +33,22 @@ impl Guard {
 
     /// Says why no rule looks at the write, if none does. Selectors play no part.
     pub fn why_ignored(&self, fit: &Fit, write: &Write) -> Option<String> {
-        let Write { operation, user, child } = write;
+        let Write { operation, user, child, .. } = write;
         if self.owner_of(fit, child).is_none() {
             return Some(format!("the child names no owner, because it lacks {}", self.owner_link()));
         }
-        if !self.rules_in_force(fit).any(|rule| rule.operation() == *operation) {
-            return Some(format!("no rule in force judges a {}", verb(*operation)));
+        if !self.rules_in_force(fit).any(|rule| rule.check.judges(*operation)) {
+            return Some(format!("no rule in force judges {}", operation.with_article()));
+        }
+        if !self.rules_in_force(fit).any(|rule| rule.concerns(write)) {
+            return Some("the update changes nothing that a rule reads".to_owned());
         }
         if self.judges(write) {
             return None;
         }
         Some(if !user.is_among(&self.writers.users, &self.writers.groups) {
             format!("the user {:?} is not among its writers", user.username)
-        } else if *operation == Operation::Delete && !child["metadata"]["deletionTimestamp"].is_null() {
+        } else if write.is_of_a_deleted_child() {
             "the child is already being deleted".to_owned()
         } else {
             format!("the user {:?} is exempt", user.username)
@@ -77,7 +80,9 @@ impl Guard {
             let write = match &rule.check {
                 Check::Keep => "a delete while the owner exists and is not being deleted",
                 Check::NeedsOwner => "a create for an owner that is gone, replaced or being deleted",
-                Check::Forbid => "a create",
+                Check::Forbid { operations } => {
+                    &operations.iter().map(|it| it.with_article()).collect::<Vec<_>>().join(" or ")
+                }
                 Check::Unique { .. } => "the create of a second such child",
             };
             let does = if self.enforces(rule) { "refuses" } else { "reports" };
@@ -94,10 +99,6 @@ impl Guard {
             None => format!("an ownerReference with the apiVersion and kind of {}", self.owner),
         }
     }
-}
-
-fn verb(operation: Operation) -> &'static str {
-    if operation == Operation::Create { "create" } else { "delete" }
 }
 
 fn subjects(users: &[String], groups: &[String]) -> String {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::guard::{Action, Exempt, FailurePolicy, GuardStatus, Mode, Target, predicate::operator::Operator};
 
-/// The children to guard, their owner, and the rules that an operator's creates and deletes must follow.
+/// The children to guard, their owner, and the rules that an operator's writes must follow.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "fencepost.dev",
@@ -17,7 +17,7 @@ use crate::guard::{Action, Exempt, FailurePolicy, GuardStatus, Mode, Target, pre
     status = "GuardStatus",
     shortname = "cguard",
     category = "fencepost",
-    doc = "A ChildGuard makes the API server refuse an operator's stale creates and deletes, by the live owner.",
+    doc = "A ChildGuard makes the API server refuse an operator's stale creates, updates and deletes, by the live owner.",
     printcolumn(name = "Resource", type_ = "string", json_path = ".spec.target.resource"),
     printcolumn(name = "Owner", type_ = "string", json_path = ".spec.owner.resource"),
     printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
@@ -49,7 +49,7 @@ pub struct ChildGuardSpec {
     pub failure_policy: FailurePolicy,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exempt: Option<Exempt>,
-    /// Each rule judges either creates or deletes. No update is judged.
+    /// The rules. Only forbid can judge an update.
     #[schemars(
         length(min = 1, max = 64),
         extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"])
@@ -81,7 +81,7 @@ pub(crate) struct Owner {
     pub(super) name: Option<String>,
 }
 
-/// Whose creates and deletes are judged. It is required. Nobody else's leave the API server.
+/// Whose writes are judged. It is required. Nobody else's leave the API server.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Writers {
     /// User names, such as system:serviceaccount:databases:operator.
@@ -123,9 +123,8 @@ pub(crate) struct ChildRule {
     /// Violated by a create, if the owner is gone, has another UID than the child's ownerReference, or is being deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) needs_owner: Option<Empty>,
-    /// Violated by any create for which the predicates hold.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) forbid: Option<Empty>,
+    pub(super) forbid: Option<Forbid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) unique: Option<Unique>,
 }
@@ -137,6 +136,21 @@ impl ChildRule {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Empty {}
+
+/// Violated by any create, or any update, for which the predicates hold.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(super) struct Forbid {
+    /// Create, which is the default, Update or both. An update counts only if it changes what the rule reads in the child.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 2), extend("x-kubernetes-list-type" = "set"))]
+    pub(super) operations: Vec<Forbidden>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(super) enum Forbidden {
+    Create,
+    Update,
+}
 
 /// Violated by the create of a second child with the same owner and values. Under Enforce, generateName becomes a name
 /// that follows from them, so the API server lets exactly one such create through.
@@ -166,7 +180,7 @@ pub(super) struct ChildPredicate {
     #[schemars(length(max = 1024))]
     pub(super) path: Option<String>,
     /// In, NotIn, Exists and DoesNotExist work as in a label selector. Equals, NotEquals, LessThan and GreaterThan
-    /// compare the value with the one at valueFrom. The others are for a StatusGuard.
+    /// compare the value with the one at valueFrom. Changed, Unchanged and Increased are for a rule that forbids an Update.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) operator: Option<Operator>,
     /// For In and NotIn. Always strings: numbers and booleans compare by their JSON text, so quote "true" and "3".
@@ -189,9 +203,10 @@ pub(super) struct ChildValueFrom {
     pub(super) of: Option<Of>,
 }
 
-/// Which object the path is read in: the Child (the default) or its live Owner.
+/// Which object the path is read in: the Child (the default), its live Owner or, in an update, the Old, stored child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(super) enum Of {
     Child,
     Owner,
+    Old,
 }

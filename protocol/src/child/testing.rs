@@ -32,7 +32,8 @@ fn child(name: &str, yaml: &str) -> Value {
 
 /// A write by `operator` of a child of the owner `orders`.
 pub(crate) fn write(operation: Operation, yaml: &str) -> Write {
-    Write { operation, user: User { username: "operator".into(), ..User::default() }, child: child("data-0", yaml) }
+    let user = User { username: "operator".into(), ..User::default() };
+    Write { operation, user, child: child("data-0", yaml), old: None }
 }
 
 pub(crate) fn facts(owner: &str, children: &[&str]) -> Facts {

@@ -1,9 +1,10 @@
-//! A create or a delete, the live reads that judging it may take, and the verdict.
+//! A write of a child, the live reads that judging it may take, and the verdict.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::owner::is_being_deleted;
 use crate::{Refusal, User, guard::Violation};
 
 /// What a write does to a child.
@@ -11,36 +12,69 @@ use crate::{Refusal, User, guard::Violation};
 pub enum Operation {
     /// The child is created.
     Create,
+    /// The child is updated or patched, and not through a subresource.
+    Update,
     /// The child is deleted, alone or with a collection.
     Delete,
 }
 
 impl Operation {
+    pub(super) const ALL: [Self; 3] = [Self::Create, Self::Update, Self::Delete];
+
     /// Gives the word that a violation's path starts with, as in `delete pods/db-0`. Samples store it.
-    pub(super) fn verb(self) -> &'static str {
+    pub fn verb(self) -> &'static str {
         match self {
             Self::Create => "create",
+            Self::Update => "update",
             Self::Delete => "delete",
+        }
+    }
+
+    pub(super) fn with_article(self) -> &'static str {
+        match self {
+            Self::Create => "a create",
+            Self::Update => "an update",
+            Self::Delete => "a delete",
         }
     }
 
     /// Splits such a path into the operation and the child. Any other path gives `None`.
     pub fn parse_path(path: &str) -> Option<(Self, &str)> {
         let (verb, child) = path.split_once(' ')?;
-        let operation = [Self::Create, Self::Delete].into_iter().find(|operation| operation.verb() == verb)?;
+        let operation = Self::ALL.into_iter().find(|operation| operation.verb() == verb)?;
         Some((operation, child))
     }
 }
 
-/// A create or a delete.
+/// A create, an update or a delete.
 #[derive(Debug)]
 pub struct Write {
-    /// Which of the two it is.
+    /// Which of the three it is.
     pub operation: Operation,
     /// Who is writing.
     pub user: User,
-    /// The child, as it is sent or as it is stored.
+    /// The child as it is sent, or in a delete as it is stored.
     pub child: Value,
+    /// The stored child of an update.
+    pub old: Option<Value>,
+}
+
+impl Write {
+    /// Makes the write that turns the stored child `old` into `new`. It gives `None` if there is neither.
+    pub fn between(user: User, old: Option<Value>, new: Option<Value>) -> Option<Self> {
+        let (operation, child, old) = match (old, new) {
+            (None, None) => return None,
+            (None, Some(new)) => (Operation::Create, new, None),
+            (Some(old), Some(new)) => (Operation::Update, new, Some(old)),
+            (Some(old), None) => (Operation::Delete, old, None),
+        };
+        Some(Self { operation, user, child, old })
+    }
+
+    /// Whether the stored child is already being deleted. Such a write is never judged, so that the delete can finish.
+    pub(super) fn is_of_a_deleted_child(&self) -> bool {
+        self.operation != Operation::Create && is_being_deleted(self.old.as_ref().unwrap_or(&self.child))
+    }
 }
 
 /// A live read that a rule needs, in the child's namespace.

@@ -16,10 +16,12 @@ pub(crate) fn is_generated(key: &str) -> bool {
         || [names::CONFIG_HASH, names::PINNED, names::SKIPPED, velero::EXCLUDE_LABEL].contains(&key)
 }
 
+/// Those of `labels` that their author has set.
+pub(crate) fn own(labels: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    labels.as_object().into_iter().flatten().filter(|(key, _)| !is_generated(key))
+}
+
 /// Whether the Job has no labels but its template's. The API server gives a Job without labels those of its template.
 pub(crate) fn are_inherited(metadata: &Value, spec: &Value) -> bool {
-    fn own(labels: &Value) -> impl Iterator<Item = (&String, &Value)> {
-        labels.as_object().into_iter().flatten().filter(|(key, _)| !is_generated(key))
-    }
     spec["manualSelector"] != true && own(&metadata["labels"]).eq(own(&spec["template"]["metadata"]["labels"]))
 }

@@ -44,6 +44,7 @@ mod kueue;
 mod labels;
 #[cfg(test)]
 mod model;
+pub mod newest;
 mod outcome;
 mod owner;
 pub mod pin;

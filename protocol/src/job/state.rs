@@ -81,6 +81,8 @@ pub struct Job {
     pub(crate) completions: Option<usize>,
     pub(crate) indexed: bool,
     pub(crate) pod_selector: String,
+    /// The labels that its author gave it.
+    pub(crate) labels: Vec<(String, String)>,
     /// The labels that it would have inherited from its template, had the stamp not given it one of its own.
     pub(crate) lost_labels: BTreeMap<String, String>,
 }
@@ -168,6 +170,9 @@ impl Job {
             completions: usize::deserialize(&spec["completions"]).ok(),
             indexed: spec["completionMode"] == "Indexed",
             pod_selector: selector.unwrap_or_default().to_string(),
+            labels: labels::own(&metadata["labels"])
+                .map(|(key, value)| (key.clone(), json::text(value).into()))
+                .collect(),
             lost_labels: lost.filter_map(|key| Some((key.to_owned(), template[key].as_str()?.to_owned()))).collect(),
             owner,
             stamp,

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Read, Seen};
+use crate::job::newest::{JobQuery, Objection};
 
 /// The live reads made so far.
 #[derive(Debug, Default)]
@@ -14,6 +15,8 @@ pub struct Facts {
     pub reads: BTreeMap<Read, Seen>,
     /// Each Lease's `holderIdentity`, if it exists and has one.
     pub holders: BTreeMap<LeaseRef, Option<String>>,
+    /// What speaks against taking the newest such Job's work for done, if anything does.
+    pub jobs: BTreeMap<JobQuery, Option<Objection>>,
 }
 
 /// A live read that a rule needs.
@@ -23,6 +26,8 @@ pub enum Need {
     Read(Read),
     /// Read a Lease's holder, into [`Facts::holders`].
     Lease(LeaseRef),
+    /// Judge the newest such Job by the live config, into [`Facts::jobs`].
+    Job(JobQuery),
 }
 
 /// The Lease of the operator's leader election.

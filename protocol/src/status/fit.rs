@@ -1,7 +1,7 @@
 //! Which of a guard's rules fit its target's schema. A rule that reads a path that cannot exist is off, and so is
 //! one that can never be violated. The others stay in force.
 
-use super::{Guard, Rule};
+use super::{Guard, Rule, rules::check::JobNamespace};
 use crate::{
     guard::Problem,
     path::{Path, Schema},
@@ -72,7 +72,7 @@ pub(super) struct Fit<'g, 's> {
 impl Guard {
     /// Finds the paths that no object of this schema can hold.
     pub fn check_paths(&self, schema: &Schema) -> Vec<Problem> {
-        self.misfits(None, schema).iter().map(Misfit::problem).collect()
+        self.misfits(None, schema, true).iter().map(Misfit::problem).collect()
     }
 
     /// Works out what the schema means for each rule. It returns `None` if the target is not served.
@@ -133,7 +133,8 @@ impl Guard {
     /// Fails if the target, or a version that the guard lists, is not served.
     pub(super) fn fit<'g, 's: 'g>(&'g self, served: &'s Served) -> Result<Fit<'g, 's>, NotReady> {
         let versions = served.versions_of(&self.spec.target)?;
-        let misfits_in = |version: &'s ServedVersion| self.misfits(Some(&version.name), &version.schema);
+        let misfits_in =
+            |version: &'s ServedVersion| self.misfits(Some(&version.name), &version.schema, served.namespaced);
         let misfits = if self.spec.target.versions.is_empty() {
             // The version that keeps the most rules in force decides.
             let each = versions.iter().copied().map(misfits_in);
@@ -150,7 +151,7 @@ impl Guard {
         Ok(Fit { versions, rules: RuleFit { off, quoted, only_quiet: false }, misfits })
     }
 
-    fn misfits(&self, version: Option<&str>, schema: &Schema) -> Vec<Misfit<'_>> {
+    fn misfits(&self, version: Option<&str>, schema: &Schema, is_namespaced: bool) -> Vec<Misfit<'_>> {
         let in_version = version.map(|version| format!(" in {version}")).unwrap_or_default();
         let mut misfits = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
@@ -162,6 +163,10 @@ impl Guard {
             }
             if let (Some((path, _)), Err(why)) = (rule.sets(), rule.must_quote(schema)) {
                 add(path, Cause::PathNotInSchema, why);
+            }
+            if !is_namespaced && rule.check.reads_jobs() == Some(JobNamespace::Own) {
+                let why = "the target has no namespace: set afterJob.namespace to the one that the Jobs run in";
+                add(&rule.check.paths()[0], Cause::RuleCannotFire, why.to_owned());
             }
             if let Some((path, why)) = rule.can_never_fire() {
                 add(path, Cause::RuleCannotFire, why);

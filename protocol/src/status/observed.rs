@@ -44,6 +44,8 @@ fn missing_from_a_watch(rule: &Rule) -> Option<(&'static str, bool)> {
         rule.when.iter().chain(&rule.unless).any(|predicate| matches!(predicate, Predicate::Writer { .. }));
     if tests_writer || rule.check.scope() == Scope::Object {
         Some(("who wrote", false))
+    } else if rule.check.reads_jobs().is_some() {
+        Some(("the Job and its config at the time of the write", false))
     } else if !rule.check.reads_client_metadata() {
         None
     } else if rule.check.paths().is_empty() {

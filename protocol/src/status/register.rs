@@ -76,7 +76,7 @@ impl Entry {
         let mut terms = vec![cel::changed(&["metadata", "generation"])];
         let is_guarded = format!("request.name in {}", cel::list(&Vec::from_iter(crds)));
         // With too many names for one expression, the webhook is asked about every CRD.
-        if is_guarded.len() <= prefilter::MAX_LENGTH {
+        if is_guarded.len() <= cel::MAX_LENGTH {
             terms.push(is_guarded);
         }
         let entry = Self::new(Phase::Validating, "crds", Route::CheckCrd, FailurePolicy::Ignore)

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::status_case::CaseResult;
 
-/// A live owner and its children, a create or a delete, and what must come of that under Enforce.
+/// A live owner and its children, a write of a child, and what must come of that under Enforce.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Case {
@@ -27,6 +27,9 @@ pub(crate) struct Case {
     groups: Option<Vec<String>>,
     create: Option<Map<String, Value>>,
     delete: Option<Map<String, Value>>,
+    /// The child that `update`, a merge patch, is applied to.
+    stored: Option<Map<String, Value>>,
+    update: Option<Map<String, Value>>,
     expect: Expectation,
 }
 
@@ -74,10 +77,16 @@ impl Case {
     }
 
     fn write(&self, guard: &Guard) -> Result<Write, String> {
-        let (operation, child) = match (&self.create, &self.delete) {
-            (Some(child), None) => (Operation::Create, child),
-            (None, Some(child)) => (Operation::Delete, child),
-            _ => return Err("give exactly one of create and delete".to_owned()),
+        let (operation, child, old) = match (&self.create, &self.delete, &self.update, &self.stored) {
+            (Some(child), None, None, None) => (Operation::Create, checked(child)?, None),
+            (None, Some(child), None, None) => (Operation::Delete, checked(child)?, None),
+            (None, None, Some(patch), Some(stored)) => {
+                let old = checked(stored)?;
+                let mut child = old.clone();
+                json_patch::merge(&mut child, &patch.clone().into());
+                (Operation::Update, child, Some(old))
+            }
+            _ => return Err("give exactly one of create, delete and update, and with update also stored".to_owned()),
         };
         let user = match (self.user.clone(), self.groups.clone()) {
             (None, None) => guard.operator(),
@@ -85,12 +94,11 @@ impl Case {
                 User { username: user.unwrap_or_default(), groups: groups.unwrap_or_default(), ..User::default() }
             }
         };
-        let child = checked(child)?;
         let is_generated = operation == Operation::Create && child["metadata"]["generateName"].is_string();
         if !child["metadata"]["name"].is_string() && !is_generated {
             return Err("give the child a metadata.name, or in a create a metadata.generateName".to_owned());
         }
-        Ok(Write { operation, user, child })
+        Ok(Write { operation, user, child, old })
     }
 
     fn facts(&self, guard: &Guard, fit: &Fit, write: &Write) -> Result<Facts, String> {

@@ -124,7 +124,7 @@ async fn explain_delete(
         served.insert(target.to_string(), discovery.served_to_anyone(target).await?);
     }
     let fit = guard.fit(&served).map_err(|fault| anyhow!(fault.message))?;
-    let write = Write { operation: Operation::Delete, user: guard.operator(), child: child.clone() };
+    let write = Write { operation: Operation::Delete, user: guard.operator(), child: child.clone(), old: None };
     let namespace = child["metadata"]["namespace"].as_str().unwrap_or_default();
     let mut owner = None;
     for need in guard.judge(&fit, &write, &Facts::default()).needs {

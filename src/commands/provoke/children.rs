@@ -1,4 +1,4 @@
-//! Judges the operator's creates and deletes by the ChildGuards of `-f`. The operator counts as one of their `writers`.
+//! Judges the operator's writes by the ChildGuards of `-f`. The operator counts as one of their `writers`.
 
 use std::collections::HashMap;
 

@@ -89,10 +89,11 @@ impl Run {
                     describe(&cluster, &format!("{}.{version}{}", target.resource, target.group)).await?;
                 let problems = guard.check_paths(&version.schema);
                 ensure!(problems.is_empty(), document.error(&problems));
-                for rule in guard.spec.rules.iter().filter(|rule| rule.needs_lease()) {
+                for rule in guard.spec.rules.iter().filter(|rule| rule.needs_lease() || rule.needs_jobs()) {
+                    let why = if rule.needs_lease() { "COMMAND is no pod" } else { "it acts only under --enforce" };
                     let guard = guard.common.name.as_str();
                     let rule = &rule.name;
-                    state.report.note(format!("StatusGuard {guard:?}, rule {rule:?} is not judged: COMMAND is no pod"));
+                    state.report.note(format!("StatusGuard {guard:?}, rule {rule:?} is not judged: {why}"));
                 }
             }
         }

@@ -14,7 +14,7 @@ use axum::{
 use fencepost_analysis::provoke::{Arrival, Call, Finding, Update, Verb};
 use fencepost_cluster::Doing;
 use fencepost_protocol::{
-    child::{self, Operation},
+    child::{self},
     depth,
 };
 use serde_json::Value;
@@ -104,7 +104,11 @@ impl Write<'_> {
                 } else {
                     vec![found]
                 };
-                Ok(Before::Doomed(self.judge_children(Operation::Delete, &doomed).await?))
+                let mut findings = Vec::new();
+                for child in doomed.into_iter().filter(|child| !child.is_null()) {
+                    findings.extend(self.judge_child(Some(child), None).await?);
+                }
+                Ok(Before::Doomed(findings))
             }
             _ => Ok(Before::Nothing),
         }
@@ -116,16 +120,21 @@ impl Write<'_> {
         match before {
             // A server-side apply creates too.
             _ if status == StatusCode::CREATED && self.is_of_a_guarded_child() => {
-                self.judge_children(Operation::Create, &[self.result(answer).await?]).await.map(Some)
+                self.judge_child(None, Some(self.result(answer).await?)).await.map(Some)
             }
             Before::Stored(kind, stored) if !stored.is_null() => {
                 let user = run.user.clone();
                 let has_status_subresource = kind.resolved.status_subresource;
                 let sent_metadata = self.sent_metadata()?;
                 let result = self.result(answer).await?;
+                let is_child_update = call.subresource.is_empty() && self.is_of_a_guarded_child();
+                let mut findings = Vec::new();
+                if is_child_update {
+                    findings = self.judge_child(Some(stored.clone()), Some(result.clone())).await?;
+                }
                 let update = Update { user, has_status_subresource, stored, sent_metadata, result };
-                let finding = run.state().witness.judge_update(call, arrival, &kind.guards, update);
-                Ok((finding.is_some() || !kind.guards.is_empty()).then(|| Vec::from_iter(finding)))
+                findings.extend(run.state().witness.judge_update(call, arrival, &kind.guards, update));
+                Ok((!findings.is_empty() || is_child_update || !kind.guards.is_empty()).then_some(findings))
             }
             Before::Doomed(findings) => Ok(Some(findings)),
             Before::Stored(..) | Before::Nothing => Ok(None),
@@ -136,21 +145,20 @@ impl Write<'_> {
         self.run.child_guards.iter().any(|guard| guard.targets(self.call))
     }
 
-    async fn judge_children(&self, operation: Operation, children: &[Value]) -> Result<Vec<Finding>> {
+    /// Judges the write that turns the child `old` into `new`.
+    async fn judge_child(&self, old: Option<Value>, new: Option<Value>) -> Result<Vec<Finding>> {
         let Self { run, call, arrival, .. } = self;
         let mut findings = Vec::new();
         for fitted in run.child_guards.iter().filter(|guard| guard.targets(call)) {
-            let children = children.iter().filter(|child| !child.is_null());
-            for child in children.filter(|child| fitted.guard.common.selects(child, None)) {
-                let write = child::Write { operation, user: fitted.guard.operator(), child: child.clone() };
-                let violations = fitted.violations(&run.cluster, call, &write).await?;
-                findings.extend(run.state().witness.child_finding(
-                    (&fitted.guard, &fitted.fit),
-                    &write,
-                    arrival,
-                    violations,
-                ));
-            }
+            let write = child::Write::between(fitted.guard.operator(), old.clone(), new.clone());
+            let Some(write) = write.filter(|write| fitted.guard.common.selects(&write.child, None)) else { continue };
+            let violations = fitted.violations(&run.cluster, call, &write).await?;
+            findings.extend(run.state().witness.child_finding(
+                (&fitted.guard, &fitted.fit),
+                &write,
+                arrival,
+                violations,
+            ));
         }
         Ok(findings)
     }

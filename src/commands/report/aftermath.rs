@@ -46,6 +46,7 @@ impl Aftermath {
         let stands = match Operation::parse_path(&sample.path) {
             Some((Operation::Delete, _)) => Some(live.is_null() || is_the_same),
             Some((Operation::Create, child)) => (!child.ends_with('*')).then_some(is_the_same),
+            Some((Operation::Update, _)) => None,
             _ if sample.stored == Violation::HIDDEN || sample.sent == Violation::HIDDEN => None,
             _ => is_the_same.then(|| value_stands(sample, live, key)).flatten(),
         };

@@ -1,4 +1,4 @@
-//! The promises about creates and deletes of children.
+//! The promises about the writes of children.
 //!
 //! The webhook reads the owner at some moment between the sending of a write and its end. So a write may land if any
 //! version of the owner in that window allows it, and may be refused if any forbids it. `unique` gets no such window.
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Evidence, Findings, Promise, jobs::text};
 use crate::chaos::{
-    children::{ChildWrite, OWNER, Rule, Verb, is_being_deleted},
+    children::{ChildWrite, OWNER, Rule, UPDATED, Verb, is_being_deleted},
     history::{History, during},
     writers::Answer,
 };
@@ -40,7 +40,14 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
     for write in &evidence.child_writes {
         let stored = children.get(id(&write.child));
         let case = || format!("{write:?}");
-        let landed = stored.and_then(|child| if write.verb == Verb::Create { Some(child.created) } else { child.gone });
+        let landed = match write.verb {
+            Verb::Create => stored.map(|child| child.created),
+            Verb::Update => {
+                let mut versions = history.of(&format!("configmaps/{}/{UPDATED}", write.namespace)).iter();
+                versions.find(|version| version.object["data"]["id"] == id(&write.child)).map(|version| version.at)
+            }
+            Verb::Delete => stored.and_then(|child| child.gone),
+        };
         let truthful = match write.answer {
             Answer::Stored(until) => landed.is_some_and(|at| at <= until),
             // Another delete of the same child may land, so `check_deletion` answers for the refused ones.
@@ -70,6 +77,9 @@ pub fn check(evidence: &Evidence, findings: &mut Findings) {
             }
             (Rule::Forbid, Verb::Create, Some(at)) if write.judged => {
                 findings.check(Promise::ForbidHolds, may_land(history, write, at), case);
+            }
+            (Rule::ForbidUpdate, _, Some(at)) if write.judged => {
+                findings.check(Promise::ForbiddenUpdatesDoNotLand, may_land(history, write, at), case);
             }
             (Rule::Unique, Verb::Create, Some(at)) => {
                 let twins =
@@ -115,6 +125,9 @@ fn violates(write: &ChildWrite, owner: &Value) -> bool {
         }
         (Rule::NeedsOwner, Verb::Create) => !(is_live && is_the_one_named),
         (Rule::Forbid, Verb::Create) => is_the_one_named && owner["status"]["phase"] == "Succeeded",
+        (Rule::ForbidUpdate, _) => {
+            text(&write.child["data"]["replicas"]).parse().ok() < owner["spec"]["replicas"].as_u64()
+        }
         _ => false,
     }
 }
@@ -123,6 +136,7 @@ fn refusal_promise(rule: Rule) -> Promise {
     match rule {
         Rule::Keep => Promise::OnlyNeededChildrenAreKept,
         Rule::NeedsOwner | Rule::Forbid => Promise::NoWrongRefusalOfACreate,
+        Rule::ForbidUpdate => Promise::NoWrongRefusalOfAnUpdate,
         Rule::Unique => Promise::OnlyDuplicatesAreRefused,
     }
 }

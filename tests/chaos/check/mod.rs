@@ -54,6 +54,7 @@ promises!(
     OneClaimantWins,
     ReadFromHolds,
     ReadFromJobHolds,
+    AfterJobHolds,
     OnlyTheLeaderWrites,
     AnswersAreTrue,
     HealthyWritesAreStoredAsSent,
@@ -90,9 +91,11 @@ promises!(
     KeepHolds,
     NeedsOwnerHolds,
     ForbidHolds,
+    ForbiddenUpdatesDoNotLand,
     UniqueHolds,
     OnlyNeededChildrenAreKept,
     NoWrongRefusalOfACreate,
+    NoWrongRefusalOfAnUpdate,
     OnlyDuplicatesAreRefused,
     OtherWritersPass,
     ChildAnswersAreTrue,
@@ -160,7 +163,7 @@ impl Evidence {
             *outcomes.entry(outcome.unwrap_or("none")).or_default() += 1;
         }
         format!(
-            "{} status writes: {answers:?}\n{} creates and deletes: {child_answers:?}\n{} Jobs: {outcomes:?}\n{} faults: {:?}\n",
+            "{} status writes: {answers:?}\n{} writes of children: {child_answers:?}\n{} Jobs: {outcomes:?}\n{} faults: {:?}\n",
             self.writes.len(),
             self.child_writes.len(),
             outcomes.values().sum::<usize>(),

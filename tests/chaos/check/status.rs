@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, ops::RangeInclusive};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     chaos::{
-        history::{History, during},
+        history::{History, Version, at, during},
         tasks::Lane,
         writers::{Answer, Rule, Write},
     },
@@ -97,8 +98,39 @@ fn live_reads(history: &History, write: &Write, window: RangeInclusive<u64>) -> 
             let reads: Vec<_> = jobs.flat_map(stale).collect();
             if reads.is_empty() { vec![true] } else { reads }
         }
+        Rule::AfterJob => newest_job_reads(history, sent, &window),
         _ => vec![false],
     }
+}
+
+/// The write may land if any Job of its task has succeeded on a config of the window, or if there may be none to judge.
+/// It may be refused unless one Job was the newest all that time, and a success on every config of the window.
+fn newest_job_reads(history: &History, sent: &Value, window: &RangeInclusive<u64>) -> Vec<bool> {
+    let namespace = text(&sent["jobs"]);
+    let prefix = format!("jobs/{namespace}/");
+    let is_of_task = |life: &&[Version]| life[0].object["metadata"]["labels"]["task"] == sent["task"];
+    let jobs: Vec<_> = history.lives(&prefix).filter(is_of_task).filter(|life| life[0].at <= *window.end()).collect();
+    let configs = hashes::live(history, namespace, false, window);
+    let succeeded_on = |job: &Value, config: &String| {
+        JobHandle::shows_success(job) && JobHandle::config_hash(job) == config && stamp(job, "superseded").is_null()
+    };
+    let mut so_far = jobs.iter().copied().flatten().filter(|version| version.at <= *window.end());
+    let has_success = so_far.any(|it| configs.iter().any(|config| succeeded_on(&it.object, config)));
+
+    let records = format!("fencepost.dev/jobrecords/{namespace}/{}", text(&sent["task"]));
+    let is_recorded = !at(history.of(&records), *window.start())["status"]["latest"].is_null();
+    let is_there = |life: &&[Version]| {
+        life[0].at <= *window.start() && during(life, window.clone()).iter().all(|it| !it.object.is_null())
+    };
+    let may_land = has_success || !(is_recorded || jobs.iter().any(is_there));
+
+    let newest = jobs.iter().max_by_key(|life| text(stamp(&life[0].object, "stamped-at")).parse::<Timestamp>().ok());
+    let must_land = newest.is_none_or(|life| {
+        let counts =
+            |job: &Value| stamp(job, "verdict") != "Superseded" && configs.iter().all(|it| succeeded_on(job, it));
+        is_there(life) && during(life, window.clone()).iter().all(|it| counts(&it.object))
+    });
+    may_land.then_some(false).into_iter().chain((!must_land).then_some(true)).collect()
 }
 
 fn violates(rule: Rule, widget: &Value, new: &Value, read_is_stale: bool) -> bool {
@@ -120,7 +152,7 @@ fn violates(rule: Rule, widget: &Value, new: &Value, read_is_stale: bool) -> boo
             new["probe"]["up"] == old["probe"]["up"] && !old["write"].is_null() && !follows_edit
         }
         Rule::Claim => new["consumed"] != widget["spec"]["approved"] || new["consumed"] == old["consumed"],
-        Rule::ReadFrom | Rule::ReadFromJob | Rule::Leader => read_is_stale,
+        Rule::ReadFrom | Rule::ReadFromJob | Rule::AfterJob | Rule::Leader => read_is_stale,
         Rule::Excused(_) => false,
     }
 }
@@ -137,6 +169,7 @@ fn promise(rule: Rule) -> Promise {
         Rule::Claim => Promise::OneClaimantWins,
         Rule::ReadFrom => Promise::ReadFromHolds,
         Rule::ReadFromJob => Promise::ReadFromJobHolds,
+        Rule::AfterJob => Promise::AfterJobHolds,
         Rule::Leader => Promise::OnlyTheLeaderWrites,
         Rule::Excused(_) => Promise::ExcusedWritesPass,
     }
@@ -145,6 +178,12 @@ fn promise(rule: Rule) -> Promise {
 fn is_prefiltered(rule: Rule) -> bool {
     !matches!(
         rule,
-        Rule::MonotonicInJson | Rule::Quiet | Rule::Claim | Rule::ReadFrom | Rule::ReadFromJob | Rule::Leader
+        Rule::MonotonicInJson
+            | Rule::Quiet
+            | Rule::Claim
+            | Rule::ReadFrom
+            | Rule::ReadFromJob
+            | Rule::AfterJob
+            | Rule::Leader
     )
 }

@@ -36,7 +36,7 @@ fn store_owner(space: &Space<'_>, spec: &Value, case: &Value) -> Value {
     if given.is_null() {
         return json!("gone");
     }
-    let child = case.get("create").unwrap_or(&case["delete"]);
+    let child = case.get("create").or(case.get("stored")).unwrap_or(&case["delete"]);
     let name = child["metadata"]["ownerReferences"][0]["name"].as_str().unwrap_or("db");
     let (url, needed) = collection(space, &spec["owner"]);
     let metadata = json!({"name": name, "finalizers": ["example.com/hold"]});
@@ -64,7 +64,7 @@ fn result(space: &Space<'_>, spec: &Value, case: &Value) -> String {
         }
         child
     };
-    for child in items(&case["children"]).iter().chain(case.get("delete")) {
+    for child in items(&case["children"]).iter().chain(case.get("delete")).chain(case.get("stored")) {
         space.api.post(&url, &real(child)).ok();
     }
     let groups: Vec<_> =
@@ -75,6 +75,8 @@ fn result(space: &Space<'_>, spec: &Value, case: &Value) -> String {
     let reply = if let Some(child) = case.get("create") {
         let manager = child["metadata"]["managedFields"][0]["manager"].as_str().unwrap_or("operator");
         writer.post(&format!("{url}?fieldManager={manager}"), &real(child))
+    } else if let Some(patch) = case.get("update") {
+        writer.merge(&format!("{url}/{}", case["stored"]["metadata"]["name"].as_str().unwrap()), patch)
     } else {
         writer.delete(&format!("{url}/{}", case["delete"]["metadata"]["name"].as_str().unwrap()))
     };

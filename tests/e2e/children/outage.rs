@@ -114,3 +114,24 @@ fn a_guard_waits_for_the_right_to_read_its_owner_and_follows_its_failure_policy_
     stored_child(&warned, &warned.widget("db", "{}"), "data").delete().ok();
     run(&mut cluster.command(&["report", warning_guard.name()])).says(0, &["0 reviewed and 1 let pass unjudged"]);
 }
+
+#[test]
+fn only_a_writers_update_of_what_a_rule_reads_leaves_the_api_server() {
+    let cluster = Cluster::start(Options::default());
+    let fencepost = cluster.run_local();
+    let space = cluster.space("updates");
+    let below = "{path: /data/size, operator: LessThan, valueFrom: {path: /spec/size, of: Owner}}";
+    space.child_guard(&format!("rules: [{{name: not-below, forbid: {{operations: [Update]}}, when: [{below}]}}]"));
+    let owner = space.create("widgets", "db", &yaml("spec: {size: 2}"));
+    let child = stored_child(&space, &owner, "data");
+    child.patch("data: {size: '2'}").ok();
+    child.refuses("Conflict", "update configmaps/data: its owner widgets/db", |it| it.patch("data: {size: '1'}"));
+    space.await_event("data", "Warning", &["Write by operator refused", "not-below"]);
+
+    drop(fencepost);
+    assert!(child.patch("data: {size: '3'}").message().contains("failed calling webhook"));
+    child.patch("{data: {other: a}, metadata: {labels: {a: b}}}").ok();
+    child.by(&space.api).patch("data: {size: '1'}").ok();
+    create(&space, &child_of(&owner, "name: more")).ok();
+    child.delete().ok();
+}

@@ -11,6 +11,7 @@ mod fence;
 mod kopf;
 mod kubectl;
 mod leader;
+mod node_state;
 mod provoke;
 pub mod search;
 

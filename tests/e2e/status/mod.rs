@@ -1,6 +1,7 @@
 //! StatusGuard.
 
 mod actions;
+mod after_job;
 mod annotations;
 mod cases;
 mod checks;

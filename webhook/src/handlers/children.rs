@@ -1,10 +1,10 @@
-//! Creates and deletes of the targets of ChildGuards.
+//! Writes of the targets of ChildGuards.
 
 use std::collections::BTreeSet;
 
 use fencepost_cluster::{ChildWrite, decide};
 use fencepost_protocol::{
-    child::{Facts, Fit, Guard, Need, Operation, Verdict, Write},
+    child::{Facts, Fit, Guard, Need, Verdict, Write},
     names,
     registration::{GuardRef, GuardRoute},
 };
@@ -19,11 +19,8 @@ pub(crate) async fn judge(
     request: &Request,
 ) -> Result<Reply, ReviewError> {
     let fit = route.detail.as_deref().and_then(|detail| detail.parse().ok()).ok_or(ReviewError::UnknownRoute)?;
-    let (operation, child) = match request.deleted() {
-        Some(stored) => (Operation::Delete, stored),
-        None => (Operation::Create, request.sent()?),
-    };
-    let write = Write { operation, user: request.user_info.clone(), child: child.clone() };
+    let write = Write::between(request.user_info.clone(), request.old_object.clone(), request.sent().ok().cloned());
+    let write = write.ok_or_else(|| ReviewError::Malformed("the review has no object".to_owned()))?;
 
     // An edit may have changed the owner or moved the rules, so the entry's fit is only for its own generation.
     let fit =

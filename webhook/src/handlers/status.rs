@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use fencepost_cluster::decide;
 use fencepost_protocol::{
     WriteScope,
+    job::newest::StaleJob,
     registration::{GuardRef, GuardRoute, Shape},
     status::{self, Answer, Facts, Guard, Need, RuleFit, Verdict, Write},
 };
@@ -70,10 +71,14 @@ async fn judge_by(
         webhook.limits.read_live(reads.instrument(span()))
     };
     // If a read fails, the rules that need none still have their say.
-    let (Verdict { answer, violations, grants_claim, .. }, failure) = match decide(decision, fetch).await {
+    let (Verdict { answer, violations, grants_claim, stale_jobs, .. }, failure) = match decide(decision, fetch).await {
         Ok(verdict) => (verdict, None),
         Err(error) => (judge(&Facts::default()), Some(error)),
     };
+
+    if !stale_jobs.is_empty() && !request.dry_run {
+        delete(webhook, &stale_jobs).instrument(span()).await;
+    }
 
     let is_undone = matches!(&answer, Answer::Amend(amended) if write.is_no_op(amended));
     let mut reply = match answer {
@@ -98,6 +103,20 @@ async fn judge_by(
         reply = span().in_scope(|| reply.apply_failure_policy(guard.common.failure_policy, &guard.common.name, &error));
     }
     Ok(Reply { mode: Some(guard.spec.mode), ..reply })
+}
+
+/// A failure changes no answer. The operator retries its refused write, and that tries the delete again.
+async fn delete(webhook: &Webhook, jobs: &[StaleJob]) {
+    let deletes = async {
+        for job in jobs {
+            webhook.cluster.delete_stale_job(job).await?;
+            tracing::info!(namespace = job.namespace, job = job.name, "deleted a Job that ran on old config");
+        }
+        Ok(())
+    };
+    if let Err(error) = webhook.limits.read_live(deletes).await {
+        tracing::warn!(%error, "a Job that ran on old config stays");
+    }
 }
 
 pub(crate) fn strip(request: &Request) -> Result<Reply, ReviewError> {

@@ -89,6 +89,9 @@ pub struct JobRecordStatus {
     /// The task's newest Job. The plan that would run now is that Job on the live config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest: Option<JobRef>,
+    /// That Job's own labels. An afterJob rule finds the record by them once the Job is gone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub latest_labels: BTreeMap<String, String>,
     /// The JobGuard that stamped that Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]

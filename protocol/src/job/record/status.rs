@@ -103,6 +103,7 @@ impl JobRecordStatus {
     /// Makes this Job, on the live config, the plan that would run now.
     pub(crate) fn set_latest(&mut self, job: &Job, live: &Reading, key: Option<&FieldKey>) {
         self.latest = Some(job.reference());
+        self.latest_labels = job.labels.iter().cloned().collect();
         self.plan = job.stamp.plan.on(&live.sources);
         self.fingerprint = job.fingerprint(key);
         self.follow_sources(live);

@@ -7,15 +7,12 @@ use super::quiet_filter::QuietFilter;
 use crate::{
     WriteScope,
     cel::{
-        self,
+        self, MAX_LENGTH,
         expression::{Builder, MAX_LIST_ITEMS, MAX_MAP_ENTRIES, leading_keys, sends_annotation, subtree_changed},
     },
     path::Path,
     status::{guard::Rule, rules::check::Scope, write::REQUEST_ANNOTATIONS},
 };
-
-/// CEL parses at most 100,000 characters, and all guards share one webhook configuration.
-pub(crate) const MAX_LENGTH: usize = 16_000;
 
 /// One phase's pre-filter.
 pub(crate) struct Prefilter {

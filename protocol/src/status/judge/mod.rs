@@ -172,6 +172,9 @@ impl<'a> Evaluation<'a> {
             };
             self.drop = self.drop.max(failures.iter().map(extent).max());
         }
+        if action == Action::Deny && self.guard.spec.mode == Mode::Enforce {
+            self.verdict.stale_jobs.extend(failures.iter().filter_map(|failure| failure.stale_job.clone()));
+        }
         self.report(rule, action, &failures);
     }
 
@@ -212,7 +215,7 @@ impl<'a> Evaluation<'a> {
         let mut failures = Vec::new();
         for finding in findings {
             match finding {
-                RuleFinding::Unknown(need) if now.at(None, &[]) => {
+                RuleFinding::Unknown { need, path, entry } if now.at(path, &entry) => {
                     self.verdict.unjudged.push(Unjudged { rule: rule.name.clone(), need });
                 }
                 RuleFinding::Failure(failure) if touched && now.at(failure.path, &failure.entry) => {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Refusal, guard::Violation, status::Need};
+use crate::{Refusal, guard::Violation, job::newest::StaleJob, status::Need};
 
 /// A rule that cannot be judged without a live read.
 #[derive(Debug)]
@@ -25,6 +25,8 @@ pub struct Verdict {
     /// Whether the write claims, a `claim` rule permitted that, and no rule refused the write. It then gets a
     /// [receipt](crate::status::add_receipt).
     pub grants_claim: bool,
+    /// The Jobs that caused the refusal, and that are to be deleted so that their operator makes new ones.
+    pub stale_jobs: Vec<StaleJob>,
 }
 
 /// What to do with a write.

@@ -7,6 +7,7 @@ use crate::{
         expression::Builder,
     },
     guard::{Action, Problem},
+    job::newest::StaleJob,
     path::{Bindings, Match, Path, Sides, Token},
     status::{Facts, Need, write::Change},
 };
@@ -69,6 +70,20 @@ pub(crate) trait Check: std::fmt::Debug + Send + Sync {
     fn judges_creates(&self) -> bool {
         false
     }
+
+    /// Where the rule reads Jobs, if it does.
+    fn reads_jobs(&self) -> Option<JobNamespace> {
+        None
+    }
+}
+
+/// The namespace of the Jobs that a rule reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum JobNamespace {
+    /// That of the object.
+    Own,
+    /// One that the rule names.
+    Named,
 }
 
 /// A check that CEL can make exactly, so that `export` can put it in an admission policy.
@@ -100,7 +115,19 @@ pub(crate) enum Scope {
 pub(crate) enum RuleFinding<'a> {
     Failure(Failure<'a>),
     /// The check cannot decide without this live read.
-    Unknown(Need),
+    Unknown {
+        need: Need,
+        /// The entry that the read is for, as in a [`Failure`].
+        path: Option<&'a Path>,
+        entry: Bindings,
+    },
+}
+
+impl RuleFinding<'_> {
+    /// The write as a whole cannot be judged without `need`.
+    pub(super) fn unknown(need: Need) -> Self {
+        Self::Unknown { need, path: None, entry: Bindings::new() }
+    }
 }
 
 /// One way in which a write fails a check. It becomes a violation if the predicates let the rule apply.
@@ -118,6 +145,8 @@ pub(crate) struct Failure<'a> {
     pub(crate) failed_before_write: bool,
     /// Set if the request is malformed or forbidden rather than stale. A retry cannot help, and a drop would hide it.
     pub(crate) reason: Option<Reason>,
+    /// The Job to delete if the failure makes the write be refused.
+    pub(crate) stale_job: Option<StaleJob>,
 }
 
 impl<'a> Failure<'a> {
@@ -141,6 +170,7 @@ impl<'a> Failure<'a> {
             in_status: true,
             failed_before_write: false,
             reason: None,
+            stale_job: None,
         }
     }
 

@@ -76,7 +76,7 @@ fn stale_reads(text: &str, change: Change<'_>, facts: &Facts) -> Vec<RuleFinding
         Err(why) => return vec![failure(format!("{why}. Correct the annotation."), Some(Reason::BadRequest))],
     };
     let findings = reads.into_iter().filter_map(|read| match (facts.reads.get(&read), read.kind) {
-        (None, _) => Some(RuleFinding::Unknown(Need::Read(read))),
+        (None, _) => Some(RuleFinding::unknown(Need::Read(read))),
         (Some(Seen::Current), _) => None,
         (Some(Seen::Forbidden), _) => Some(failure(
             format!("the writer may not get {read}. Name only what it may read."),

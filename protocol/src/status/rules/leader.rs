@@ -43,7 +43,7 @@ impl Check for Leader {
         let from_token = |key| change.write.user.extra.get(key).and_then(|values| values.first());
         let Some(pod) = from_token(POD_NAME).filter(|_| change.objects.differ()) else { return Vec::new() };
         let Some(holder) = facts.holders.get(&self.lease) else {
-            return vec![RuleFinding::Unknown(Need::Lease(self.lease.clone()))];
+            return vec![RuleFinding::unknown(Need::Lease(self.lease.clone()))];
         };
         // A pod on the host's network has its node's name for a host name.
         let is_holder = |name: &String| {

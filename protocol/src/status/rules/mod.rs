@@ -1,5 +1,6 @@
-//! The nine rules. Each file holds one: its fields, its check, its pre-filter and its tests.
+//! The ten rules. Each file holds one: its fields, its check, its pre-filter and its tests.
 
+pub(crate) mod after_job;
 pub(crate) mod check;
 pub(crate) mod claim;
 pub(crate) mod fence;
@@ -32,6 +33,7 @@ pub(crate) fn compile(
         ("quiet", rule.quiet.as_ref().map(quiet::Quiet::compile)),
         ("claim", rule.claim.as_ref().map(|claim| claim.compile(failure_policy))),
         ("leader", rule.leader.as_ref().map(|leader| leader.compile(&rule.when))),
+        ("afterJob", rule.after_job.as_ref().map(after_job::AfterJob::compile)),
     ];
     let mut given = checks.into_iter().filter_map(|(kind, check)| Some((kind, check?)));
     match (given.next(), given.next()) {
@@ -44,7 +46,8 @@ pub(crate) fn compile(
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.fence), has(self.generation), has(self.monotonic), has(self.transitions), has(self.freeze), \
-             has(self.require), has(self.quiet), has(self.claim), has(self.leader)].exists_one(given, given)",
+             has(self.require), has(self.quiet), has(self.claim), has(self.leader), has(self.afterJob)]\
+             .exists_one(given, given)",
     "message": RuleSpec::ONE_CHECK,
 }]))]
 #[expect(missing_docs, reason = "in the CRD, a comment on a field would replace the description of its type")]
@@ -81,6 +84,8 @@ pub struct RuleSpec {
     pub(crate) claim: Option<claim::Claim>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) leader: Option<leader::Leader>,
+    #[serde(rename = "afterJob", skip_serializing_if = "Option::is_none")]
+    pub(crate) after_job: Option<after_job::AfterJob>,
 }
 
 impl RuleSpec {
@@ -89,6 +94,11 @@ impl RuleSpec {
         self.leader.is_some()
     }
 
+    /// Whether the rule reads Jobs and their config, which only the webhook does.
+    pub fn needs_jobs(&self) -> bool {
+        self.after_job.is_some()
+    }
+
     pub(crate) const ONE_CHECK: &str = "give exactly one of fence, generation, monotonic, transitions, freeze, require, \
-                                        quiet, claim and leader; for one without fields, write `fence: {}`";
+                                        quiet, claim, leader and afterJob; for one without fields, write `fence: {}`";
 }
