@@ -15,6 +15,8 @@ use crate::stream;
 const GAP: SignedDuration = SignedDuration::from_mins(5);
 /// A user may set a field a few times that an operator then resets, so it takes this many changes in turn.
 const CHANGES: usize = 8;
+/// These two share counters by design: one raises the use of a quota, and the other lowers it.
+const CONTROL_PLANE: [&str; 2] = ["kube-apiserver", "kube-controller-manager"];
 /// How many fields of one object are followed.
 const FIELDS: usize = 32;
 
@@ -76,7 +78,8 @@ impl Fights {
                 [_, turns.writers[0]] = last.writers;
             }
             // One of the two may want another value each time, as an autoscaler does.
-            if turns.changes == CHANGES && turns.undone >= CHANGES / 2 - 1 {
+            let is_bookkeeping = turns.writers.iter().all(|writer| CONTROL_PLANE.contains(&writer.as_str()));
+            if turns.changes == CHANGES && turns.undone >= CHANGES / 2 - 1 && !is_bookkeeping {
                 fight.get_or_insert_with(|| Fight {
                     keys: keys.clone(),
                     writers: turns.writers.clone(),

@@ -83,6 +83,26 @@ fn audit_catches_a_stale_write_and_a_hot_loop_with_read_rights_alone() {
 }
 
 #[test]
+fn audit_names_two_writers_that_fight_and_a_child_that_is_created_in_a_loop() {
+    let space = crate::harness::Space::new("audit-fight");
+    let widget = space.widget("it", "{}");
+    let mut command = space.cluster.command(&["audit", "widgets", "configmaps", "-n", &space.name]);
+    let audit = Process::start(&mut command, &space.cluster.scratch("audit.log"));
+    until("it watches", || audit.log().contains("Watching"));
+    for _ in 0..6 {
+        for (manager, size) in [("scaler", 5), ("operator", 3)] {
+            widget.api.merge(&format!("{}?fieldManager={manager}", widget.url), &json!({"spec": {"size": size}})).ok();
+        }
+        space
+            .create("configmaps", "child", &json!({"metadata": {"ownerReferences": [widget.reference()]}}))
+            .delete()
+            .ok();
+    }
+    until("it has seen the loop", || audit.log().contains("create loop"));
+    ends_with(audit, 1, "scaler and operator keep undoing each other's change to /spec/size");
+}
+
+#[test]
 fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
     let cluster = Cluster::start(Options::default());
     let proxy = Proxy::start(&cluster);

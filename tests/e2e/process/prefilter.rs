@@ -160,6 +160,8 @@ fn differential(draw: &Draw) {
     let _fencepost = cluster.run_local();
     // The twins keep the URLs that they are made with, and a replica's start has those replaced once.
     cluster.await_new_urls(k8s_openapi::jiff::Timestamp::UNIX_EPOCH);
+    // The API server may have counted calls for an earlier test.
+    let earlier = calls(&cluster);
     let mut violations = 0;
     for batch in 0..draw.batches {
         let space = cluster.space("differential");
@@ -207,7 +209,8 @@ fn differential(draw: &Draw) {
         violations += race(3, share).into_iter().sum::<usize>();
     }
     let writes = draw.batches * draw.guards * STATES * WRITES;
-    let [filtered, unfiltered] = calls(&cluster);
+    let now = calls(&cluster);
+    let [filtered, unfiltered] = [now[0] - earlier[0], now[1] - earlier[1]];
     println!("{writes} writes, {violations} with violations, {filtered} calls, {unfiltered} without the pre-filter");
     // A pre-filter that is always true makes as many calls as none. Each violation needs one.
     assert!((violations..unfiltered * 2 / 3).contains(&filtered), "the pre-filter must save a third of the calls");
