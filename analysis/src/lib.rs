@@ -13,3 +13,4 @@ pub mod search;
 mod stream;
 pub mod suggest;
 pub mod text;
+mod yaml;

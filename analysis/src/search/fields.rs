@@ -11,6 +11,7 @@ pub(super) type Fields = BTreeMap<String, Value>;
 pub(super) const PRESENCE: &str = "";
 const EXISTS: &str = "exists";
 const IS_BEING_DELETED: &str = "is being deleted";
+const OWN_KEY: &str = "/fencepost.dev~1";
 /// The metadata that an operator or a user chooses.
 const METADATA: [&str; 4] = ["annotations", "finalizers", "labels", "ownerReferences"];
 
@@ -25,7 +26,14 @@ pub(super) fn of(object: &Value) -> Fields {
     for key in METADATA {
         add(&mut fields, format!("/metadata/{key}"), &object["metadata"][key]);
     }
+    // What a guard adds, such as a Job's stamp, is no work of the operator's.
     fields
+        .retain(|path, value| !path.starts_with("/metadata/") || !(path.contains(OWN_KEY) || is_own_finalizer(value)));
+    fields
+}
+
+fn is_own_finalizer(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.starts_with("fencepost.dev/"))
 }
 
 fn add(fields: &mut Fields, path: String, value: &Value) {

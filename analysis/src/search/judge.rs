@@ -62,6 +62,12 @@ impl Difference {
         self.harm == other.harm && self.object == other.object && self.detail == other.detail
     }
 
+    /// Whether it keeps a trial that was known for `worst` from counting as cured. Beside harm that lasts, one that passes
+    /// does not: it is a finding of its own.
+    pub fn counts_beside(&self, worst: &Self) -> bool {
+        self.harm.is_lasting() || !worst.harm.is_lasting()
+    }
+
     /// The resource of its object.
     pub fn resource(&self) -> &str {
         if self.harm == Harm::RepeatedEffect { "" } else { self.object.split(' ').next().unwrap_or_default() }

@@ -38,7 +38,9 @@ impl Mask {
     /// The part of a generated name that is the same in every run.
     pub(super) fn prefix<'a>(&'a self, id: &ObjectId, object: &'a serde_json::Value) -> Option<&'a str> {
         // A StatefulSet gives its pods a `generateName` too, but ends their names with an ordinal.
-        let is_generated = |prefix: &&str| id.name.len() == prefix.len().min(58) + 5;
+        // The API server adds 5 characters, and a `unique` rule 16.
+        let is_generated =
+            |prefix: &&str| [prefix.len().min(58) + 5, prefix.len().min(36) + 16].contains(&id.name.len());
         let mut learned = self.prefixes.get(&id.resource).into_iter().flatten().map(String::as_str);
         let learned = learned.find(|prefix| id.name.starts_with(prefix) && id.name.len() > prefix.len());
         learned.or_else(|| object["metadata"]["generateName"].as_str().filter(is_generated))

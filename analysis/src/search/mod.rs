@@ -5,6 +5,7 @@
 //! 3. [`plan`] reads from that *clean run* which [`Trial`]s are worth playing, and which first. Each has one [`Fault`].
 //! 4. [`judge`] compares the play of a trial with the clean runs. A [`Mask`] has what differs even among those.
 //! 5. A [`Difference`] that a rerun shows again is a [`Finding`].
+//! 6. A [`Proposal`] has the guards that would have stopped it. The command proves them.
 
 mod fields;
 mod finding;
@@ -13,6 +14,7 @@ mod mask;
 mod page;
 mod plan;
 mod play;
+mod proposal;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ pub use mask::Mask;
 pub use page::{Page, Voice};
 pub use plan::{Rank, plan};
 pub use play::{ObjectId, OperatorWrite, Play, Step, Version};
+pub use proposal::{Evidence, Proof, Proposal};
 pub use state::State;
 pub use trial::{Crash, Edit, Fault, Moment, Sample, Trial, WriteKind, WriteRef};
 pub use workload::{Subject, Workload, workloads};

@@ -47,6 +47,8 @@ pub struct Page {
     pub fix: &'static str,
     /// How many other trials have had the same cause.
     pub repeats: usize,
+    /// Whether a guard stops it, in a sentence. It is empty if none has been looked for.
+    pub guard: String,
 }
 
 impl Voice<'_> {
@@ -67,6 +69,7 @@ impl Voice<'_> {
             differences: shortened(differences.iter().map(|it| self.difference(it, play)).collect()),
             fix: fix(finding),
             repeats: *repeats,
+            guard: String::new(),
         }
     }
 
@@ -93,7 +96,8 @@ impl Voice<'_> {
         path.split('/').map(|key| crate::text::shown_key(key, "", self.marker)).collect::<Vec<_>>().join("/")
     }
 
-    fn title(&self, Difference { harm, object, detail, .. }: &Difference) -> String {
+    /// Names a difference in one line.
+    pub fn title(&self, Difference { harm, object, detail, .. }: &Difference) -> String {
         match harm {
             Harm::RepeatedEffect => format!("The operator repeats {object:?}"),
             Harm::StaleJob => format!("The success of {object} counts for config that it did not run on"),
@@ -271,8 +275,8 @@ fn fix(finding: &Finding) -> &'static str {
 }
 
 impl Page {
-    /// Writes the page. `guard` says whether a guard helps, and `replay` is the command that shows the finding again.
-    pub fn markdown(&self, guard: &str, replay: &str) -> String {
+    /// Writes the page. `replay` is the command that shows the finding again.
+    pub fn markdown(&self, replay: &str) -> String {
         // Names and values are the user's text, so they stay inside blocks that they cannot close.
         let block = |lines: &[String]| {
             lines.iter().fold(String::new(), |all, line| all + "    " + &line.replace(char::is_control, " ") + "\n")
@@ -297,7 +301,7 @@ impl Page {
             ("How that differs from a clean run", block(&self.differences)),
             ("Replay", block(&[replay.to_owned()])),
             ("Fix in the operator", format!("{}\n", self.fix)),
-            ("Guard", format!("{guard}\n")),
+            ("Guard", format!("{}\n", self.guard)),
         ] {
             if !text.trim().is_empty() {
                 write!(page, "\n## {heading}\n\n{text}").ok();

@@ -1,6 +1,11 @@
 //! All that happened in one run of a workload.
 
-use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
 use fencepost_protocol::guard::Violation;
 use serde_json::Value;
@@ -164,6 +169,14 @@ impl Play {
     pub fn object_at(&self, id: &ObjectId, resource_version: u64) -> Option<&Value> {
         let mut versions = self.versions.iter().filter(|version| version.id == *id);
         versions.rfind(|version| version.resource_version <= resource_version)?.after.as_deref()
+    }
+
+    /// The objects of a resource that were there at a resourceVersion, of those that the run has changed by then.
+    pub(super) fn objects_at(&self, resource: &str, resource_version: u64) -> Vec<&Value> {
+        let versions =
+            self.versions.iter().filter(|it| it.id.resource == resource && it.resource_version <= resource_version);
+        let latest: BTreeMap<_, _> = versions.map(|version| (&version.id, version.after.as_deref())).collect();
+        latest.into_values().flatten().collect()
     }
 
     /// Whether the object is a sample, or one that the operator has written.

@@ -10,7 +10,7 @@ use crate::provoke::Verb;
 
 /// Each line is `WHO RESOURCE/NAME PATCH`, where the patch `-` deletes. `user` begins a step, and `op` is the operator.
 /// `effect TEXT` is an effect.
-fn play(script: &str) -> Play {
+pub(super) fn play(script: &str) -> Play {
     let mut play = Play::default();
     let mut objects = HashMap::<ObjectId, Arc<Value>>::new();
     for (version, line) in (1..).zip(script.split(';').map(str::trim)) {

@@ -65,7 +65,7 @@ const ALWAYS_MIRRORED: [&str; 5] =
 /// Find an operator's races: run it behind a proxy that makes it stale, crashes it and overtakes it
 ///
 /// With --sample it makes workloads from the samples, plays each with one fault at a time, and reports what differs from the
-/// runs with no fault. Without, it delays by the clock while you edit the operator's objects. The stale writes really land, so
+/// runs with no fault. In a sandbox it then proves a guard for each finding. Without --sample, it delays by the clock while you edit the operator's objects. The stale writes really land, so
 /// this needs --sandbox, a cluster on this machine or an explicit --context. Exits with 1 for a finding, and with 2 if COMMAND
 /// fails or nothing could be judged.
 #[derive(Args)]
@@ -98,7 +98,7 @@ pub(crate) struct Provoke {
     /// Stop at the first finding
     #[arg(long, requires = "search")]
     fail_fast: bool,
-    /// Stop after this long [default: 10m with --sample, and otherwise at Ctrl-C or when COMMAND ends]
+    /// Stop the search after this long. The proofs of guards follow [default: 10m with --sample, and otherwise at Ctrl-C or when COMMAND ends]
     #[arg(long, value_parser = duration, value_name = "DURATION")]
     duration: Option<Duration>,
     /// The guards to judge by: a file, a folder, or - [default: without --sample, those that `audit` uses]
@@ -218,7 +218,7 @@ impl Provoke {
                 samples,
                 pace: Default::default(),
             };
-            return self.search(player, inputs.trial, began, &stop, output).await;
+            return self.search(player, inputs.trial, ground.sandbox.as_mut(), (began, &stop), output).await;
         }
 
         run.state().recorder = self.record.as_deref().map(Recorder::create).transpose()?;
@@ -236,8 +236,8 @@ impl Provoke {
         &self,
         mut player: Player,
         trial: Option<TrialFile>,
-        began: Instant,
-        stop: &CancellationToken,
+        sandbox: Option<&mut Sandbox>,
+        (began, stop): (Instant, &CancellationToken),
         output: &Output,
     ) -> Result<ExitCode> {
         for resource in ALWAYS_MIRRORED {
@@ -259,10 +259,20 @@ impl Provoke {
         }
         let mut explorer = Explorer::new(&mut player, &mut results);
         let searched = stop.run_until_cancelled(async {
-            match trial {
-                Some(file) => explorer.replay(file.trial, &file.finding).await,
-                None => explorer.search(began + self.duration.unwrap_or(SEARCH_TIME), self.fail_fast).await,
+            if let Some(file) = trial {
+                return explorer.replay(file.trial, &file.finding).await;
             }
+            explorer.search(began + self.duration.unwrap_or(SEARCH_TIME), self.fail_fast).await?;
+            match sandbox {
+                _ if !explorer.has_findings() => {}
+                Some(sandbox) => {
+                    sandbox.start_fencepost().await?;
+                    explorer.prove_guards().await?;
+                }
+                // A proof enforces guards that nobody has read, in all namespaces.
+                None => eprintln!("Run this with --sandbox to get a proven guard for each finding."),
+            }
+            Ok(())
         });
         let searched = Box::pin(searched).await.unwrap_or(Ok(()));
         let cleared = if self.sandbox { Ok(()) } else { player.clear().await };

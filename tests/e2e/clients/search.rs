@@ -98,6 +98,13 @@ fn finds(subject: Subject, harm: &str, on_the_page: &[&str]) -> Search {
     search
 }
 
+fn is_cured_by(search: &Search, rule: &str) {
+    let path = search.out("1/guard.yaml");
+    let guard = fs::read_to_string(&path).unwrap();
+    assert!(guard.contains(rule) && guard.contains("mode: Warn"), "{guard}");
+    search.replay(&["-f", path.to_str().unwrap(), "--enforce"], false).says(0, &[]);
+}
+
 fn passes(subject: Subject) {
     let report = Search::of(subject).search("--duration=75s", true);
     assert!(items(&report["findings"]).is_empty() && report["summary"]["trials"].as_u64() >= Some(3), "{report:#}");
@@ -112,18 +119,22 @@ fn a_controller_runtime_operator_with_a_webhook_deletes_a_member_that_is_in_use(
         &["configmaps default/shop-1: deleted it", "Streaming lists rule this out"],
     );
     search.replay(&[], true).says(0, &[]);
+    is_cured_by(&search, r#"operator: "LessThan", valueFrom: {path: "/spec/size", of: "Owner"}"#);
 }
 
 #[test]
 #[ignore = "needs its example: run `make test-clients`"]
 fn a_kube_rs_operator_makes_a_second_child_under_a_random_name() {
-    finds(Subject::Tenant, "ExtraCreate", &["configmaps default/shop-* is created 2 times"]);
+    let search = finds(Subject::Tenant, "ExtraCreate", &["configmaps default/shop-* is created 2 times"]);
+    is_cured_by(&search, "unique:");
 }
 
 #[test]
 #[ignore = "needs kopf: run `make test-clients`"]
 fn a_kopf_operator_reboots_twice() {
-    finds(Subject::Reboots, "RepeatedEffect", &["reboot shop for size 2", "killed just before"]);
+    let on_the_page =
+        ["reboot shop for size 2", "killed just before", "the operator must change", "Claim before you act"];
+    assert!(!finds(Subject::Reboots, "RepeatedEffect", &on_the_page).out("1/guard.yaml").exists());
 }
 
 #[test]

@@ -24,6 +24,8 @@ const CLEAN_RUNS: usize = 3;
 const MOST_ATTEMPTS: usize = 2;
 /// How often a replay plays its trial, if the fault does not occur or the finding does not show.
 const REPLAYS: usize = 2;
+/// How many workloads get a clean run after the search, for the sake of the guards.
+const MOST_LATE_WORKLOADS: usize = 12;
 
 enum Work {
     Explore(Workload),
@@ -32,15 +34,17 @@ enum Work {
 }
 
 pub(crate) struct Explorer<'a> {
-    player: &'a mut Player,
-    results: &'a mut Results,
+    pub(super) player: &'a mut Player,
+    pub(super) results: &'a mut Results,
     /// By rank, and then in the order of planning.
     queue: BTreeMap<(Rank, usize), Work>,
     planned: usize,
     /// The clean runs of each workload, and its pace.
-    references: Vec<Reference>,
-    paces: Vec<Pace>,
+    pub(super) references: Vec<Reference>,
+    pub(super) paces: Vec<Pace>,
     unconfirmed: HashMap<Cause, usize>,
+    /// In a replay, the worst difference that the trial showed when it was found.
+    known: Option<Difference>,
 }
 
 impl<'a> Explorer<'a> {
@@ -53,6 +57,7 @@ impl<'a> Explorer<'a> {
             references: Vec::new(),
             paces: Vec::new(),
             unconfirmed: HashMap::new(),
+            known: None,
         }
     }
 
@@ -68,6 +73,25 @@ impl<'a> Explorer<'a> {
             self.count_what_is_left();
         }
         Ok(())
+    }
+
+    /// Plays the clean runs that say most about how children follow their owner, if the search has stopped before them.
+    pub(super) async fn explore_stated_workloads(&mut self) -> Result<()> {
+        let is_stated = |(rank, _): &(Rank, usize), work: &mut Work| {
+            *rank <= Rank::StatedWorkload && matches!(work, Work::Explore(_))
+        };
+        let stated: Vec<_> = self.queue.extract_if(.., is_stated).take(MOST_LATE_WORKLOADS).collect();
+        for (_, work) in stated {
+            if let Work::Explore(workload) = work {
+                self.explore(workload).await?;
+            }
+        }
+        self.count_what_is_left();
+        Ok(())
+    }
+
+    pub(crate) fn has_findings(&self) -> bool {
+        !self.results.findings.is_empty()
     }
 
     fn add(&mut self, rank: Rank, work: Work) {
@@ -193,23 +217,43 @@ impl<'a> Explorer<'a> {
     }
 
     /// Gives `None` if the fault did not occur.
-    async fn play_trial(&mut self, trial: &Trial, reference: usize, is_patient: bool) -> Result<Option<Play>> {
+    pub(super) async fn play_trial(
+        &mut self,
+        trial: &Trial,
+        reference: usize,
+        is_patient: bool,
+    ) -> Result<Option<Play>> {
+        let Some(play) = self.play_workload(trial, Twist::Fault(&trial.fault), reference, is_patient).await? else {
+            return Ok(None);
+        };
+        let before_fault = play.steps.iter().skip(1).take_while(|step| Some(step.at) < play.fault_at).count();
+        self.learn(&play, reference, before_fault);
+        Ok(Some(play).filter(|play| play.fault_at.is_some()))
+    }
+
+    /// Plays the edits of a trial, and learns nothing from that. Gives `None` if the API server refuses one.
+    pub(super) async fn play_workload(
+        &mut self,
+        trial: &Trial,
+        twist: Twist<'_>,
+        reference: usize,
+        is_patient: bool,
+    ) -> Result<Option<Play>> {
         let goals = self.goals(reference, trial.last_step());
         let window = self.player.pace.long_window();
-        let script =
-            Script { edits: &trial.edits, twist: Twist::Fault(&trial.fault), goals: &goals, window, is_patient };
-        match self.play("trial", script).await {
-            Ok(play) => {
-                let before_fault = play.steps.iter().skip(1).take_while(|step| Some(step.at) < play.fault_at).count();
-                self.learn(&play, reference, before_fault);
-                Ok(Some(play).filter(|play| play.fault_at.is_some()))
-            }
+        let name = if matches!(twist, Twist::Fault(_)) { "trial" } else { "clean" };
+        match self.play(name, Script { edits: &trial.edits, twist, goals: &goals, window, is_patient }).await {
+            Ok(play) => Ok(Some(play)),
             Err(error) => error.downcast::<Refused>().map(|_| None),
         }
     }
 
-    fn judge(&self, trial: &Trial, play: &Play, reference: usize) -> Vec<Difference> {
-        judge(trial, play, &self.references[reference], &self.mask())
+    pub(super) fn judge(&self, trial: &Trial, play: &Play, reference: usize) -> Vec<Difference> {
+        let mut differences = judge(trial, play, &self.references[reference], &self.mask());
+        if self.known.as_ref().is_some_and(|known| !differences.iter().any(|it| it.counts_beside(known))) {
+            differences.clear();
+        }
+        differences
     }
 
     async fn try_trial(&mut self, trial: Trial, reference: usize) -> Result<()> {
@@ -253,7 +297,11 @@ impl<'a> Explorer<'a> {
             *self.unconfirmed.entry(Cause::of(trial, &first[0], play)).or_default() += 1;
             return Ok(Outcome::Unconfirmed);
         };
-        Ok(self.results.add(Finding { trial: trial.clone(), differences, play: rerun, repeats: 0 }, self.player))
+        Ok(self.results.add(
+            Finding { trial: trial.clone(), differences, play: rerun, repeats: 0 },
+            reference,
+            self.player,
+        ))
     }
 
     /// Plays one more of the runs that a trial is compared with. Returns false if there are enough.
@@ -293,6 +341,7 @@ impl<'a> Explorer<'a> {
 
     /// Plays one trial from a file. `known` is the worst difference that it showed when it was found.
     pub(crate) async fn replay(&mut self, trial: Trial, known: &Difference) -> Result<()> {
+        self.known = Some(known.clone());
         // The file has the operator's pace, so the first run need not be slow.
         self.references.push(Reference::default());
         let clean = self.play_clean(&trial.edits, 0, Twist::None).await?;
@@ -310,7 +359,7 @@ impl<'a> Explorer<'a> {
             if differences.iter().any(|it| it.harm == known.harm && it.object == known.object) {
                 differences.sort_by_key(|it| !it.is_like(known));
                 outcome =
-                    self.results.add(Finding { trial: trial.clone(), differences, play, repeats: 0 }, self.player);
+                    self.results.add(Finding { trial: trial.clone(), differences, play, repeats: 0 }, 0, self.player);
             } else {
                 outcome = self.confirm(&trial, &play, 0).await?;
             }

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use fencepost_analysis::{
-    search::{Cause, Finding, Page, Play, Trial, Voice},
+    search::{Cause, Difference, Finding, Page, Play, Proof, Proposal, Trial, Voice},
     text::counted,
 };
 use fencepost_protocol::mark::Marker;
@@ -59,12 +59,45 @@ struct Coverage {
     notes: Vec<String>,
 }
 
+/// What is known of a finding, beside what it shows.
+pub(super) struct Origin {
+    /// The index of its workload's clean runs, and its pace.
+    pub(super) reference: usize,
+    pace: Pace,
+    pub(super) guarded: Guarded,
+}
+
+/// Whether a guard stops a finding.
+pub(super) enum Guarded {
+    NotTried,
+    NoRuleFits,
+    NotProven,
+    /// `remaining` has the passing differences that its trial still shows.
+    Proven {
+        proposal: Proposal,
+        remaining: Vec<Difference>,
+    },
+}
+
+impl Guarded {
+    fn in_words(&self) -> &'static str {
+        match self {
+            Self::NotTried => "",
+            Self::NoRuleFits => "No guard tells these writes from those of a clean run, so the operator must change.",
+            Self::NotProven => {
+                "A guard was tried, and did not make the trial end as a clean run does. The operator must change."
+            }
+            Self::Proven { .. } => "guard.yaml stops it, with no change to the operator.",
+        }
+    }
+}
+
 pub(crate) struct Results {
     pub(crate) folder: PathBuf,
     marker: Option<Marker>,
     pub(crate) findings: Vec<Finding>,
-    /// The pace of the workload of each finding.
-    paces: Vec<Pace>,
+    /// It has an item for each finding.
+    pub(super) origins: Vec<Origin>,
     trials: Vec<(Trial, Outcome, Duration)>,
     coverage: Coverage,
     plays: usize,
@@ -96,7 +129,7 @@ impl Results {
             folder,
             marker,
             findings: Vec::new(),
-            paces: Vec::new(),
+            origins: Vec::new(),
             trials: Vec::new(),
             coverage,
             plays: 0,
@@ -178,14 +211,14 @@ impl Results {
         Some(Outcome::Found(index))
     }
 
-    pub(super) fn add(&mut self, finding: Finding, player: &Player) -> Outcome {
+    pub(super) fn add(&mut self, finding: Finding, reference: usize, player: &Player) -> Outcome {
         self.repeat(&finding.cause()).unwrap_or_else(|| {
             let seconds = self.began.elapsed().as_secs();
             self.coverage.seconds_to_first_finding.get_or_insert(seconds);
             let title = self.voice(player).page(&finding).title.replace(char::is_control, " ");
-            eprintln!("{:<80}", format!("Found after {seconds} s: {title}."));
+            say(&format!("Found after {seconds} s: {title}."));
             self.findings.push(finding);
-            self.paces.push(player.pace);
+            self.origins.push(Origin { reference, pace: player.pace, guarded: Guarded::NotTried });
             Outcome::Found(self.findings.len() - 1)
         })
     }
@@ -209,7 +242,12 @@ impl Results {
         self.coverage.seconds = self.began.elapsed().as_secs();
         let mut order: Vec<_> = (0..self.findings.len()).collect();
         order.sort_by_key(|index| !self.findings[*index].worst().harm.is_lasting());
-        let pages: Vec<_> = self.findings.iter().map(|finding| self.voice(player).page(finding)).collect();
+        let voice = self.voice(player);
+        let page = |(finding, origin): (_, &Origin)| Page {
+            guard: origin.guarded.in_words().to_owned(),
+            ..voice.page(finding)
+        };
+        let pages: Vec<_> = self.findings.iter().zip(&self.origins).map(page).collect();
         let write = |path: PathBuf, text: String| {
             fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
         };
@@ -222,11 +260,16 @@ impl Results {
                 finding: self.findings[*index].worst().clone(),
                 trial: self.findings[*index].trial.clone(),
                 samples: player.samples.first.iter().map(|sample| sample.object.clone()).collect(),
-                pace: self.paces[*index],
+                pace: self.origins[*index].pace,
                 mask: player.stage.scene().mask.clone(),
             };
             write(folder.join("trial.yaml"), serde_saphyr::to_string(&json!(file))?)?;
-            write(folder.join("README.md"), pages[*index].markdown("", &replay(&folder.join("trial.yaml"))))?;
+            write(folder.join("README.md"), pages[*index].markdown(&replay(&folder.join("trial.yaml"))))?;
+            if let Guarded::Proven { proposal, remaining } = &self.origins[*index].guarded {
+                let remaining = remaining.iter().map(|difference| voice.title(difference)).collect();
+                let proof = Proof { stops: pages[*index].title.clone(), workloads: self.coverage.workloads, remaining };
+                write(folder.join("guard.yaml"), proposal.file(&proof))?;
+            }
             lines.extend(page_lines(number, &pages[*index], &folder));
         }
         write(self.folder.join("junit.xml"), self.junit(&pages))?;
@@ -317,15 +360,21 @@ impl Results {
     }
 }
 
+/// Prints a line over that of the progress.
+pub(super) fn say(line: &str) {
+    eprintln!("{line:<80}");
+}
+
 fn page_lines(number: usize, page: &Page, folder: &Path) -> Vec<Line> {
     let harm = if page.is_lasting { "lasting" } else { "passing" };
     let mut lines = vec![Line(Tone::Bad, "finding", format!("{number}, {harm}: {}", page.title))];
     let steps = page.steps.iter().enumerate().map(|(number, step)| format!("{number}. {step}")).collect();
-    let parts: [(_, Vec<_>); 5] = [
+    let parts: [(_, Vec<_>); 6] = [
         ("steps", steps),
         ("fault", vec![page.fault.clone()]),
         ("harm", page.differences.iter().take(3).cloned().collect()),
         ("fix", vec![page.fix.to_owned()]),
+        ("guard", Vec::from_iter(Some(page.guard.clone()).filter(|text| !text.is_empty()))),
         ("page", vec![folder.join("README.md").display().to_string()]),
     ];
     for (label, texts) in parts {
