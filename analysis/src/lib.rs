@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or awaits. No pod needs this crate.
 
 pub mod audit;
+pub mod children;
 mod churn;
 mod fights;
 mod following;

@@ -1,10 +1,10 @@
 //! `fencepost suggest`
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use fencepost_analysis::suggest::{Learner, Suggestion};
+use fencepost_analysis::suggest::{Learners, Suggestion};
 use fencepost_protocol::{
     guard::{Problem, Target},
     registration::{Served, ServedVersion},
@@ -13,7 +13,7 @@ use fencepost_protocol::{
 use crate::{
     connection::{Connection, describe},
     files::{self, Document, recordings, rulebook},
-    ui::output::{Output, print},
+    ui::output::{Output, note, print},
 };
 
 /// Write a commented starting guard, in Warn mode, from a resource's schema or from recordings of its writes
@@ -44,6 +44,9 @@ impl Suggest {
         let ready = rulebook::ready_guards()?;
         for guard in &mut guards {
             guard.compile().map_err(|problems| anyhow!(Problem::join(&problems)))?;
+            if let Some(warning) = guard.warning() {
+                note(&warning);
+            }
             if let Some(ready) = ready.iter().find(|ready| rulebook::is_for(ready, guard.target())) {
                 let file = format!("manifests/guards/{}.yaml", ready.common.name);
                 guard.note(format!(
@@ -73,22 +76,15 @@ fn from_crd(crd: &Document) -> Result<Suggestion> {
 
 /// What casts doubt on a recording also goes to standard error, since the guard is often sent to a file unread.
 fn learn(files: &[PathBuf], namespace: Option<&str>) -> Result<Vec<Suggestion>> {
-    let mut learners = BTreeMap::new();
+    let mut learners = Learners::default();
     let replayed = recordings::replay(files, namespace, |event, place| {
-        match event.target() {
-            Some(target) if !target.may_be_guarded() => {}
-            Some(target) => {
-                let learner = learners.entry(target.to_string()).or_insert_with(|| Learner::new(target));
-                learner.learn(event, || place.to_string());
-            }
-            None => learners.values_mut().for_each(|learner| learner.learn(event.clone(), String::new)),
-        }
+        learners.learn(event, place.file, place.line);
         Ok(())
     })?;
-    for doubt in replayed.notes.iter().cloned().chain(learners.values().flat_map(Learner::suspicions)) {
-        eprintln!("{doubt}");
+    for doubt in replayed.notes.into_iter().chain(learners.suspicions()) {
+        note(&doubt);
     }
-    let guards: Vec<_> = learners.values().filter_map(Learner::suggestion).collect();
+    let guards = learners.suggestions();
     ensure!(!guards.is_empty(), "no status changes in this recording: record while the operator has work to do");
     Ok(guards)
 }

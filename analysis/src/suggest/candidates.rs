@@ -1,4 +1,4 @@
-//! The rules that a recording may support.
+//! The rules about generations and counters that a recording may support.
 //!
 //! A field that changes may become a candidate rule. The real judge then tries each candidate on every write, so a rule
 //! that is left in passes them all. A recording cannot show that a rule will hold on other runs, so a rule also needs a
@@ -9,14 +9,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use fencepost_protocol::{
     guard::Target,
     json,
-    path::{Path, Sides},
+    path::{Match, Path, Sides},
     status::{Facts, Guard},
 };
 use serde_json::{Value, json};
 
 use super::{
-    conventions::{self, CONDITIONS_OBSERVED, OBSERVED, PHASE_FIELDS},
+    conventions::{self, CONDITIONS_OBSERVED, OBSERVED},
     draft::{SuggestedRule, Suggestion},
+    exception::Exception,
 };
 use crate::{
     noise,
@@ -35,13 +36,11 @@ const SEQUENCES: [&str; 6] = ["epoch", "generation", "offset", "revision", "sequ
 const GAUGES: &str = "active attempt available backoff bytes capacity connection current desired duration error fail free healthy \
     instance item lag member node number pending percent pod progress queue ready replica retr running \
     scheduled shard size step updated used worker";
-/// A condition of one of these types says that work has ended.
-const ENDINGS: [&str; 4] = ["Complete", "Completed", "Finished", "Succeeded"];
 
 pub(super) struct Candidates {
     target: Target,
-    /// By the rule's path, and the value that it keeps.
-    candidates: BTreeMap<(String, String), Candidate>,
+    /// By the rule's path.
+    candidates: BTreeMap<String, Candidate>,
 }
 
 /// Why a rule might be true.
@@ -49,7 +48,6 @@ pub(super) struct Candidates {
 enum Basis {
     Generation,
     Sequence,
-    Success,
     Counter,
     /// Nothing but the recording speaks for it. The text says how a healthy operator may break it.
     Coincidence(&'static str),
@@ -61,6 +59,7 @@ struct Candidate {
     path: Path,
     /// The rule alone, compiled.
     guard: Guard,
+    /// The writes that moved the value on while the rule applied.
     exercised: u64,
     /// How many of those writes set it to a number that the spec has too.
     mirrored: u64,
@@ -85,16 +84,10 @@ impl Candidates {
     }
 
     /// The rules with their evidence, the conventional ones first.
-    pub(super) fn rules(&self, has_status_subresource: bool) -> Vec<SuggestedRule> {
-        let shows_edits = self.candidates.keys().any(|(path, _)| path == OBSERVED);
-        let (mut candidates, mut names): (Vec<_>, _) = (self.candidates.values().collect(), BTreeSet::new());
+    pub(super) fn rules(&self) -> Vec<SuggestedRule> {
+        let mut candidates: Vec<_> = self.candidates.values().collect();
         candidates.sort_by_key(|candidate| (candidate.basis, candidate.path.wildcards()));
-        let mut rules: Vec<_> = candidates.into_iter().filter_map(Candidate::conclusion).collect();
-        rules.retain(|rule| names.insert(rule.name.clone()));
-        for rule in rules.iter_mut().filter(|rule| has_status_subresource && rule.check.0 == "transitions") {
-            rule.unless.push(if shows_edits { conventions::has_unseen_edit() } else { conventions::was_ever_edited() });
-        }
-        rules
+        candidates.into_iter().filter_map(Candidate::conclusion).collect()
     }
 
     /// Takes a write that changes the status.
@@ -105,7 +98,7 @@ impl Candidates {
         self.propose_for(old);
         self.propose_for(new);
         self.propose_counters(old, new, "/status");
-        for ((_, kept), candidate) in &mut self.candidates {
+        for candidate in self.candidates.values_mut() {
             if !candidate.path.changed(objects) {
                 continue;
             }
@@ -116,7 +109,7 @@ impl Candidates {
                     let object = stream::object_name(&seen.write.new);
                     format!("{}: {} of {object} went from {stored} to {sent}.", place(), violation.path)
                 });
-            } else if is_exercised(candidate, kept, objects) {
+            } else if candidate.is_exercised_by(objects) {
                 candidate.exercised += 1;
                 let is_in_spec = |value: &Value| {
                     seen.write.new["spec"].as_object().is_some_and(|spec| spec.values().any(|it| it == value))
@@ -131,34 +124,16 @@ impl Candidates {
         }
     }
 
-    /// Proposes the rules about generations, phases and conditions that this status has the fields for.
+    /// Proposes a rule for each `observedGeneration` that holds a number.
     fn propose_for(&mut self, status: &Value) {
-        if status["observedGeneration"].is_i64() {
-            self.propose(OBSERVED, "", || (conventions::not_older(OBSERVED), Basis::Generation));
-        }
-        for condition in json::items(&status["conditions"]) {
-            if condition["observedGeneration"].is_i64() && condition["type"].is_string() {
-                let rule = || (conventions::not_older(CONDITIONS_OBSERVED), Basis::Generation);
-                self.propose(CONDITIONS_OBSERVED, "", rule);
+        let conditions = json::items(&status["conditions"]).iter().filter(|condition| condition["type"].is_string());
+        let parents = conditions.map(|condition| (CONDITIONS_OBSERVED, condition)).chain([(OBSERVED, status)]);
+        for (path, parent) in parents {
+            let observed = &parent["observedGeneration"];
+            let rule = if observed.is_string() { conventions::not_older_as_string } else { conventions::not_older };
+            if conventions::integer(observed).is_some() {
+                self.propose(path, || (rule(path), Basis::Generation));
             }
-            if let Some(ending) = ENDINGS.iter().find(|it| condition["type"] == **it && condition["status"] == "True") {
-                let field = format!("conditions/(type={ending})/status");
-                self.propose(&format!("/status/{field}"), "True", || {
-                    let mut rule = conventions::stays(&field, vec![json!("True")], "true");
-                    rule.name = format!("stays-{}", ending.to_ascii_lowercase());
-                    rule.comments = vec![format!("A {ending} condition that is True stays True.")];
-                    (rule, Basis::Coincidence("a retry may reset it"))
-                });
-            }
-        }
-        for (field, phase) in PHASE_FIELDS.into_iter().filter_map(|field| Some((field, status[field].as_str()?))) {
-            let basis = match phase {
-                _ if conventions::is_success(phase) => Basis::Success,
-                _ if conventions::is_failure(phase) => Basis::Coincidence("the operator may try again"),
-                _ => continue,
-            };
-            let rule = || (conventions::stays(field, vec![json!(phase)], phase), basis);
-            self.propose(&format!("/status/{field}"), phase, rule);
         }
     }
 
@@ -174,7 +149,7 @@ impl Candidates {
             if !old.is_i64() || path == OBSERVED {
                 continue;
             }
-            self.propose(&path, "", || {
+            self.propose(&path, || {
                 let basis = match parent {
                     "/status" if SEQUENCES.iter().any(|word| name.ends_with(word)) => Basis::Sequence,
                     "/status" if !GAUGES.split(' ').any(|word| name.contains(word)) => Basis::Counter,
@@ -182,15 +157,14 @@ impl Candidates {
                 };
                 let words = format!("{}-never-falls", path.trim_start_matches("/status/"));
                 let rule = SuggestedRule::new(&words, ("monotonic", json!({"path": path})), "This number only rises.");
-                (SuggestedRule { unless: vec![conventions::is_being_deleted()], ..rule }, basis)
+                (SuggestedRule { unless: vec![Exception::Deleting], ..rule }, basis)
             });
         }
     }
 
     /// A rule is proposed no later than at the first write that could break it.
-    fn propose(&mut self, path: &str, kept: &str, make: impl FnOnce() -> (SuggestedRule, Basis)) {
-        let is_known = self.candidates.keys().any(|known| known.0 == path && known.1 == kept);
-        if is_known || self.candidates.len() >= MAX_CANDIDATES {
+    fn propose(&mut self, path: &str, make: impl FnOnce() -> (SuggestedRule, Basis)) {
+        if self.candidates.contains_key(path) || self.candidates.len() >= MAX_CANDIDATES {
             return;
         }
         let (rule, basis) = make();
@@ -207,33 +181,33 @@ impl Candidates {
                 broken: 0,
                 first_breach: None,
             };
-            self.candidates.insert((path.to_owned(), kept.to_owned()), candidate);
+            self.candidates.insert(path.to_owned(), candidate);
         }
     }
 }
 
-/// Whether a write that changes the candidate's path speaks for it: it sets a generation, raises a number, or reaches the
-/// value that is `kept`.
-fn is_exercised(candidate: &Candidate, kept: &str, objects: Sides<'_>) -> bool {
-    let mut exercised = false;
-    candidate.path.walk(objects, |found| {
-        exercised |= found.value.differ()
-            && match candidate.basis {
-                _ if !kept.is_empty() => found.value.new.is_some_and(|new| new == kept),
-                Basis::Generation => found.value.new.is_some(),
-                _ => found.value.old.is_some() && json::decreased(found.value.new, found.value.old),
-            };
-    });
-    exercised
-}
-
 impl Candidate {
+    /// Whether a write speaks for the rule: it changes a generation or raises a number, and no exception holds.
+    fn is_exercised_by(&self, objects: Sides<'_>) -> bool {
+        let Some(stored) = objects.old else { return false };
+        let exercises = |found: Match<'_>| {
+            let [old, new] = [found.value.old, found.value.new].map(|value| value.and_then(conventions::integer));
+            let moves_on = old.zip(new).is_some_and(|(old, new)| match self.basis {
+                Basis::Generation => old != new,
+                _ => old < new,
+            });
+            moves_on && !self.rule.unless.iter().any(|exception| exception.holds(stored, found.value.old))
+        };
+        let mut is_exercised = false;
+        self.path.walk(objects, |found| is_exercised |= exercises(found));
+        is_exercised
+    }
+
     /// The rule with its evidence. There is none if the recording refutes it and no convention speaks for it.
     fn conclusion(&self) -> Option<SuggestedRule> {
         let (writes, objects) = match self.basis {
             Basis::Generation => (3, 1),
             Basis::Sequence => (3, 2),
-            Basis::Success => (3, ENOUGH_OBJECTS),
             Basis::Counter | Basis::Coincidence(_) => (12, ENOUGH_OBJECTS),
         };
         let doubt = match self.basis {
@@ -248,11 +222,13 @@ impl Candidate {
         };
         let mut rule = self.rule.clone();
         let exercised = counted(self.exercised, "write");
-        rule.is_commented_out = doubt.is_some();
-        rule.comments.push(match doubt {
-            Some(why) => format!("{exercised} exercised it. It is commented out, because {why}."),
-            None => format!("{exercised} exercised it, and none broke it."),
-        });
+        match doubt {
+            Some(why) => {
+                rule.evidence.push(format!("{exercised} exercised it."));
+                rule.comment_out(&why);
+            }
+            None => rule.evidence.push(format!("{exercised} exercised it, and none broke it.")),
+        }
         Some(rule)
     }
 }

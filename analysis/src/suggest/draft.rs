@@ -9,6 +9,8 @@ use fencepost_protocol::{
 };
 use serde_json::{Map, Value, json};
 
+use super::exception::Exception;
+
 /// The rules suggested for a resource, each with its reason. `Display` writes them as a StatusGuard in commented YAML.
 #[derive(Debug)]
 pub struct Suggestion {
@@ -21,11 +23,13 @@ pub struct Suggestion {
 #[derive(Clone, Debug)]
 pub(super) struct SuggestedRule {
     pub(super) name: String,
-    /// The lines of the comment above the rule.
-    pub(super) comments: Vec<String>,
+    /// What the rule says. It is the first line of its comment, and the exceptions are the second.
+    pub(super) reason: String,
+    /// The other lines of its comment.
+    pub(super) evidence: Vec<String>,
     /// The field of a rule that holds its check, and its value.
     pub(super) check: (&'static str, Value),
-    pub(super) unless: Vec<Value>,
+    pub(super) unless: Vec<Exception>,
     pub(super) is_commented_out: bool,
 }
 
@@ -42,6 +46,18 @@ impl Suggestion {
     /// Adds a line to the comment at the top.
     pub fn note(&mut self, text: String) {
         self.notes.push(text);
+    }
+
+    /// Says that the guard may judge nothing, if none of its rules is sure to apply to an unchanged operator.
+    pub fn warning(&self) -> Option<String> {
+        let mut in_force = self.rules.iter().filter(|rule| !rule.is_commented_out);
+        in_force.all(|rule| rule.check.0 == "fence").then(|| {
+            format!(
+                "The guard for {} may judge nothing. Its only rule is `fence`, which an unchanged operator may never \
+                 trip: a write must carry the generation or UID that was read, and no resourceVersion.",
+                self.target
+            )
+        })
     }
 
     /// The StatusGuard as JSON, without the comments and the rules that are commented out.
@@ -68,12 +84,31 @@ impl SuggestedRule {
         let name = words.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         // The end of a long name says the most.
         let name = name[name.len().saturating_sub(63)..].trim_matches('-').to_owned();
-        Self { name, comments: vec![reason.to_owned()], check, unless: Vec::new(), is_commented_out: false }
+        let reason = reason.to_owned();
+        Self { name, reason, evidence: Vec::new(), check, unless: Vec::new(), is_commented_out: false }
+    }
+
+    /// Takes the rule out of force, and says why.
+    pub(super) fn comment_out(&mut self, why: &str) {
+        self.is_commented_out = true;
+        self.evidence.push(format!("It is commented out, because {why}."));
+    }
+
+    /// The lines of the comment above the rule.
+    fn comments(&self) -> Vec<String> {
+        let mut lines = vec![self.reason.clone()];
+        let exceptions: Vec<_> = self.unless.iter().map(|exception| exception.words()).collect();
+        if !exceptions.is_empty() {
+            lines.push(format!("It does not apply if {}.", exceptions.join(", or if ")));
+        }
+        lines.extend(self.evidence.iter().cloned());
+        lines
     }
 
     fn manifest(&self) -> Value {
         let mut rule = json!({"name": self.name, self.check.0: self.check.1});
-        json::put(&mut rule, &["unless"], (!self.unless.is_empty()).then(|| json!(self.unless)));
+        let unless: Vec<_> = self.unless.iter().map(|exception| exception.predicate()).collect();
+        json::put(&mut rule, &["unless"], (!unless.is_empty()).then(|| json!(unless)));
         rule
     }
 }
@@ -84,19 +119,23 @@ impl fmt::Display for Suggestion {
         for note in notes {
             writeln!(f, "# {}", comment(note))?;
         }
+        if let Some(warning) = self.warning() {
+            writeln!(f, "# Warning: {}", comment(&warning))?;
+        }
         let name = json!(target.to_string());
         let group = json!(target.group);
         let resource = json!(target.resource);
         writeln!(f, "apiVersion: fencepost.dev/v1alpha1\nkind: StatusGuard\nmetadata:\n  name: {name}\nspec:")?;
         writeln!(f, "  target: {{group: {group}, resource: {resource}}}\n  mode: Warn\n  rules:")?;
-        for SuggestedRule { name, comments, check: (field, check), unless, is_commented_out } in rules {
-            comments.iter().try_for_each(|line| writeln!(f, "  # {}", comment(line)))?;
+        for rule in rules {
+            let SuggestedRule { name, check: (field, check), unless, is_commented_out, .. } = rule;
+            rule.comments().iter().try_for_each(|line| writeln!(f, "  # {}", comment(line)))?;
             let margin = if *is_commented_out { "  # " } else { "  " };
             writeln!(f, "{margin}- name: {name}\n{margin}  {field}: {}", flow(check))?;
             if !unless.is_empty() {
                 writeln!(f, "{margin}  unless:")?;
             }
-            unless.iter().try_for_each(|predicate| writeln!(f, "{margin}  - {}", flow(predicate)))?;
+            unless.iter().try_for_each(|exception| writeln!(f, "{margin}  - {}", flow(&exception.predicate())))?;
         }
         Ok(())
     }

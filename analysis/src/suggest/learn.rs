@@ -1,23 +1,80 @@
 //! Learns a guard from the writes of a healthy operator.
 
-use fencepost_protocol::{guard::Target, recording::Event};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{candidates::Candidates, conventions, draft::Suggestion, quiet::SeenLoops};
+use fencepost_protocol::{guard::Target, recording::Event};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    candidates::Candidates,
+    conventions,
+    draft::Suggestion,
+    finals::{self, Finals},
+    quiet::SeenLoops,
+};
 use crate::{loops::Loops, stream::VersionStream, text::counted};
 
+/// Learns a guard for each resource in some recordings.
+#[derive(Default)]
+pub struct Learners {
+    /// By the resource's name.
+    learners: BTreeMap<String, Learner>,
+    /// The recording that is being read.
+    file: String,
+    /// The latest time in it. An object at rest has no events, so those of other kinds show how long it was watched.
+    now: Option<Timestamp>,
+}
+
+impl Learners {
+    /// Takes the next event, which starts on this line of this file.
+    pub fn learn(&mut self, event: Event, file: &str, line: usize) {
+        if self.file != file {
+            self.end_recording();
+            file.clone_into(&mut self.file);
+        }
+        self.now = self.now.max(finals::time_of(&event));
+        match event.target() {
+            Some(target) if !target.may_be_guarded() => {}
+            Some(target) => {
+                let learner = self.learners.entry(target.to_string()).or_insert_with(|| Learner::new(target));
+                learner.learn(event, || format!("{file}:{line}"));
+            }
+            None => self.learners.values_mut().for_each(|learner| learner.learn(event.clone(), String::new)),
+        }
+    }
+
+    fn end_recording(&mut self) {
+        let end = self.now.take();
+        for learner in self.learners.values_mut() {
+            learner.finals.stop_watching(end);
+        }
+    }
+
+    /// One line for each conventional rule that the recordings break. Such a write was probably stale.
+    pub fn suspicions(&self) -> Vec<String> {
+        self.learners.values().flat_map(|learner| learner.candidates.suspicions()).collect()
+    }
+
+    /// The guards that the evidence supports: one for each resource whose status was written.
+    pub fn suggestions(mut self) -> Vec<Suggestion> {
+        self.end_recording();
+        self.learners.values().filter_map(Learner::suggestion).collect()
+    }
+}
+
 /// Learns the guard of one resource from its events.
-pub struct Learner {
+struct Learner {
     target: Target,
     versions: VersionStream,
     status_writes: u64,
     candidates: Candidates,
+    finals: Finals,
     loops: Loops,
     seen_loops: SeenLoops,
 }
 
 impl Learner {
-    /// Starts with no evidence.
-    pub fn new(target: Target) -> Self {
+    fn new(target: Target) -> Self {
         let versions = VersionStream::new(false);
         let candidates = Candidates::new(target.clone());
         Self {
@@ -25,13 +82,15 @@ impl Learner {
             versions,
             status_writes: 0,
             candidates,
+            finals: Finals::default(),
             loops: Loops::default(),
             seen_loops: SeenLoops::default(),
         }
     }
 
     /// Takes the next event of the resource. `place` says where it is in the recording.
-    pub fn learn(&mut self, event: Event, place: impl Fn() -> String) {
+    fn learn(&mut self, event: Event, place: impl Fn() -> String) {
+        self.finals.follow(&event);
         self.loops.follow(&event);
         self.versions.push(event, |seen| {
             let new = &seen.write.new;
@@ -47,18 +106,14 @@ impl Learner {
         });
     }
 
-    /// One line for each conventional rule that the recording breaks. Such a write was probably stale.
-    pub fn suspicions(&self) -> Vec<String> {
-        self.candidates.suspicions()
-    }
-
     /// The guard that the evidence supports. There is none if no status was written.
-    pub fn suggestion(&self) -> Option<Suggestion> {
+    fn suggestion(&self) -> Option<Suggestion> {
         let mut fence = conventions::fence();
-        fence.comments.push("0 writes exercised it, because a recording does not show what a writer had read.".into());
-        let mut rules =
-            [vec![fence], self.candidates.rules(self.versions.has_status_subresource()), self.seen_loops.rules()]
-                .concat();
+        fence.evidence.push("0 writes exercised it, because a recording does not show what a writer had read.".into());
+        let finals = self.finals.rules(self.versions.has_status_subresource());
+        let mut rules = [vec![fence], self.candidates.rules(), finals, self.seen_loops.rules()].concat();
+        let mut names = BTreeSet::new();
+        rules.retain(|rule| names.insert(rule.name.clone()));
         rules.sort_by_key(|rule| rule.is_commented_out);
 
         let target = &self.target;
@@ -69,7 +124,7 @@ impl Learner {
             "Try it on another recording with `fencepost check --replay`, and in Warn, before you enforce it.".into(),
         );
         let gaps = (gaps > 0).then(|| format!("Nothing was learned across {}.", counted(gaps, "gap")));
-        for note in gaps.into_iter().chain(self.suspicions()).chain(self.seen_loops.note()) {
+        for note in gaps.into_iter().chain(self.candidates.suspicions()).chain(self.seen_loops.note()) {
             draft.note(format!("Note: {note}"));
         }
         Some(draft)
@@ -82,7 +137,6 @@ mod tests {
         WriteScope,
         status::{Answer, Facts, Write},
     };
-    use k8s_openapi::jiff::Timestamp;
     use serde_json::{Value, json};
 
     use super::*;
@@ -138,33 +192,12 @@ mod tests {
     }
 
     #[test]
-    fn without_an_observed_generation_a_finished_object_may_run_again_after_an_edit() {
-        let guard =
-            learner(3, 1, |tick| json!({"phase": if tick == 0 { "New" } else { "Done" }})).suggestion().unwrap();
-        for (generation, violations) in [(1, 1), (2, 0)] {
-            let [old, new] = ["Done", "New"]
-                .map(|phase| json!({"metadata": {"generation": generation}, "status": {"phase": phase}}));
-            let write = Write::stored(WriteScope::CustomStatus, old, new);
-            assert_eq!(guard.compile().unwrap().judge(&write, None, &Facts::default()).violations.len(), violations);
-        }
-    }
-
-    #[test]
-    fn only_a_success_that_was_never_left_is_final() {
-        let phases =
-            |phases: [&'static str; 3]| rules(3, 2, |tick| json!({"phase": phases[usize::try_from(tick).unwrap()]}));
-        assert_eq!(phases(["New", "Running", "Succeeded"]), ["phase-stays-succeeded"]);
-        assert_eq!(phases(["New", "Succeeded", "Running"]), ["#phase-stays-succeeded"]);
-        assert_eq!(phases(["New", "Running", "Failed"]), ["#phase-stays-failed"]);
-    }
-
-    #[test]
     fn a_stale_write_in_the_recording_is_named_and_its_rule_left_out() {
         let status = |tick| json!({"observedGeneration": if tick == 5 { 2 } else { tick }});
         assert_eq!(rules(1, 8, status), ["#not-older"]);
         let first = "file:5: /status/observedGeneration of it went from 4 to 2.";
         let expected = format!("The recording seems to hold 1 stale write. The first is at {first}");
-        assert_eq!(learner(1, 8, status).suspicions(), [expected]);
+        assert_eq!(learner(1, 8, status).candidates.suspicions(), [expected]);
     }
 
     #[test]

@@ -3,9 +3,13 @@
 mod candidates;
 mod conventions;
 mod draft;
+mod exception;
+mod finals;
 mod learn;
 mod quiet;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 pub use draft::Suggestion;
-pub use learn::Learner;
+pub use learn::Learners;

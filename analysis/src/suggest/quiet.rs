@@ -60,7 +60,7 @@ impl SeenLoops {
             let mut check = json!({"paths": paths});
             json_patch::merge(&mut check, &option);
             let mut rule = SuggestedRule::new(name, ("quiet", check), &format!("A write that only {what} is undone."));
-            rule.comments.push(format!("The recording holds {}.", counted(self.count, "hot loop")));
+            rule.evidence.push(format!("The recording holds {}.", counted(self.count, "hot loop")));
             (!paths.is_empty()).then_some(rule)
         };
         let every = json!({"every": format!("{}s", loops::WINDOW.as_secs())});

@@ -6,10 +6,8 @@ use serde_json::Value;
 use super::{
     conventions::{self, CONDITIONS_OBSERVED, OBSERVED, PHASE_FIELDS},
     draft::{SuggestedRule, Suggestion},
+    exception::Exception,
 };
-
-/// An object with one of these phases is kept running, so it may leave any other.
-const STEADY_PHASES: [&str; 7] = ["Active", "Available", "Bound", "Healthy", "Idle", "Ready", "Waiting"];
 
 impl Suggestion {
     /// Suggests rules from the names, types and enums in the version's schema.
@@ -33,14 +31,16 @@ impl Suggestion {
             draft.note(format!("Note: status requires {}. {hazard}.", required.join(", ")));
         }
 
-        // The pre-filter orders only integers, so a generation of another type would send healthy writes to the webhook.
-        let has_generation = |parent| field(schema, parent, "observedGeneration")["type"] == "integer";
+        let generation_type = |parent| field(schema, parent, "observedGeneration")["type"].as_str();
+        let not_older = |parent, path| match generation_type(parent)? {
+            "integer" => Some(conventions::not_older(path)),
+            "string" => Some(conventions::not_older_as_string(path)),
+            _ => None,
+        };
         let condition = schema.resolve(&field(schema, status, "conditions")["items"]);
-        if has_generation(status) {
-            draft.rules.push(conventions::not_older(OBSERVED));
-        }
-        if has_generation(condition) && field(schema, condition, "type")["type"] == "string" {
-            draft.rules.push(conventions::not_older(CONDITIONS_OBSERVED));
+        draft.rules.extend(not_older(status, OBSERVED));
+        if field(schema, condition, "type")["type"] == "string" {
+            draft.rules.extend(not_older(condition, CONDITIONS_OBSERVED));
         }
         for name in PHASE_FIELDS {
             let phase = field(schema, status, name);
@@ -48,9 +48,12 @@ impl Suggestion {
                 draft.note(format!("Note: The schema lists no values for /status/{name}, so none is taken for final."));
             }
             if let Some(mut rule) = final_phases(name, json::items(&phase["enum"])) {
-                rule.unless.extend(has_generation(status).then(conventions::has_unseen_edit));
-                if !has_generation(status) {
-                    rule.comments.push("Remove it if an edit of the spec makes the operator run again.".to_owned());
+                if matches!(generation_type(status), Some("integer" | "string")) {
+                    rule.unless.push(Exception::UnseenEdit);
+                }
+                // A string may hold a hash, which shows no edit.
+                if generation_type(status) != Some("integer") {
+                    rule.evidence.push(conventions::REMOVE_IF_EDITS_RERUN.to_owned());
                 }
                 draft.rules.push(rule);
             }
@@ -68,19 +71,23 @@ fn final_phases(field: &str, phases: &[Value]) -> Option<SuggestedRule> {
     let matching = |test: fn(&str) -> bool| phases.iter().filter(move |phase| phase.as_str().is_some_and(test));
     let successes: Vec<_> = matching(conventions::is_success).cloned().collect();
     let mut rule = (!successes.is_empty()).then(|| conventions::stays(field, successes, "finished"))?;
-    let is_steady = |phase: &str| STEADY_PHASES.iter().any(|known| known.eq_ignore_ascii_case(phase));
-    if let Some(steady) = matching(is_steady).next() {
-        rule.comments.push(format!("It is commented out, because an object that can be {steady} may well run again."));
-        rule.is_commented_out = true;
+    if let Some(steady) = matching(conventions::is_steady).next() {
+        rule.comment_out(&format!("an object that can be {steady} may well run again"));
     } else if let Some(failure) = matching(conventions::is_failure).next() {
-        rule.comments.push(format!("Add {failure} only if the operator never tries again."));
+        rule.evidence.push(format!("Add {failure} only if the operator never tries again."));
     }
     Some(rule)
 }
 
 #[cfg(test)]
 mod tests {
-    use fencepost_protocol::status::testing::{over, unfiltered_rules};
+    use fencepost_protocol::{
+        WriteScope,
+        status::{
+            Facts,
+            testing::{over, unfiltered_rules, write},
+        },
+    };
     use serde_json::json;
 
     use super::*;
@@ -118,15 +125,27 @@ state: {type: string, enum: [Ready, Complete]}";
     }
 
     #[test]
+    fn a_generation_in_a_string_may_not_fall_and_a_hash_in_its_place_may() {
+        let suggestion = suggestion("observedGeneration: {type: string}");
+        assert_eq!(suggestion.warning(), None);
+        let guard = suggestion.compile().unwrap();
+        for (old, new, violations) in [("4", "3", 1), ("4", "5", 0), ("8659", "4577", 0), ("b7", "4577", 0)] {
+            let [stored, sent] = [old, new].map(|value| format!("status: {{observedGeneration: '{value}'}}"));
+            let verdict = guard.judge(&write(WriteScope::CustomStatus, &stored, &sent), None, &Facts::default());
+            assert_eq!(verdict.violations.len(), violations, "{old} to {new}");
+        }
+    }
+
+    #[test]
     fn what_healthy_operators_do_gets_no_rule() {
         for status in [
             "components: {additionalProperties: {properties: {observedGeneration: {type: integer}}}}",
-            "observedGeneration: {type: string}",
             "conditions: {items: {properties: {type: {type: string}, lastUpdateTime: {type: string}}}}",
             "phase: {type: string, enum: [Creating, Running, Failed]}",
             "status: {type: string, enum: [in_progress, complete]}",
         ] {
             assert_eq!(rule_names(status), ["fresh"], "{status}");
+            assert!(suggestion(status).to_string().contains("# Warning: The guard for widgets.example.com may judge"));
         }
     }
 }

@@ -44,7 +44,7 @@ pub(crate) struct Check {
     /// A group that the sender is in
     #[arg(long = "group", requires = "old", value_name = "NAME")]
     groups: Vec<String>,
-    /// Recordings, to list the writes in them that the StatusGuards would have refused. - is standard input
+    /// Recordings, to list the writes in them that the guards would have refused. - is standard input
     #[arg(long, num_args = 1.., value_name = "FILE")]
     replay: Vec<PathBuf>,
     /// Files or folders with the CRD of a target or of a ChildGuard's owner, to check paths against and to tell
@@ -106,7 +106,7 @@ impl Check {
         }
         if !self.replay.is_empty() {
             let marker = ShowValues { show_values: self.show_values }.marker()?;
-            report.replay = Some(replay::run(&guards.status, &crds, &self.replay, namespace, marker, output)?);
+            report.replay = Some(replay::run(&guards, &crds, &self.replay, namespace, marker, output)?);
         }
         output.emit(&report, report.lines()?)?;
         let violated = report.writes.iter().any(write::Judgement::is_violated)

@@ -9,14 +9,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fencepost_analysis::{
-    audit::{AuditedWrite, Auditor},
-    text::counted,
-};
-use fencepost_protocol::{mark::Marker, recording::Event, registration::Served, status::Guard};
+use fencepost_analysis::{audit::Auditor, children::ChildReplay, text::counted};
+use fencepost_protocol::{guard::Violation, mark::Marker, recording::Event, registration::Served, status};
 use serde::{Serialize, Serializer, ser::SerializeSeq};
 use serde_json::{Value, json};
 
+use super::guards::Guards;
 use crate::{
     files::{
         Document,
@@ -26,7 +24,7 @@ use crate::{
 };
 
 /// What the guards would have done to the writes in some recordings.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Replay {
     /// One item for each write that violates a rule other than `quiet`.
     violations: Spool,
@@ -38,7 +36,7 @@ pub(super) struct Replay {
 #[serde(rename_all = "camelCase")]
 struct Totals {
     events: u64,
-    /// The writes to objects that a guard selects, if any of its rules can be judged.
+    /// The updates, creates and deletes that a guard has judged.
     writes: u64,
     violating_writes: u64,
     /// The writes that a `quiet` rule would have undone.
@@ -49,21 +47,91 @@ struct Totals {
     interrupted: bool,
 }
 
-/// Judges each write. For people, it prints each violation at once.
+/// A write that violates a rule.
+struct Finding<'a> {
+    place: Place<'a>,
+    resource: &'a str,
+    object: &'a str,
+    manager: &'a str,
+    resource_version: Option<u64>,
+    violations: &'a [Violation],
+}
+
+/// Judges each write. For people, it prints a StatusGuard's violations at once, and a ChildGuard's at the end.
 pub(super) fn run(
-    guards: &[Guard],
+    guards: &Guards,
     crds: &[Document],
     files: &[PathBuf],
     namespace: Option<&str>,
-    mut marker: Option<Marker>,
+    marker: Option<Marker>,
     output: &Output,
 ) -> Result<Replay> {
+    ensure!(!guards.status.is_empty() || !guards.child.is_empty(), "--replay needs a StatusGuard or a ChildGuard");
+    let mut replay = Replay::default();
+    let mut auditors = auditors(&guards.status, crds, marker, &mut replay.totals.not_judged);
     ensure!(
-        !guards.is_empty(),
-        "--replay needs a StatusGuard, because a recording does not show who created or deleted"
+        auditors.values().any(Auditor::has_rules) || !guards.child.is_empty(),
+        "a recording can test no rule of these guards:\n{}",
+        replay.totals.not_judged.join("\n")
     );
-    let mut totals = Totals::default();
-    let mut violations = Spool::default();
+
+    let mut children = ChildReplay::new(guards.child.clone());
+    let mut seen = BTreeSet::new();
+    let replayed = recordings::replay(files, namespace, |mut event, place| {
+        event.resource = event.resource.take().or_else(|| plural_of(&event, crds));
+        children.see(&event, place.file, place.line);
+        let Some(resource) = event.target().map(|target| target.to_string()) else {
+            for auditor in auditors.values_mut() {
+                auditor.audit(event.clone());
+            }
+            return Ok(());
+        };
+        let write = auditors.get_mut(&resource).and_then(|auditor| auditor.audit(event));
+        if let Some(write) = write.filter(|write| write.is_selected) {
+            replay.totals.writes += 1;
+            replay.totals.needless_writes += u64::from(write.is_needless);
+            let finding = Finding {
+                place,
+                resource: &resource,
+                object: &write.object,
+                manager: &write.manager,
+                resource_version: write.resource_version,
+                violations: &write.violations,
+            };
+            replay.report(&finding, output)?;
+        }
+        seen.insert(resource);
+        Ok(())
+    })?;
+
+    let mut targets: BTreeSet<_> = auditors.keys().cloned().collect();
+    targets.extend(guards.child.iter().map(|guard| guard.spec.target.to_string()));
+    let unseen: Vec<_> = targets.difference(&seen).cloned().collect();
+    let wanted = unseen.join(", ");
+    let seen = Vec::from_iter(seen).join(", ");
+    let fix = "If a plural is irregular, give --crd";
+    ensure!(unseen.len() < targets.len(), "the recording holds no {wanted}, only {seen}. {fix}");
+    let is_whole = replayed.notes.is_empty();
+    replay.totals.notes = replayed.notes;
+    replay.totals.notes.extend((!unseen.is_empty()).then(|| format!("the recording holds no {wanted}")));
+    replay.add_children(children, is_whole, output)?;
+
+    let why = "nothing was judged: no guard with a rule that a recording can test selects any write in it";
+    let reasons: String = replay.totals.not_judged.iter().flat_map(|reason| ["\n", reason]).collect();
+    ensure!(replay.totals.writes > 0, "{why}{reasons}");
+    replay.totals.events = replayed.events;
+    replay.totals.interrupted = replayed.is_interrupted;
+    replay.totals.gaps = auditors.values().map(Auditor::gaps).sum();
+    Ok(replay)
+}
+
+/// Makes an auditor for each target, and adds to `not_judged` what none of them can judge.
+fn auditors(
+    guards: &[status::Guard],
+    crds: &[Document],
+    mut marker: Option<Marker>,
+    not_judged: &mut Vec<String>,
+) -> BTreeMap<String, Auditor> {
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
     for guard in guards {
         by_target.entry(guard.spec.target.to_string()).or_default().push(guard.clone());
@@ -74,58 +142,11 @@ pub(super) fn run(
         }
     }
     let auditor = |(target, guards)| {
-        let (auditor, not_judged) = Auditor::new(guards, false);
-        totals.not_judged.extend(not_judged);
+        let (auditor, left_out) = Auditor::new(guards, false);
+        not_judged.extend(left_out);
         (target, auditor.marking(marker.clone()))
     };
-    let mut auditors: BTreeMap<_, _> = by_target.into_iter().map(auditor).collect();
-    ensure!(
-        auditors.values().any(Auditor::has_rules),
-        "a recording can test no rule of these guards:\n{}",
-        totals.not_judged.join("\n")
-    );
-
-    let mut seen = BTreeSet::new();
-    let replayed = recordings::replay(files, namespace, |mut event, place| {
-        event.resource = event.resource.take().or_else(|| plural_of(&event, crds));
-        let Some(resource) = event.target().map(|target| target.to_string()) else {
-            for auditor in auditors.values_mut() {
-                auditor.audit(event.clone());
-            }
-            return Ok(());
-        };
-        let write = auditors.get_mut(&resource).and_then(|auditor| auditor.audit(event));
-        if let Some(write) = write.filter(|write| write.is_selected) {
-            totals.writes += 1;
-            totals.needless_writes += u64::from(write.is_needless);
-            if !write.violations.is_empty() {
-                totals.violating_writes += 1;
-                if output.is_text() {
-                    show(&write, place)?;
-                } else {
-                    violations.push(&item(&resource, &write, place))?;
-                }
-            }
-        }
-        seen.insert(resource);
-        Ok(())
-    })?;
-
-    let unseen: Vec<_> = auditors.keys().filter(|target| !seen.contains(*target)).cloned().collect();
-    let wanted = unseen.join(", ");
-    let seen = Vec::from_iter(seen).join(", ");
-    let fix = "If a plural is irregular, give --crd";
-    ensure!(unseen.len() < auditors.len(), "the recording holds no {wanted}, only {seen}. {fix}");
-    totals.notes = replayed.notes;
-    totals.notes.extend((!unseen.is_empty()).then(|| format!("the recording holds no {wanted}")));
-    ensure!(
-        totals.writes > 0,
-        "nothing was judged: no guard with a rule that a recording can test selects any write in it"
-    );
-    totals.events = replayed.events;
-    totals.interrupted = replayed.is_interrupted;
-    totals.gaps = auditors.values().map(Auditor::gaps).sum();
-    Ok(Replay { violations, totals })
+    by_target.into_iter().map(auditor).collect()
 }
 
 fn plural_of(event: &Event, crds: &[Document]) -> Option<String> {
@@ -135,24 +156,52 @@ fn plural_of(event: &Event, crds: &[Document]) -> Option<String> {
     spec["names"]["plural"].as_str().map(str::to_owned)
 }
 
-fn show(write: &AuditedWrite, place: Place<'_>) -> Result<()> {
-    output::show(write.violations.iter().map(|violation| {
-        Line(
-            Tone::Bad,
-            violation.consequence().as_str(),
-            format!("{place}: {} by {}: {violation}", write.object, write.manager),
-        )
-    }))
-}
+impl Finding<'_> {
+    fn show(&self) -> Result<()> {
+        let Self { place, object, manager, .. } = self;
+        output::show(self.violations.iter().map(|violation| {
+            Line(Tone::Bad, violation.consequence().as_str(), format!("{place}: {object} by {manager}: {violation}"))
+        }))
+    }
 
-fn item(resource: &str, write: &AuditedWrite, place: Place<'_>) -> Value {
-    json!({
-        "file": place.file, "line": place.line, "resource": resource, "object": write.object, "manager": write.manager,
-        "resourceVersion": write.resource_version.map(|version| version.to_string()), "rules": write.violations,
-    })
+    fn item(&self) -> Value {
+        let Self { place, resource, object, manager, resource_version, violations } = self;
+        json!({
+            "file": place.file, "line": place.line, "resource": resource, "object": object, "manager": manager,
+            "resourceVersion": resource_version.map(|version| version.to_string()), "rules": violations,
+        })
+    }
 }
 
 impl Replay {
+    /// Counts the write and prints or keeps it, if it has violations.
+    fn report(&mut self, finding: &Finding<'_>, output: &Output) -> Result<()> {
+        if finding.violations.is_empty() {
+            return Ok(());
+        }
+        self.totals.violating_writes += 1;
+        if output.is_text() { finding.show() } else { self.violations.push(&finding.item()) }
+    }
+
+    fn add_children(&mut self, children: ChildReplay, is_whole: bool, output: &Output) -> Result<()> {
+        let judged = children.judge(is_whole);
+        for write in &judged.writes {
+            self.totals.writes += 1;
+            let finding = Finding {
+                place: Place { file: &write.file, line: write.line },
+                resource: &write.resource,
+                object: &write.object,
+                manager: &write.manager,
+                resource_version: Some(write.resource_version),
+                violations: &write.violations,
+            };
+            self.report(&finding, output)?;
+        }
+        self.totals.not_judged.extend(judged.not_judged);
+        self.totals.notes.extend(judged.notes);
+        Ok(())
+    }
+
     pub(super) fn is_violated(&self) -> bool {
         self.totals.violating_writes > 0
     }

@@ -1,6 +1,6 @@
 //! From `audit --record` to `suggest --from` and `check --replay`, on a recording of a real API server.
 
-use std::{fs, io::Write, os::unix::fs::PermissionsExt, sync::LazyLock};
+use std::{fs, io::Write, os::unix::fs::PermissionsExt, process::Command, sync::LazyLock};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
@@ -69,10 +69,21 @@ fn with_recording(arguments: &[&str], recording: impl AsRef<[u8]>) -> Ran {
     let [file, guard] = ["recording", "guard.yaml"].map(|name| folder.path().join(name).display().to_string());
     fs::write(&file, recording).unwrap();
     if arguments.contains(&"GUARD") {
-        fs::write(&guard, with_recording(&["suggest", "--from"], &RECORDED.healthy).text).unwrap();
+        fs::write(&guard, suggest(&RECORDED.healthy).0).unwrap();
     }
     let arguments = arguments.iter().map(|argument| if *argument == "GUARD" { &guard } else { *argument });
     offline(&arguments.chain([file.as_str()]).collect::<Vec<_>>())
+}
+
+/// What `suggest --from` prints on standard output, and on standard error.
+fn suggest(recording: &str) -> (String, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, recording).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
+    let output = command.args(["suggest", "--from"]).arg(file.path()).output().unwrap();
+    let [guard, doubts] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(output.status.success(), "{doubts}");
+    (guard, doubts)
 }
 
 fn check(recording: impl AsRef<[u8]>) -> Ran {
@@ -96,7 +107,7 @@ fn a_guard_learned_from_healthy_writes_passes_them_and_refuses_the_stale_one() {
         0,
         &[
             "resource: \"gadgets\"",
-            "12 writes exercised it, and none broke it.\n  - name: not-older",
+            "9 writes exercised it, and none broke it.\n  - name: not-older",
             "9 writes exercised it, and none broke it.\n  - name: revision-never-falls",
             "  # - name: readyreplicas-never-falls",
         ],
@@ -115,6 +126,63 @@ fn a_recording_with_a_stale_write_is_called_that_and_its_guard_still_passes_it()
     let place = format!("recording:{}: /status/observedGeneration", stale_line());
     with_recording(&["suggest", "--from"], &RECORDED.whole)
         .says(0, &["seems to hold 1 stale write", &place, "# - name: not-older"]);
+}
+
+#[test]
+fn a_guard_that_may_judge_nothing_says_so_in_its_file_and_on_standard_error() {
+    let (guard, doubts) = suggest(&RECORDED.healthy);
+    for text in [guard, doubts] {
+        assert!(text.contains("The guard for gadgets.example.com may judge nothing"), "{text}");
+        assert!(!text.contains("The guard for widgets.example.com may"), "{text}");
+    }
+}
+
+#[test]
+fn a_child_guard_is_replayed_and_the_garbage_collector_is_not_blamed() {
+    let space = Space::new("replayed-children");
+    let file = space.cluster.scratch("children.jsonl");
+    let mut command = space.cluster.command(&["audit", "widgets", "configmaps", "-n", &space.name, "--record"]);
+    let mut audit = Process::start(command.arg(&file), &space.cluster.scratch("children.log"));
+    until("it watches", || audit.log().matches("Watching").count() == 2);
+    let owner = space.create("widgets", "owner", &json!({"spec": {}}));
+    let uid = &space.api.get(&owner.url)["metadata"]["uid"];
+    let reference = json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": "owner", "uid": uid});
+    let create = |name| space.create("configmaps", name, &json!({"metadata": {"ownerReferences": [reference]}}));
+    let delete = |url: &str| space.api.delete(url).ok();
+    delete(&create("needed").url);
+    create("collected");
+    delete(&owner.url);
+    create("orphan");
+    until("the garbage collector has deleted both", || {
+        let recording = fs::read_to_string(&file).unwrap();
+        recording.matches(r#""type":"DELETED""#).count() == 4 && recording.ends_with('\n')
+    });
+    audit.signal("INT");
+    eventually("it ends", || audit.exited());
+
+    let recording = fs::read_to_string(&file).unwrap();
+    let guard = space.cluster.scratch("child-guard.yaml");
+    let text = "
+apiVersion: fencepost.dev/v1alpha1
+kind: ChildGuard
+metadata: {name: config}
+spec:
+  target: {resource: configmaps}
+  owner: {group: example.com, resource: widgets}
+  writers: {users: [operator]}
+  mode: Warn
+  rules: [{name: kept, keep: {}}, {name: owned, needsOwner: {}}]";
+    fs::write(&guard, text).unwrap();
+    let guard = guard.to_str().unwrap();
+    let replayed = with_recording(&["check", "-o", "json", "-f", guard, "--replay"], &recording);
+    let report = replayed.says(1, &["does not show who wrote", "2 writes may be the garbage collector's"]).json();
+    let paths: Vec<_> = items(&report["violations"]).iter().map(|write| &write["rules"][0]["path"]).collect();
+    assert_eq!(paths, ["delete configmaps/needed", "create configmaps/orphan"]);
+    assert_eq!(report["replayed"]["writes"], 4);
+
+    let children: Vec<_> = recording.lines().filter(|line| line.contains(r#""kind":"ConfigMap""#)).collect();
+    with_recording(&["check", "-f", guard, "--replay"], children.join("\n"))
+        .says(2, &["nothing was judged", "holds no widgets.example.com"]);
 }
 
 #[test]
