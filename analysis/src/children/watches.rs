@@ -61,8 +61,7 @@ pub(super) struct Watch {
 
 /// The watches of the resources that matter.
 pub(super) struct Watches {
-    /// By the resource's name.
-    watches: BTreeMap<String, Vec<Watch>>,
+    by_resource: BTreeMap<String, Vec<Watch>>,
     /// The recording that is being read.
     file: String,
     /// The highest revision in it, of any kind.
@@ -93,8 +92,8 @@ impl Sighting {
 
 impl Watches {
     pub(super) fn of(resources: impl Iterator<Item = String>) -> Self {
-        let watches = resources.map(|resource| (resource, Vec::new())).collect();
-        Self { watches, file: String::new(), highest: 0, is_past_the_lists: false }
+        let by_resource = resources.map(|resource| (resource, Vec::new())).collect();
+        Self { by_resource, file: String::new(), highest: 0, is_past_the_lists: false }
     }
 
     pub(super) fn see(&mut self, event: &Event, file: &str, line: usize) {
@@ -118,7 +117,7 @@ impl Watches {
             self.close(Some(&resource));
         }
         self.is_past_the_lists |= event.kind != EventType::Added;
-        let Some(watches) = self.watches.get_mut(&resource) else { return };
+        let Some(watches) = self.by_resource.get_mut(&resource) else { return };
         if watches.last().is_none_or(|watch| watch.is_closed) {
             watches.push(Watch { file: file.to_owned(), ..Watch::default() });
         }
@@ -129,7 +128,7 @@ impl Watches {
 
     /// Ends the watch of one resource, or of all, at its own last event.
     fn close(&mut self, resource: Option<&str>) {
-        let chosen = self.watches.iter_mut().filter(|(name, _)| resource.is_none_or(|resource| resource == *name));
+        let chosen = self.by_resource.iter_mut().filter(|(name, _)| resource.is_none_or(|resource| resource == *name));
         for watch in chosen.filter_map(|(_, watches)| watches.last_mut()) {
             watch.is_closed = true;
         }
@@ -138,7 +137,7 @@ impl Watches {
 
     /// The watches of one file end together, so each of them covers all of it.
     pub(super) fn end_file(&mut self) {
-        let last = self.watches.values_mut().filter_map(|watches| watches.last_mut());
+        let last = self.by_resource.values_mut().filter_map(|watches| watches.last_mut());
         for watch in last.filter(|watch| !watch.is_closed) {
             watch.until = self.highest;
         }
@@ -147,7 +146,7 @@ impl Watches {
     }
 
     pub(super) fn of_resource(&self, resource: &str) -> &[Watch] {
-        self.watches.get(resource).map_or(&[], Vec::as_slice)
+        self.by_resource.get(resource).map_or(&[], Vec::as_slice)
     }
 
     /// Gives `None` if no watch shows what had this name just before `revision`.

@@ -17,8 +17,7 @@ use crate::{loops::Loops, stream::VersionStream, text::counted};
 /// Learns a guard for each resource in some recordings.
 #[derive(Default)]
 pub struct Learners {
-    /// By the resource's name.
-    learners: BTreeMap<String, Learner>,
+    by_resource: BTreeMap<String, Learner>,
     /// The recording that is being read.
     file: String,
     /// The latest time in it. An object at rest has no events, so those of other kinds show how long it was watched.
@@ -36,29 +35,29 @@ impl Learners {
         match event.target() {
             Some(target) if !target.may_be_guarded() => {}
             Some(target) => {
-                let learner = self.learners.entry(target.to_string()).or_insert_with(|| Learner::new(target));
+                let learner = self.by_resource.entry(target.to_string()).or_insert_with(|| Learner::new(target));
                 learner.learn(event, || format!("{file}:{line}"));
             }
-            None => self.learners.values_mut().for_each(|learner| learner.learn(event.clone(), String::new)),
+            None => self.by_resource.values_mut().for_each(|learner| learner.learn(event.clone(), String::new)),
         }
     }
 
     fn end_recording(&mut self) {
         let end = self.now.take();
-        for learner in self.learners.values_mut() {
+        for learner in self.by_resource.values_mut() {
             learner.finals.stop_watching(end);
         }
     }
 
     /// One line for each conventional rule that the recordings break. Such a write was probably stale.
     pub fn suspicions(&self) -> Vec<String> {
-        self.learners.values().flat_map(|learner| learner.candidates.suspicions()).collect()
+        self.by_resource.values().flat_map(|learner| learner.candidates.suspicions()).collect()
     }
 
     /// The guards that the evidence supports: one for each resource whose status was written.
     pub fn suggestions(mut self) -> Vec<Suggestion> {
         self.end_recording();
-        self.learners.values().filter_map(Learner::suggestion).collect()
+        self.by_resource.values().filter_map(Learner::suggestion).collect()
     }
 }
 
