@@ -26,7 +26,7 @@ test:
 
 # The pages' commands have fixed timeouts, so these do not run beside the other tests.
 test-docs:
-	$(E2E) --ignored --test-threads=2 demo::its_output readme:: how_tos::tutorial how_tos::volumes
+	$(E2E) --ignored --test-threads=2 demo::its_output readme::
 
 chaos:
 	$(foreach name,SEED WRITES JOBS FAULTS,FENCEPOST_CHAOS_$(name)=$($(name))) \

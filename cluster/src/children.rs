@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{Cluster, Doing, Result, items::Items};
 
-/// A create or a delete, and the guard that judges it.
+/// A write of a child, and the guard that judges it.
 pub struct ChildWrite<'a> {
     /// The guard.
     pub guard: &'a Guard,

@@ -106,13 +106,13 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A ChildGuard makes the API server refuse an operator's stale creates and
-          deletes, by the live owner.
+          A ChildGuard makes the API server refuse an operator's stale creates, updates
+          and deletes, by the live owner.
         properties:
           spec:
             description: >-
-              The children to guard, their owner, and the rules that an operator's creates
-              and deletes must follow.
+              The children to guard, their owner, and the rules that an operator's writes
+              must follow.
             properties:
               enforceIn:
                 description: "With mode: Warn, enforce in those of the selected namespaces that have these labels, and go on warning in the rest."
@@ -324,7 +324,7 @@ spec:
                 - resource
                 type: object
               rules:
-                description: Each rule judges either creates or deletes. No update is judged.
+                description: The rules. Only forbid can judge an update.
                 items:
                   description: "One rule: a name, exactly one check, and optionally when it applies."
                   properties:
@@ -341,8 +341,21 @@ spec:
                       nullable: true
                       type: string
                     forbid:
-                      description: Violated by any create for which the predicates hold.
+                      description: Violated by any create, or any update, for which the predicates hold.
                       nullable: true
+                      properties:
+                        operations:
+                          description: >-
+                            Create, which is the default, Update or both. An update counts only if it
+                            changes what the rule reads in the child.
+                          items:
+                            enum:
+                            - Create
+                            - Update
+                            type: string
+                          maxItems: 2
+                          type: array
+                          x-kubernetes-list-type: set
                       type: object
                     keep:
                       description: Violated by a delete, while the owner exists and is not being deleted.
@@ -392,17 +405,18 @@ spec:
                             nullable: true
                             type: array
                           of:
-                            description: "Which object the path is read in: the Child (the default) or its live Owner."
+                            description: "Which object the path is read in: the Child (the default), its live Owner or, in an update, the Old, stored child."
                             enum:
                             - Child
                             - Owner
+                            - Old
                             - null
                             nullable: true
                             type: string
                           operator:
                             description: |-
                               In, NotIn, Exists and DoesNotExist work as in a label selector. Equals, NotEquals, LessThan and GreaterThan
-                              compare the value with the one at valueFrom. The others are for a StatusGuard.
+                              compare the value with the one at valueFrom. Changed, Unchanged and Increased are for a rule that forbids an Update.
                             enum:
                             - In
                             - NotIn
@@ -441,10 +455,11 @@ spec:
                             nullable: true
                             properties:
                               of:
-                                description: "Which object the path is read in: the Child (the default) or its live Owner."
+                                description: "Which object the path is read in: the Child (the default), its live Owner or, in an update, the Old, stored child."
                                 enum:
                                 - Child
                                 - Owner
+                                - Old
                                 - null
                                 nullable: true
                                 type: string
@@ -483,17 +498,18 @@ spec:
                             nullable: true
                             type: array
                           of:
-                            description: "Which object the path is read in: the Child (the default) or its live Owner."
+                            description: "Which object the path is read in: the Child (the default), its live Owner or, in an update, the Old, stored child."
                             enum:
                             - Child
                             - Owner
+                            - Old
                             - null
                             nullable: true
                             type: string
                           operator:
                             description: |-
                               In, NotIn, Exists and DoesNotExist work as in a label selector. Equals, NotEquals, LessThan and GreaterThan
-                              compare the value with the one at valueFrom. The others are for a StatusGuard.
+                              compare the value with the one at valueFrom. Changed, Unchanged and Increased are for a rule that forbids an Update.
                             enum:
                             - In
                             - NotIn
@@ -532,10 +548,11 @@ spec:
                             nullable: true
                             properties:
                               of:
-                                description: "Which object the path is read in: the Child (the default) or its live Owner."
+                                description: "Which object the path is read in: the Child (the default), its live Owner or, in an update, the Old, stored child."
                                 enum:
                                 - Child
                                 - Owner
+                                - Old
                                 - null
                                 nullable: true
                                 type: string
@@ -595,9 +612,7 @@ spec:
                 - resource
                 type: object
               writers:
-                description: >-
-                  Whose creates and deletes are judged. It is required. Nobody else's leave the
-                  API server.
+                description: Whose writes are judged. It is required. Nobody else's leave the API server.
                 nullable: true
                 properties:
                   groups:
@@ -753,7 +768,7 @@ spec:
                             description: The object's namespace.
                             type: string
                           path:
-                            description: Where in the object the rule was broken, or which create or delete broke it.
+                            description: Where in the object the rule was broken, or which write of a child broke it.
                             type: string
                           sent:
                             description: The value that was sent.
@@ -1421,7 +1436,7 @@ spec:
                             description: The object's namespace.
                             type: string
                           path:
-                            description: Where in the object the rule was broken, or which create or delete broke it.
+                            description: Where in the object the rule was broken, or which write of a child broke it.
                             type: string
                           sent:
                             description: The value that was sent.
@@ -2475,6 +2490,13 @@ spec:
                 - jobUID
                 - stampedAt
                 type: object
+              latestLabels:
+                additionalProperties:
+                  type: string
+                description: >-
+                  That Job's own labels. An afterJob rule finds the record by them once the Job
+                  is gone.
+                type: object
               planHash:
                 description: The hash of configHash and workloadHash.
                 maxLength: 63
@@ -2997,6 +3019,34 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    afterJob:
+                      description: |-
+                        Violated by a change of the value, unless the newest Job has succeeded on the config as it is now. A JobGuard must
+                        stamp the Jobs: one without a stamp passes. If the Job is gone, its JobRecord decides.
+                      nullable: true
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            Each label of the Job, and where its value is: a path such as /metadata/name, or $1 for what the first wildcard of
+                            path matched. Without labels, the Jobs are those that the object owns.
+                          maxProperties: 16
+                          type: object
+                        namespace:
+                          description: The namespace of the Jobs. By default, the object's own.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        path:
+                          description: >-
+                            The value whose change records a Job's success, as a JSON Pointer such as
+                            /status/stage.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - path
+                      type: object
                     claim:
                       description: |-
                         Violated when the value changes to anything but the approved one, or when a write carries the annotation
@@ -3476,8 +3526,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: "give exactly one of fence, generation, monotonic, transitions, freeze, require, quiet, claim and leader; for one without fields, write `fence: {}`"
-                    rule: "[has(self.fence), has(self.generation), has(self.monotonic), has(self.transitions), has(self.freeze), has(self.require), has(self.quiet), has(self.claim), has(self.leader)].exists_one(given, given)"
+                  - message: "give exactly one of fence, generation, monotonic, transitions, freeze, require, quiet, claim, leader and afterJob; for one without fields, write `fence: {}`"
+                    rule: "[has(self.fence), has(self.generation), has(self.monotonic), has(self.transitions), has(self.freeze), has(self.require), has(self.quiet), has(self.claim), has(self.leader), has(self.afterJob)].exists_one(given, given)"
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -3645,7 +3695,7 @@ spec:
                             description: The object's namespace.
                             type: string
                           path:
-                            description: Where in the object the rule was broken, or which create or delete broke it.
+                            description: Where in the object the rule was broken, or which write of a child broke it.
                             type: string
                           sent:
                             description: The value that was sent.
@@ -3807,10 +3857,10 @@ metadata:
 rules:
 - {apiGroups: [fencepost.dev], resources: [childguards, jobguards, statusguards], verbs: [get, list, watch]}
 - {apiGroups: [fencepost.dev], resources: [childguards/status, jobguards/status, statusguards/status], verbs: [patch]}
-- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get]}
+- {apiGroups: [fencepost.dev], resources: [jobrecords], verbs: [get, list]}
 - {apiGroups: [""], resources: [configmaps, namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [batch], resources: [jobs], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, delete]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

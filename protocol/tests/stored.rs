@@ -51,6 +51,11 @@ fn guards_compile_and_lose_nothing() {
     assert_whole(&jobs, &json!(from_value::<JobGuard>(jobs.clone()).unwrap()));
 }
 
+/// The fields of a validation that demands exactly one of them.
+fn choices(rule: &Value) -> Option<BTreeSet<&str>> {
+    Some(rule.as_str()?.strip_prefix('[')?.strip_suffix("].exists_one(given, given)")?.split(", ").collect())
+}
+
 /// Where a CRD, or a part of one, takes less than it did.
 fn narrowings(at: &str, old: &Value, new: &Value) -> Vec<String> {
     let within = |part: &Value, all: &Value| {
@@ -68,7 +73,11 @@ fn narrowings(at: &str, old: &Value, new: &Value) -> Vec<String> {
         let old = &old[key];
         let new = &new[key];
         let kept = match key.as_str() {
-            "description" | "additionalPrinterColumns" => true,
+            "description" | "message" | "additionalPrinterColumns" => true,
+            // A choice of exactly one field may gain fields, which no stored object has.
+            "rule" if choices(old).is_some() => {
+                choices(old).zip(choices(new)).is_some_and(|(old, new)| old.is_subset(&new))
+            }
             // The API server has written the old default into each stored guard.
             "default" if at.contains("/superseded/") => true,
             "metadata" if at.matches('/').count() == 2 => old["name"] == new["name"],

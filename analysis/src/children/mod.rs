@@ -1,4 +1,4 @@
-//! Judges the creates and deletes in recordings by ChildGuards, after the fact.
+//! Judges the writes of children in recordings by ChildGuards, after the fact.
 //!
 //! A watch does not show who wrote, so each write counts as the operator's. A delete that Kubernetes itself may have
 //! made is left out, and so is a write whose owner the recordings do not show at that moment.
@@ -42,7 +42,7 @@ pub struct Judged {
     pub notes: Vec<String>,
 }
 
-/// One create or delete.
+/// One write of a child.
 pub struct JudgedWrite {
     /// The recording that shows it.
     pub file: String,
@@ -135,7 +135,7 @@ impl ChildReplay {
             }
         }
         if !writes.is_empty() {
-            let note = "a watch does not show who wrote, so each create and delete counts as the operator's";
+            let note = "a watch does not show who wrote, so each write of a child counts as the operator's";
             judged.notes.push(note.to_owned());
         }
         judged.writes = writes.into_values().collect();
@@ -145,12 +145,13 @@ impl ChildReplay {
 
 /// The write that turned a child's `previous` version into `object`, if it is one that a ChildGuard judges.
 fn write_of(guard: &Guard, previous: Option<&Value>, sighting: &Sighting, object: &Value) -> Option<Write> {
-    let (operation, child) = match sighting.change {
-        Change::Created | Change::Listed => (Operation::Create, object),
-        _ if sighting.shows_deletion() => (Operation::Delete, previous.unwrap_or(object)),
+    let (old, new) = match sighting.change {
+        Change::Created | Change::Listed => (None, Some(object)),
+        _ if sighting.shows_deletion() => (previous.or(Some(object)), None),
+        Change::Updated => (Some(previous?), Some(object)),
         _ => return None,
     };
-    Some(Write { operation, user: guard.operator(), child: child.clone() })
+    Write::between(guard.operator(), old.cloned(), new.cloned())
 }
 
 /// The children that exist, by UID, each with the revision of its version.

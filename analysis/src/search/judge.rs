@@ -132,7 +132,9 @@ pub fn judge(trial: &Trial, play: &Play, reference: &Reference, mask: &Mask) -> 
             mask.name(&own.id, own.object()) == it.object && (it.harm != Harm::ExtraDelete || own.is_deletion())
         })
     };
-    found.sort_by_cached_key(|difference| (difference.harm, !is_direct(difference), difference.detail.len()));
+    // A create of the operator's also comes before the garbage collector's delete of that object.
+    let rank = |harm| if harm == Harm::ExtraCreate { Harm::ExtraDelete } else { harm };
+    found.sort_by_cached_key(|it| (rank(it.harm), !is_direct(it), it.harm, it.detail.len()));
     found
 }
 

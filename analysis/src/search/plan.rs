@@ -2,23 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Crash, Edit, Fault, Mask, Moment, OperatorWrite, Play, Trial, Version, Workload, WriteRef};
+use super::{Crash, Edit, Fault, Mask, Moment, OperatorWrite, Play, Rank, Trial, Version, Workload, WriteRef};
 use crate::provoke::Verb;
-
-/// The order of all work. The clean run of a workload has a rank too, since it takes as long as a trial.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    /// A trial of a pattern that is often a bug.
-    Likely,
-    /// The clean run of an edit to what the sample states.
-    StatedWorkload,
-    /// A trial that finds a bug now and then.
-    Plausible,
-    /// The clean run of any other edit.
-    OtherWorkload,
-    /// Any other trial.
-    Remote,
-}
 
 /// A write of the clean run, with what tells whether a fault at it may do harm.
 struct Seen<'a> {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::Arc,
     time::Duration,
 };
@@ -11,36 +10,10 @@ use fencepost_protocol::guard::Violation;
 use serde_json::Value;
 
 use super::{
-    WriteKind,
+    ObjectId, WriteKind,
     fields::{self, Fields},
 };
 use crate::provoke::Verb;
-
-/// Names an object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectId {
-    /// Its resource, as in `jobs.batch`.
-    pub resource: String,
-    /// It is empty for a cluster-scoped object.
-    pub namespace: String,
-    /// Its name.
-    pub name: String,
-}
-
-impl ObjectId {
-    /// Names an object of `resource`.
-    pub fn of(resource: &str, object: &Value) -> Self {
-        let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default().to_owned();
-        Self { resource: resource.to_owned(), namespace: field("namespace"), name: field("name") }
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{} {}{slash}{}", self.resource, self.namespace, self.name)
-    }
-}
 
 /// A change to an object, by anyone, as an undelayed watch has shown it.
 #[derive(Clone, Debug)]

@@ -1,10 +1,37 @@
 //! A trial: some edits and one fault. This is also the form of `trial.yaml`, so its names are stored.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ObjectId;
 use crate::provoke::Verb;
+
+/// Names an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    /// Its resource, as in `jobs.batch`.
+    pub resource: String,
+    /// It is empty for a cluster-scoped object.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl ObjectId {
+    /// Names an object of `resource`.
+    pub fn of(resource: &str, object: &Value) -> Self {
+        let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default().to_owned();
+        Self { resource: resource.to_owned(), namespace: field("namespace"), name: field("name") }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.resource, self.namespace, self.name)
+    }
+}
 
 /// An object to work on.
 #[derive(Clone, Debug)]

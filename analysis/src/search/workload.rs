@@ -2,13 +2,28 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Edit, Rank};
+use super::Edit;
 
 /// How deep in the spec a field may be that the object does not have.
 const DEEPEST_ABSENT: usize = 2;
 /// How many other words of an enum are tried.
 const ENUM_WORDS: usize = 2;
 const UNITS: [&str; 9] = ["Ki", "Mi", "Gi", "Ti", "m", "k", "M", "G", "T"];
+
+/// The order of all work. The clean run of a workload has a rank too, since it takes as long as a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// A trial of a pattern that is often a bug.
+    Likely,
+    /// The clean run of an edit to what the sample states.
+    StatedWorkload,
+    /// A trial that finds a bug now and then.
+    Plausible,
+    /// The clean run of any other edit.
+    OtherWorkload,
+    /// Any other trial.
+    Remote,
+}
 
 /// A short series of edits.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -25,11 +25,6 @@ const STEADY_PHASES: [&str; 7] = ["Active", "Available", "Bound", "Healthy", "Id
 /// The advice for a rule that cannot tell an edit.
 pub(super) const REMOVE_IF_EDITS_RERUN: &str = "Remove it if an edit of the spec makes the operator run again.";
 
-/// Reads an integer, or a string that holds one.
-pub(super) fn integer(value: &Value) -> Option<i64> {
-    value.as_i64().or_else(|| value.as_str()?.parse().ok())
-}
-
 pub(super) fn is_steady(phase: &str) -> bool {
     STEADY_PHASES.iter().any(|known| known.eq_ignore_ascii_case(phase))
 }

@@ -7,9 +7,10 @@ use fencepost_protocol::{
     json,
     status::{Guard, spec::StatusGuard},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::exception::Exception;
+use crate::yaml::{comment, flow};
 
 /// The rules suggested for a resource, each with its reason. `Display` writes them as a StatusGuard in commented YAML.
 #[derive(Debug)]
@@ -138,24 +139,5 @@ impl fmt::Display for Suggestion {
             unless.iter().try_for_each(|exception| writeln!(f, "{margin}  - {}", flow(&exception.predicate())))?;
         }
         Ok(())
-    }
-}
-
-/// YAML also ends a comment at the two separators of Unicode.
-fn comment(text: &str) -> String {
-    json::one_line(text, 1000).replace(['\u{2028}', '\u{2029}'], " ")
-}
-
-/// One line of YAML, with `path` first. Text is written as JSON, which YAML reads as the same value.
-fn flow(value: &Value) -> String {
-    let members = |map: &Map<String, Value>| {
-        let mut members: Vec<_> = map.iter().collect();
-        members.sort_by_key(|(key, _)| !key.starts_with("path"));
-        members.iter().map(|(key, value)| format!("{key}: {}", flow(value))).collect::<Vec<_>>().join(", ")
-    };
-    match value {
-        Value::Object(map) => format!("{{{}}}", members(map)),
-        Value::Array(list) => format!("[{}]", list.iter().map(flow).collect::<Vec<_>>().join(", ")),
-        scalar => scalar.to_string(),
     }
 }

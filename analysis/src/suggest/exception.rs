@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::conventions::{self, OBSERVED};
+use super::conventions::OBSERVED;
 use crate::stream;
 
 /// One item of a suggested rule's `unless`.
@@ -50,10 +50,10 @@ impl Exception {
         let generation = stream::generation(object);
         match self {
             Self::FirstValue(_) => value.is_none(),
-            Self::AboveGeneration(_) => value.and_then(conventions::integer).is_some_and(|value| value > generation),
+            Self::AboveGeneration(_) => value.and_then(integer).is_some_and(|value| value > generation),
             Self::Deleting => stream::is_being_deleted(object),
             Self::UnseenEdit => {
-                let observed = conventions::integer(&object["status"]["observedGeneration"]);
+                let observed = integer(&object["status"]["observedGeneration"]);
                 observed.is_some_and(|observed| observed < generation)
             }
             Self::EverEdited => generation != 1,
@@ -94,4 +94,9 @@ mod tests {
             }
         }
     }
+}
+
+/// Reads an integer, or a string that holds one.
+pub(super) fn integer(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
 }

@@ -193,7 +193,7 @@ impl Finals {
         }
         followed.status_digest = digest;
         followed.applies = EDIT_EXCEPTIONS.map(|exception| !exception.is_some_and(|it| it.holds(object, None)));
-        let observed = conventions::integer(&status["observedGeneration"]);
+        let observed = super::exception::integer(&status["observedGeneration"]);
         self.shows_edits |= observed.is_some_and(|observed| (1..=stream::generation(object)).contains(&observed));
     }
 

@@ -110,7 +110,7 @@ pub struct Sample {
     /// The object's UID, if it had one yet.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
-    /// Where in the object the rule was broken, or which create or delete broke it.
+    /// Where in the object the rule was broken, or which write of a child broke it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
     /// The value that was stored there. Free text is replaced by a mark, such as <3f9a1c>.

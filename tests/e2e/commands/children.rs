@@ -26,7 +26,7 @@ fn check(arguments: &[&str], input: &str) -> Ran {
 
 #[test]
 fn check_runs_cases_and_passes_none_that_the_guard_ignores_by_mistake() {
-    offline(&["check", "-f", "tests/cases/children.yaml"]).says(0, &["21 passed, 0 failed, 0 not judged"]);
+    offline(&["check", "-f", "tests/cases/children.yaml"]).says(0, &["27 passed, 0 failed, 0 not judged"]);
     let child = "delete: {metadata: {name: a, labels: {app: db, db: orders}}}";
     for (case, code, text) in [
         (format!("owner: {{}}, {child}, expect: conflict"), 0, "1 passed"),
@@ -42,7 +42,7 @@ fn check_runs_cases_and_passes_none_that_the_guard_ignores_by_mistake() {
             2,
             r#"names the owner "orders", not "b""#,
         ),
-        ("owner: {}, expect: lands".to_owned(), 2, "<stdin>:12: give exactly one of create and delete"),
+        ("owner: {}, expect: lands".to_owned(), 2, "<stdin>:12: give exactly one of create, delete and update"),
     ] {
         check(&[], &format!("{GUARD}---\ncases: [{{name: a, {case}}}]")).says(code, &[text]);
     }

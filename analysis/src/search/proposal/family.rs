@@ -123,7 +123,8 @@ fn agreeing(pairs: &[(Fields, Fields)]) -> Vec<Follows> {
     found
 }
 
-/// Whether a guard can use a path of [`Fields`]. Those number the items of a sorted list, and blank out times and UIDs.
+/// Whether a guard can use a path of [`Fields`], which blanks out times and UIDs. Its indexes are those of a sorted list, and
+/// a rule with a wrong one fails when it is tried on the writes.
 pub(super) fn is_steady(path: &str) -> bool {
-    !path.is_empty() && !path.contains('<') && path.split('/').all(|key| key.parse::<usize>().is_err())
+    !path.is_empty() && !path.contains('<')
 }

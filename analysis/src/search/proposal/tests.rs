@@ -72,6 +72,18 @@ fn a_child_that_follows_a_field_stays_with_it() {
 }
 
 #[test]
+fn a_child_that_is_replaced_for_a_new_value_is_kept_once_it_has_that_value() {
+    let set = |size| format!("op sets/s {{metadata: {{{OWNED}}}, spec: {{claims: [{{size: {size}}}]}}}}");
+    let clean = format!(
+        "user apps/a {{spec: {{size: 1Gi}}}}; {}; user apps/a {{spec: {{size: 2Gi}}}}; op sets/s -; {}",
+        set("1Gi"),
+        set("2Gi")
+    );
+    let proposal = propose(&[&clean], "op sets/s -", Harm::ExtraDelete, "sets");
+    assert_eq!(meanings(&proposal), ["A child is not deleted while its owner exists, and it matches /spec/size."]);
+}
+
+#[test]
 fn a_change_that_clean_runs_make_only_for_a_deleted_owner_is_forbidden_for_a_live_one() {
     let pod = format!("k8s pods/p {{metadata: {{{LABELLED}}}}}");
     let relabel = "op pods/p {metadata: {labels: {drain: now}}}";
