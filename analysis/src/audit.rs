@@ -199,8 +199,8 @@ impl Auditor {
             let object = stream::object_name(&seen.write.new);
             let fight = seen.time.and_then(|time| self.fights.see(seen.old, &seen.write.new, seen.manager, time));
             let fight = fight.map(|Fight { keys, writers: [first, second], changes }| {
-                let path: String =
-                    keys.iter().map(|key| format!("/{}", shown_key(key, &object, self.marker.as_ref()))).collect();
+                let keys: Vec<_> = keys.iter().map(|key| shown_key(key, &object, self.marker.as_ref())).collect();
+                let path = format!("/{}", keys.join("/"));
                 format!("{first} and {second} keep undoing each other's change to {path}: {changes} changes in turn")
             });
             AuditedWrite {

@@ -148,11 +148,11 @@ mod tests {
         let mut old = object("1");
         let mut found = Vec::new();
         for (index, write) in (0..).zip(writes.split(' ')) {
-            let (writer, value) = write.split_at(1);
+            let (who, value) = write.split_at(1);
             let now = Timestamp::from_second(index * seconds_apart).unwrap();
             let new = object(value);
             found.extend(
-                fights.see(&old, &new, writer, now).map(|it| format!("{} {}", it.keys.join("/"), it.writers.concat())),
+                fights.see(&old, &new, who, now).map(|it| format!("{} {}", it.keys.join("/"), it.writers.concat())),
             );
             old = new;
         }

@@ -117,6 +117,6 @@ mod tests {
         let second =
             |ready| object("2027-01-02 10:00:07.5 +0100", "ffffffff-1111-4111-8111-0123456789ab", ["b", "a"], ready);
         assert_eq!(first, second("True"));
-        assert_eq!(Vec::from_iter(differing(&first, &second("False"))), ["/status/conditions/(type=Ready)/status"]);
+        assert_eq!(differing(&first, &second("False")).collect::<Vec<_>>(), ["/status/conditions/(type=Ready)/status"]);
     }
 }

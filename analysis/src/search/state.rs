@@ -61,7 +61,7 @@ impl State {
         latest.sort_by_key(|version| version.after.is_none());
         for version in latest {
             let name = mask.name(&version.id, version.object());
-            let name = (1..)
+            let name = (1..=objects.len() + 1)
                 .map(|nth| if nth == 1 { name.clone() } else { format!("{name}#{nth}") })
                 .find(|it| !objects.contains_key(it));
             let value = |value: &Value| value.as_str().map_or_else(|| value.clone(), |text| general(text).into());

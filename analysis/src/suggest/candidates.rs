@@ -15,9 +15,9 @@ use fencepost_protocol::{
 use serde_json::{Value, json};
 
 use super::{
-    conventions::{self, CONDITIONS_OBSERVED, OBSERVED},
+    conventions::{self, CONDITIONS_OBSERVED},
     draft::{SuggestedRule, Suggestion},
-    exception::Exception,
+    exception::{Exception, OBSERVED, integer},
 };
 use crate::{
     noise,
@@ -131,7 +131,7 @@ impl Candidates {
         for (path, parent) in parents {
             let observed = &parent["observedGeneration"];
             let rule = if observed.is_string() { conventions::not_older_as_string } else { conventions::not_older };
-            if super::exception::integer(observed).is_some() {
+            if integer(observed).is_some() {
                 self.propose(path, || (rule(path), Basis::Generation));
             }
         }
@@ -191,7 +191,7 @@ impl Candidate {
     fn is_exercised_by(&self, objects: Sides<'_>) -> bool {
         let Some(stored) = objects.old else { return false };
         let exercises = |found: Match<'_>| {
-            let [old, new] = [found.value.old, found.value.new].map(|value| value.and_then(super::exception::integer));
+            let [old, new] = [found.value.old, found.value.new].map(|value| value.and_then(integer));
             let moves_on = old.zip(new).is_some_and(|(old, new)| match self.basis {
                 Basis::Generation => old != new,
                 _ => old < new,

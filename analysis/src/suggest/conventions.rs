@@ -5,10 +5,9 @@ use serde_json::{Value, json};
 
 use super::{
     draft::{SuggestedRule, Suggestion},
-    exception::Exception,
+    exception::{Exception, OBSERVED},
 };
 
-pub(super) const OBSERVED: &str = "/status/observedGeneration";
 /// An `observedGeneration` anywhere else is often a copy of another object's.
 pub(super) const CONDITIONS_OBSERVED: &str = "/status/conditions/(type)/observedGeneration";
 

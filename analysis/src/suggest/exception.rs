@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::conventions::OBSERVED;
+pub(super) const OBSERVED: &str = "/status/observedGeneration";
 use crate::stream;
 
 /// One item of a suggested rule's `unless`.
@@ -61,6 +61,11 @@ impl Exception {
     }
 }
 
+/// Reads an integer, or a string that holds one.
+pub(super) fn integer(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
 #[cfg(test)]
 mod tests {
     use fencepost_protocol::{
@@ -94,9 +99,4 @@ mod tests {
             }
         }
     }
-}
-
-/// Reads an integer, or a string that holds one.
-pub(super) fn integer(value: &Value) -> Option<i64> {
-    value.as_i64().or_else(|| value.as_str()?.parse().ok())
 }

@@ -4,9 +4,10 @@ use fencepost_protocol::{guard::Target, json, path::Schema, registration::Served
 use serde_json::Value;
 
 use super::{
-    conventions::{self, CONDITIONS_OBSERVED, OBSERVED, PHASE_FIELDS},
+    conventions::{self, CONDITIONS_OBSERVED, PHASE_FIELDS},
     draft::{SuggestedRule, Suggestion},
     exception::Exception,
+    exception::OBSERVED,
 };
 
 impl Suggestion {

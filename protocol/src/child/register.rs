@@ -151,9 +151,9 @@ fn changes_what_is_read(rules: &[&Rule]) -> String {
     if paths.is_empty() {
         return cel::ALWAYS.to_owned();
     }
-    let mut changes = cel::any(paths.iter().map(|path| subtree_changed(path.tokens())).collect::<BTreeSet<_>>());
+    let changes = cel::any(paths.iter().map(|path| subtree_changed(path.tokens())).collect::<BTreeSet<_>>());
     if changes.len() > MAX_LENGTH {
-        changes = cel::ALWAYS.to_owned();
+        return cel::ALWAYS.to_owned();
     }
     cel::any([r#"request.operation != "UPDATE""#.to_owned(), changes])
 }

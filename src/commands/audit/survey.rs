@@ -156,7 +156,7 @@ impl<'a> Survey<'a> {
             let why = format!("the writes to {} have no time, and may be a hot loop: {fix}", write.object);
             self.missed.entry(resource.clone()).or_insert(why);
         }
-        for finding in write.iter().flat_map(|write| write.findings()).chain(create_loop) {
+        for finding in write.iter().flat_map(fencepost_analysis::audit::AuditedWrite::findings).chain(create_loop) {
             // A fight and a loop of creates are counted with the hot loops.
             *if finding.finding == Symptom::StaleWrite { &mut counts.stale_writes } else { &mut counts.hot_loops } += 1;
             let place = place.map(|place| place.to_string());

@@ -39,6 +39,7 @@ use self::{
         explore::Explorer,
         inputs::{Given, Samples},
         install::Installed,
+        pace::Pace,
         player::Player,
         results::Results,
         trial_file::TrialFile,
@@ -209,15 +210,8 @@ impl Provoke {
             let run = Arc::new(run);
             let proxy = Proxy::start(run.clone(), &ground.namespace).await?;
             let samples = Samples::resolve(inputs.samples, &stage, &ground.namespace).await?;
-            let player = Player {
-                run,
-                stage,
-                proxy,
-                command: self.command.clone(),
-                temporary,
-                samples,
-                pace: Default::default(),
-            };
+            let player =
+                Player { run, stage, proxy, command: self.command.clone(), temporary, samples, pace: Pace::default() };
             return self.search(player, inputs.trial, ground.sandbox.as_mut(), (began, &stop), output).await;
         }
 

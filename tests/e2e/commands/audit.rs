@@ -88,7 +88,7 @@ fn audit_names_two_writers_that_fight_and_a_child_that_is_created_in_a_loop() {
     let widget = space.widget("it", "{}");
     let mut command = space.cluster.command(&["audit", "widgets", "configmaps", "-n", &space.name]);
     let audit = Process::start(&mut command, &space.cluster.scratch("audit.log"));
-    until("it watches", || audit.log().contains("Watching"));
+    until("it watches both", || audit.log().matches("Watching").count() == 2);
     for _ in 0..6 {
         for (manager, size) in [("scaler", 5), ("operator", 3)] {
             widget.api.merge(&format!("{}?fieldManager={manager}", widget.url), &json!({"spec": {"size": size}})).ok();
@@ -99,7 +99,7 @@ fn audit_names_two_writers_that_fight_and_a_child_that_is_created_in_a_loop() {
             .ok();
     }
     until("it has seen the loop", || audit.log().contains("create loop"));
-    ends_with(audit, 1, "scaler and operator keep undoing each other's change to /spec/size");
+    ends_with(audit, 1, "operator and scaler keep undoing each other's change to /spec/size");
 }
 
 #[test]

@@ -131,8 +131,8 @@ impl Case<'_> {
         });
         // The clean runs must show such a change, or nothing says what it is for.
         let is_known = |path: &&String| {
-            let mut changes = self.clean_writes().filter_map(|(play, write)| play.version_of(write));
-            changes.any(|it| it.before.is_some() && it.replaced.iter().any(|(other, _)| other == *path))
+            let mut versions = self.clean_writes().filter_map(|(play, write)| play.version_of(write));
+            versions.any(|it| it.before.is_some() && it.replaced.iter().any(|(other, _)| other == *path))
         };
         let paths = self.version.replaced.iter().map(|(path, _)| path).filter(|path| is_steady(path)).filter(is_known);
         let on_deletion = paths.map(|path| {

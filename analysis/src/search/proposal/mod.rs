@@ -123,7 +123,7 @@ impl Draft {
     }
 
     fn manifest(&self, mode: &str) -> Value {
-        let mut spec = Value::from_iter(self.fields.iter().cloned());
+        let mut spec: Value = self.fields.iter().cloned().collect();
         spec["mode"] = mode.into();
         json::put(
             &mut spec,

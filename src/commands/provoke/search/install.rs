@@ -76,7 +76,7 @@ impl Installed {
         let what = format!("{} {}", resolved.resource.kind, object.name_any());
         match api.create(&PostParams::default(), &object).await.doing(format_args!("create {what}")) {
             Err(error) if error.has_code(409) => {
-                eprintln!("{}: {what} exists already, and stays as it is.", given.place)
+                eprintln!("{}: {what} exists already, and stays as it is.", given.place);
             }
             created => {
                 self.created.push((api, created.with_context(|| given.place.clone())?));

@@ -8,7 +8,7 @@ pub(super) mod explore;
 pub(super) mod inputs;
 pub(super) mod install;
 mod janitor;
-mod pace;
+pub(super) mod pace;
 pub(super) mod player;
 mod prove;
 pub(super) mod results;

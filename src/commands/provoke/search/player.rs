@@ -211,17 +211,17 @@ impl<'a> Performance<'a> {
         let goals = self.goals(self.script.edits.len());
         self.stage.scene().changed_at = Instant::now();
         self.settle(self.player.pace.window(), goals).await?;
-        while self.script.is_patient && !self.is_at(goals) {
-            let scene = self.stage.scene();
-            let patience = if scene.owes_retry { pace::RETRY_PATIENCE } else { pace::PATIENCE };
-            if scene.is_quiet(patience) || scene.play.steps.iter().any(|step| step.is_restless) {
-                break;
-            }
-            drop(scene);
+        while self.script.is_patient && !self.is_at(goals) && !self.has_waited_enough() {
             sleep(DELIVERY).await;
             self.settle(self.player.pace.window(), goals).await?;
         }
         Ok(())
+    }
+
+    fn has_waited_enough(&self) -> bool {
+        let scene = self.stage.scene();
+        let patience = if scene.owes_retry { pace::RETRY_PATIENCE } else { pace::PATIENCE };
+        scene.is_quiet(patience) || scene.play.steps.iter().any(|step| step.is_restless)
     }
 
     async fn steps(&mut self, steps: std::ops::Range<usize>) -> Result<()> {
@@ -364,7 +364,7 @@ impl<'a> Performance<'a> {
                 }
                 let is_silent = !watched.is_empty() && scene.called_at.max(began).elapsed() > SILENCE_TIMEOUT;
                 if is_silent || began.elapsed() > START_TIMEOUT {
-                    let others = Vec::from_iter(watched.iter().map(String::as_str)).join(", ");
+                    let others = watched.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
                     let others = if others.is_empty() {
                         "nothing: make it use $KUBECONFIG".to_owned()
                     } else {

@@ -115,8 +115,10 @@ impl Results {
             };
             let earlier: Vec<_> =
                 fs::read_dir(&folder)?.flatten().map(|entry| entry.path()).filter(is_result).collect();
-            let aside =
-                (1..).map(|nth| folder.join(format!("earlier-{nth}"))).find(|path| !path.exists()).unwrap_or_default();
+            let aside = (1..u32::MAX)
+                .map(|nth| folder.join(format!("earlier-{nth}")))
+                .find(|path| !path.exists())
+                .unwrap_or_default();
             for path in earlier {
                 fs::create_dir_all(&aside)?;
                 fs::rename(&path, aside.join(path.file_name().unwrap_or_default()))?;
@@ -286,7 +288,7 @@ impl Results {
             (true, false) => Tone::Doubt,
             (true, true) => Tone::Good,
         };
-        let dropped: String = it
+        let dropped: Vec<_> = it
             .dropped
             .iter()
             .map(|(why, number)| {
@@ -299,7 +301,7 @@ impl Results {
             Line(
                 Tone::Plain,
                 "",
-                format!("{} played, {} left{dropped}", count(it.workloads, "workload"), it.workloads_left),
+                format!("{} played, {} left{}", count(it.workloads, "workload"), it.workloads_left, dropped.concat()),
             ),
             Line(
                 Tone::Plain,
