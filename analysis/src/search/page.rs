@@ -144,7 +144,13 @@ impl Voice<'_> {
             _ if write.kind.verb == Verb::Delete => "deleted it".to_owned(),
             (None, _) => "created it".to_owned(),
             (Some(before), Some(after)) if write.id.resource != "secrets" => {
-                format!("changed {}", changes(before, after, self.marker))
+                let mut before = Value::clone(before);
+                json::put(
+                    &mut before,
+                    &["metadata", "resourceVersion"],
+                    after.pointer("/metadata/resourceVersion").cloned(),
+                );
+                format!("changed {}", changes(&before, after, self.marker))
             }
             _ => "changed it".to_owned(),
         };

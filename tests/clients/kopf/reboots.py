@@ -1,7 +1,7 @@
 """Reboots a machine once for each size of a Widget. Each reboot is a line in the file $EFFECTS.
 
-It reboots first, so after a crash it does so again. With CORRECTED=true it records the size first. A counter in the status
-keeps rising either way.
+It reboots first, so after a crash it does so again. With CORRECTED=true it first claims the size, with the resourceVersion
+that it read. A counter in the status keeps rising either way.
 """
 
 import os
@@ -10,9 +10,11 @@ from typing import Any
 import kopf
 from kubernetes.client import CustomObjectsApi
 
+CORRECTED = os.environ.get("CORRECTED") == "true"
 
-@kopf.on.create("example.com", "v1", "widgets", backoff=1)
-@kopf.on.update("example.com", "v1", "widgets", backoff=1)
+
+@kopf.on.create("example.com", "v1", "widgets", backoff=0.1)
+@kopf.on.update("example.com", "v1", "widgets", backoff=0.1)
 def reboot(name: str, namespace: str | None, **_: Any) -> None:
     api = CustomObjectsApi()
     place = ("example.com", "v1", namespace or "", "widgets", name)
@@ -20,11 +22,14 @@ def reboot(name: str, namespace: str | None, **_: Any) -> None:
     size = widget["spec"]["size"]
     if widget.get("status", {}).get("rebootedFor") == size:
         return
-    if os.environ.get("CORRECTED") == "true":
-        api.patch_namespaced_custom_object_status(*place, {"status": {"rebootedFor": size}})
+    record = {"metadata": {}, "status": {"rebootedFor": size}}
+    if CORRECTED:
+        record["metadata"] = {"resourceVersion": widget["metadata"]["resourceVersion"]}
+        api.patch_namespaced_custom_object_status(*place, record)
     with open(os.environ["EFFECTS"], "a") as effects:
         print("reboot", name, "for size", size, file=effects)
-    api.patch_namespaced_custom_object_status(*place, {"status": {"rebootedFor": size}})
+    if not CORRECTED:
+        api.patch_namespaced_custom_object_status(*place, record)
 
 
 @kopf.timer("example.com", "v1", "widgets", interval=1)

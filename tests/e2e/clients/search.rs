@@ -11,8 +11,11 @@ use serde_json::Value;
 use super::built;
 use crate::{
     commands::{Ran, run},
-    harness::{items, repository},
+    harness::{Process, eventually, repository, until},
 };
+
+/// How many trials a corrected operator gets. Its twin's bug shows within these.
+const TRIALS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub enum Subject {
@@ -36,7 +39,7 @@ impl Search {
         self.folder.join("out").join(file)
     }
 
-    pub fn provoke(&self, flags: &[&str], is_corrected: bool) -> Ran {
+    fn provoke(&self, flags: &[&str], is_corrected: bool) -> Command {
         let program = PathBuf::from(env!("CARGO_BIN_EXE_fencepost"));
         let effects = self.folder.join("effects");
         let port = self.webhook.get().port().to_string();
@@ -71,18 +74,22 @@ impl Search {
                     .env("PYTHONDONTWRITEBYTECODE", "1")
             }
         };
-        run(&mut command)
+        command
+    }
+
+    fn with_sample(&self, flags: &[&str], is_corrected: bool) -> Command {
+        let out = self.out("");
+        self.provoke(&[&["--sample", "widget.yaml", "--out", out.to_str().unwrap()], flags].concat(), is_corrected)
     }
 
     /// Returns the report.
     pub fn search(&self, flag: &str, is_corrected: bool) -> Value {
-        let ran =
-            self.provoke(&["--sample", "widget.yaml", "--out", self.out("").to_str().unwrap(), flag], is_corrected);
-        ran.says(i32::from(!is_corrected), &[]).json()
+        run(&mut self.with_sample(&[flag], is_corrected)).says(i32::from(!is_corrected), &[]).report()
     }
 
     pub fn replay(&self, flags: &[&str], is_corrected: bool) -> Ran {
-        self.provoke(&[&["--replay", self.out("1/trial.yaml").to_str().unwrap()], flags].concat(), is_corrected)
+        run(&mut self
+            .provoke(&[&["--replay", self.out("1/trial.yaml").to_str().unwrap()], flags].concat(), is_corrected))
     }
 }
 
@@ -105,9 +112,20 @@ fn is_cured_by(search: &Search, rule: &str) {
     search.replay(&["-f", path.to_str().unwrap(), "--enforce"], false).says(0, &[]);
 }
 
+/// It goes by a count, so that a busy machine tests no less. The benchmark searches for longer.
 fn passes(subject: Subject) {
-    let report = Search::of(subject).search("--duration=75s", true);
-    assert!(items(&report["findings"]).is_empty() && report["summary"]["trials"].as_u64() >= Some(3), "{report:#}");
+    let search = Search::of(subject);
+    let mut provoke = Process::start(&mut search.with_sample(&[], true), &search.folder.join("log"));
+    for count in 1..=TRIALS {
+        until("one more trial has run", || {
+            let trials = fs::read_to_string(search.out("logs/trials.txt")).unwrap_or_default();
+            provoke.exited().is_some() || trials.lines().count() >= count
+        });
+    }
+    if provoke.exited().is_none() {
+        provoke.signal("INT");
+    }
+    assert_eq!(eventually("it ends", || provoke.exited()).code(), Some(0), "{}", provoke.log());
 }
 
 #[test]
@@ -125,8 +143,9 @@ fn a_controller_runtime_operator_with_a_webhook_deletes_a_member_that_is_in_use(
 #[test]
 #[ignore = "needs its example: run `make test-clients`"]
 fn a_kube_rs_operator_makes_a_second_child_under_a_random_name() {
-    let search = finds(Subject::Tenant, "ExtraCreate", &["configmaps default/shop-* is created 2 times"]);
-    is_cured_by(&search, "unique:");
+    // `unique` would refuse the second child, and the operator would then record its name all the same.
+    let on_the_page = ["is created once too often", "A guard was tried", "Give the child a fixed name"];
+    assert!(!finds(Subject::Tenant, "ExtraCreate", &on_the_page).out("1/guard.yaml").exists());
 }
 
 #[test]

@@ -45,6 +45,11 @@ impl Ran {
         self
     }
 
+    /// The report of a command that also shows its progress.
+    pub fn report(&self) -> Value {
+        serde_json::Deserializer::from_str(&self.text).into_iter().next().unwrap().unwrap()
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap()
     }

@@ -33,6 +33,11 @@ enum Work {
     Try(Trial, usize),
 }
 
+/// The workload with no edit.
+fn creation() -> Workload {
+    Workload { name: "create the samples".to_owned(), edits: Vec::new() }
+}
+
 pub(crate) struct Explorer<'a> {
     pub(super) player: &'a mut Player,
     pub(super) results: &'a mut Results,
@@ -176,7 +181,7 @@ impl<'a> Explorer<'a> {
                 schema: details.schema.as_ref().map(|schema| &schema.root).filter(|_| is_watched),
             }));
         }
-        self.accept(&Workload { name: "create the samples".to_owned(), edits: Vec::new() }, clean);
+        self.accept(&creation(), clean);
         for (rank, workload) in all {
             self.add(rank, Work::Explore(workload));
         }
@@ -200,11 +205,22 @@ impl<'a> Explorer<'a> {
             workload.edits.clear();
             why = why.or(Some("changed nothing"));
         }
+        self.rank_the_creation_again();
         self.results.count_dropped(why);
         if !workload.edits.is_empty() {
             self.accept(&workload, clean);
         }
         Ok(())
+    }
+
+    /// Its trials were planned from one clean run, and it takes two to see that the operator makes up a name.
+    fn rank_the_creation_again(&mut self) {
+        let ranked = plan(&creation(), &self.references[0].cleans[0], &self.mask());
+        let waiting: Vec<_> = self.queue.extract_if(.., |_, work| matches!(work, Work::Try(_, 0))).collect();
+        for ((rank, order), work) in waiting {
+            let now = ranked.iter().find(|(_, trial)| matches!(&work, Work::Try(own, _) if own == trial));
+            self.queue.insert((now.map_or(rank, |(rank, _)| *rank), order), work);
+        }
     }
 
     fn accept(&mut self, workload: &Workload, clean: Play) {
