@@ -118,7 +118,8 @@ pub fn judge(trial: &Trial, play: &Play, reference: &Reference, mask: &Mask) -> 
         let is_touched = |it: &Difference| {
             play.versions.iter().any(|own| play.is_touched(&own.id) && mask.name(&own.id, own.object()) == it.object)
         };
-        found.extend(more_often(creates_and_deletes).into_iter().filter(is_touched));
+        let is_lasting = |it: &Difference| !cleans.iter().any(|clean| is_scratch(it, clean, step, mask));
+        found.extend(more_often(creates_and_deletes).into_iter().filter(is_touched).filter(is_lasting));
     }
     found.extend(more_often(broken_rules));
     // What the operator has done itself comes before what follows from that, such as the loss of a StatefulSet's pods.
@@ -136,6 +137,15 @@ pub fn judge(trial: &Trial, play: &Play, reference: &Reference, mask: &Mask) -> 
     let rank = |harm| if harm == Harm::ExtraCreate { Harm::ExtraDelete } else { harm };
     found.sort_by_cached_key(|it| (rank(it.harm), !is_direct(it), it.harm, it.detail.len()));
     found
+}
+
+/// Whether a clean run has the object only while it works, as a pod that checks a config. To do that work again is no harm,
+/// unless it is a Job's.
+fn is_scratch(difference: &Difference, clean: &Play, step: usize, mask: &Mask) -> bool {
+    let object = &difference.object;
+    difference.resource() != "jobs.batch"
+        && clean.versions.iter().any(|it| it.step <= step && mask.name(&it.id, it.object()) == *object)
+        && (0..=step).all(|step| State::of(clean, step, mask).value(object, PRESENCE).is_none())
 }
 
 /// How often each thing has happened: by harm, object and detail.

@@ -96,6 +96,15 @@ fn what_differs_among_clean_runs_is_masked_and_nothing_else_is() {
 }
 
 #[test]
+fn to_make_and_clear_a_scratch_object_again_is_no_harm_but_to_run_a_job_again_is() {
+    for (resource, count) in [("pods", 0), ("jobs.batch", 2)] {
+        let work = format!("op {resource}/check {{}}; op {resource}/check -");
+        let clean = format!("user apps/a {{}}; {work}");
+        assert_eq!(found(&[&clean], &format!("{clean}; {work}"), false).len(), count, "{resource}");
+    }
+}
+
+#[test]
 fn only_what_the_operator_writes_is_compared_and_an_observed_generation_by_its_lag() {
     let run = |generation: u8, observed: u8, ready: u8| {
         format!(
