@@ -136,7 +136,7 @@ impl<'a> Explorer<'a> {
     async fn play_clean(&mut self, edits: &[Edit], reference: usize, twist: Twist<'_>) -> Result<Play> {
         let window = if self.references.is_empty() { pace::FIRST_WINDOW } else { self.player.pace.long_window() };
         let goals = self.goals(reference, edits.len());
-        let script = Script { edits, twist, goals: &goals, window, is_patient: false };
+        let script = Script { edits, twist, goals: &goals, window, is_patient: false, is_decided: None };
         let mut play = self.play("clean", script).await?;
         let is_restless = play.steps.first().is_some_and(|step| step.is_restless);
         if is_restless && self.player.stage.scene().mask.learn_routine(&play, play.length / 4) {
@@ -258,7 +258,17 @@ impl<'a> Explorer<'a> {
         let goals = self.goals(reference, trial.last_step());
         let window = self.player.pace.long_window();
         let name = if matches!(twist, Twist::Fault(_)) { "trial" } else { "clean" };
-        match self.play(name, Script { edits: &trial.edits, twist, goals: &goals, window, is_patient }).await {
+        let known = self.known.clone().filter(|known| !known.harm.may_heal());
+        let cleans = self.references[reference].clone();
+        let mask = self.mask();
+        let shows_known = |play: &Play| {
+            known.as_ref().is_some_and(|known| judge(trial, play, &cleans, &mask).iter().any(|it| it.is_like(known)))
+        };
+        let is_decided = known.is_some().then_some(&shows_known as &dyn Fn(&Play) -> bool);
+        match self
+            .play(name, Script { edits: &trial.edits, twist, goals: &goals, window, is_patient, is_decided })
+            .await
+        {
             Ok(play) => Ok(Some(play)),
             Err(error) => error.downcast::<Refused>().map(|_| None),
         }
@@ -339,8 +349,11 @@ impl<'a> Explorer<'a> {
             Twist::SkipAStep => {
                 let goals = self.goals(index, step);
                 let window = self.player.pace.long_window();
-                self.play("clean", Script { edits: &trial.edits, twist, goals: &goals, window, is_patient: false })
-                    .await?
+                self.play(
+                    "clean",
+                    Script { edits: &trial.edits, twist, goals: &goals, window, is_patient: false, is_decided: None },
+                )
+                .await?
             }
             _ => self.play_clean(&trial.edits, index, twist).await?,
         };
@@ -373,6 +386,8 @@ impl<'a> Explorer<'a> {
             let Some(play) = self.play_trial(&trial, 0, known.harm.may_heal()).await? else { continue };
             let mut differences = self.judge(&trial, &play, 0);
             if differences.iter().any(|it| it.harm == known.harm && it.object == known.object) {
+                // The play may have been cut short, and then its end says nothing.
+                differences.retain(|it| known.harm.may_heal() || !it.harm.may_heal());
                 differences.sort_by_key(|it| !it.is_like(known));
                 outcome =
                     self.results.add(Finding { trial: trial.clone(), differences, play, repeats: 0 }, 0, self.player);

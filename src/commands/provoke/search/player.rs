@@ -53,6 +53,8 @@ pub(super) struct Script<'a> {
     pub(super) window: Duration,
     /// Whether the last step waits long for its goal.
     pub(super) is_patient: bool,
+    /// Whether a trial has already done the harm that is looked for, so that it need not go on.
+    pub(super) is_decided: Option<&'a dyn Fn(&Play) -> bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +94,8 @@ struct Performance<'a> {
     log: &'a Path,
     operator: Option<Operator>,
     deaths: usize,
+    /// After how many events the script's `is_decided` was last asked, and its answer.
+    decided: (usize, bool),
     /// It gets the write at which the fault occurs.
     cue: Option<oneshot::Receiver<Cue>>,
 }
@@ -102,8 +106,16 @@ impl Player {
         self.clear().await?;
         self.stage.begin(self.samples.first.iter().map(|sample| sample.id.clone()).collect())?;
         self.run.state().report.take_violations();
-        let mut performance =
-            Performance { player: self, stage: &self.stage, script, log, operator: None, deaths: 0, cue: None };
+        let mut performance = Performance {
+            player: self,
+            stage: &self.stage,
+            script,
+            log,
+            operator: None,
+            deaths: 0,
+            decided: (0, false),
+            cue: None,
+        };
         performance.perform().await?;
         drop(performance);
         let mut scene = self.stage.scene();
@@ -218,6 +230,16 @@ impl<'a> Performance<'a> {
         Ok(())
     }
 
+    fn is_decided(&mut self) -> bool {
+        let Some(is_decided) = self.script.is_decided else { return false };
+        let play = &self.stage.scene().play;
+        let events = play.versions.len() + play.writes.len() + play.effects.len();
+        if play.fault_at.is_some() && !self.decided.1 && self.decided.0 != events {
+            self.decided = (events, is_decided(play));
+        }
+        self.decided.1
+    }
+
     fn has_waited_enough(&self) -> bool {
         let scene = self.stage.scene();
         let patience = if scene.owes_retry { pace::RETRY_PATIENCE } else { pace::PATIENCE };
@@ -293,7 +315,7 @@ impl<'a> Performance<'a> {
                 (scene.is_quiet(brief), scene.is_quiet(window), scene.play.versions.len(), scene.changed_at)
             };
             let is_new = is_calm && !goals.is_empty() && compared.replace(changes) != Some(changes);
-            if is_over || (is_new && self.is_at(goals)) {
+            if is_over || self.is_decided() || (is_new && self.is_at(goals)) {
                 break false;
             }
             if changed_at > began + STEP_TIMEOUT + self.script.window * 4 || self.deaths > MOST_DEATHS {
@@ -318,7 +340,7 @@ impl<'a> Performance<'a> {
             scene.changed_at
         };
         let limit = began + window * 2 + Duration::from_secs(2);
-        while !self.stage.scene().is_quiet(window) && Instant::now() < limit {
+        while !self.stage.scene().is_quiet(window) && Instant::now() < limit && !self.is_decided() {
             self.tick().await?;
         }
         Ok(())
