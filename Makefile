@@ -1,5 +1,5 @@
 # The tests mostly wait for the control plane, so more of them run at once than there are cores.
-THREADS ?= 8
+THREADS ?= 6
 KIND_IMAGE ?= kindest/node:v1.34.0@sha256:7416a61b42b1662ca6ca89f02028ac133a309a2a30ba309614e8ec94d976dc5a
 
 E2E = cargo test --locked --workspace --test e2e --
