@@ -32,6 +32,6 @@ def reboot(name: str, namespace: str | None, **_: Any) -> None:
         api.patch_namespaced_custom_object_status(*place, record)
 
 
-@kopf.timer("example.com", "v1", "widgets", interval=1)
+@kopf.timer("example.com", "v1", "widgets", interval=1, initial_delay=1)
 def beat(status: kopf.Status, patch: kopf.Patch, **_: Any) -> None:
     patch.status["beats"] = status.get("beats", 0) + 1
