@@ -45,7 +45,9 @@ fn a_burst_by_one_service_account_fails_no_write() {
 #[ignore = "needs Fencepost installed by Helm: run `make test-installed`"]
 fn a_right_that_only_the_controller_has_makes_no_guard_ready() {
     let space = Space::new("webhook-rights");
-    let spec = yaml("{target: {group: batch, resource: jobs}, rules: [{name: one, unique: {}}]}");
+    let kinds =
+        "target: {group: rbac.authorization.k8s.io, resource: clusterroles}, owner: {group: '', resource: namespaces}";
+    let spec = yaml(&format!("{{{kinds}, rules: [{{name: one, unique: {{}}}}]}}"));
     let ready = space.cluster.readiness(&space.submit("ChildGuard", &spec).url);
     assert_eq!(ready["reason"], "MissingPermission", "{ready}");
 }
