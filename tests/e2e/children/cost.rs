@@ -16,7 +16,10 @@ fn a_create_costs_the_same_calls_beside_500_and_5000_children_of_other_owners() 
         let in_space = |event: &&Value| event["objectRef"]["namespace"] == *space.name;
         cluster.plane().audit().iter().filter(in_space).filter(|event| is_counted(event)).count()
     };
-    let reads = || count(&|event| event["verb"] == "list" && event["impersonatedUser"].is_null());
+    // Kubernetes 1.30 makes a list of its own in a new namespace.
+    let by_fencepost =
+        |event: &Value| event["impersonatedUser"].is_null() && event["user"]["username"] != "system:apiserver";
+    let reads = || count(&|event| event["verb"] == "list" && by_fencepost(event));
     let mut creates = 0;
     for (owner, more) in [("few", 500), ("many", 4500)] {
         race(4, |_| (0..more / 4).for_each(|_| drop(space.api.post(&space.url("configmaps"), &foreign).ok())));
