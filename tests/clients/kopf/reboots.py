@@ -5,10 +5,11 @@ that it read. A counter in the status keeps rising either way.
 """
 
 import os
+from http import HTTPStatus
 from typing import Any
 
 import kopf
-from kubernetes.client import CustomObjectsApi
+from kubernetes.client import ApiException, CustomObjectsApi
 
 CORRECTED = os.environ.get("CORRECTED") == "true"
 
@@ -16,6 +17,10 @@ CORRECTED = os.environ.get("CORRECTED") == "true"
 @kopf.on.create("example.com", "v1", "widgets", backoff=0.1)
 @kopf.on.update("example.com", "v1", "widgets", backoff=0.1)
 def reboot(name: str, namespace: str | None, **_: Any) -> None:
+    reboot_once(name, namespace)
+
+
+def reboot_once(name: str, namespace: str | None) -> None:
     api = CustomObjectsApi()
     place = ("example.com", "v1", namespace or "", "widgets", name)
     widget: Any = api.get_namespaced_custom_object(*place)
@@ -25,7 +30,14 @@ def reboot(name: str, namespace: str | None, **_: Any) -> None:
     record = {"metadata": {}, "status": {"rebootedFor": size}}
     if CORRECTED:
         record["metadata"] = {"resourceVersion": widget["metadata"]["resourceVersion"]}
-        api.patch_namespaced_custom_object_status(*place, record)
+        try:
+            api.patch_namespaced_custom_object_status(*place, record)
+        except ApiException as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            # kopf would note a failure in an annotation, and leave that behind if the edit is undone meanwhile.
+            reboot_once(name, namespace)
+            return
     with open(os.environ["EFFECTS"], "a") as effects:
         print("reboot", name, "for size", size, file=effects)
     if not CORRECTED:
