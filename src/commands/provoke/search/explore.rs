@@ -258,13 +258,12 @@ impl<'a> Explorer<'a> {
         let goals = self.goals(reference, trial.last_step());
         let window = self.player.pace.long_window();
         let name = if matches!(twist, Twist::Fault(_)) { "trial" } else { "clean" };
-        let known = self.known.clone().filter(|known| !known.harm.may_heal());
-        let cleans = self.references[reference].clone();
-        let mask = self.mask();
-        let shows_known = |play: &Play| {
-            known.as_ref().is_some_and(|known| judge(trial, play, &cleans, &mask).iter().any(|it| it.is_like(known)))
-        };
-        let is_decided = known.is_some().then_some(&shows_known as &dyn Fn(&Play) -> bool);
+        let shows_known = self.known.clone().filter(|known| !known.harm.may_heal()).map(|known| {
+            let cleans = self.references[reference].clone();
+            let mask = self.mask();
+            move |play: &Play| judge(trial, play, &cleans, &mask).iter().any(|it| it.is_like(&known))
+        });
+        let is_decided = shows_known.as_ref().map(|shows| shows as &dyn Fn(&Play) -> bool);
         match self
             .play(name, Script { edits: &trial.edits, twist, goals: &goals, window, is_patient, is_decided })
             .await
