@@ -1,5 +1,5 @@
 # Cases for ChildGuard. `fencepost check` runs them, and so does a test against the real API server.
-# docs/testing-guards.md gives the format. Each guard judges the ConfigMaps of Widgets that `operator` writes.
+# docs/enforcing.md gives the format. Each guard judges the ConfigMaps of Widgets that `operator` writes.
 - name: keep-refuses-a-delete-while-the-owner-lives
   rules: &keep [{name: in-use, keep: {}}]
   guard: &by-label {owner: {label: db}}

@@ -1,4 +1,4 @@
-//! The files of test cases that `fencepost check` runs. docs/testing-guards.md gives their format.
+//! The files of test cases that `fencepost check` runs. docs/enforcing.md gives their format.
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize, de::IgnoredAny};

@@ -1,4 +1,4 @@
-//! A team's test case for a ChildGuard. docs/testing-guards.md gives the format.
+//! A team's test case for a ChildGuard. docs/enforcing.md gives the format.
 
 use fencepost_protocol::{
     Reason, User,

@@ -1,5 +1,5 @@
 //! The four shapes of the stale-state bugs that Sieve (github.com/sieve-project/sieve) found, with the rules that
-//! docs/child-guard-coverage.md gives. A Widget stands for each operator's own resource, and no operator runs.
+//! docs/child-guards.md gives. A Widget stands for each operator's own resource, and no operator runs.
 
 use serde_json::json;
 
