@@ -66,10 +66,15 @@ impl Process {
     /// Fails, with the end of its log, if it has ended.
     pub fn check_running(&mut self) -> Result<()> {
         let Some(status) = self.exited() else { return Ok(()) };
+        bail!("{} has ended, with {status}{}", self.name, self.last_words())
+    }
+
+    /// The end of its log, to follow the last sentence of an error.
+    pub fn last_words(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         let end = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
-        bail!("{} has ended, with {status}{}{end}", self.name, if end.is_empty() { "" } else { ". It last printed:\n" })
+        if end.is_empty() { end } else { format!(". It last printed:\n{end}") }
     }
 }
 

@@ -277,7 +277,7 @@ impl Provoke {
         searched.and(cleared)?;
         if is_clean && !results.has_judged() {
             bail!(
-                "no trial was judged, so this proves nothing. COMMAND's output is in {}",
+                "no trial has had both a fault and a write to judge, so this proves nothing. COMMAND's output is in {}",
                 results.folder.join("logs").display()
             );
         }

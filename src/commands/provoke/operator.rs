@@ -35,6 +35,10 @@ impl Operator {
             command.env("KUBERNETES_SERVICE_HOST", proxy.address.ip().to_string());
             command.env("KUBERNETES_SERVICE_PORT", proxy.address.port().to_string());
         }
+        // Many operators read this to find their own namespace, which has their leader's lock.
+        if std::env::var_os("POD_NAMESPACE").is_none() {
+            command.env("POD_NAMESPACE", &proxy.namespace);
+        }
         if must_list {
             command.env("KUBE_FEATURE_WatchListClient", "false");
         }

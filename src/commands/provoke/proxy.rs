@@ -33,6 +33,8 @@ const MAX_BODY: usize = 64 << 20;
 
 pub(super) struct Proxy {
     pub(super) address: SocketAddr,
+    /// The namespace that its kubeconfig names.
+    pub(super) namespace: String,
     kubeconfig: NamedTempFile,
     _server: AbortOnDropHandle<()>,
 }
@@ -71,7 +73,7 @@ impl Proxy {
                 });
             }
         });
-        Ok(Self { address, kubeconfig, _server: AbortOnDropHandle::new(server) })
+        Ok(Self { address, namespace: namespace.to_owned(), kubeconfig, _server: AbortOnDropHandle::new(server) })
     }
 
     pub(super) fn kubeconfig(&self) -> PathBuf {

@@ -102,6 +102,7 @@ pub(super) async fn write(
     body: Bytes,
 ) -> Result<Response<Body>> {
     let kind = WriteKind { verb: call.verb, resource: call.target.to_string(), subresource: call.subresource.clone() };
+    stage.scene().acted_at = Instant::now();
     let calling = Calling::begin(stage);
     if let Err(error) = stage.mirror(&kind.resource, &call.version).await {
         stage.scene().gap = Some(format!("{error:#}"));

@@ -48,6 +48,12 @@ fn bad_input_gets_its_cause() {
         ("--sample", widget("mine"), watches, "exists already"),
         ("--sample", widget("it"), "echo no config; exit 3", "no config"),
         ("--sample", widget("it"), r#""$0" get gadgets --watch"#, "It watches only gadgets.example.com"),
+        (
+            "--sample",
+            widget("it").replace("metadata: {", "metadata: {lables: {}, "),
+            watches,
+            r#"unknown field "metadata.lables""#,
+        ),
         ("--replay", widget("it"), watches, "is no trial.yaml"),
         ("--replay", trial("Widget", 1), watches, "does not fit its edits"),
         ("--replay", trial("Gizmo", 0), watches, "no kind Gizmo"),
@@ -56,6 +62,33 @@ fn bad_input_gets_its_cause() {
         run(&mut provoke(&space, flag, &file, script)).says(2, &[cause]);
     }
     assert_eq!(space.api.list(&space.url("widgets")).len(), 1);
+}
+
+/// Lists as an informer does, so that there is a trial with an old list.
+const LISTS: &str = r#""$0" get --raw "/apis/example.com/v1/widgets?resourceVersion=0" >/dev/null"#;
+
+#[test]
+fn an_operator_that_does_nothing_gets_no_all_clear() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("idle");
+    let script = format!(r#"{LISTS}; "$0" get widgets --watch"#);
+    run(&mut provoke(&space, "--sample", &widget("it"), &script)).says(2, &["1 trial run", "this proves nothing"]);
+}
+
+#[test]
+fn an_operator_is_waited_for_while_it_fills_its_cache_and_is_told_its_namespace() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("slow");
+    let script = r#""$0" get widgets --watch -o name | while read -r _; do
+      for _ in 1 2 3 4 5 6 7; do "$0" get pods; sleep 1; done; "$0" create configmap "in-$POD_NAMESPACE"; done"#;
+    let mut command = provoke(&space, "--sample", &widget("it"), script);
+    let out = std::path::PathBuf::from(command.get_args().nth(4).unwrap());
+    let mut process = Process::start(&mut command, &cluster.scratch("log"));
+    let log = eventually("the first run is over", || {
+        let is_over = process.exited().is_some() || out.join("logs").read_dir().is_ok_and(|logs| logs.count() > 1);
+        is_over.then(|| fs::read_to_string(out.join("logs/001-clean.log")).unwrap())
+    });
+    assert!(log.contains(&format!("configmap/in-{} created", space.name)), "{log}");
 }
 
 #[test]

@@ -7,9 +7,9 @@ use fencepost_protocol::{
 use serde_json::{Value, json};
 
 use super::{
-    Draft, Evidence, Rule, WRITER,
+    Draft, Evidence, Rule, Suspect, WRITER,
     family::{Family, Follows, is_steady},
-    target,
+    pick, target,
 };
 use crate::{
     provoke::Verb,
@@ -21,21 +21,15 @@ const MOST_PREDICATES: usize = 16;
 const ORDINAL: &str = "/metadata/name/@ordinal";
 
 pub(super) fn drafts(evidence: Evidence<'_>) -> Vec<Draft> {
-    let mut drafts: Vec<Draft> = Vec::new();
-    for write in evidence.suspects().filter(|write| write.kind.subresource.is_empty()) {
-        let Some(version) = evidence.play.version_of(write) else { continue };
-        let Some(family) = Family::of(&write.id, version.object(), evidence.samples) else { continue };
-        let case = Case { evidence, family, write, version };
-        if !drafts.iter().any(|draft| case.is_refused_by(draft)) {
-            let empty = case.family.draft();
-            let mut candidates = case.candidates().into_iter().map(|rule| empty.with(rule));
-            drafts.extend(candidates.find(|draft| case.is_refused_by(draft) && !case.refuses_a_clean_write(draft)));
-        }
-    }
-    drafts
+    let case = |write| {
+        let version = evidence.play.version_of(write)?;
+        let family = Family::of(&version.id, version.object(), evidence.samples)?;
+        Some(Case { evidence, family, write, version })
+    };
+    pick(evidence.suspects().filter(|write| write.kind.subresource.is_empty()).filter_map(case))
 }
 
-/// One write that may have done harm.
+/// A write to a child.
 struct Case<'a> {
     evidence: Evidence<'a>,
     family: Family<'a>,
@@ -43,18 +37,28 @@ struct Case<'a> {
     version: &'a Version,
 }
 
-impl Case<'_> {
-    /// The rules to try. Those that hold by their meaning come first.
-    fn candidates(&self) -> Vec<Rule> {
+impl Suspect for Case<'_> {
+    fn candidates(&self) -> Vec<Draft> {
         let follows = self.family.follows(self.evidence.cleans);
         let count = self.family.count_field(self.evidence.cleans);
-        match (self.write.kind.verb, &self.version.before) {
+        let rules = match (self.write.kind.verb, &self.version.before) {
             (Verb::Delete, _) => Vec::from_iter(self.keep(&follows, count.as_deref())),
             (_, None) => self.against_a_create(&follows, count.as_deref()),
             (_, Some(_)) => self.against_an_update(&follows),
-        }
+        };
+        rules.into_iter().map(|rule| self.family.draft().with(rule)).collect()
     }
 
+    fn is_refused_by(&self, draft: &Draft) -> bool {
+        compile(draft).is_some_and(|guard| self.refuses(&guard, self.evidence.play, self.write))
+    }
+
+    fn refuses_a_clean_write(&self, draft: &Draft) -> bool {
+        compile(draft).is_none_or(|guard| self.clean_writes().any(|(play, write)| self.refuses(&guard, play, write)))
+    }
+}
+
+impl Case<'_> {
     /// Keeps a child that is as its owner asks, in each way that this one was. A child that came after the fault may be
     /// one that the operator rightly clears away.
     fn keep(&self, follows: &[Follows], count: Option<&str>) -> Option<Rule> {
@@ -68,11 +72,13 @@ impl Case<'_> {
         let counted = count.map(|field| (compare(ORDINAL, "LessThan", field), format!("its ordinal is below {field}")));
         let matching =
             follows.iter().map(|it| (compare(&it.path, "Equals", &it.field), format!("it matches {}", it.field)));
+        let switches = self.family.switches(&self.write.id.name, self.evidence.cleans);
+        let switched = switches.iter().map(|switch| (in_owner(switch.predicate()), switch.to_string()));
         let holds = |(test, _): &(Value, String)| {
             self.is_refused_by(&self.family.draft().with(rule.clone().when(vec![test.clone()])))
         };
         let (when, reasons): (Vec<_>, Vec<_>) =
-            counted.into_iter().chain(matching).filter(holds).take(MOST_PREDICATES).unzip();
+            counted.into_iter().chain(switched).chain(matching).filter(holds).take(MOST_PREDICATES).unzip();
         let conditions: Vec<_> = ["its owner exists".to_owned()].into_iter().chain(reasons).collect();
         let meaning = format!("A child is not deleted while {}.", conditions.join(", and "));
         Some(Rule { meaning, when, ..rule })
@@ -147,14 +153,6 @@ impl Case<'_> {
         all.filter(|(_, write)| write.id.resource == self.family.resource && write.kind.subresource.is_empty())
     }
 
-    fn is_refused_by(&self, draft: &Draft) -> bool {
-        compile(draft).is_some_and(|guard| self.refuses(&guard, self.evidence.play, self.write))
-    }
-
-    fn refuses_a_clean_write(&self, draft: &Draft) -> bool {
-        compile(draft).is_none_or(|guard| self.clean_writes().any(|(play, write)| self.refuses(&guard, play, write)))
-    }
-
     /// Judges a write as the webhook would have, by the objects as they were just before it.
     fn refuses(&self, guard: &Guard, play: &Play, write: &OperatorWrite) -> bool {
         let version = play.version_of(write).filter(|_| guard.spec.target.to_string() == write.id.resource);
@@ -197,5 +195,10 @@ fn compare(path: &str, operator: &str, field: &str) -> Value {
 }
 
 fn of_owner(path: &str, operator: &str) -> Value {
-    json!({"path": path, "of": "Owner", "operator": operator})
+    in_owner(json!({"path": path, "operator": operator}))
+}
+
+fn in_owner(mut predicate: Value) -> Value {
+    predicate["of"] = "Owner".into();
+    predicate
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fencepost_protocol::json;
 use serde_json::Value;
 
+use super::switch::Switch;
 use crate::search::{
     ObjectId, Play, Sample,
     fields::{self, Fields},
@@ -66,6 +67,12 @@ impl<'a> Family<'a> {
         let settled = self.settled(cleans);
         let pairs = settled.iter().flat_map(|(owner, children)| children.iter().map(|child| (*owner, *child)));
         follows(pairs, |path| !path.starts_with("/status/"))
+    }
+
+    /// Finds how the owner's switches stand whenever it has the child `name`.
+    pub(super) fn switches(&self, name: &str, cleans: &[&Play]) -> Vec<Switch> {
+        let has_child = |children: &[&Value]| children.iter().any(|child| child["metadata"]["name"] == name);
+        Switch::needed(self.settled(cleans).iter().map(|(owner, children)| (fields::of(owner), has_child(children))))
     }
 
     /// Finds the field of the owner that says how many children it has, if their names end in 0, 1 and so on.

@@ -11,7 +11,9 @@ use crate::{
 /// What has been shown of a proposal.
 #[derive(Clone, Debug)]
 pub struct Proof {
-    /// The title of the finding.
+    /// The number of the finding. It ends the guards' names, so that those of two findings can both be applied.
+    pub number: usize,
+    /// Its title.
     pub stops: String,
     /// How many workloads have had a clean run.
     pub workloads: usize,
@@ -23,10 +25,10 @@ impl Proposal {
     /// Writes the guards as YAML.
     pub fn file(&self, proof: &Proof) -> String {
         let header: Vec<_> = self.header(proof).iter().map(|line| format!("# {}\n", comment(line))).collect();
-        header.concat() + &self.guards.iter().map(Draft::yaml).collect::<Vec<_>>().join("---\n")
+        header.concat() + &self.guards.iter().map(|guard| guard.yaml(proof.number)).collect::<Vec<_>>().join("---\n")
     }
 
-    fn header(&self, Proof { stops, workloads, remaining }: &Proof) -> Vec<String> {
+    fn header(&self, Proof { stops, workloads, remaining, .. }: &Proof) -> Vec<String> {
         let mut lines = vec![
             format!("It stops this: {stops}."),
             "Proof: under Enforce, the real webhook refused no write of a clean run, and the trial twice ended as one does."
@@ -56,8 +58,8 @@ impl Proposal {
 }
 
 impl Draft {
-    fn yaml(&self) -> String {
-        let name = Value::from(self.name.as_str());
+    fn yaml(&self, number: usize) -> String {
+        let name = Value::from(format!("{}-{number}", self.name));
         let mut lines = vec![
             format!("apiVersion: fencepost.dev/v1alpha1\nkind: {}\nmetadata:\n  name: {name}\nspec:", self.kind),
             "  mode: Warn".to_owned(),

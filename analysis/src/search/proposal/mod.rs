@@ -1,7 +1,7 @@
 //! Proposes a guard for a finding. The command then proves it against the real webhook.
 //!
-//! [`family`] learns from the clean runs how the children follow their owner. [`children`] and [`status`] make the rules
-//! that say so, and keep one only if it refuses a write of the finding and none of any clean run. [`jobs`] answers a
+//! [`family`] and [`switch`] learn from the clean runs what follows the owner. [`children`] and [`status`] make the rules
+//! that say so, and one is kept only if it refuses a write of the finding and none of any clean run. [`jobs`] answers a
 //! Job that counted for the wrong config. A [`Proposal`] grows while its trial still does harm, and [`file`] writes it.
 
 mod children;
@@ -9,6 +9,7 @@ mod family;
 mod file;
 mod jobs;
 mod status;
+mod switch;
 #[cfg(test)]
 mod tests;
 
@@ -43,6 +44,26 @@ impl Evidence<'_> {
             .iter()
             .filter(move |write| Some(write.at) >= self.play.fault_at && is_harmed(&write.id.resource))
     }
+}
+
+/// One write that may have done harm.
+trait Suspect {
+    /// The guards to try, each with one rule. Those that hold by their meaning, or that refuse least, come first.
+    fn candidates(&self) -> Vec<Draft>;
+    fn is_refused_by(&self, draft: &Draft) -> bool;
+    fn refuses_a_clean_write(&self, draft: &Draft) -> bool;
+}
+
+/// Picks a guard for each suspect that those before it let through.
+fn pick(suspects: impl Iterator<Item = impl Suspect>) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for suspect in suspects {
+        if !drafts.iter().any(|draft| suspect.is_refused_by(draft)) {
+            let fits = |draft: &Draft| suspect.is_refused_by(draft) && !suspect.refuses_a_clean_write(draft);
+            drafts.extend(suspect.candidates().into_iter().find(fits));
+        }
+    }
+    drafts
 }
 
 /// Some guards that belong together.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fencepost_protocol::status::testing::over;
 use serde_json::{Value, json};
 
 use super::*;
@@ -42,8 +43,9 @@ fn a_child_is_kept_by_the_field_that_counts_it_and_the_file_says_the_same() {
         meanings(&proposal),
         ["A child is not deleted while its owner exists, and its ordinal is below /spec/size."]
     );
-    let file = proposal.file(&Proof { stops: "a\nkind: Other".into(), workloads: 1, remaining: Vec::new() });
-    assert_eq!(serde_saphyr::from_multiple::<Value>(&file).unwrap(), proposal.manifests());
+    let file = proposal.file(&Proof { number: 2, stops: "a\nkind: Other".into(), workloads: 1, remaining: Vec::new() });
+    let numbered = over(proposal.manifests().remove(0), "metadata: {name: apps-disks-2}");
+    assert_eq!(serde_saphyr::from_multiple::<Value>(&file).unwrap(), [numbered]);
     assert_eq!(proposal.manifests()[0]["spec"]["owner"]["label"], "app");
     assert!(file.contains("mode: Warn") && file.contains("rbac.owners") && file.contains("Fill in"), "{file}");
 }
@@ -110,6 +112,50 @@ fn a_status_that_repeats_the_spec_may_not_go_back() {
     let clean = [step("old"), step("new")].join("; ");
     let proposal = propose(&[&clean], "op apps/a {status: {checked: old}}", Harm::WrongEnd, "apps");
     assert_eq!(meanings(&proposal), ["/status/checked changes only to the value of /spec/source."]);
+}
+
+#[test]
+fn a_child_of_a_feature_is_kept_while_that_is_switched_on() {
+    let child = format!("op services/ui {{metadata: {{{OWNED}}}}}");
+    for (on, off, meaning) in [
+        ("spec: {ui: true}", "spec: {ui: false}", "/spec/ui is true"),
+        ("spec: {uiPort: 80}", "spec: {uiPort: null}", "/spec/uiPort is set"),
+        (
+            "metadata: {annotations: null}",
+            "metadata: {annotations: {paused: '0'}}",
+            "/metadata/annotations/paused is not set",
+        ),
+    ] {
+        let clean = format!(
+            "user apps/a {{{on}}}; {child}; user apps/a {{{off}}}; op services/ui -; user apps/a {{{on}}}; {child}"
+        );
+        let proposal = propose(&[&clean], "op services/ui -", Harm::ExtraDelete, "services");
+        assert_eq!(meanings(&proposal), [format!("A child is not deleted while its owner exists, and {meaning}.")]);
+    }
+}
+
+#[test]
+fn a_status_that_goes_with_a_switch_is_set_only_while_that_stands_so() {
+    let [pause, resume] =
+        ["{paused: '0'}", "null"].map(|it| format!("user apps/a {{metadata: {{annotations: {it}}}}}"));
+    for (paused, running, becomes) in [("0", "null", "set"), ("'True'", "'False'", "True")] {
+        let [paused, running] = [paused, running].map(|it| format!("op apps/a {{status: {{held: {it}}}}}"));
+        let clean = format!("user apps/a {{}}; {running}; {pause}; {paused}; {resume}; {running}");
+        let proposal = propose(&[&clean], &paused, Harm::WrongEnd, "apps");
+        let meaning = format!("/status/held becomes {becomes} only while /metadata/annotations/paused is set.");
+        assert_eq!(meanings(&proposal), [meaning]);
+    }
+}
+
+#[test]
+fn a_generation_must_be_current_only_if_it_is_not_enough_that_it_never_falls() {
+    let user = |generation| format!("user apps/a {{metadata: {{generation: {generation}}}}}");
+    let op = |generation| format!("op apps/a {{status: {{observedGeneration: {generation}}}}}");
+    let clean = [user(1), op(1), user(2), op(2)].join("; ");
+    let late = format!("{}; {}; {}", user(3), user(4), op(3));
+    let names =
+        [op(1), late].map(|faulty| propose(&[&clean], &faulty, Harm::WrongEnd, "apps").guards[0].rules[0].name.clone());
+    assert_eq!(names, ["not-older", "for-this-spec"]);
 }
 
 #[test]

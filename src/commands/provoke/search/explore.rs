@@ -144,8 +144,9 @@ impl<'a> Explorer<'a> {
         }
         self.learn(&play, reference, edits.len() + 1);
         if let Twist::None = twist {
+            let mut at_start = play.writes.iter().filter(|write| write.step == 0);
             let first_write =
-                play.steps.first().and_then(|step| play.writes.iter().find_map(|write| write.at.checked_sub(step.at)));
+                play.steps.first().and_then(|step| at_start.find_map(|write| write.at.checked_sub(step.at)));
             let pause = self.mask().longest_pause(&play);
             self.player.pace.learn(pause, first_write.unwrap_or_default());
         }

@@ -71,6 +71,14 @@ pub(crate) fn api(cluster: &Cluster, resolved: &Resolved, namespace: &str) -> Ap
     Api::namespaced_with(cluster.client.clone(), namespace, &resolved.resource)
 }
 
+/// Creates a sample. A misspelt field is refused: the API server would drop it, and the search would test something else.
+pub(crate) async fn create(api: &Api<DynamicObject>, sample: &Value) -> kube::Result<DynamicObject> {
+    let request = axum::http::Request::post(format!("{}?fieldValidation=Strict", api.resource_url()))
+        .header("Content-Type", "application/json")
+        .body(sample.to_string().into_bytes());
+    api.clone().into_client().request(request.map_err(kube::Error::HttpError)?).await
+}
+
 /// The samples. Each list has an item for each object, however many versions of it were given.
 #[derive(Default)]
 pub(crate) struct Samples {

@@ -15,7 +15,7 @@ use fencepost_analysis::{
 use fencepost_cluster::Doing;
 use kube::{
     ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, Patch, PatchParams},
 };
 use tokio::{sync::oneshot, time::sleep};
 
@@ -28,7 +28,7 @@ use crate::commands::provoke::{
     operator::Operator,
     proxy::Proxy,
     run::Run,
-    stage::{Cue, Point, Stage, Trigger},
+    stage::{Cue, Point, Scene, Stage, Trigger},
 };
 
 const POLL: Duration = Duration::from_millis(10);
@@ -387,15 +387,18 @@ impl<'a> Performance<'a> {
                 let is_silent = !watched.is_empty() && scene.called_at.max(began).elapsed() > SILENCE_TIMEOUT;
                 if is_silent || began.elapsed() > START_TIMEOUT {
                     let others = watched.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-                    let others = if others.is_empty() {
-                        "nothing: make it use $KUBECONFIG".to_owned()
-                    } else {
-                        format!("only {others}")
+                    let instead = match others.as_str() {
+                        "" if self.player.run.state().report.requests == 0 => {
+                            "It has made no call: make it use $KUBECONFIG".to_owned()
+                        }
+                        "" => "It watches nothing".to_owned(),
+                        others => format!("It watches only {others}"),
                     };
                     bail!(
-                        "COMMAND does not watch {}. It watches {others}. Its output is in {}",
+                        "COMMAND does not watch {}. {instead}. Its output is in {}{}",
                         owners.join(" or "),
-                        self.log.display()
+                        self.log.display(),
+                        operator.0.last_words(),
                     );
                 }
             }
@@ -412,6 +415,7 @@ impl<'a> Performance<'a> {
     /// Begins a step with its edit.
     async fn edit(&mut self, step: usize) -> Result<()> {
         self.begin_step();
+        let began = Instant::now();
         let all: Vec<_> = (0..self.player.samples.first.len()).map(|sample| Edit::Create { sample }).collect();
         for edit in step.checked_sub(1).map_or(&all[..], |index| &self.script.edits[index..=index]) {
             let deadline = Instant::now() + START_TIMEOUT;
@@ -427,11 +431,24 @@ impl<'a> Performance<'a> {
                 return Err(if error.status().is_some() { Refused { why, play }.into() } else { anyhow!(why) });
             }
         }
-        let mut scene = self.stage.scene();
-        scene.changed_at = Instant::now()
-            + if step == 0 && self.goals(0).is_empty() { self.player.pace.start() } else { Duration::ZERO };
-        let edited = scene.resource_version;
-        scene.play.steps[step].edited = edited;
+        let edited = self.stage.scene().resource_version;
+        self.stage.scene().play.steps[step].edited = edited;
+        if step == 0 && (self.goals(0).is_empty() || !self.player.pace.start().is_zero()) {
+            self.wait_for_first_act(began).await?;
+        }
+        self.stage.scene().changed_at = Instant::now();
+        Ok(())
+    }
+
+    /// An operator may read for a long time before it acts, as one does that caches the whole cluster. It has not settled then.
+    async fn wait_for_first_act(&mut self, since: Instant) -> Result<()> {
+        let is_worth_waiting = |scene: &Scene| {
+            let is_silent = scene.calls == 0 && scene.called_at.max(since).elapsed() > SILENCE_TIMEOUT;
+            scene.acted_at < since && !is_silent && since.elapsed() < START_TIMEOUT
+        };
+        while is_worth_waiting(&self.stage.scene()) && self.deaths <= MOST_DEATHS {
+            self.tick().await?;
+        }
         Ok(())
     }
 
@@ -442,15 +459,12 @@ impl<'a> Performance<'a> {
         let api = inputs::api(&self.stage.cluster, &samples.details[edit.sample()].resolved, &id.namespace);
         let stored = match edit {
             Edit::Create { .. } => {
-                let object = serde_json::from_value(sample.object.clone())
-                    .map_err(kube::Error::SerdeError)
-                    .doing(format_args!("create {id}"))?;
-                let created = api.create(&PostParams::default(), &object).await.doing(format_args!("create {id}"))?;
+                let created = inputs::create(&api, &sample.object).await.doing(format_args!("create {id}"))?;
                 self.stage.scene().created.extend(created.uid());
                 Some(created)
             }
             Edit::Patch { patch, .. } => Some(
-                api.patch(&id.name, &PatchParams::default(), &Patch::Merge(patch))
+                api.patch(&id.name, &PatchParams::default().validation_strict(), &Patch::Merge(patch))
                     .await
                     .doing(format_args!("edit {id}"))?,
             ),

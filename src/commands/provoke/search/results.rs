@@ -101,6 +101,8 @@ pub(crate) struct Results {
     trials: Vec<(Trial, Outcome, Duration)>,
     coverage: Coverage,
     plays: usize,
+    /// Whether any play has had a write of the operator, or an effect.
+    has_acted: bool,
     began: Instant,
     shown_at: Instant,
 }
@@ -135,6 +137,7 @@ impl Results {
             trials: Vec::new(),
             coverage,
             plays: 0,
+            has_acted: false,
             began,
             shown_at: began,
         })
@@ -155,6 +158,7 @@ impl Results {
     }
 
     pub(super) fn count_writes(&mut self, play: &Play) {
+        self.has_acted |= !play.writes.is_empty() || !play.effects.is_empty();
         self.coverage.judged_writes += play.writes.len();
         self.coverage.refused_writes += play.refused;
     }
@@ -229,9 +233,9 @@ impl Results {
         Voice { samples: &player.samples.first, marker: self.marker.as_ref() }
     }
 
-    /// Whether any trial has been compared with a clean run.
+    /// Whether the operator has done anything, and a trial has been compared with a clean run.
     pub(crate) fn has_judged(&self) -> bool {
-        self.coverage.trials > self.coverage.trials_without_fault
+        self.has_acted && self.coverage.trials > self.coverage.trials_without_fault
     }
 
     /// Writes the files, and prints the report. `replay` gives the command that replays a file.
@@ -269,7 +273,8 @@ impl Results {
             write(folder.join("README.md"), pages[*index].markdown(&replay(&folder.join("trial.yaml"))))?;
             if let Guarded::Proven { proposal, remaining } = &self.origins[*index].guarded {
                 let remaining = remaining.iter().map(|difference| voice.title(difference)).collect();
-                let proof = Proof { stops: pages[*index].title.clone(), workloads: self.coverage.workloads, remaining };
+                let proof =
+                    Proof { number, stops: pages[*index].title.clone(), workloads: self.coverage.workloads, remaining };
                 write(folder.join("guard.yaml"), proposal.file(&proof))?;
             }
             lines.extend(page_lines(number, &pages[*index], &folder));

@@ -57,6 +57,8 @@ pub(super) struct Scene {
     /// When the operator's last call ended, and how many are under way. Watches and leader election do not count.
     pub(super) called_at: Instant,
     pub(super) calls: usize,
+    /// When it last began a write, or had an effect.
+    pub(super) acted_at: Instant,
     /// Whether the operator's last call was a write that failed, so that it may be waiting to try again.
     pub(super) owes_retry: bool,
     /// Why the play is incomplete, if it is.
@@ -81,6 +83,7 @@ impl Stage {
             changed_at: now,
             called_at: now,
             calls: 0,
+            acted_at: now,
             owes_retry: false,
             gap: None,
         };
@@ -153,6 +156,7 @@ impl Stage {
         for line in whole_lines.skip(scene.play.effects.len()) {
             if scene.mask.shows_effect(line) {
                 scene.changed_at = Instant::now();
+                scene.acted_at = scene.changed_at;
             }
             let effect = (scene.began.elapsed(), scene.step(), line.trim().to_owned());
             scene.play.effects.push(effect);
