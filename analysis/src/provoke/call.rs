@@ -38,7 +38,7 @@ pub enum Verb {
 
 impl Call {
     /// Gives `None` for a request that is neither delayed nor judged: one that is not about a resource, a get, a dry run,
-    /// or one that leader election, Events or authorization need.
+    /// or one for Events or authorization.
     pub fn parse(method: &str, path: &str, query: &str) -> Option<Self> {
         let parameter = |name| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
         let segments: Vec<_> = path.trim_matches('/').split('/').collect();
@@ -63,8 +63,8 @@ impl Call {
             ("DELETE", "") => Verb::Delete,
             _ => return None,
         };
-        let is_spared = matches!(resource, "" | "events")
-            || ["authentication.k8s.io", "authorization.k8s.io", "coordination.k8s.io"].contains(&group);
+        let is_spared =
+            matches!(resource, "" | "events") || ["authentication.k8s.io", "authorization.k8s.io"].contains(&group);
         (!is_spared && parameter("dryRun").is_none()).then(|| Self {
             verb,
             target: Target { group: group.to_owned(), resource: resource.to_owned(), versions: Vec::new() },
@@ -74,6 +74,11 @@ impl Call {
             subresource: subresource.to_owned(),
             resource_version: parameter("resourceVersion").unwrap_or_default().to_owned(),
         })
+    }
+
+    /// Whether it is about Leases, which leader election needs.
+    pub fn is_for_leases(&self) -> bool {
+        self.target.group == "coordination.k8s.io"
     }
 
     /// The query that lists the collection as it was at `resource_version`.
@@ -122,7 +127,6 @@ mod tests {
             "GET /api/v1/namespaces/a/pods/b",
             "POST /api/v1/namespaces/a/pods/b/exec",
             "POST /api/v1/namespaces/a/events",
-            "PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/b",
             "DELETE /api/v1/namespaces/a/pods/b?dryRun=All",
         ] {
             assert_eq!(parse(request), None, "{request}");

@@ -29,10 +29,19 @@ impl Mask {
     pub(super) fn name(&self, id: &ObjectId, object: &serde_json::Value) -> String {
         let Some(prefix) = self.prefix(id, object) else { return id.to_string() };
         let id = ObjectId { name: format!("{prefix}*"), ..id.clone() };
-        match object["metadata"]["ownerReferences"][0]["name"].as_str() {
-            Some(owner) if !prefix.starts_with(owner) => format!("{id} of {owner}"),
+        let reference = &object["metadata"]["ownerReferences"][0];
+        match reference["name"].as_str() {
+            Some(owner) if !prefix.starts_with(owner) => format!("{id} of {}", self.owner_name(reference, owner)),
             _ => id.to_string(),
         }
+    }
+
+    /// The operator may have made up the owner's name too.
+    fn owner_name(&self, reference: &serde_json::Value, name: &str) -> String {
+        let kind = reference["kind"].as_str().unwrap_or_default().to_lowercase();
+        let of_kind = self.prefixes.iter().filter(|(resource, _)| resource.starts_with(kind.trim_end_matches('y')));
+        let mut prefixes = of_kind.flat_map(|(_, prefixes)| prefixes);
+        prefixes.find(|prefix| name.starts_with(*prefix)).map_or_else(|| name.to_owned(), |prefix| format!("{prefix}*"))
     }
 
     /// The part of a generated name that is the same in every run.

@@ -102,7 +102,7 @@ impl Voice<'_> {
             Harm::RepeatedEffect => format!("The operator repeats {object:?}"),
             Harm::StaleJob => format!("The success of {object} counts for config that it did not run on"),
             Harm::ExtraDelete => format!("{object} is deleted although it is needed"),
-            Harm::ExtraCreate => format!("{object} is created once too often"),
+            Harm::ExtraCreate => format!("{object} is created too often"),
             Harm::NeverSettles => format!("{object} never stops changing"),
             Harm::WrongEnd if detail.is_empty() => format!("{object} ends differently"),
             Harm::WrongEnd => format!("{object} ends with a wrong {}", self.path(detail)),
@@ -111,7 +111,8 @@ impl Voice<'_> {
         }
     }
 
-    fn difference(&self, difference: &Difference, play: &Play) -> String {
+    /// Says how a play differs from a clean run, in a sentence or two.
+    pub fn difference(&self, difference: &Difference, play: &Play) -> String {
         let Difference { harm, object, detail, values } = difference;
         let [clean, trial] = values.each_ref().map(|value| self.value(object, value.as_ref()));
         let [usual, times] = values

@@ -37,7 +37,9 @@ impl State {
             }
         }
         let generated = latest.iter().filter_map(|it| Some((it.id.name.as_str(), mask.prefix(&it.id, it.object())?)));
-        let generated: Vec<_> = generated.collect();
+        let mut generated: Vec<_> = generated.collect();
+        // A child's name often starts with that of its owner.
+        generated.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let general = |text: &str| {
             generated.iter().fold(text.to_owned(), |text, (name, prefix)| text.replace(name, &format!("{prefix}*")))
         };

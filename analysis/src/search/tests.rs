@@ -96,6 +96,21 @@ fn what_differs_among_clean_runs_is_masked_and_nothing_else_is() {
 }
 
 #[test]
+fn a_made_up_name_below_a_made_up_name_is_the_same_in_every_run() {
+    let run = |set: &str, machine: &str, size: u8| {
+        let owner = format!("ownerReferences: [{{kind: MachineSet, name: a-{set}}}]");
+        let machine = format!("a-{set}-{machine}");
+        format!(
+            "user apps/a {{}}; op machinesets/a-{set} {{}}; op machines/{machine} {{metadata: {{{owner}}}, size: {size}}}; \
+             op apps/a {{status: {{newest: {machine}}}}}"
+        )
+    };
+    let cleans = [&*run("x1", "p", 1), &run("y2", "q", 1)];
+    assert_eq!(found(&cleans, &run("z3", "r", 1), false), NOTHING);
+    assert_eq!(found(&cleans, &run("z3", "r", 2), false), ["WrongEnd machines ns/a-* of a-* /size"]);
+}
+
+#[test]
 fn to_make_and_clear_a_scratch_object_again_is_no_harm_but_to_run_a_job_again_is() {
     for (resource, count) in [("pods", 0), ("jobs.batch", 2)] {
         let work = format!("op {resource}/check {{}}; op {resource}/check -");

@@ -26,13 +26,22 @@ pub(super) struct Metadata {
     pub(super) uid: String,
     #[prost(string, tag = "6")]
     pub(super) resource_version: String,
+    #[prost(message, repeated, tag = "13")]
+    pub(super) owner_references: Vec<OwnerReference>,
 }
+
+#[derive(Message, Deserialize)]
+pub(super) struct OwnerReference {}
 
 pub(super) fn metadata(body: &[u8]) -> Option<Metadata> {
     match body.strip_prefix(MAGIC) {
         Some(encoded) => Envelope::decode(encoded).ok()?.object?.metadata,
         None => serde_json::from_slice::<Object>(body).ok()?.metadata,
     }
+}
+
+pub(super) fn has_an_owner(body: &[u8]) -> bool {
+    metadata(body).is_some_and(|it| !it.owner_references.is_empty())
 }
 
 /// Whether a request says which resourceVersion it replaces, in an object or in a JSON Patch.

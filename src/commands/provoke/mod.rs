@@ -277,7 +277,7 @@ impl Provoke {
         searched.and(cleared)?;
         if is_clean && !results.has_judged() {
             bail!(
-                "no trial has had both a fault and a write to judge, so this proves nothing. COMMAND's output is in {}",
+                "no trial has come to a verdict on a write, so this proves nothing. COMMAND's output is in {}",
                 results.folder.join("logs").display()
             );
         }

@@ -102,11 +102,12 @@ async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response
     }
     let body = axum::body::to_bytes(Body::new(body), MAX_BODY).await?;
     let call = Call::parse(head.method.as_str(), head.uri.path(), head.uri.query().unwrap_or_default());
-    let is_write = call.as_ref().is_some_and(|call| !matches!(call.verb, Verb::List | Verb::Watch));
-    if let Some(stage) = run.stage.as_ref().filter(|_| staged::is_election(&head, &body)) {
-        return staged::elect(&run, stage, &head, body).await;
-    }
-    if let Some(call) = call.clone().filter(|_| is_write) {
+    // By the clock, no Lease is delayed or judged.
+    let call = call.filter(|call| run.stage.is_some() || !call.is_for_leases());
+    if let Some(call) = call.clone().filter(|call| !matches!(call.verb, Verb::List | Verb::Watch)) {
+        if let Some(stage) = run.stage.as_ref().filter(|_| staged::is_election(&call, &body)) {
+            return staged::elect(&run, stage, &head, body).await;
+        }
         // A task of its own lets a held write land after its sender has been stopped, as a real one can.
         let write = async move {
             match &run.stage {
@@ -116,7 +117,9 @@ async fn relay(run: Arc<Run>, mut request: Request<Incoming>) -> Result<Response
         };
         return tokio::spawn(write).await?;
     }
-    let _calling = run.stage.as_deref().map(staged::Calling::begin);
+    // A leader polls its lock, and is at rest all the same.
+    let is_work = !head.uri.path().starts_with("/apis/coordination.k8s.io/");
+    let _calling = run.stage.as_deref().filter(|_| is_work).map(staged::Calling::begin);
     if let Some(older) = older_list(&run, call.as_ref(), &head).await {
         return Ok(older.map(Body::new));
     }

@@ -31,8 +31,9 @@ const LEADER_ANNOTATION: &[u8] = b"control-plane.alpha.kubernetes.io/leader";
 #[error("the connection is broken on purpose")]
 pub(super) struct Broken;
 
-pub(super) fn is_election(head: &Parts, body: &[u8]) -> bool {
-    head.uri.path().starts_with("/apis/coordination.k8s.io/") || memmem::find(body, LEADER_ANNOTATION).is_some()
+/// Whether a write is to a leader's lock. An operator may also have Leases as children.
+pub(super) fn is_election(call: &Call, body: &[u8]) -> bool {
+    (call.is_for_leases() && !answer::has_an_owner(body)) || memmem::find(body, LEADER_ANNOTATION).is_some()
 }
 
 /// Passes on a call of leader election. A lock that it creates is noted, so that a successor need not wait for it.
@@ -133,7 +134,7 @@ pub(super) async fn write(
     let made: Vec<_> = match answer::metadata(&answer) {
         _ if !reply.status.is_success() => Vec::new(),
         _ if call.verb == Verb::Delete => doomed.into_iter().map(|id| write(id, before)).collect(),
-        Some(Metadata { name, uid, resource_version }) => {
+        Some(Metadata { name, uid, resource_version, .. }) => {
             stage.scene().created.extend((reply.status == StatusCode::CREATED).then_some(uid));
             let id = ObjectId { resource: kind.resource.clone(), namespace: call.namespace.clone(), name };
             Vec::from_iter(

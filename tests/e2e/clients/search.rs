@@ -144,7 +144,7 @@ fn a_controller_runtime_operator_with_a_webhook_deletes_a_member_that_is_in_use(
 #[ignore = "needs its example: run `make test-clients`"]
 fn a_kube_rs_operator_makes_a_second_child_under_a_random_name() {
     // `unique` would refuse the second child, and the operator would then record its name all the same.
-    let on_the_page = ["is created once too often", "A guard was tried", "Give the child a fixed name"];
+    let on_the_page = ["is created too often", "A guard was tried", "Give the child a fixed name"];
     assert!(!finds(Subject::Tenant, "ExtraCreate", &on_the_page).out("1/guard.yaml").exists());
 }
 

@@ -75,20 +75,26 @@ fn an_operator_that_does_nothing_gets_no_all_clear() {
     run(&mut provoke(&space, "--sample", &widget("it"), &script)).says(2, &["1 trial run", "this proves nothing"]);
 }
 
+/// What `script` prints in its first run.
+fn first_log(space: &Space<'_>, script: &str) -> String {
+    let mut command = provoke(space, "--sample", &widget("it"), script);
+    let logs = std::path::Path::new(command.get_args().nth(4).unwrap()).join("logs");
+    let mut process = Process::start(&mut command, &space.cluster.scratch("log"));
+    until("the first run is over", || process.exited().is_some() || logs.read_dir().is_ok_and(|it| it.count() > 1));
+    fs::read_to_string(logs.join("001-clean.log")).unwrap()
+}
+
 #[test]
-fn an_operator_is_waited_for_while_it_fills_its_cache_and_is_told_its_namespace() {
+fn an_operator_is_waited_for_while_it_fills_its_cache_knows_its_namespace_and_may_watch_leases() {
     let cluster = Cluster::start(Options::default());
     let space = cluster.space("slow");
-    let script = r#""$0" get widgets --watch -o name | while read -r _; do
-      for _ in 1 2 3 4 5 6 7; do "$0" get pods; sleep 1; done; "$0" create configmap "in-$POD_NAMESPACE"; done"#;
-    let mut command = provoke(&space, "--sample", &widget("it"), script);
-    let out = std::path::PathBuf::from(command.get_args().nth(4).unwrap());
-    let mut process = Process::start(&mut command, &cluster.scratch("log"));
-    let log = eventually("the first run is over", || {
-        let is_over = process.exited().is_some() || out.join("logs").read_dir().is_ok_and(|logs| logs.count() > 1);
-        is_over.then(|| fs::read_to_string(out.join("logs/001-clean.log")).unwrap())
-    });
+    let script = r#""$0" get leases --watch -o name & "$0" get widgets --watch -o name | while read -r _; do
+      for _ in 1 2 3 4 5 6 7; do "$0" get pods; sleep 1; done
+      echo '{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "it"}}' | "$0" create -f - >/dev/null
+      "$0" create configmap "in-$POD_NAMESPACE"; done"#;
+    let log = first_log(&space, script);
     assert!(log.contains(&format!("configmap/in-{} created", space.name)), "{log}");
+    assert!(log.contains("lease.coordination.k8s.io/it"), "{log}");
 }
 
 #[test]

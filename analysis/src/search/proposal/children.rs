@@ -72,8 +72,8 @@ impl Case<'_> {
         let counted = count.map(|field| (compare(ORDINAL, "LessThan", field), format!("its ordinal is below {field}")));
         let matching =
             follows.iter().map(|it| (compare(&it.path, "Equals", &it.field), format!("it matches {}", it.field)));
-        let switches = self.family.switches(&self.write.id.name, self.evidence.cleans);
-        let switched = switches.iter().map(|switch| (in_owner(switch.predicate()), switch.to_string()));
+        let needed = self.family.switches(&self.write.id.name, self.evidence.cleans);
+        let switched = needed.iter().map(|switch| (in_owner(switch.predicate()), switch.to_string()));
         let holds = |(test, _): &(Value, String)| {
             self.is_refused_by(&self.family.draft().with(rule.clone().when(vec![test.clone()])))
         };

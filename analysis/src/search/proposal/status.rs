@@ -67,7 +67,7 @@ impl Case<'_> {
         not_older.chain(current).collect()
     }
 
-    /// So does one that repeats a field of the spec.
+    /// So does one that repeats a field of the spec. A number may only be counting its way there.
     fn on_repeats(&self) -> Vec<Rule> {
         let follows =
             family::follows(self.settled().map(|object| (object, object)), |path| path.starts_with("/status/"));
@@ -77,7 +77,11 @@ impl Case<'_> {
             Rule::new("repeats-the-spec", format!("{path} changes only to the value of {field}."), ("require", check))
                 .when(when.into())
         };
-        follows.into_iter().map(rule).collect()
+        follows
+            .into_iter()
+            .filter(|it| !self.version.fields.get(&it.path).is_some_and(Value::is_number))
+            .map(rule)
+            .collect()
     }
 
     /// So does a flag, a condition or a whole field that it has only while a switch stands one way.

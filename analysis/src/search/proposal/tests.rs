@@ -107,11 +107,15 @@ fn a_second_child_is_forbidden_and_may_be_cleared_away() {
 }
 
 #[test]
-fn a_status_that_repeats_the_spec_may_not_go_back() {
+fn a_status_that_repeats_the_spec_may_not_go_back_unless_it_is_a_number() {
     let step = |word| format!("user apps/a {{spec: {{source: {word}}}}}; op apps/a {{status: {{checked: {word}}}}}");
     let clean = [step("old"), step("new")].join("; ");
     let proposal = propose(&[&clean], "op apps/a {status: {checked: old}}", Harm::WrongEnd, "apps");
     assert_eq!(meanings(&proposal), ["/status/checked changes only to the value of /spec/source."]);
+
+    let counting =
+        propose(&[&[step("2"), step("3")].join("; ")], "op apps/a {status: {checked: 2}}", Harm::WrongEnd, "apps");
+    assert!(counting.guards.is_empty(), "a count of what is there may rightly pass through any number");
 }
 
 #[test]

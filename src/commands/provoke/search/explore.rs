@@ -321,6 +321,7 @@ impl<'a> Explorer<'a> {
         });
         let Some(rerun) = rerun.filter(|_| !differences.is_empty()) else {
             *self.unconfirmed.entry(Cause::of(trial, &first[0], play)).or_default() += 1;
+            self.results.log_unconfirmed(&first, play, self.player);
             return Ok(Outcome::Unconfirmed);
         };
         Ok(self.results.add(

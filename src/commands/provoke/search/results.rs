@@ -186,10 +186,22 @@ impl Results {
         self.coverage.trials_without_fault += usize::from(outcome == Outcome::NoFault);
         self.coverage.unconfirmed += usize::from(outcome == Outcome::Unconfirmed);
         let name = trial.fault_in_words();
-        let line = format!("{:03}  {}. {name}\n", self.plays, trial.workload);
-        let index = fs::File::options().create(true).append(true).open(self.folder.join("logs/trials.txt"));
-        index.and_then(|mut file| std::io::Write::write_all(&mut file, line.as_bytes())).ok();
+        self.log("trials.txt", &format!("{}. {name}", trial.workload));
         self.trials.push((trial, outcome, took));
+    }
+
+    /// Notes what a trial has shown and its rerun has not.
+    pub(super) fn log_unconfirmed(&self, differences: &[Difference], play: &Play, player: &Player) {
+        for difference in differences {
+            self.log("unconfirmed.txt", &self.voice(player).difference(difference, play));
+        }
+    }
+
+    /// Appends a line to a log, with the number of the last play.
+    fn log(&self, name: &str, line: &str) {
+        let line = format!("{:03}  {}\n", self.plays, line.replace(char::is_control, " "));
+        let file = fs::File::options().create(true).append(true).open(self.folder.join("logs").join(name));
+        file.and_then(|mut file| std::io::Write::write_all(&mut file, line.as_bytes())).ok();
     }
 
     pub(super) fn progress(&mut self, trials_left: usize, workloads_left: usize) {
@@ -233,9 +245,9 @@ impl Results {
         Voice { samples: &player.samples.first, marker: self.marker.as_ref() }
     }
 
-    /// Whether the operator has done anything, and a trial has been compared with a clean run.
+    /// Whether the operator has done anything, and a trial has come to a verdict.
     pub(crate) fn has_judged(&self) -> bool {
-        self.has_acted && self.coverage.trials > self.coverage.trials_without_fault
+        self.has_acted && self.coverage.trials > self.coverage.trials_without_fault + self.coverage.unconfirmed
     }
 
     /// Writes the files, and prints the report. `replay` gives the command that replays a file.
