@@ -12,11 +12,10 @@ use fencepost_protocol::{
 };
 use futures::future::try_join_all;
 use k8s_openapi::api::{
-    batch::v1 as batch,
     coordination::v1::Lease,
     core::v1::{Namespace, Secret},
 };
-use kube::api::{ApiResource, ListParams};
+use kube::api::ListParams;
 
 use crate::{Cluster, Doing, Result};
 
@@ -103,7 +102,7 @@ impl Cluster {
 
     /// Reads a Job as JSON, so that fields newer than this program survive. Returns `None` if it does not exist.
     pub async fn job_named(&self, namespace: &str, name: &str) -> Result<Option<serde_json::Value>> {
-        let api = self.dynamic(&ApiResource::erase::<batch::Job>(&()), Some(namespace));
+        let api = self.jobs(namespace);
         let job = api.get_opt(name).await.doing(format_args!("read Job {namespace}/{name}"))?;
         Ok(job.map(|job| serde_json::json!(job)))
     }

@@ -5,7 +5,7 @@ use fencepost_protocol::job::{
     record::spec::JobRecord,
 };
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{ApiResource, DeleteParams, ListParams, Preconditions};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, Preconditions};
 
 use crate::{Cluster, Doing, Result, decide, list};
 
@@ -16,9 +16,9 @@ impl Cluster {
         let fetch = |need, mut facts: Facts| async move {
             match need {
                 Need::Jobs => {
-                    let api = self.dynamic(&ApiResource::erase::<Job>(&()), Some(namespace));
                     let params = ListParams::default().labels(&query.selector());
-                    let jobs = list::filter_map(&api, params, |job| query.job(&serde_json::json!(job))).await;
+                    let jobs =
+                        list::filter_map(&self.jobs(namespace), params, |job| query.job(&serde_json::json!(job))).await;
                     facts.jobs = Some(jobs.doing(format_args!("list the Jobs in {namespace}"))?);
                 }
                 Need::Records => {
@@ -36,11 +36,16 @@ impl Cluster {
         decide(|facts| query.objection(facts), fetch).await
     }
 
+    /// The typed Job would drop the fields of later releases, and its decoder would add half a megabyte to the image.
+    pub(crate) fn jobs(&self, namespace: &str) -> Api<DynamicObject> {
+        self.dynamic(&ApiResource::erase::<Job>(&()), Some(namespace))
+    }
+
     /// Deletes the Job, unless it is gone or has been replaced.
     pub async fn delete_stale_job(&self, StaleJob { namespace, name, uid }: &StaleJob) -> Result<()> {
         let params =
             DeleteParams::background().preconditions(Preconditions { uid: Some(uid.clone()), resource_version: None });
-        let deleted = self.api::<Job>(namespace).delete(name, &params).await;
+        let deleted = self.jobs(namespace).delete(name, &params).await;
         match deleted.doing(format_args!("delete Job {namespace}/{name}")) {
             Err(error) if !error.has_code(404) && !error.has_code(409) => Err(error),
             _ => Ok(()),

@@ -2,7 +2,6 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use k8s_openapi::api::batch::v1 as batch;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     guard::{Common, FailurePolicy, Mode, Problem, RuleId, SourceKind, selector},
     json, names,
-    path::{Path, Schema},
+    path::Path,
 };
 
 /// A JobGuard that is known to be valid.
@@ -213,13 +212,12 @@ fn check_paths(plan: &PlanPaths) -> Vec<Problem> {
     if plan.ignore.is_empty() && plan.only.is_empty() {
         return problems;
     }
-    let schema = Schema::of::<batch::Job>();
     let check = |text: &str| {
         let path: Path = text.parse()?;
         if path.in_status() {
             return Err("a new Job has no status: name a path in its spec or metadata".to_owned());
         }
-        schema.check(&path).map_err(|why| format!("{path} cannot exist, because {why}"))
+        super::schema::JOB.check(&path).map_err(|why| format!("{path} cannot exist, because {why}"))
     };
     for (list, paths) in [("ignore", &plan.ignore), ("only", &plan.only)] {
         for (index, text) in paths.iter().enumerate() {

@@ -55,6 +55,7 @@ pub mod record;
 mod register;
 mod repeat;
 mod restore;
+mod schema;
 pub mod settle;
 pub mod spec;
 mod stamp;
