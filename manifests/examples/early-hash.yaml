@@ -1,5 +1,5 @@
 # The hash of the rolled-out template stays while a rollout is in progress. The rest of each status write lands.
-# This needs no change to the operator.
+# The operator needs no change.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:

@@ -1,7 +1,9 @@
-# An operator runs a long check, and then patches its status with the difference from the copy that it read.
-# If that copy lacked its own last verdict, only half of the new one is sent. The first two rules refuse such a half, so
-# the operator checks again. They need no change to it. They cannot see a stale patch that is empty.
-# Do not give them `action: Repair`: a reason beside a success may be a real failure, which deleting it would hide.
+# An operator runs a long check, and patches its status with the difference from the copy that it read. It needs 2 lines, with
+# which the patch carries metadata.generation and metadata.uid: see docs/operators.md. The fields are vector-operator's.
+#
+# Without those lines, the first two rules still refuse half a verdict, so that the operator checks again. They miss a stale
+# patch that holds only LastAppliedPipelineHash. Do not give them `action: Repair`: a reason beside a success may be a real
+# failure, which deleting it would hide.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:
@@ -13,12 +15,11 @@ spec:
   - name: failure-has-reason
     require: {path: /status/reason, operator: Exists}
     when:
-    - {path: /status/ok, operator: In, values: ["false"]}
+    - {path: /status/configCheckResult, operator: In, values: ["false"]}
   - name: no-reason-on-success
     require: {path: /status/reason, operator: DoesNotExist}
     when:
-    - {path: /status/ok, operator: In, values: ["true"]}
-  # This refuses a verdict on an old spec. It does nothing until the operator's patch carries metadata.generation and
-  # metadata.uid, which takes two lines: see docs/operators.md.
+    - {path: /status/configCheckResult, operator: In, values: ["true"]}
+  # This refuses any verdict on an old spec, once the operator has the two lines.
   - name: fresh
     fence: {}

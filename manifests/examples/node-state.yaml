@@ -1,6 +1,8 @@
-# For an operator that keeps each package's state as JSON in a Node's annotation, as NodeWright does. A package becomes
+# A Job counts for config that it never read. The operator needs 1 line: the label skyhook.nvidia.com/node on each Job. Without
+# it the StatusGuard finds no Job, and lets every write through. It must also create a missing Job again.
+#
+# It is for an operator that keeps each package's state as JSON in a Node's annotation, as NodeWright does. A package becomes
 # complete only while its newest Job has succeeded on the config as it is now. A Job that ran on old config is deleted.
-# The operator needs no change, if it creates a missing Job again and labels each Job with its node.
 apiVersion: fencepost.dev/v1alpha1
 kind: JobGuard
 metadata:

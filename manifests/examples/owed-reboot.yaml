@@ -1,10 +1,10 @@
-# An operator keeps each package's state as JSON in a Node annotation. A config change resets that state, and a reboot
-# that was still owed is forgotten.
+# A config change resets a package's state, and a reboot that was still owed is forgotten. The operator needs a flag of its
+# own, because Fencepost cannot know that a reboot is owed. In NodeWright that takes 16 lines. Without them this does nothing,
+# and with them the operator depends on it.
 #
-# This guard does nothing for an unmodified operator, because Fencepost cannot know that a reboot is owed. The operator
-# needs a flag of its own, here `interruptPending`: it sets the flag when a change needs a reboot, and reboots if the
-# flag is there. It must leave the flag out otherwise, since a `false` would be kept too. The guard then keeps the flag
-# through a reset to the config stage, and removes it when the reboot is done.
+# The operator sets `interruptPending` when a change needs a reboot, and reboots if the flag is there. It must leave the flag
+# out otherwise, since a `false` would be kept too. NodeWright builds the entry anew for every write, so the guard puts the
+# flag back in each of them, until the reboot is done.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:
@@ -15,16 +15,8 @@ spec:
   rules:
   - name: still-owed
     freeze:
-      path: /metadata/annotations/example.com~1state_*/@json/*/interruptPending
+      path: /metadata/annotations/skyhook.nvidia.com~1nodeState_*/@json/*/interruptPending
       allow: [Add]
     when:
-    - {path: /metadata/annotations/example.com~1state_*/@json/*/stage, operator: In, values: [config]}
-    action: Repair
-  - name: paid
-    require:
-      path: /metadata/annotations/example.com~1state_*/@json/*/interruptPending
-      operator: DoesNotExist
-    when:
-    - {path: /metadata/annotations/example.com~1state_*/@json/*/stage, operator: In, values: [interrupt]}
-    - {path: /metadata/annotations/example.com~1state_*/@json/*/state, operator: In, values: [complete]}
+    - {path: /metadata/annotations/skyhook.nvidia.com~1nodeState_*/@json/*/stage, operator: In, values: [apply, config, interrupt]}
     action: Repair

@@ -1,5 +1,8 @@
-# A Job whose config changed while it ran never shows success. It is deleted, and its operator makes a new one.
-# This needs no change to an operator that creates a missing Job again.
+# A Job counts for config that it never read. The operator needs 4 lines, with which it names the Job that it records and
+# replaces it after a refusal: see docs/operators.md. Without them, only a change while the Job runs is caught, and not one
+# after it has succeeded, which is the race reported of NodeWright. node-state.yaml is another way to catch that.
+#
+# A Job whose config changed while it ran never shows success. It is deleted, so the operator must create a missing Job again.
 apiVersion: fencepost.dev/v1alpha1
 kind: JobGuard
 metadata:
@@ -7,17 +10,15 @@ metadata:
 spec:
   mode: Enforce
   objectSelector:
-    matchLabels: {app: tuning}
-  # Choose what counts as config. The operator rewrites a ConfigMap of node metadata while each Job runs. If that
-  # counted, every Job would be superseded and none would ever complete.
+    matchExpressions: [{key: skyhook.nvidia.com/package, operator: Exists}]
+  # NodeWright rewrites the ConfigMap NAME-NODE-metadata-HASH while each Job runs. If that counted as config, every Job
+  # would be superseded, and nothing would ever install.
   config:
-    ignore: [configmaps/*-metadata]  # or name what does count, as in `only: [configmaps/app]`
+    ignore: [configmaps/*-metadata-*]  # or name what does count, as in `only: [configmaps/app]`
   superseded:
     action: Delete
 ---
-# The config can also change after the Job has succeeded. This guard does nothing until the operator records the Job
-# with the annotation `fencepost.dev/read-from: jobs/NAME@UID`. That write lands only while the Job's stamp matches the
-# live config, and after a refusal the operator must replace the Job: see docs/operators.md.
+# A write with the annotation `fencepost.dev/read-from: jobs/NAME@UID` lands only while that Job's config is the live one.
 apiVersion: fencepost.dev/v1alpha1
 kind: StatusGuard
 metadata:

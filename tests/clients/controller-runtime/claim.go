@@ -45,13 +45,10 @@ func (r claimReconciler) resetIfApproved(ctx context.Context, widget *unstructur
 	if err != nil {
 		return err
 	}
-	approved, _, _ := unstructured.NestedInt64(widget.Object, "spec", "approvedAttempt")
-	consumed, _, _ := unstructured.NestedInt64(widget.Object, "status", "consumedAttempt")
-	isSpent := text(widget, "status", "consumedPlanHash") == plan && approved <= consumed
-	if text(widget, "spec", "approvedPlanHash") != plan || isSpent {
+	if text(widget, "spec", "approvedPlanHash") != plan || text(widget, "status", "claimedPlanHash") == plan {
 		return nil
 	}
-	if err := r.claim(ctx, widget, plan, max(approved, consumed)); err != nil {
+	if err := r.claim(ctx, widget, plan); err != nil {
 		return err
 	}
 	response, err := http.Post(text(widget, "spec", "resetUrl"), "text/plain", nil)
@@ -69,12 +66,9 @@ func (r claimReconciler) resetIfApproved(ctx context.Context, widget *unstructur
 }
 
 // claim succeeds only if a guard granted the claim.
-func (r claimReconciler) claim(ctx context.Context, widget *unstructured.Unstructured, plan string, attempt int64) error {
+func (r claimReconciler) claim(ctx context.Context, widget *unstructured.Unstructured, plan string) error {
 	base, token := widget.DeepCopy(), string(uuid.NewUUID())
-	// The patch must name the plan and the attempt even if the cached copy already has one of them.
-	delete(status(base), "consumedPlanHash")
-	delete(status(base), "consumedAttempt")
-	status(widget)["consumedPlanHash"], status(widget)["consumedAttempt"] = plan, attempt
+	status(widget)["claimedPlanHash"] = plan
 	if err := unstructured.SetNestedField(widget.Object, token, "metadata", "annotations", "fencepost.dev/claim"); err != nil {
 		return err
 	}

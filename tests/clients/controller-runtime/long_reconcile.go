@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"hash/crc32"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -24,7 +25,7 @@ func init() {
 // other is the reason for a failure.
 //
 // It writes as vector-operator does. It reads from the cache, runs the long check, and sends the difference from what
-// it read, with no resourceVersion. A success always clears the reason.
+// it read, with no resourceVersion. A success always clears the reason. Each verdict has the hash of spec.sinks.
 type verdictReconciler struct {
 	client client.Client
 	cache  client.Reader
@@ -44,7 +45,8 @@ func (r verdictReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 		base.SetGeneration(0)
 		base.SetUID("")
 	}
-	status(widget)["ok"] = reason == ""
+	status(widget)["configCheckResult"] = reason == ""
+	status(widget)["LastAppliedPipelineHash"] = int64(crc32.ChecksumIEEE([]byte(text(widget, "spec", "sinks"))))
 	if reason == "" {
 		status(base)["reason"] = ""
 		delete(status(widget), "reason")

@@ -25,6 +25,7 @@ const (
 	nodeLabel       = "skyhook.nvidia.com/node"
 	packageName     = "tuning"
 	packageVersion  = "1.0.0"
+	packageKey      = packageName + "|" + packageVersion
 )
 
 func init() {
@@ -49,7 +50,7 @@ type packageStatus struct {
 }
 
 // nodeStateReconciler puts spec.tuning into a package's ConfigMap, applies it to the Node spec.node with a Job, and keeps
-// the state on that Node. It knows nothing of Fencepost.
+// the state on that Node. Modified, it labels each Job with its node.
 //
 // An edit of the config sets the package back to in_progress. A Job that has already succeeded then counts for the new
 // config, which is the failure reported of NodeWright.
@@ -70,7 +71,7 @@ func (r nodeStateReconciler) Reconcile(ctx context.Context, request reconcile.Re
 	if err := r.updateConfig(ctx, widget, node); err != nil {
 		return reconcile.Result{}, err
 	}
-	if nodeState(node, widget)[packageName+"|"+packageVersion].State == "complete" {
+	if nodeState(node, widget)[packageKey].State == "complete" {
 		return reconcile.Result{}, nil
 	}
 	return reconcile.Result{}, r.apply(ctx, widget, node)
@@ -88,7 +89,7 @@ func nodeState(node *corev1.Node, widget client.Object) map[string]packageStatus
 
 func (r nodeStateReconciler) setState(ctx context.Context, widget client.Object, node *corev1.Node, to string) error {
 	state := nodeState(node, widget)
-	state[packageName+"|"+packageVersion] = packageStatus{packageName, packageVersion, "config", to}
+	state[packageKey] = packageStatus{packageName, packageVersion, "config", to}
 	encoded, err := json.Marshal(state)
 	if err != nil {
 		return err
@@ -135,7 +136,9 @@ func packageJob(widget client.Object, node *corev1.Node) *batchv1.Job {
 	job.Labels = map[string]string{
 		nameLabel:    widget.GetName(),
 		packageLabel: packageName + "-" + packageVersion,
-		nodeLabel:    node.Name,
+	}
+	if modified {
+		job.Labels[nodeLabel] = node.Name
 	}
 	source := corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: configName(widget)}}
 	job.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &source}}

@@ -23,14 +23,15 @@ func init() {
 	}
 }
 
-const stateAnnotation = "example.com/state_main"
+const stateAnnotation = nodeStatePrefix + "machine"
 
-// rebootReconciler takes spec.node through the stages of a change to spec.tuning: config, and then interrupt if
-// spec.reboot says that the change needs one. Fetching spec.url reboots the node, and any answer is an error.
+// rebootReconciler takes spec.node through the stages of a change to spec.tuning: apply if it is the first, config, and
+// then interrupt and post-interrupt if spec.reboot says that the change needs one. Fetching spec.url reboots the node, and
+// any answer is an error.
 //
 // It writes as NodeWright does. The state of each package is JSON in an annotation of the Node, which a strategic merge
-// patch replaces whole, and a config change starts the package's entry afresh. Unmodified, nothing on the Node says
-// that a reboot is owed.
+// patch replaces whole, and each write builds the package's entry anew. Unmodified, nothing on the Node says that a reboot
+// is owed.
 type rebootReconciler struct {
 	client client.Client
 	live   client.Reader
@@ -48,11 +49,11 @@ func (r rebootReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 	if err := json.Unmarshal([]byte(cmp.Or(node.Annotations[stateAnnotation], "{}")), &packages); err != nil {
 		return reconcile.Result{}, err
 	}
-	entry, err := nextStage(ctx, widget, packages["tuning"])
+	entry, err := nextStage(ctx, widget, packages[packageKey])
 	if err != nil || entry == nil {
 		return reconcile.Result{}, err
 	}
-	packages["tuning"] = entry
+	packages[packageKey] = entry
 	state, err := json.Marshal(packages)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -72,34 +73,37 @@ func nextStage(ctx context.Context, widget *unstructured.Unstructured, entry map
 	if err != nil {
 		return nil, err
 	}
+	at := func(stage, state string) map[string]any {
+		return map[string]any{"config": tuning, "stage": stage, "state": state}
+	}
 	switch {
 	case entry["config"] != tuning:
-		entry = map[string]any{"config": tuning, "stage": "config", "state": "in_progress"}
+		first := at("config", "in_progress")
+		if entry == nil {
+			first["stage"] = "apply"
+		}
 		if modified {
 			if reboot {
-				entry["interruptPending"] = true
+				first["interruptPending"] = true
 			}
 		}
+		return first, nil
 	case entry["state"] != "in_progress":
 		return nil, nil
+	case entry["stage"] == "apply":
+		return at("config", "in_progress"), nil
 	case entry["stage"] == "config":
 		if modified {
 			reboot = entry["interruptPending"] == true
 		}
 		if reboot {
-			entry["stage"] = "interrupt"
-		} else {
-			entry["state"] = "complete"
+			return at("interrupt", "in_progress"), nil
 		}
-	default:
-		failure, err := check(ctx, widget)
-		if err != nil {
-			return nil, err
-		}
-		entry["state"] = "complete"
-		if failure != "" {
-			entry["state"] = "erroring"
-		}
+		return at("config", "complete"), nil
 	}
-	return entry, nil
+	failure, err := check(ctx, widget)
+	if failure != "" {
+		return at("interrupt", "erroring"), err
+	}
+	return at("post-interrupt", "complete"), err
 }

@@ -24,6 +24,9 @@ func init() {
 	}
 }
 
+// nodeMetadata is named as NodeWright names it: NAME-NODE-metadata-HASH.
+const nodeMetadata = "machine-node-metadata-42affae3"
+
 // tuningReconciler copies spec.tuning to the ConfigMap app, applies it with a Job, and records it in status.applied.
 //
 // It takes a complete Job for a run on the present config, which is the failure reported of NodeWright. Like those of
@@ -58,7 +61,7 @@ func (r tuningReconciler) tune(ctx context.Context, widget *unstructured.Unstruc
 		return err
 	}
 	if !slices.ContainsFunc(job.Status.Conditions, isComplete) {
-		return r.setConfig(ctx, job.Namespace, "node-metadata", "job", string(job.UID))
+		return r.setConfig(ctx, job.Namespace, nodeMetadata, "job", string(job.UID))
 	}
 
 	base := widget.DeepCopy()
@@ -95,7 +98,7 @@ func (r tuningReconciler) setConfig(ctx context.Context, namespace, name, key, v
 
 func tuningJob(widget client.Object) *batchv1.Job {
 	container := corev1.Container{Name: "work", Image: "work:1"}
-	for _, name := range []string{"app", "node-metadata"} {
+	for _, name := range []string{"app", nodeMetadata} {
 		source := corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
 		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &source})
 	}
@@ -103,7 +106,7 @@ func tuningJob(widget client.Object) *batchv1.Job {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: widget.GetNamespace(),
 			Name:      widget.GetName(),
-			Labels:    map[string]string{"app": "tuning"},
+			Labels:    map[string]string{packageLabel: packageName + "-" + packageVersion},
 		},
 		// No scheduler takes the pod. The test ends it.
 		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{

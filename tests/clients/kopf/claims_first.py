@@ -12,11 +12,11 @@ import kopf
 from kubernetes.client import ApiException, CustomObjectsApi
 
 
-def claim(meta: kopf.Meta, plan: str, attempt: int, logger: kopf.Logger) -> bool:
+def claim(meta: kopf.Meta, plan: str, logger: kopf.Logger) -> bool:
     token = str(uuid4())
     patch = {
         "metadata": {"annotations": {"fencepost.dev/claim": token}},
-        "status": {"consumedPlanHash": plan, "consumedAttempt": attempt},
+        "status": {"claimedPlanHash": plan},
     }
     try:
         answer: Any = CustomObjectsApi().patch_namespaced_custom_object_status(
@@ -35,9 +35,12 @@ def reconcile(body: kopf.Body, patch: kopf.Patch, logger: kopf.Logger, **_: Any)
     spec, status = dict(body.spec), dict(body.status)
     with urlopen(spec["url"]) as response:
         plan = response.read().decode()
-    attempt = max(spec.get("approvedAttempt", 0), status.get("consumedAttempt", 0))
-    is_spent = (status.get("consumedPlanHash"), status.get("consumedAttempt", 0)) == (plan, attempt)
-    if spec.get("approvedPlanHash") == plan and not is_spent and claim(body.meta, plan, attempt, logger):
+    consumed = status.get("consumedPlanHash")
+    is_due = spec.get("approvedPlanHash") == plan and plan not in (consumed, status.get("claimedPlanHash"))
+    if is_due and claim(body.meta, plan, logger):
         with urlopen(spec["resetUrl"], data=b"") as response:
             patch.status["result"] = response.read().decode()
+        consumed = plan
+    if consumed:
+        patch.status["consumedPlanHash"] = consumed
     patch.status.update(planHash=plan, lastReconciled=datetime.now(UTC).isoformat())

@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// Succeeds only if a guard granted the claim.
-async fn claim(widgets: &Api<DynamicObject>, name: &str, plan: &str, attempt: u64) -> Result<()> {
+async fn claim(widgets: &Api<DynamicObject>, name: &str, plan: &str) -> Result<()> {
     let token = format!("{:x}", fastrand::u128(..));
     let patch = json!({
         "metadata": {"annotations": {"fencepost.dev/claim": token}},
-        "status": {"consumedPlanHash": plan, "consumedAttempt": attempt},
+        "status": {"claimedPlanHash": plan},
     });
     let answer = widgets.patch_status(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     let receipt = Some(format!("fencepost-claim/{token}"));
@@ -43,9 +43,8 @@ async fn reset_if_approved(widget: &DynamicObject, widgets: &Api<DynamicObject>)
     let spec = &widget.data["spec"];
     let status = &widget.data["status"];
     let plan = get(&spec["url"]).await?;
-    let [approved, consumed] = [&spec["approvedAttempt"], &status["consumedAttempt"]].map(|n| n.as_u64().unwrap_or(0));
-    if spec["approvedPlanHash"] == plan && (status["consumedPlanHash"] != plan || approved > consumed) {
-        claim(widgets, &name, &plan, approved.max(consumed)).await?;
+    if spec["approvedPlanHash"] == plan && status["claimedPlanHash"] != plan {
+        claim(widgets, &name, &plan).await?;
         let report = json!({"status": {"result": post(&spec["resetUrl"]).await?}});
         widgets.patch_status(&name, &PatchParams::default(), &Patch::Merge(report)).await?;
     }

@@ -3,6 +3,8 @@
 //! Each pass of an operator reads the Widget, asks the machine for its plan, and may then reset it. The test is the
 //! machine, so it can change the Widget while the operator holds an older copy.
 
+use std::cell::Cell;
+
 use serde_json::json;
 
 use super::{Check, Client, Endpoint, Operator};
@@ -15,6 +17,7 @@ struct Machine {
     widget: Object,
     plans: Endpoint,
     resets: Endpoint,
+    plan: Cell<&'static str>,
 }
 
 impl Machine {
@@ -24,7 +27,13 @@ impl Machine {
         let mut body = plans.spec();
         body["spec"]["resetUrl"] = resets.spec()["spec"]["url"].take();
         body["spec"]["approvedPlanHash"] = PLAN.into();
-        Self { widget: space.create("widgets", "it", &body), plans, resets }
+        Self { widget: space.create("widgets", "it", &body), plans, resets, plan: PLAN.into() }
+    }
+
+    /// Gives the machine a new plan, and approves that.
+    fn approve(&self, plan: &'static str) {
+        self.plan.set(plan);
+        self.widget.write(&json!({"spec": {"approvedPlanHash": plan}})).ok();
     }
 
     /// Lets the operator go on until it starts a reset.
@@ -32,7 +41,7 @@ impl Machine {
     fn reset(&self) -> Check {
         eventually("the operator resets the machine", || {
             if let Some(pass) = self.plans.waiting() {
-                pass.answer(PLAN);
+                pass.answer(self.plan.get());
             }
             self.resets.waiting()
         })
@@ -50,8 +59,8 @@ impl Machine {
     /// Lets two whole passes go by without a reset, and returns the third.
     #[track_caller]
     fn stays_up(&self) -> Check {
-        self.next_pass().answer(PLAN);
-        self.next_pass().answer(PLAN);
+        self.next_pass().answer(self.plan.get());
+        self.next_pass().answer(self.plan.get());
         self.next_pass()
     }
 
@@ -87,7 +96,7 @@ fn a_timer_that_acts_first_resets_again_after_a_crash_whatever_guards_it() {
 
 #[test]
 #[ignore = "needs Go and Python: run `make test-clients`"]
-fn a_timer_that_acts_first_reports_and_lives_on_when_its_approval_is_withdrawn() {
+fn a_timer_that_acts_first_keeps_its_record_when_its_approval_is_withdrawn() {
     let consumed = [false, true].map(|guarded| {
         let space = space("withdrawn", guarded);
         let machine = Machine::approved(&space);
@@ -100,21 +109,20 @@ fn a_timer_that_acts_first_reports_and_lives_on_when_its_approval_is_withdrawn()
         machine.next_pass().answer("p2");
         machine.widget.when("has the next plan", |widget| widget["status"]["planHash"] == "p2")["status"]["consumedPlanHash"].take()
     });
-    assert_eq!(consumed, [json!(PLAN), json!(null)]);
+    assert_eq!(consumed, [PLAN, PLAN]);
 }
 
 fn acts_once_for_each_approval(start: impl Fn(&Space<'_>) -> Operator) {
     let space = Space::new("claimant");
     let machine = Machine::approved(&space);
-    let approve = |attempt: u64| machine.widget.write(&json!({"spec": {"approvedAttempt": attempt}})).ok();
 
     // Without a guard, its claim is stored and it does not act.
     let operator = start(&space);
     let pass = machine.stays_up();
     operator.logs(&["no guard judged the claim"]);
     space.example("replay");
-    approve(1);
-    pass.answer(PLAN);
+    machine.approve("p2");
+    pass.answer("p2");
 
     // It dies during the reset, and does not repeat it.
     let _reset = machine.reset();
@@ -123,19 +131,18 @@ fn acts_once_for_each_approval(start: impl Fn(&Space<'_>) -> Operator) {
     let _pass = machine.stays_up();
     drop(operator);
 
-    // A rival claims the attempt that it has just read. It is refused, and goes on.
-    approve(2);
+    // A rival claims the plan that it has just read. It is refused, and goes on.
+    machine.approve("p3");
     let operator = start(&space);
     let pass = machine.next_pass();
-    let rival = "{metadata: {annotations: {fencepost.dev/claim: rival}}, status: {consumedAttempt: 2}}";
+    let rival = "{metadata: {annotations: {fencepost.dev/claim: rival}}, status: {claimedPlanHash: p3}}";
     assert!(machine.widget.patch(rival).has_receipt("rival"));
-    pass.answer(PLAN);
+    pass.answer("p3");
     operator.logs(&["another writer was first"]);
     let pass = machine.stays_up();
 
-    // The spent approval is given again.
-    approve(3);
-    pass.answer(PLAN);
+    machine.approve("p4");
+    pass.answer("p4");
     machine.reset().answer("done");
     machine.reports("done");
     machine.stays_up();

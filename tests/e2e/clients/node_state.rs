@@ -1,4 +1,4 @@
-//! An unchanged operator that keeps its state as NodeWright does, under manifests/examples/node-state.yaml.
+//! An operator that keeps its state as NodeWright does, under manifests/examples/node-state.yaml.
 
 use serde_json::{Value, json};
 
@@ -11,18 +11,23 @@ const RACES: usize = 50;
 ///
 /// For half of them the operator is down, so that it is sure to see the edit and the success together. For the rest it runs,
 /// and the edit races with the Job's end.
-fn completions_on_old_config(count: usize, has_rule: bool) -> usize {
+fn completions_on_old_config(count: usize, modified: bool) -> usize {
     let space = Space::new("node-state");
     let metadata = json!({"name": space.name, "labels": {"test": space.name}});
     let node = space.create_global("/api/v1/nodes", &json!({"metadata": metadata}));
     let [job_guard, mut status_guard] = documents("manifests/examples/node-state.yaml").try_into().unwrap();
     space.guard("JobGuard", &job_guard["spec"]);
-    if has_rule {
-        status_guard["spec"]["rules"][0]["afterJob"]["namespace"] = space.name.as_str().into();
-        let own_node = json!({"objectSelector": {"matchLabels": metadata["labels"]}});
-        space.guard("StatusGuard", &merged(status_guard["spec"].take(), &own_node));
-    }
-    let start = || Operator::start(&space, Client::ControllerRuntime.command(&space).env("OPERATOR", "node-state"));
+    status_guard["spec"]["rules"][0]["afterJob"]["namespace"] = space.name.as_str().into();
+    let own_node = json!({"objectSelector": {"matchLabels": metadata["labels"]}});
+    space.guard("StatusGuard", &merged(status_guard["spec"].take(), &own_node));
+    let start = || {
+        Operator::start(
+            &space,
+            Client::ControllerRuntime
+                .command(&space)
+                .envs([("OPERATOR", "node-state"), ("MODIFIED", &modified.to_string())]),
+        )
+    };
     let operator = start();
     let spec = json!({"spec": {"node": space.name, "tuning": "old"}});
     let widgets: Vec<_> = (0..count).map(|index| space.create("widgets", &format!("w{index}"), &spec)).collect();
@@ -71,6 +76,6 @@ fn no_package_becomes_complete_on_old_config_and_each_converges() {
 
 #[test]
 #[ignore = "needs Go: run `make test-clients`"]
-fn with_the_job_guard_alone_one_does() {
+fn without_the_label_one_does_and_each_still_converges() {
     assert!(completions_on_old_config(2, false) > 0);
 }

@@ -22,23 +22,23 @@ pub struct Race {
 }
 
 pub const LOST_SUCCESS: Race = Race {
-    cached: "{ok: true}",
-    first: "status: {ok: false, reason: bad sink}",
+    cached: "{configCheckResult: true}",
+    first: "status: {configCheckResult: false, reason: bad sink}",
     stale: "status: {reason: null}",
-    retry: "status: {ok: true, reason: null}",
+    retry: "status: {configCheckResult: true, reason: null}",
     rule: "failure-has-reason",
 };
 
 pub const LOST_FAILURE: Race = Race {
-    cached: "{ok: false, reason: bad sink}",
-    first: "status: {ok: true, reason: null}",
+    cached: "{configCheckResult: false, reason: bad sink}",
+    first: "status: {configCheckResult: true, reason: null}",
     stale: "status: {reason: bad source}",
-    retry: "status: {ok: false, reason: bad source}",
+    retry: "status: {configCheckResult: false, reason: bad source}",
     rule: "no-reason-on-success",
 };
 
 /// The patch of the modified operator, whose check of the copy `read` has failed.
-pub fn fenced_failure(read: &Value) -> Value {
+fn fenced_failure(read: &Value) -> Value {
     let metadata = json!({"generation": read["metadata"]["generation"], "uid": read["metadata"]["uid"]});
     merged(yaml(LOST_SUCCESS.first), &json!({"metadata": metadata}))
 }
@@ -58,21 +58,24 @@ fn play(space: &Space<'_>, race: &Race, verdict: &str) -> Value {
 #[test]
 fn a_success_from_a_stale_cache_is_not_stored_as_a_failure() {
     let endings = both_ways("long-reconcile", |space| play(space, &LOST_SUCCESS, "a success"));
-    assert_eq!(endings, [json!({"ok": false}), json!({"ok": true})]);
+    assert_eq!(endings, [json!({"configCheckResult": false}), json!({"configCheckResult": true})]);
 }
 
 #[test]
 pub(super) fn a_failure_from_a_stale_cache_is_not_stored_as_a_success() {
     let story = Story {
         title: "Long reconcile: a failed check is stored as a success",
-        setting: "The status says ok: true. The operator's cache still says ok: false.",
+        setting: "The last check has passed. The operator's cache still says that it failed.",
         example: "long-reconcile",
         change: None,
     };
-    let endings = [json!({"ok": true, "reason": "bad source"}), json!({"ok": false, "reason": "bad source"})];
+    let endings = [
+        json!({"configCheckResult": true, "reason": "bad source"}),
+        json!({"configCheckResult": false, "reason": "bad source"}),
+    ];
     story.play(endings, |space, _| {
         let status = play(space, &LOST_FAILURE, "a failure");
-        let stored = fields(&status, &["ok", "reason"]);
+        let stored = fields(&status, &["configCheckResult", "reason"]);
         (status, stored)
     });
 }
@@ -80,10 +83,10 @@ pub(super) fn a_failure_from_a_stale_cache_is_not_stored_as_a_success() {
 #[test]
 fn a_verdict_on_an_old_spec_is_refused_once_the_operator_sends_what_it_read() {
     let endings = both_ways("long-reconcile", |space| {
-        let sink = space.widget("sink", "{ok: true}");
+        let sink = space.widget("sink", "{configCheckResult: true}");
         let read = sink.get();
         sink.patch("spec: {url: https://other.example}").ok();
-        (sink.write(&fenced_failure(&read)).code, sink.status()["ok"].take())
+        (sink.write(&fenced_failure(&read)).code, sink.status()["configCheckResult"].take())
     });
     assert_eq!(endings, [(200, json!(false)), (409, json!(true))]);
 }

@@ -45,15 +45,13 @@ fn act_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
 
 /// One pass of `claims_first.py` over the copy `seen`. Returns how often it reset the machine.
 fn claim_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
-    let spec = &seen["spec"];
-    let status = &seen["status"];
-    let [approved, consumed] = [&spec["approvedAttempt"], &status["consumedAttempt"]].map(|n| n.as_u64().unwrap_or(0));
-    let is_due = spec["approvedPlanHash"] == PLAN && (status["consumedPlanHash"] != PLAN || approved > consumed);
+    let plan = &seen["spec"]["approvedPlanHash"];
+    let is_due = ["consumedPlanHash", "claimedPlanHash"].iter().all(|field| seen["status"][field] != *plan);
     let granted = is_due && reaches >= Reaches::Claim && {
         let token = fastrand::u64(..).to_string();
         let claim = json!({
             "metadata": {"annotations": {"fencepost.dev/claim": token}},
-            "status": {"consumedPlanHash": PLAN, "consumedAttempt": approved.max(consumed)},
+            "status": {"claimedPlanHash": plan},
         });
         let reply = machine.write(&claim);
         if !reply.is_ok() {
@@ -61,8 +59,8 @@ fn claim_first(machine: &Object, seen: &Value, reaches: Reaches) -> usize {
         }
         reply.has_receipt(&token)
     };
-    if reaches == Reaches::Report {
-        report(machine, &json!({"result": granted.then_some("done")})).ok();
+    if granted && reaches == Reaches::Report {
+        report(machine, &json!({"consumedPlanHash": plan, "result": "done"})).ok();
     }
     (granted && reaches >= Reaches::Reset).into()
 }
@@ -98,7 +96,8 @@ pub(super) fn an_action_that_is_claimed_first_is_not_repeated_after_a_crash() {
             operator("restarts, finds no trace of that, and resets it again");
         }
         let resets = first + second;
-        (resets, format!("{} (resets of the machine: {resets})", fields(&machine.status(), &["consumedPlanHash"])))
+        let record = fields(&machine.status(), &[if guarded { "claimedPlanHash" } else { "consumedPlanHash" }]);
+        (resets, format!("{record} (resets of the machine: {resets})"))
     });
 }
 
@@ -113,16 +112,16 @@ fn an_operator_that_acts_first_repeats_the_action_whatever_guards_it() {
 }
 
 #[test]
-fn an_operator_that_acts_first_still_reports_when_its_approval_is_withdrawn() {
+fn an_operator_that_acts_first_is_no_worse_off_if_its_approval_is_withdrawn_and_given_again() {
     let endings = both_ways("replay", |space| {
         let machine = approved(space, "machine");
         let seen = machine.get();
         machine.patch("spec: {approvedPlanHash: null}").ok();
-        let resets = act_first(&machine, &seen, Reaches::Report) + act_first(&machine, &machine.get(), Reaches::Report);
-        let status = machine.status();
-        json!([resets, status["result"], status["consumedPlanHash"]])
+        let resets = act_first(&machine, &seen, Reaches::Report);
+        let approved_again = machine.patch("spec: {approvedPlanHash: p1}").ok();
+        resets + act_first(&machine, &approved_again, Reaches::Report)
     });
-    assert_eq!(endings, [json!([1, "done", PLAN]), json!([1, "done", null])]);
+    assert_eq!(endings, [1, 1]);
 }
 
 /// Without a guard there is no receipt, so it does not act. With one it acts at most once for each approval.
@@ -136,7 +135,7 @@ fn an_operator_that_claims_first_never_acts_twice_wherever_it_is_killed() {
                 claim_first(&machine, cached, Reaches::Report) + claim_first(&machine, &machine.get(), Reaches::Report)
             };
             let resets = claim_first(&machine, &cached, reaches) + restart(&cached);
-            let cached = machine.patch("spec: {approvedAttempt: 1}").ok();
+            let cached = machine.patch("spec: {approvedPlanHash: p2}").ok();
             (resets, claim_first(&machine, &cached, Reaches::Report) + restart(&cached))
         })
     });

@@ -11,13 +11,16 @@ use crate::harness::{JobHandle, Object, Space, eventually, merged, yaml};
 pub const NEW_CONFIG: &str = "data: {tuning: b}";
 pub const RECORD: &str = "status: {applied: b}";
 
-const JOB: &str = "{metadata: {labels: {app: tuning}}, spec: {template: {spec: {containers: [
-  {name: work, image: 'work:1', envFrom: [{configMapRef: {name: app}}, {configMapRef: {name: node-metadata}}]}]}}}}";
+const JOB: &str =
+    "{metadata: {labels: {skyhook.nvidia.com/package: tuning-1.0.0}}, spec: {template: {spec: {containers: [
+  {name: work, image: 'work:1', envFrom: [
+    {configMapRef: {name: app}}, {configMapRef: {name: machine-node-metadata-42affae3}}]}]}}}}";
+const NODE_METADATA: &str = "machine-node-metadata-42affae3";
 
 /// A Widget that asks for the tuning a, with the ConfigMaps that its Jobs read.
 pub fn machine(space: &Space<'_>) -> Object {
     space.config("app", "tuning: a");
-    space.config("node-metadata", "job: none");
+    space.config(NODE_METADATA, "job: none");
     space.create("widgets", "machine", &yaml("spec: {tuning: a}"))
 }
 
@@ -34,7 +37,7 @@ pub fn record_of(job: &JobHandle) -> Value {
 
 fn start(space: &Space<'_>) -> JobHandle {
     let job = space.job("machine", JOB);
-    space.object("configmaps", "node-metadata").write(&progress(&job)).ok();
+    space.object("configmaps", NODE_METADATA).write(&progress(&job)).ok();
     job.running(1);
     job
 }

@@ -68,7 +68,7 @@ fn with_the_webhook_down_only_suspect_writes_under_fail_are_refused() {
     healthy.patch("{metadata: {finalizers: [example.com/a]}, spec: {a: 1}}").ok();
     healthy.patch("metadata: {finalizers: null}").ok();
     node.patch("metadata: {annotations: {node.alpha.kubernetes.io/ttl: '0'}}").ok();
-    node.patch("metadata: {annotations: {example.com/state_a: '{}'}}")
+    node.patch("metadata: {annotations: {skyhook.nvidia.com/nodeState_a: '{}'}}")
         .refused("InternalError", "failed calling webhook");
     fail.refuses("InternalError", "failed calling webhook", |it| it.patch(STALE));
     fail.by(&cluster.api.as_user("restorer")).patch(STALE).ok();

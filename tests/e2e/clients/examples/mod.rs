@@ -103,9 +103,15 @@ fn modified_lines(source: &str) -> usize {
 #[test]
 fn the_docs_count_the_lines_that_each_operator_needs() {
     let page = fs::read_to_string(repository("docs/operators.md")).unwrap();
-    for name in ["long_reconcile", "early_hash", "superseded_job", "owed_reboot", "stale_read"] {
+    for name in ["long_reconcile", "early_hash", "superseded_job", "node_state", "owed_reboot", "stale_read"] {
         let file = format!("tests/clients/controller-runtime/{name}.go");
         let link = format!("[{}](../{file}) |", modified_lines(&fs::read_to_string(repository(&file)).unwrap()));
         assert!(page.contains(&link), "the table in docs/operators.md lacks {link}");
+    }
+    for name in ["long-reconcile", "superseded-job", "node-state"] {
+        let source = repository(&format!("tests/clients/controller-runtime/{}.go", name.replace('-', "_")));
+        let needs = format!("needs {} line", modified_lines(&fs::read_to_string(source).unwrap()));
+        let example = fs::read_to_string(repository(&format!("manifests/examples/{name}.yaml"))).unwrap();
+        assert!(example.lines().next().unwrap().contains(&needs), "{name}.yaml must begin by saying that it {needs}");
     }
 }

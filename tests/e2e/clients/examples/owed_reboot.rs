@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{BOTH, GUARD, LINES, Trial};
+use super::{BOTH, GUARD, Trial};
 use crate::{
     clients::Endpoint,
-    failures::owed_reboot::{FAILED, NO_REBOOT, Node, REBOOTED, REBOOTING, RESET},
+    failures::owed_reboot::{CONFIGURING, FAILED, FLAGGED, NO_REBOOT, Node, REBOOTED, REBOOTING, RESET},
     harness::{merged, until},
 };
 
@@ -13,9 +13,8 @@ use crate::{
 #[ignore = "needs Go: run `make test-clients`"]
 fn the_reboot_happens_once_only_with_the_guard_and_the_operators_own_flag_together() {
     for (fix, writes, expected) in [
-        (GUARD, &[RESET, NO_REBOOT][..], [0, 0]),
-        (LINES, &[FAILED, RESET, NO_REBOOT][..], [0, 0]),
-        (BOTH, &[FAILED, RESET, REBOOTING, REBOOTED][..], [1, 0]),
+        (GUARD, &[FAILED, RESET, NO_REBOOT][..], [0, 0]),
+        (BOTH, &[FLAGGED, CONFIGURING, FAILED, RESET, REBOOTING, REBOOTED][..], [1, 0]),
     ] {
         let trial = Trial::new("owed-reboot", fix);
         let endpoint = Endpoint::new();
