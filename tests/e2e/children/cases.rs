@@ -6,11 +6,15 @@ use serde_json::{Value, json};
 use crate::harness::{Cluster, Object, Options, Space, documents, items, merged, repository, yaml};
 
 /// The custom kinds that the ready guards name: the resource, the group and the kind.
-const CUSTOM_KINDS: [[&str; 3]; 4] = [
+const CUSTOM_KINDS: [[&str; 3]; 8] = [
     ["certificates", "cert-manager.io", "Certificate"],
     ["certificaterequests", "cert-manager.io", "CertificateRequest"],
+    ["machinedeployments", "cluster.x-k8s.io", "MachineDeployment"],
+    ["machinesets", "cluster.x-k8s.io", "MachineSet"],
+    ["prometheuses", "monitoring.coreos.com", "Prometheus"],
     ["rayclusters", "ray.io", "RayCluster"],
     ["rayjobs", "ray.io", "RayJob"],
+    ["rollouts", "argoproj.io", "Rollout"],
 ];
 
 /// The URL of a guard's `target` or `owner`, and the fields that every object there needs.
@@ -25,6 +29,10 @@ fn collection(space: &Space<'_>, named: &Value) -> (String, Value) {
         "widgets" => json!({"apiVersion": "example.com/v1", "kind": "Widget"}),
         "pods" => pod,
         "jobs" => json!({"spec": {"template": pod}}),
+        "replicasets" | "statefulsets" => {
+            let template = "{metadata: {labels: {app: a}}, spec: {containers: [{name: main, image: main}]}}";
+            yaml(&format!("spec: {{selector: {{matchLabels: {{app: a}}}}, template: {template}}}"))
+        }
         _ => json!({}),
     };
     (space.url(resource), needed)
@@ -113,7 +121,7 @@ fn the_api_server_gives_each_case_the_result_that_check_does() {
 
 /// It has a control plane of its own, so that it cannot replace the CRDs of a project that a cluster really runs.
 #[test]
-fn each_ready_made_guard_stops_its_stale_creates_and_allows_its_legitimate_ones() {
+fn each_ready_made_guard_stops_its_stale_writes_and_allows_its_legitimate_ones() {
     let cluster = Cluster::start(Options::default());
     for [resource, group, kind] in CUSTOM_KINDS {
         cluster.define_as(kind, resource, group, &json!([{"subresources": {"status": {}}}]));
