@@ -26,7 +26,8 @@ test:
 
 # The pages' commands have fixed timeouts, so these do not run beside the other tests.
 test-docs:
-	$(E2E) --ignored --test-threads=2 demo::its_output readme::
+	cargo build --locked --workspace --example operator
+	$(E2E) --ignored --test-threads=3 demo::its_output readme:: ci::
 
 chaos:
 	$(foreach name,SEED WRITES JOBS FAULTS,FENCEPOST_CHAOS_$(name)=$($(name))) \
@@ -35,9 +36,9 @@ chaos:
 fuzz:
 	scripts/fuzz $(SECONDS)
 
-test-all: test-ci test-packaged test-random test-image-size
+test-all: test-ci chaos test-packaged test-random test-image-size
 
-test-ci: test test-chart test-monitoring chaos test-clients test-installed
+test-ci: test test-chart test-monitoring test-clients test-installed
 
 test-random:
 	FENCEPOST_TEST_SCALE=5 $(E2E) --nocapture --test-threads=4 ::random_writes process::crashes::
@@ -83,10 +84,11 @@ image:
 
 test-image-size:
 	IMAGE_PROFILE=release scripts/image
-	test "$$(wc -c <target/image.tar)" -le 20000000 || { echo "the image is larger than 20 MB" >&2; exit 1; }
+	test "$$(wc -c <target/image.tar)" -lt 15000000 || { echo "the image is not under 15 MB" >&2; exit 1; }
 
 reference:
 	FENCEPOST_WRITE_REFERENCE=1 $(E2E) commands::reference::the_command
+	FENCEPOST_WRITE_REFERENCE=1 cargo test --locked --workspace --lib job::schema
 
 manifests:
 	$(WITH_TOOLS) scripts/manifests

@@ -23,7 +23,7 @@ jobs:
     - uses: actions/checkout@v4
       # tests/packaged lets cargo clone the checkout.
       with: {fetch-depth: 0}
-    - run: make test-packaged test-random test-model
+    - run: make chaos test-packaged test-random test-model
 
   image:
     runs-on: ubuntu-24.04

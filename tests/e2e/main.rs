@@ -8,6 +8,7 @@ mod calls;
 #[path = "../chaos/mod.rs"]
 mod chaos;
 mod children;
+mod ci;
 mod clients;
 mod commands;
 mod demo;
