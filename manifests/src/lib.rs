@@ -4,14 +4,17 @@ const BASE: &str = include_str!("../base/fencepost.yaml");
 
 /// The ready guards, in YAML.
 pub const READY_GUARDS: &[&str] = &[
+    include_str!("../guards/argo-cd-applications.yaml"),
     include_str!("../guards/argo-workflows.yaml"),
     include_str!("../guards/cert-manager-certificates.yaml"),
     include_str!("../guards/cloudnative-pg-backups.yaml"),
     include_str!("../guards/flux-helmreleases.yaml"),
     include_str!("../guards/flux-kustomizations.yaml"),
     include_str!("../guards/gateway-api-httproutes.yaml"),
+    include_str!("../guards/keda-scaledobjects.yaml"),
     include_str!("../guards/kuberay-rayjobs.yaml"),
     include_str!("../guards/kueue-workloads.yaml"),
+    include_str!("../guards/prometheus-prometheuses.yaml"),
     include_str!("../guards/spark-sparkapplications.yaml"),
     include_str!("../guards/tekton-pipelineruns.yaml"),
     include_str!("../guards/tekton-taskruns.yaml"),
