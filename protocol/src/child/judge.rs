@@ -280,6 +280,17 @@ mod tests {
         }
     }
 
+    #[test]
+    fn an_exception_for_one_entry_excuses_no_other() {
+        let rule = "forbid: {}, \
+            when: [{path: /boxes/(name)/image, operator: NotEquals, valueFrom: {path: /image, of: Owner}}], \
+            unless: [{path: /boxes/(name)/name, operator: In, values: [sidecar]}]";
+        for (image, is_refused) in [("old", true), ("new", false)] {
+            let child = format!("boxes: [{{name: app, image: {image}}}, {{name: sidecar, image: other}}]");
+            assert_eq!(reason(rule, Operation::Create, &child, "image: new").is_some(), is_refused, "{image}");
+        }
+    }
+
     fn is_update_refused(when: &str, old: &str, new: &str, owner: &str) -> bool {
         let guard = guard(&format!("forbid: {{operations: [Update]}}, when: [{when}]"));
         let write = Write { old: Some(write(Operation::Delete, old).child), ..write(Operation::Update, new) };

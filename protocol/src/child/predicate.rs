@@ -61,8 +61,14 @@ impl Predicates {
     }
 
     /// Whether the rule may apply, going by the predicates that need no owner.
+    ///
+    /// One that reads the owner may choose the entry at which the others are judged. So beside it, no wildcard counts.
     pub(super) fn may_hold(&self, user: &User, objects: Objects<'_>) -> bool {
-        self.evaluate(user, objects, |placed| placed.paths(Role::Owner).next().is_none())
+        let is_plain = |placed: &Placed| {
+            placed.paths(Role::Owner).next().is_none() && placed.paths(Role::Child).all(|path| path.wildcards() == 0)
+        };
+        let reads_owner = self.paths(Role::Owner).next().is_some();
+        self.evaluate(user, objects, |placed| !reads_owner || is_plain(placed))
     }
 
     /// Whether the rule applies.
