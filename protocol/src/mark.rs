@@ -174,8 +174,9 @@ impl Marker {
         };
         let mut marked = String::new();
         for segment in rest.split('/') {
+            let is_type = marked.ends_with("/conditions") && segment.starts_with("(type=") && !segment.contains('+');
             let shown = match segment.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')) {
-                Some(inner) if marked.ends_with("/conditions") && inner.starts_with("type=") => segment.to_owned(),
+                Some(_) if is_type => segment.to_owned(),
                 Some(inner) => format!("({})", inner.split('+').map(pair).collect::<Vec<_>>().join("+")),
                 None => self.key(object, segment),
             };
@@ -248,6 +249,7 @@ pub(crate) mod tests {
             ("a/(k+l)/n", "{a: [{k: plum, l: Small, n: N}]}", "a/(k=<>+l=Small)/n"),
             ("a/(k=plum)/n", "{a: [{k: plum, n: N}]}", "a/(k=plum)/n"),
             ("conditions/(type)/n", "{conditions: [{type: Ready, n: N}]}", "conditions/(type=Ready)/n"),
+            ("conditions/(type+k)/n", "{conditions: [{type: Small, k: plum, n: N}]}", "conditions/(type=Small+k=<>)/n"),
         ] {
             let rule = format!("monotonic: {{path: '/status/{path}'}}");
             let found = shown(&rule, &status.replace('N', "2"), &status.replace('N', "1"));
