@@ -83,6 +83,8 @@ fn under_remember_all_each_adopted_plan_and_the_run_before_them_stay_done() {
     first.succeed().settles_as("Succeeded");
     first.delete().ok();
     adopt(&space, &["-f", &file_of_plans(&space, &["b", "c", "d"]), "--yes"]).says(0, &["adopted"]);
+    let record = space.object("jobrecords", "migrate").get();
+    assert_eq!(record["status"]["planHash"].as_str().unwrap(), record["status"]["completed"]["planHash"]);
     for plan in ["a", "b", "c", "d"] {
         let again = space.job("migrate", &with_plan(plan));
         again.settles_as("Skipped");

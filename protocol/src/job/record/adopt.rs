@@ -15,6 +15,9 @@ use crate::{
     json,
 };
 
+/// An adoption has no Job, so its UID is made up, and starts with this.
+const ADOPTED: &str = "adopted-";
+
 impl Adoption {
     /// Asks for the plan that a Job is stamped with.
     pub fn of_job(job: &Job, key: Option<&FieldKey>, now: Timestamp) -> Self {
@@ -62,8 +65,9 @@ impl Record {
         if status.open_claim().is_some() {
             return None;
         }
-        let job = JobRef { job_name, job_uid: format!("adopted-{}", time.as_nanosecond()), stamped_at: now };
-        if status.latest.as_ref().is_none_or(|latest| status.run_of(&latest.job_uid).is_some()) {
+        let job = JobRef { job_name, job_uid: format!("{ADOPTED}{}", time.as_nanosecond()), stamped_at: now };
+        let has_ended = |job: &JobRef| job.job_uid.starts_with(ADOPTED) || status.run_of(&job.job_uid).is_some();
+        if status.latest.as_ref().is_none_or(has_ended) {
             status.latest = Some(job.clone());
             status.plan = plan.clone();
             status.fingerprint.clone_from(&fingerprint);
