@@ -44,8 +44,8 @@ struct Metadata {
 
 /// A failed write of a configuration.
 pub(super) struct Rejection {
-    /// The name of the entry that the API server found invalid, if that was the cause.
-    pub(super) entry: Option<String>,
+    /// The entry that the API server found invalid, if that was the cause.
+    pub(super) entry: Option<Box<Entry>>,
     pub(super) error: Error,
 }
 
@@ -139,7 +139,10 @@ impl Configuration {
             let cause = error.status().and_then(|status| status.details.as_ref()?.causes.first());
             let index =
                 cause.and_then(|cause| cause.field.strip_prefix("webhooks[")?.split_once(']')?.0.parse::<usize>().ok());
-            Rejection { entry: index.and_then(|index| entries.get(index)).map(|entry| entry.name.clone()), error }
+            Rejection {
+                entry: index.and_then(|index| entries.get(index)).map(|entry| Entry::clone(entry).into()),
+                error,
+            }
         })?;
         tracing::info!(configuration = self.resource, entries = entries.len(), "registered");
         Ok(())

@@ -117,6 +117,12 @@ pub(super) fn fit(guards: &mut [Candidate], fixed: &[Entry], budget: &Budget<'_>
     }
 }
 
+/// Takes all entries from the guard that has `entry`. Returns whether there is one.
+pub(super) fn leave_out(guards: &mut [Candidate], entry: &Entry, fault: &NotReady) -> bool {
+    let guard = guards.iter_mut().find(|guard| guard.entries().any(|own| own == entry));
+    guard.map(|guard| guard.unregister(fault.clone())).is_some()
+}
+
 /// A kind whose CRD is not installed yet has no guards.
 async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicObject>> {
     match cluster

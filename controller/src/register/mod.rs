@@ -113,6 +113,8 @@ pub struct Registrar {
     ca_rotation: authority::CaRotation,
     url_rotation: url_secrets::UrlRotation,
     overlap: overlap::EntryOverlap,
+    /// The entries that the API server has rejected. It would do so again, after the other configuration had been written.
+    rejected: Vec<(Entry, NotReady)>,
     /// The names of the CRDs that guards are for.
     targets: HashSet<String>,
     /// Whether each guard is Ready, by kind and name.
@@ -153,6 +155,7 @@ impl Registrar {
             ca_rotation: authority::CaRotation::default(),
             url_rotation: url_secrets::UrlRotation::default(),
             overlap: overlap::EntryOverlap::default(),
+            rejected: Vec::new(),
             targets: HashSet::new(),
             readiness: Vec::new(),
         }
@@ -184,6 +187,7 @@ impl Registrar {
             }
         };
         self.overlap.keep_outgoing(&mut guards, &configurations);
+        self.rejected.retain(|(entry, fault)| guards::leave_out(&mut guards, entry, fault));
         let Settings { install, endpoint, .. } = &self.settings;
         let mut fixed = Entry::fixed(install);
         fixed.extend(Entry::for_crds(&self.targets));
@@ -231,7 +235,7 @@ impl Registrar {
 
     /// Writes one configuration. A guard whose entry the API server rejects is left out, so that it keeps out no other.
     async fn write(
-        &self,
+        &mut self,
         configuration: &Configuration,
         credentials: &Credentials,
         fixed: &[Entry],
@@ -242,11 +246,9 @@ impl Registrar {
             let Err(rejection) = configuration.write(&self.cluster, &self.settings, credentials, &entries).await else {
                 return Ok(());
             };
-            let rejected = guards
-                .iter_mut()
-                .find(|guard| guard.entries().any(|entry| Some(&entry.name) == rejection.entry.as_ref()));
-            let Some(rejected) = rejected else { return Err(rejection.error) };
-            rejected.unregister(NotReady::rejected(&rejection.error.to_string()));
+            let fault = NotReady::rejected(&rejection.error.to_string());
+            let entry = rejection.entry.filter(|entry| guards::leave_out(guards, entry, &fault));
+            self.rejected.push((*entry.ok_or(rejection.error)?, fault));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Space, condition, yaml};
+use crate::harness::{Space, condition, until, yaml};
 
 #[test]
 fn a_bad_guard_is_refused_with_the_field_and_the_fix() {
@@ -82,6 +82,21 @@ fn a_guard_that_the_api_server_rejects_says_so_and_keeps_out_no_other() {
     guard.patch("spec: {exempt: null}").ok();
     space.in_force([&guard]);
     it.refuses("Conflict", "may not go back", |it| it.patch("status: {n: 1}"));
+}
+
+#[test]
+fn a_guard_that_only_one_configuration_rejects_stays_in_neither() {
+    let space = Space::new("half-rejected");
+    let names: Vec<_> = (0..64).map(|index| format!("{index}{}", "\\".repeat(500))).collect();
+    // The exempt names fit in one expression, but not beside those of the rule that denies.
+    let exempt = json!({"users": names[..46], "groups": names[..46]});
+    let denies = json!({"name": "a", "monotonic": {"path": "/status/n"}, "unless": [{"users": names[..12]}]});
+    let drops = yaml("{name: b, monotonic: {path: /status/m}, action: Drop}");
+    let guard = space.submit("StatusGuard", &json!({"exempt": exempt, "rules": [denies, drops]}));
+    assert_eq!(space.cluster.readiness(&guard.url)["reason"], "Rejected");
+    until("it has no entry", || {
+        !space.cluster.entries("mutating").iter().any(|entry| entry["name"].as_str().unwrap().contains(&space.name))
+    });
 }
 
 #[test]
