@@ -131,6 +131,10 @@ impl Index {
             subscribers.dependents.remove(&dependent);
             if subscribers.dependents.is_empty() {
                 all.remove(dropped);
+                // With no Job left, the record may expire.
+                if let Dependency::RecordExists(namespace, name) = &**dropped {
+                    self.wake(&Dependent::Record(namespace.clone(), name.clone()));
+                }
             }
         }
         if !dependencies.is_empty() {
@@ -202,7 +206,7 @@ impl Index {
             .for_each(|dependent| self.wake(dependent));
     }
 
-    pub(crate) fn wake(&self, dependent: &Dependent) {
+    fn wake(&self, dependent: &Dependent) {
         // A send fails only at shutdown, when the receiving loop has been dropped.
         match dependent {
             Dependent::Job(namespace, name) => self.jobs.unbounded_send(ObjectRef::new(name).within(namespace)).ok(),
@@ -260,5 +264,15 @@ mod tests {
         assert_eq!(index.digest("ns", &wanted).unwrap().reading, reading);
         index.subscribe(job, []);
         assert!(!index.has_subscribers(&dependency));
+    }
+
+    #[test]
+    fn a_record_is_woken_when_its_last_job_is_missing_from_a_list() {
+        let (index, mut wakeups) = Index::new();
+        index
+            .subscribe(Dependent::Job("ns".into(), "job".into()), [Dependency::RecordExists("ns".into(), "it".into())]);
+        assert!(wakeups.records.try_recv().is_err());
+        index.remove_unlisted(index.now(), |_| true);
+        assert_eq!(wakeups.records.try_recv().unwrap().name, "it");
     }
 }

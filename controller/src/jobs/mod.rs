@@ -95,9 +95,8 @@ fn update_index(context: &Context, event: &Event<StampedJob>, listed_at: &mut u6
             let namespace = stamped.namespace().unwrap_or_default();
             index.subscribe(Dependent::Job(namespace.clone(), stamped.name_any()), []);
             if let Some(job) = &stamped.job {
-                // Held Jobs may have been waiting for this one, and the record may now be unused.
-                index.notify_changed(&Dependency::RecordContent(namespace.clone(), job.stamp.record.clone()));
-                index.wake(&Dependent::Record(namespace, job.stamp.record.clone()));
+                // Held Jobs may have been waiting for this one.
+                index.notify_changed(&Dependency::RecordContent(namespace, job.stamp.record.clone()));
             }
         }
     }
