@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fencepost_protocol::{
     guard::Violation,
+    key::SigningKey,
     mark::{Marker, Words},
     registration::GuardRef,
     status::Guard,
@@ -13,7 +14,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::Webhook;
+use crate::{Webhook, http::deadline};
 
 /// A CRD's enums are read at a guard's first violation, and again after this long.
 const LIFETIME: Duration = Duration::from_mins(10);
@@ -28,6 +29,15 @@ type Version = (String, i64);
 #[derive(Default)]
 pub(crate) struct Markers(Mutex<HashMap<Version, (Arc<Marker>, Instant)>>);
 
+impl Markers {
+    async fn current(&self, id: &Version, key: &Arc<SigningKey>) -> Option<Arc<Marker>> {
+        let mut markers = self.0.lock().await;
+        let now = Instant::now();
+        markers.retain(|_, (marker, expiry)| now < *expiry && Arc::ptr_eq(&marker.key, key));
+        markers.get(id).map(|(marker, _)| marker.clone())
+    }
+}
+
 impl Webhook {
     /// Gives the violations in `namespace/name` as anyone may read them. `is_custom` says that its kind has a CRD.
     pub(crate) async fn marked(
@@ -39,27 +49,24 @@ impl Webhook {
     ) -> Vec<Violation> {
         // No call gets this far without the key, unless its URL has no secret yet and this replica is not ready.
         let Some(key) = self.key.current() else { return Vec::new() };
-        let mut markers = self.markers.0.lock().await;
-        let now = Instant::now();
-        markers.retain(|_, (marker, expiry)| now < *expiry && Arc::ptr_eq(&marker.key, &key));
         let id = (version.uid.clone(), version.generation);
-        let marker = if let Some((marker, _)) = markers.get(&id) {
-            marker.clone()
+        let marker = if let Some(marker) = self.markers.current(&id, &key).await {
+            marker
         } else {
+            // No lock is held meanwhile, so that a slow look-up delays no other guard.
             let (words, lifetime) = self.words(guard, is_custom).await;
             let marker = Arc::new(Marker { key, words });
-            markers.insert(id, (marker.clone(), now + lifetime));
+            self.markers.0.lock().await.insert(id, (marker.clone(), Instant::now() + lifetime));
             marker
         };
-        drop(markers);
         violations.iter().map(|violation| marker.violation(object, violation)).collect()
     }
 
     /// The schema of a built-in kind takes megabytes, so it is not read.
     async fn words(&self, guard: &Guard, is_custom: bool) -> (Words, Duration) {
         let targets = if is_custom { vec![&guard.spec.target] } else { Vec::new() };
-        let (served, lifetime) = match timeout(PATIENCE, self.schemas.recent(targets)).await {
-            Ok(Ok(served)) => (served, LIFETIME),
+        let (served, lifetime) = match deadline::limit(timeout(PATIENCE, self.schemas.recent(targets))).await {
+            Ok(Ok(Ok(served))) => (served, LIFETIME),
             _ => (HashMap::new(), RETRY_AFTER),
         };
         (guard.words(&served), lifetime)

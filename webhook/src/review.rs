@@ -1,6 +1,6 @@
 //! Decodes an AdmissionReview in one pass, which parses of its two objects only what the guard reads.
 
-use std::fmt;
+use std::{fmt, marker::PhantomData};
 
 use fencepost_protocol::{
     User,
@@ -84,6 +84,15 @@ impl Request {
         }
         request.check()?;
         Ok(request)
+    }
+
+    /// Decodes all but the two objects, which is safe however much they weigh.
+    pub(crate) fn without_objects(review: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Review {
+            request: Request,
+        }
+        depth::parse_review(review, PhantomData::<Review>).ok().map(|review| review.request)
     }
 
     /// Checks what the types of the fields leave open.

@@ -115,7 +115,7 @@ async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Re
         let review = str::from_utf8(&body.bytes).map_err(|_| ReviewError::Malformed("the body is no UTF-8".into()))?;
         let answered = webhook.answer(route.as_ref().ok_or(ReviewError::UnknownRoute)?, review).await;
         // Only a failure needs the object's name here, for the log.
-        answered.inspect_err(|_| failed = Request::decode(review, &Reads::NOTHING).ok())
+        answered.inspect_err(|_| failed = Request::without_objects(review))
     };
     let answered = deadline::start(answered).await;
     let (answer, code, body) = match answered {

@@ -111,6 +111,24 @@ fn the_waits_of_one_review_share_a_deadline_so_the_writer_learns_the_cause() {
 }
 
 #[test]
+fn a_refusal_comes_in_time_although_its_live_read_and_the_read_of_the_schema_hang() {
+    let cluster = Cluster::start(Options::default());
+    let proxy = Proxy::start(&cluster);
+    let _processes = start(&cluster, &proxy, 0);
+    let space = cluster.space("late");
+    space.status_guard(
+        "{failurePolicy: Ignore, rules: [{name: fresh, fence: {}}, {name: rises, monotonic: {path: /status/a}, action: Drop}]}",
+    );
+    let it = space.widget("it", "a: 2");
+    proxy.spoil(|_, target| {
+        (target.contains("/configmaps/") || target.contains("/customresourcedefinitions/"))
+            .then_some(Mishap::Unanswered)
+    });
+    let patch = "{metadata: {annotations: {fencepost.dev/read-from: configmaps/app@1}}, status: {a: 1}}";
+    assert_eq!(it.patch(patch).warned("dropped")["status"]["a"], 2);
+}
+
+#[test]
 fn a_list_of_several_pages_loses_no_job_and_a_hanging_call_is_given_up() {
     const JOBS: usize = 210;
     let cluster = Cluster::start(Options::default()).with_short_timings();
