@@ -96,6 +96,19 @@ fn too_few_objects_or_too_little_time_leave_the_rule_commented_out_and_the_guard
 }
 
 #[test]
+fn an_object_that_has_left_a_phase_counts_in_any_order_of_the_recordings() {
+    let version = |kind, second, phase| {
+        let yaml = format!("{{metadata: {{resourceVersion: '{second}'}}, status: {{phase: {phase}}}}}");
+        event(kind, second, object(7, &yaml))
+    };
+    let early = || vec![version(EventType::Added, 1, "Baked"), version(EventType::Modified, 2, "Baking")];
+    let late = || [vec![version(EventType::Added, 3, "Baking")], events(&[&BAKED[..]; 3]), vec![tick(30)]].concat();
+    assert!(keeps_baked(&learn_from(vec![late()])));
+    assert!(!keeps_baked(&learn_from(vec![early(), late()])));
+    assert!(!keeps_baked(&learn_from(vec![late(), early()])));
+}
+
+#[test]
 fn time_that_was_not_watched_is_no_rest() {
     let baked = || events(&[&BAKED[..]; 3]);
     let gap = event(EventType::Error, 30, json!({}));
