@@ -99,6 +99,9 @@ struct RuleAdvice {
     last_violation: Option<Timestamp>,
     writers: Vec<WriterCount>,
     samples: Vec<Followed>,
+    /// The most violations that can be among the writes which the API server has counted.
+    #[serde(skip)]
+    counted_violations: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -147,7 +150,11 @@ impl Advice {
                     value_now,
                 }
             };
+            // The API server counts from its start. What came before that is known only for the last two weeks.
+            let first_day = look.calls.map(|calls| evidence::day_of(calls.since)).filter(|day| days.contains_key(day));
+            let since = |day| rule.days.iter().filter(|count| count.day >= day).map(|count| count.violations).sum();
             RuleAdvice {
+                counted_violations: first_day.map_or(rule.violations, since).unsigned_abs(),
                 name: rule.name,
                 in_force: rule.in_force,
                 since: rule.since,
@@ -303,7 +310,7 @@ impl Advice {
         // Races are rare, so a rule that flags most writes is wrong about the operator, and would stop it.
         let flags_most = |rule: &&RuleAdvice| {
             let is_quiet = written_rule(guard, &rule.name)["quiet"].is_object();
-            !is_quiet && rule.violations >= 20 && seen.is_some_and(|seen| rule.violations.unsigned_abs() > seen / 2)
+            !is_quiet && rule.counted_violations >= 20 && seen.is_some_and(|seen| rule.counted_violations > seen / 2)
         };
         let samples = self.rules.iter().flat_map(|rule| rule.samples.iter().map(move |followed| (rule, followed)));
         let doubtful = samples.filter(|(_, it)| it.needs_a_look);
@@ -402,19 +409,14 @@ mod tests {
         json!({"metadata": {"name": "it"}, "spec": {"mode": "Warn"}, "status": {"conditions": [ready], "rules": [rule]}})
     }
 
-    /// The advice on day 30.
     fn advise(guard: &Value, cleared: Option<u64>) -> Advice {
-        let look = Look {
-            calls: cleared.map(|cleared| Calls { cleared, reviewed: 0, unjudged: 0, since: day(0) }),
-            ..Look::default()
-        };
-        Advice::new(
-            "StatusGuard",
-            guard,
-            look,
-            Thresholds { age: Duration::from_hours(168), writes: 100, unjudged: 0 },
-            day(30),
-        )
+        advise_on(guard, cleared.map(|cleared| Calls { cleared, reviewed: 0, unjudged: 0, since: day(0) }))
+    }
+
+    /// The advice on day 30.
+    fn advise_on(guard: &Value, calls: Option<Calls>) -> Advice {
+        let thresholds = Thresholds { age: Duration::from_hours(168), writes: 100, unjudged: 0 };
+        Advice::new("StatusGuard", guard, Look { calls, ..Look::default() }, thresholds, day(30))
     }
 
     #[test]
@@ -456,6 +458,19 @@ mod tests {
             let status = &mut guard["status"];
             json_patch::merge(if patch["conditions"].is_null() { &mut status["rules"][0] } else { status }, &patch);
             assert_eq!(advise(&guard, Some(100)).verdict, expected, "{patch}");
+        }
+    }
+
+    #[test]
+    fn violations_from_before_the_api_server_started_are_not_weighed_against_its_counts() {
+        for (flagged, started, expected) in
+            [(25, 28, Verdict::TooEarly), (29, 28, Verdict::LookFirst), (10, 5, Verdict::LookFirst)]
+        {
+            let mut guard = guard(1, None);
+            let days = [json!({"day": evidence::day_of(day(flagged)), "violations": 25})];
+            json_patch::merge(&mut guard["status"]["rules"][0], &json!({"violations": 25, "days": days}));
+            let calls = Calls { cleared: 30, reviewed: 0, unjudged: 0, since: day(started) };
+            assert_eq!(advise_on(&guard, Some(calls)).verdict, expected, "{flagged} {started}");
         }
     }
 
