@@ -193,12 +193,13 @@ fn creates_and_deletes(play: &Play, step: usize, mask: &Mask) -> Counts {
     }))
 }
 
-fn broken_rules(play: &Play, _: usize, _: &Mask) -> Counts {
-    let rules = play
-        .violations
-        .iter()
-        .map(|(object, it)| ((Harm::BrokenRule, object.clone(), format!("{}/{}", it.guard, it.rule)), 1));
-    rules.collect()
+fn broken_rules(play: &Play, _: usize, mask: &Mask) -> Counts {
+    let name = |object: &String| {
+        let version = play.versions.iter().find(|version| version.id.to_string() == *object);
+        version.map_or_else(|| object.clone(), |version| mask.name(&version.id, version.object()))
+    };
+    let rules = play.violations.iter().map(|(object, it)| (name(object), format!("{}/{}", it.guard, it.rule)));
+    rules.map(|(object, rule)| ((Harm::BrokenRule, object, rule), 1)).collect()
 }
 
 /// Finds each config whose last Job succeeded, but started before the config's last change.

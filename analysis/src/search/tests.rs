@@ -2,7 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use fencepost_protocol::status::testing::over;
+use fencepost_protocol::{
+    WriteScope,
+    status::{
+        Facts,
+        testing::{guard, over, write},
+    },
+};
 use serde_json::{Value, json};
 
 use super::*;
@@ -142,6 +148,31 @@ fn repeats_and_returns_count_unless_an_edit_has_overtaken_the_operator() {
         assert_eq!(found(&[clean], &format!("{clean}; {more}"), false), expected);
         assert_eq!(found(&[clean], &format!("{clean}; {more}"), true), NOTHING);
     }
+}
+
+#[test]
+fn the_step_in_which_a_paused_operator_is_replaced_is_not_clean() {
+    let mut play = play("user apps/a {}; user apps/a {spec: 1}; user apps/a {spec: 2}");
+    play.fault_at = Some(Duration::from_secs(1));
+    let of = WriteKind { verb: Verb::Update, resource: "apps".into(), subresource: "status".into() };
+    let fault = Fault::PausedLeader { write: WriteRef { step: 1, of, nth: 1 } };
+    assert_eq!(Trial { workload: String::new(), edits: edits(&play), fault }.clean_steps(&play), 1);
+}
+
+#[test]
+fn a_rule_that_is_broken_on_a_generated_name_is_the_same_in_every_run() {
+    let guard = guard("freeze: {path: /status/a}");
+    let verdict = guard.judge(&write(WriteScope::Whole, "status: {a: 1}", "status: {a: 2}"), None, &Facts::default());
+    let run = |name: &str| play(&format!("user apps/a {{}}; op pods/{name} {{metadata: {{generateName: a-}}}}"));
+    let reference = Reference { cleans: vec![run("a-bbbbb")], ends: Vec::new() };
+    let broken = Play { violations: vec![("pods ns/a-ccccc".into(), verdict.violations[0].clone())], ..run("a-ccccc") };
+    let fault = Fault::HeldWatch { resource: "pods".into(), step: 0 };
+    let trial = Trial { workload: String::new(), edits: Vec::new(), fault };
+    let differences = judge(&trial, &broken, &reference, &Mask::default());
+    assert_eq!(
+        Vec::from_iter(differences.iter().map(|it| (it.harm, &*it.object))),
+        [(Harm::BrokenRule, "pods ns/a-*")]
+    );
 }
 
 #[test]

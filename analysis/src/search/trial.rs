@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Play;
 use crate::provoke::Verb;
 
 /// Names an object.
@@ -92,16 +93,6 @@ pub enum Fault {
     PausedLeader { write: WriteRef },
 }
 
-impl Fault {
-    /// The write that sets it off, if one does.
-    pub fn write(&self) -> Option<&WriteRef> {
-        match self {
-            Self::Crash { write, .. } | Self::QuickEdit { write } | Self::PausedLeader { write } => Some(write),
-            Self::OldList { .. } | Self::HeldWatch { .. } => None,
-        }
-    }
-}
-
 impl Trial {
     /// The number of the last step.
     pub fn last_step(&self) -> usize {
@@ -114,6 +105,16 @@ impl Trial {
             Fault::QuickEdit { .. } => true,
             Fault::HeldWatch { step, .. } => *step < self.last_step(),
             Fault::OldList { .. } | Fault::Crash { .. } | Fault::PausedLeader { .. } => false,
+        }
+    }
+
+    /// How many steps of its play were over before the fault did anything.
+    pub fn clean_steps(&self, play: &Play) -> usize {
+        let over = play.steps.iter().skip(1).take_while(|step| Some(step.at) < play.fault_at).count();
+        match &self.fault {
+            // Its write lands late, but the operator is replaced in the step of that write.
+            Fault::PausedLeader { write } => over.min(write.step),
+            _ => over,
         }
     }
 

@@ -7,7 +7,6 @@ use fencepost_analysis::{
     provoke::{Finding, Step},
     text::counted,
 };
-use fencepost_protocol::guard::Violation;
 use serde_json::json;
 
 use crate::ui::output::{self, Line, Output, Tone};
@@ -28,7 +27,7 @@ pub(super) struct Report {
     findings: Vec<Finding>,
     /// By resource, symptom and rule.
     counts: BTreeMap<[String; 3], u64>,
-    notes: BTreeSet<String>,
+    pub(super) notes: BTreeSet<String>,
     /// The first reason, for each resource, why a write was not judged.
     failures: BTreeMap<String, String>,
 }
@@ -57,19 +56,6 @@ impl Report {
                 self.findings.push(finding);
             }
         }
-    }
-
-    /// Keeps the rules that a write has broken, for the search to compare.
-    pub(super) fn keep_violations(&mut self, findings: Result<Option<Vec<Finding>>>) {
-        self.findings.extend(findings.into_iter().flatten().flatten());
-    }
-
-    /// Gives them, each with its object.
-    pub(super) fn take_violations(&mut self) -> Vec<(String, Violation)> {
-        let each = |it: Finding| {
-            it.violations.into_iter().map(move |violation| (format!("{} {}", it.resource, it.object), violation))
-        };
-        self.findings.drain(..).flat_map(each).collect()
     }
 
     /// Says why a run without a finding proves nothing, if it does not.

@@ -11,7 +11,6 @@ use fencepost_analysis::{
     provoke::{Call, Verb},
     search::{ObjectId, OperatorWrite, WriteKind},
 };
-use fencepost_protocol::json;
 use futures::StreamExt;
 use http_body_util::BodyExt;
 use memchr::memmem;
@@ -116,7 +115,8 @@ pub(super) async fn write(
     let calling = Calling::begin(stage);
     let is_locked = answer::names_its_version(&body);
     let before = stage.scene().resource_version;
-    let doomed = doomed(stage, call, &kind);
+    let doomed = if call.verb == Verb::Delete { doomed(run, call, head).await } else { Ok(Vec::new()) };
+    let doomed = doomed.inspect_err(|error| stage.scene().gap = Some(format!("{error:#}")))?;
     let (reply, answer) = writes::relay(run, call, head, body).await?.into_parts();
     let answer = answer.collect().await?.to_bytes();
     let write = |id, resource_version| {
@@ -158,20 +158,11 @@ pub(super) async fn write(
     Ok(Response::from_parts(reply, answer.into()))
 }
 
-/// The objects that a delete may remove, and whose deletion has not begun.
-fn doomed(stage: &Stage, call: &Call, kind: &WriteKind) -> Vec<ObjectId> {
-    let is_meant = |id: &ObjectId| {
-        call.verb == Verb::Delete
-            && id.resource == kind.resource
-            && id.namespace == call.namespace
-            && (call.name.is_empty() || id.name == call.name)
-    };
-    let scene = stage.scene();
-    let live = scene
-        .objects
-        .iter()
-        .filter(|(id, (object, _))| is_meant(id) && json::present(&object["metadata"]["deletionTimestamp"]).is_none());
-    live.map(|(id, _)| id.clone()).collect()
+/// The objects that a delete removes, and whose deletion has not begun.
+async fn doomed(run: &Run, call: &Call, head: &Parts) -> Result<Vec<ObjectId>> {
+    let objects = writes::read_doomed(run, call, head).await?;
+    let live = objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
+    Ok(live.map(|object| ObjectId::of(&call.target.to_string(), object)).collect())
 }
 
 async fn wait_for_player(stage: &Stage, kind: &WriteKind, point: Point) -> Result<()> {

@@ -13,10 +13,7 @@ use axum::{
 };
 use fencepost_analysis::provoke::{Arrival, Call, Finding, Update, Verb};
 use fencepost_cluster::Doing;
-use fencepost_protocol::{
-    child::{self},
-    depth,
-};
+use fencepost_protocol::{child, depth, json};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -57,10 +54,9 @@ pub(super) async fn relay(run: &Arc<Run>, call: &Call, head: &Parts, body: Bytes
     let answer = answer.collect_bytes().await?;
     if reply.status.is_success() {
         let findings = async { write.judge(before?, reply.status, &answer).await }.await;
-        if run.stage.is_some() {
-            run.state().report.keep_violations(findings);
-        } else {
-            run.state().report.count(&call.target.to_string(), findings);
+        match &run.stage {
+            Some(stage) => stage.scene().note_findings(findings),
+            None => run.state().report.count(&call.target.to_string(), findings),
         }
     }
     Ok(Response::from_parts(reply, answer.into()))
@@ -91,21 +87,14 @@ struct Write<'a> {
 
 impl Write<'_> {
     async fn read_before(&self, kind: Option<Arc<Kind>>) -> Result<Before> {
-        let Self { call, head, .. } = self;
+        let Self { run, call, head, .. } = self;
         match (call.verb, kind) {
             (Verb::Update, Some(kind)) if kind.is_of_interest => {
-                Ok(Before::Stored(kind, self.read(head.uri.path()).await?))
+                Ok(Before::Stored(kind, read(run, call, head.uri.path()).await?))
             }
             (Verb::Delete, _) if self.is_of_a_guarded_child() => {
-                // The query holds the selectors of a `deletecollection`.
-                let found = self.read(head.uri.path_and_query().map_or("", |it| it.as_str())).await?;
-                let doomed = if call.name.is_empty() {
-                    found["items"].as_array().cloned().unwrap_or_default()
-                } else {
-                    vec![found]
-                };
                 let mut findings = Vec::new();
-                for child in doomed.into_iter().filter(|child| !child.is_null()) {
+                for child in read_doomed(run, call, head).await? {
                     findings.extend(self.judge_child(Some(child), None).await?);
                 }
                 Ok(Before::Doomed(findings))
@@ -181,22 +170,28 @@ impl Write<'_> {
         let path = self.head.uri.path();
         let name = match parse(answer) {
             Some(object) if object["apiVersion"] != "meta.k8s.io/v1" => return Ok(object),
-            _ if !self.call.name.is_empty() => return self.read(path).await,
+            _ if !self.call.name.is_empty() => return read(self.run, self.call, path).await,
             _ => answer::metadata(answer).map(|metadata| metadata.name),
         };
         let name = name.and_then(|name| object_name(&name).ok()).context("the answer to a create names no object")?;
-        self.read(&format!("{path}/{name}")).await
+        read(self.run, self.call, &format!("{path}/{name}")).await
     }
+}
 
-    /// Reads live, in JSON. It gives `null` for what does not exist.
-    async fn read(&self, url: &str) -> Result<Value> {
-        let request =
-            Request::get(url.strip_suffix("/status").filter(|_| !self.call.subresource.is_empty()).unwrap_or(url));
-        let text = self.run.cluster.client.request_text(request.body(Vec::new())?).await;
-        match text.doing(format_args!("read {}", self.call.target)) {
-            Err(error) if error.has_code(404) => Ok(Value::Null),
-            text => parse(text?.as_bytes()).context("the API server's answer is not JSON"),
-        }
+/// Reads what a delete is for. The query of a `deletecollection` holds its selectors.
+pub(super) async fn read_doomed(run: &Run, call: &Call, head: &Parts) -> Result<Vec<Value>> {
+    let found = read(run, call, head.uri.path_and_query().map_or("", |it| it.as_str())).await?;
+    let doomed = if call.name.is_empty() { json::items(&found["items"]) } else { std::slice::from_ref(&found) };
+    Ok(doomed.iter().filter(|object| !object.is_null()).cloned().collect())
+}
+
+/// Reads live, in JSON. It gives `null` for what does not exist.
+async fn read(run: &Run, call: &Call, url: &str) -> Result<Value> {
+    let request = Request::get(url.strip_suffix("/status").filter(|_| !call.subresource.is_empty()).unwrap_or(url));
+    let text = run.cluster.client.request_text(request.body(Vec::new())?).await;
+    match text.doing(format_args!("read {}", call.target)) {
+        Err(error) if error.has_code(404) => Ok(Value::Null),
+        text => parse(text?.as_bytes()).context("the API server's answer is not JSON"),
     }
 }
 

@@ -4,8 +4,8 @@ use std::{fs, process::Command};
 
 use serde_json::json;
 
-use super::run;
-use crate::harness::{Cluster, Options, Process, Space, eventually, programs::KUBECTL, until};
+use super::{Ran, run};
+use crate::harness::{Cluster, Options, Process, Space, eventually, programs::KUBECTL, until, yaml};
 
 /// Makes a ConfigMap for each Widget that it sees, and labels another that was there before.
 const OPERATOR: &str = r#""$0" get widgets --watch -o name | while read -r _; do
@@ -120,4 +120,67 @@ fn after_ctrl_c_there_is_a_report_and_only_what_the_run_created_is_gone() {
         space.api.list(&space.url("configmaps")).iter().map(|it| it["metadata"]["name"].clone()).collect();
     assert_eq!(names, ["before", "meanwhile"]);
     assert!(space.api.list(&space.url("widgets")).is_empty() && before.get()["metadata"]["labels"].is_null());
+}
+
+/// Runs a search to its end.
+fn search(space: &Space<'_>, guard: &str, script: &str) -> Ran {
+    let file = space.cluster.scratch("guard.yaml");
+    fs::write(&file, space.draft("StatusGuard", "it", &yaml(guard)).to_string()).unwrap();
+    let plain = provoke(space, "--sample", &widget("it"), script);
+    run(space.cluster.command(&["provoke", "-f"]).arg(file).args(plain.get_args().skip(1)))
+}
+
+#[test]
+fn a_rule_that_cannot_be_judged_is_named() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("unjudged");
+    let script = format!(r#"{LISTS}; "$0" get widgets --watch"#);
+    search(&space, "rules: [{name: done, afterJob: {path: /status/done}}]", &script)
+        .says(2, &[r#"rule "done" is not judged"#]);
+}
+
+#[test]
+fn a_delete_by_label_is_of_the_objects_with_that_label_and_no_other_is_put_back() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("selector");
+    space.config("other", "mode: a");
+    // The delete that goes round the proxy stands for one by somebody else.
+    let script = format!(
+        r#""$0" get widgets --watch -o name | while read -r _; do
+          "$0" delete --raw "/api/v1/namespaces/$POD_NAMESPACE/configmaps?labelSelector=mine"
+          "$0" --kubeconfig {} -n "$POD_NAMESPACE" delete configmap other; done"#,
+        cluster.kubeconfig.display()
+    );
+    assert!(first_log(&space, &script).contains("deleted"));
+    assert!(space.api.list(&space.url("configmaps")).is_empty());
+}
+
+#[test]
+fn a_claim_is_cleared_only_if_a_set_of_the_run_has_made_it() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("claims");
+    let set = space.cluster.scratch("set.yaml");
+    let spec = "{selector: {matchLabels: {a: b}}, volumeClaimTemplates: [{metadata: {name: data}, spec: CLAIM}], \
+                template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}";
+    let spec = spec.replace("CLAIM", "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}");
+    fs::write(&set, format!("apiVersion: apps/v1\nkind: StatefulSet\nmetadata: {{name: db}}\nspec: {spec}")).unwrap();
+    let go_on = space.cluster.scratch("go-on");
+    // It keeps the run from ending until the claims are there.
+    let script = format!(
+        r#""$0" get widgets --watch -o name | while read -r _; do "$0" create -f {}
+          until [ -e {} ]; do "$0" label --overwrite statefulset db n=$((n += 1)); done; done"#,
+        set.display(),
+        go_on.display()
+    );
+    let mut process = Process::start(&mut provoke(&space, "--sample", &widget("it"), &script), &cluster.scratch("log"));
+    until("the set is there", || space.api.find(&space.object("statefulsets", "db").url).is_some());
+    for name in ["data-db-0", "data-other-db-0"] {
+        space.volume_claim(name, "{}").patch("metadata: {finalizers: null}").ok();
+    }
+    fs::write(go_on, "").unwrap();
+    let is_there = |name| space.api.find(&space.object("persistentvolumeclaims", name).url).is_some();
+    until("the set's claim is cleared", || !is_there("data-db-0"));
+    process.signal("INT");
+    eventually("it ends", || process.exited());
+    assert!(is_there("data-other-db-0"));
 }

@@ -109,8 +109,11 @@ impl Proposal {
 
     fn add(&mut self, mut draft: Draft) {
         let rules = std::mem::take(&mut draft.rules);
-        let index = self.guards.iter().position(|known| known.kind == draft.kind && known.name == draft.name);
+        let index = self.guards.iter().position(|known| known.kind == draft.kind && known.fields == draft.fields);
         let index = index.unwrap_or_else(|| {
+            if self.guards.iter().any(|known| known.name == draft.name) {
+                draft.name = format!("{}-{}", draft.name, self.guards.len() + 1);
+            }
             self.guards.push(draft);
             self.guards.len() - 1
         });

@@ -51,6 +51,15 @@ fn a_child_is_kept_by_the_field_that_counts_it_and_the_file_says_the_same() {
 }
 
 #[test]
+fn children_that_name_their_owner_in_two_ways_get_a_guard_each() {
+    let clean =
+        format!("user apps/a {{}}; op sets/s {{metadata: {{{OWNED}}}}}; op sets/t {{metadata: {{{LABELLED}}}}}");
+    let guards = propose(&[&clean], "op sets/s -; op sets/t -", Harm::ExtraDelete, "sets").manifests();
+    let links = guards.iter().map(|guard| json!([guard["metadata"]["name"], guard["spec"]["owner"]["label"]]));
+    assert_eq!(links.collect::<Value>(), json!([["apps-sets", null], ["apps-sets-2", "app"]]));
+}
+
+#[test]
 fn no_rule_is_proposed_that_a_clean_run_of_any_workload_breaks() {
     let child = format!("op sets/s {{metadata: {{{OWNED}}}}}");
     let quiet = format!("user apps/a {{}}; {child}");

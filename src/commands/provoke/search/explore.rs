@@ -243,8 +243,7 @@ impl<'a> Explorer<'a> {
         let Some(play) = self.play_workload(trial, Twist::Fault(&trial.fault), reference, is_patient).await? else {
             return Ok(None);
         };
-        let before_fault = play.steps.iter().skip(1).take_while(|step| Some(step.at) < play.fault_at).count();
-        self.learn(&play, reference, before_fault);
+        self.learn(&play, reference, trial.clean_steps(&play));
         Ok(Some(play).filter(|play| play.fault_at.is_some()))
     }
 

@@ -105,7 +105,6 @@ impl Player {
     pub(super) async fn play(&self, script: Script<'_>, log: &Path) -> Result<Play> {
         self.clear().await?;
         self.stage.begin(self.samples.first.iter().map(|sample| sample.id.clone()).collect())?;
-        self.run.state().report.take_violations();
         let mut performance = Performance {
             player: self,
             stage: &self.stage,
@@ -122,8 +121,7 @@ impl Player {
         if let Some(why) = scene.gap.take() {
             bail!("cannot see all that the operator writes: {why}");
         }
-        let violations = self.run.state().report.take_violations();
-        Ok(Play { length: scene.began.elapsed(), calm: scene.changed_at.elapsed(), violations, ..scene.play.clone() })
+        Ok(Play { length: scene.began.elapsed(), calm: scene.changed_at.elapsed(), ..scene.play.clone() })
     }
 
     /// Takes out what the last play has left.

@@ -258,6 +258,7 @@ impl Results {
         output: &Output,
     ) -> Result<()> {
         self.coverage.seconds = self.began.elapsed().as_secs();
+        self.coverage.notes.extend(player.run.state().report.notes.iter().cloned());
         let mut order: Vec<_> = (0..self.findings.len()).collect();
         order.sort_by_key(|index| !self.findings[*index].worst().harm.is_lasting());
         let voice = self.voice(player);

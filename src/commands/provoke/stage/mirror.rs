@@ -103,11 +103,17 @@ impl Scene {
         }
     }
 
+    /// A StatefulSet names its claims `TEMPLATE-SET-ORDINAL`, and does not own them.
     fn is_claim_of_a_set(&self, claim: &ObjectId) -> bool {
-        let sets = self.play.writes.iter().map(|write| &write.id).filter(|id| id.resource == "statefulsets.apps");
-        let stem =
-            claim.name.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()).map(|(stem, _)| stem);
-        sets.filter(|set| claim.resource == "persistentvolumeclaims" && set.namespace == claim.namespace)
-            .any(|set| stem.is_some_and(|stem| stem.ends_with(&format!("-{}", set.name))))
+        let Some((stem, ordinal)) = claim.name.rsplit_once('-') else { return false };
+        let has_made = |set: &Version| {
+            let is_its_stem =
+                |template: &Value| stem == format!("{}-{}", json::text(&template["metadata"]["name"]), set.id.name);
+            set.id.namespace == claim.namespace
+                && self.has_created(set.object())
+                && json::items(&set.object()["spec"]["volumeClaimTemplates"]).iter().any(is_its_stem)
+        };
+        let mut sets = self.play.versions.iter().filter(|version| version.id.resource == "statefulsets.apps");
+        claim.resource == "persistentvolumeclaims" && ordinal.parse::<u32>().is_ok() && sets.any(has_made)
     }
 }

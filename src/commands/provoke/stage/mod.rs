@@ -12,7 +12,7 @@ use std::{
 };
 
 use fencepost_analysis::{
-    provoke::Verb,
+    provoke::{Finding, Verb},
     search::{Mask, ObjectId, OperatorWrite, Play},
 };
 use fencepost_cluster::{Cluster, Resolved};
@@ -173,6 +173,14 @@ impl Scene {
     /// Notes that the fault begins now.
     pub(super) fn strike(&mut self) {
         self.play.fault_at.get_or_insert(self.began.elapsed());
+    }
+
+    /// Notes the rules that a write has broken, or why it could not be judged.
+    pub(super) fn note_findings(&mut self, findings: anyhow::Result<Option<Vec<Finding>>>) {
+        let findings = findings.inspect_err(|error| self.gap = Some(format!("{error:#}")));
+        for Finding { resource, object, violations, .. } in findings.into_iter().flatten().flatten() {
+            self.play.violations.extend(violations.into_iter().map(|it| (format!("{resource} {object}"), it)));
+        }
     }
 
     pub(super) fn has_created(&self, object: &Value) -> bool {
