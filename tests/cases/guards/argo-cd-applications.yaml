@@ -45,3 +45,7 @@ cases:
   stored: {spec: {sourceHydrator: {syncSource: {path: b}}}, status: {}}
   write: {status: {sync: {comparedTo: {source: *b}}}}
   expect: lands
+- name: several-sources
+  stored: {spec: {source: {path: a, targetRevision: v1}, sources: [*b]}, status: {}}
+  write: {status: {sync: {comparedTo: {source: *b}}}}
+  expect: lands
