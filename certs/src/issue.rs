@@ -21,6 +21,11 @@ pub struct Lifetimes {
     pub leaf: Duration,
 }
 
+/// Makes a key on P-256. With rcgen's default, P-384, each handshake takes many times as long at both ends.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// A certificate and its key, in PEM. It has no `Debug`, so that the key cannot reach a log.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct CertAndKey {
@@ -45,7 +50,7 @@ impl Certificates {
         now: SystemTime,
     ) -> Result<(Self, SystemTime), rcgen::Error> {
         if self.ca.renew_at().is_none_or(|due| due <= now) {
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             let mut params = params(Vec::new(), lifetimes.ca, now)?;
             // Each CA needs a name of its own: verifiers choose by name, and during a rotation the bundle holds two.
             params.distinguished_name.push(
@@ -59,7 +64,7 @@ impl Certificates {
         let trusted = trusts(self.ca.cert.as_bytes(), &chain(self.leaf.cert.as_bytes()), host, now);
         if !trusted || self.leaf.renew_at().is_none_or(|due| due <= now) {
             let issuer = Issuer::from_ca_cert_pem(&self.ca.cert, KeyPair::from_pem(&self.ca.key)?)?;
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             let mut params = params(vec![host.to_owned()], lifetimes.leaf, now)?;
             params.distinguished_name.push(DnType::CommonName, "Fencepost webhook");
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

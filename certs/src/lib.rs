@@ -11,7 +11,7 @@ mod store;
 mod temporary;
 mod x509;
 
-pub use issue::Lifetimes;
+pub use issue::{Lifetimes, new_key};
 pub use serving::{Origin, Serving};
 pub use store::{CA_FIELD, CERT_FIELD, ensure, ensure_hash_key, temporary_key};
 pub use temporary::temporary;

@@ -2,14 +2,14 @@
 
 use anyhow::{Result, anyhow};
 use data_encoding::{BASE64, HEXLOWER};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use serde_json::{Value, json};
 
 /// A certificate for loopback, its key and its CA, in PEM.
 pub struct Identity {
     /// The CA's certificate. Its key is not kept.
     pub ca: String,
-    /// The certificate, which is good for a server and for a client.
+    /// The certificate.
     pub cert: String,
     /// The certificate's private key.
     pub key: String,
@@ -24,12 +24,12 @@ impl Identity {
         ca.distinguished_name.push(DnType::CommonName, "fencepost-sandbox-ca");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, fencepost_certs::new_key()?)?;
         let mut leaf = CertificateParams::new(["127.0.0.1", "localhost", "kubernetes"].map(String::from))?;
         leaf.distinguished_name.push(DnType::CommonName, "fencepost-sandbox");
         // Python checks certificates strictly, and wants this and the CA's key usage.
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = fencepost_certs::new_key()?;
         let cert = leaf.signed_by(&key, &ca)?.pem();
         Ok(Self { ca: ca.pem(), cert, key: key.serialize_pem(), public_key: key.public_key_pem() })
     }

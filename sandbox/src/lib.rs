@@ -17,6 +17,6 @@ mod watchdog;
 pub use address::ReservedAddress;
 pub use folder::Folder;
 pub use identity::{Identity, kubeconfig, token};
-pub use plane::{Options, Plane};
+pub use plane::{ETCD_SOCKET, Options, Plane};
 pub use process::Process;
 pub use progress::with_progress;

@@ -1,4 +1,4 @@
-//! Real etcd, kube-apiserver and kube-controller-manager, on reserved loopback ports.
+//! Real etcd, kube-apiserver and kube-controller-manager, of which only the API server has a port.
 
 use std::{
     collections::HashMap,
@@ -10,16 +10,17 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 use ureq::{
-    Agent, Body,
-    tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig},
+    Agent,
+    tls::{Certificate, RootCerts, TlsConfig},
 };
 
 use crate::{Folder, Identity, Process, ReservedAddress, identity};
 
 /// How long the programs may take to start, on a machine that is very busy.
 const START_TIMEOUT: Duration = Duration::from_mins(3);
+/// etcd's socket in the plane's folder, where no other user can reach it. etcd wants a name with a port.
+pub const ETCD_SOCKET: &str = "etcd:2379";
 
 /// Flags to add to those of each program, without their dashes. A later flag overrides an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,8 +45,8 @@ pub struct Plane {
     pub own_kubeconfig: PathBuf,
     /// The folder with its data and its logs.
     pub folder: Folder,
-    /// etcd's port for clients, its port for peers, and the API server's.
-    addresses: [ReservedAddress; 3],
+    /// That of the API server.
+    address: ReservedAddress,
     agent: Agent,
     token: String,
 }
@@ -54,7 +55,7 @@ impl Plane {
     /// Starts etcd and the API server from the folder `programs`, and waits until they answer.
     pub fn start(programs: &Path, options: Options) -> Result<Self> {
         let folder = Folder::new()?;
-        let addresses = [ReservedAddress::new()?, ReservedAddress::new()?, ReservedAddress::new()?];
+        let address = ReservedAddress::new()?;
         let Identity { ca, cert, key, public_key } = Identity::new()?;
         let token = identity::token()?;
         let own_token = identity::token()?;
@@ -69,16 +70,12 @@ impl Plane {
         for (name, content) in files {
             folder.write(name, content)?;
         }
-        let server = format!("https://{}", addresses[2]);
+        let server = format!("https://{address}");
         let write_kubeconfig =
             |name, token| folder.write(name, &identity::kubeconfig(&server, &ca, token, "default").to_string());
         let tls = TlsConfig::builder()
             .unversioned_rustls_crypto_provider(fencepost_certs::provider())
-            .root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes())?]))
-            .client_cert(Some(ClientCert::new_with_certs(
-                &[Certificate::from_pem(cert.as_bytes())?],
-                PrivateKey::from_pem(key.as_bytes())?,
-            )));
+            .root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes())?]));
         let plane = Self {
             processes: Mutex::default(),
             programs: programs.to_owned(),
@@ -87,40 +84,35 @@ impl Plane {
             own_kubeconfig: write_kubeconfig("own-kubeconfig", &own_token)?,
             agent: Agent::config_builder().proxy(None).tls_config(tls.build()).build().new_agent(),
             folder,
-            addresses,
+            address,
             token,
         };
         plane.launch("etcd")?;
         // An API server that finds no etcd waits a second before it tries again.
-        plane.wait_for(&format!("https://{}/health", plane.addresses[0]))?;
+        plane.wait_for("etcd", || plane.folder.join(ETCD_SOCKET).exists())?;
         plane.restart("kube-apiserver")?;
         Ok(plane)
     }
 
     fn flags(&self, program: &str) -> Vec<String> {
-        let [etcd, peer, api_server] = &self.addresses;
         let (own, added) = match program {
-            // Other users of this machine can reach loopback too, so etcd takes only clients with the certificate.
             "etcd" => (
                 format!(
-                    "data-dir=etcd unsafe-no-fsync \
-                     listen-client-urls=https://{etcd} advertise-client-urls=https://{etcd} \
-                     cert-file=cert.pem key-file=key.pem trusted-ca-file=ca.pem client-cert-auth \
-                     listen-peer-urls=https://{peer} initial-advertise-peer-urls=https://{peer} initial-cluster=default=https://{peer} \
-                     peer-cert-file=cert.pem peer-key-file=key.pem peer-trusted-ca-file=ca.pem peer-client-cert-auth"
+                    "data-dir=etcd unsafe-no-fsync listen-client-urls=unix://{ETCD_SOCKET} advertise-client-urls=unix://{ETCD_SOCKET} \
+                     listen-peer-urls=unix://etcd:2380 initial-advertise-peer-urls=unix://etcd:2380 initial-cluster=default=unix://etcd:2380"
                 ),
                 &self.options.etcd,
             ),
             // With etcd 3.4 a streaming list never ends. A client that is refused one makes a plain list.
             "kube-apiserver" => (
                 format!(
-                    "etcd-servers=https://{etcd} etcd-cafile=ca.pem etcd-certfile=cert.pem etcd-keyfile=key.pem \
+                    "etcd-servers=unix://{ETCD_SOCKET} \
                      bind-address=127.0.0.1 advertise-address=127.0.0.1 secure-port={} endpoint-reconciler-type=none \
                      tls-cert-file=cert.pem tls-private-key-file=key.pem token-auth-file=tokens.csv authorization-mode=RBAC \
                      service-account-issuer=https://kubernetes.default.svc service-account-key-file=public.pem \
                      service-account-signing-key-file=key.pem service-cluster-ip-range=10.96.0.0/16 \
                      allow-privileged feature-gates=WatchList=false",
-                    api_server.get().port()
+                    self.address.get().port()
                 ),
                 &self.options.api_server,
             ),
@@ -169,14 +161,16 @@ impl Plane {
 
     /// Waits until the API server has something at `path`.
     pub fn wait_for_path(&self, path: &str) -> Result<()> {
-        self.wait_for(&format!("https://{}{path}", self.addresses[2]))
+        let url = format!("https://{}{path}", self.address);
+        let token = format!("Bearer {}", self.token);
+        self.wait_for(&url, || self.agent.get(&url).header("Authorization", &token).call().is_ok())
     }
 
-    fn wait_for(&self, url: &str) -> Result<()> {
+    fn wait_for(&self, what: &str, answers: impl Fn() -> bool) -> Result<()> {
         let started = Instant::now();
-        while self.agent.get(url).header("Authorization", format!("Bearer {}", self.token)).call().is_err() {
+        while !answers() {
             self.check_running()?;
-            ensure!(started.elapsed() < START_TIMEOUT, "{url} gave no answer within {} s", START_TIMEOUT.as_secs());
+            ensure!(started.elapsed() < START_TIMEOUT, "{what} gave no answer within {} s", START_TIMEOUT.as_secs());
             sleep(Duration::from_millis(40));
         }
         Ok(())
@@ -190,10 +184,5 @@ impl Plane {
     /// The process ID of a program that runs.
     pub fn process_id(&self, program: &str) -> Option<u32> {
         self.processes().get(program).map(Process::id)
-    }
-
-    /// Calls etcd's JSON gateway, at a path such as `kv/range`.
-    pub fn call_etcd(&self, path: &str, request: &Value) -> Result<Body> {
-        Ok(self.agent.post(format!("https://{}/v3/{path}", self.addresses[0])).send(request.to_string())?.into_body())
     }
 }

@@ -1,10 +1,6 @@
 //! Every version of every object, from a watch on etcd itself, whose revisions put all writes in one order.
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader},
-    ops::RangeInclusive,
-};
+use std::{collections::BTreeMap, io::BufRead, ops::RangeInclusive};
 
 use data_encoding::BASE64;
 use serde_json::{Value, json};
@@ -32,7 +28,7 @@ impl History {
         let watch = cluster.plane().call_etcd("watch", &request);
 
         let mut history = BTreeMap::<_, Vec<_>>::new();
-        for line in BufReader::new(watch.into_reader()).lines() {
+        for line in watch.lines() {
             let batch: Value = line.unwrap().parse().unwrap();
             assert!(batch["result"].is_object() && batch["result"]["canceled"].is_null(), "{batch}");
             for event in items(&batch["result"]["events"]) {

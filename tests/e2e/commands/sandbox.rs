@@ -47,7 +47,7 @@ fn it_is_private_runs_workloads_and_guards_and_a_kill_leaves_nothing() {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(kubeconfig), mode(kubeconfig.parent().unwrap())], [0o600, 0o700]);
     let listeners = listeners(&processes(temporary.path()));
-    assert!(listeners.len() >= 4 && listeners.iter().all(|address| address.starts_with("0100007F:")), "{listeners:?}");
+    assert!(listeners.len() == 3 && listeners.iter().all(|address| address.starts_with("0100007F:")), "{listeners:?}");
 
     let space = Space::existing(&sandbox.cluster, "default");
     let template = yaml("{metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}}");

@@ -3,7 +3,14 @@
 //! Between two tests, etcd gets back the keys that it had at first. The API server follows that as it follows any write,
 //! and no finalizer or webhook can stand in the way.
 
-use std::{collections::BTreeMap, env, fs, path::Path, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    io::{self, BufRead, BufReader, Write},
+    os::unix::net::UnixStream,
+    path::Path,
+    sync::Mutex,
+};
 
 use data_encoding::BASE64;
 use serde_json::{Value, json};
@@ -79,8 +86,8 @@ impl Plane {
         self.get().restart(program).unwrap();
     }
 
-    pub fn call_etcd(&self, path: &str, request: &Value) -> ureq::Body {
-        self.get().call_etcd(path, request).unwrap()
+    pub fn call_etcd(&self, path: &str, request: &Value) -> impl BufRead + use<> {
+        call_etcd(self.get(), path, request)
     }
 
     /// What the API server has audited in this test so far.
@@ -117,7 +124,7 @@ impl Pooled {
         let puts = changed.map(|(key, value)| json!({"request_put": {"key": key, "value": value}}));
         // The watch cache takes one event for each revision, so each write is a transaction of its own.
         for write in deletes.chain(puts) {
-            self.plane.call_etcd("kv/txn", &json!({"success": [write]})).unwrap().read_to_vec().unwrap();
+            call_etcd(&self.plane, "kv/txn", &json!({"success": [write]}));
         }
         until("only the first kinds are served", || {
             let groups = api.get("/apis");
@@ -127,6 +134,18 @@ impl Pooled {
         });
         api.await_configurations();
     }
+}
+
+/// Calls etcd's JSON gateway, at a path such as `kv/range`. With HTTP/1.0, the body of the answer comes as it is.
+fn call_etcd(plane: &fencepost_sandbox::Plane, path: &str, request: &Value) -> impl BufRead + use<> {
+    let mut socket = UnixStream::connect(plane.folder.join(fencepost_sandbox::ETCD_SOCKET)).unwrap();
+    let body = request.to_string();
+    let request = format!("POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    socket.write_all(request.as_bytes()).unwrap();
+    let mut answer = BufReader::new(socket);
+    let head: Vec<_> = (&mut answer).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    assert!(head[0].ends_with("200 OK"), "{head:?}");
+    answer
 }
 
 /// All that etcd holds, but for what the API server keeps about itself.
@@ -143,8 +162,8 @@ fn stored(plane: &fencepost_sandbox::Plane) -> BTreeMap<String, String> {
         "ipaddresses/10.96.0.1",
     ];
     let [key, range_end] = ["/registry/", "/registry0"].map(|key| BASE64.encode(key.as_bytes()));
-    let answer = plane.call_etcd("kv/range", &json!({"key": key, "range_end": range_end})).unwrap();
-    let answer: Value = serde_json::from_slice(&answer.into_with_config().read_to_vec().unwrap()).unwrap();
+    let answer = call_etcd(plane, "kv/range", &json!({"key": key, "range_end": range_end}));
+    let answer: Value = serde_json::from_str(&io::read_to_string(answer).unwrap()).unwrap();
     let pairs =
         items(&answer["kvs"]).iter().map(|pair| ["key", "value"].map(|field| pair[field].as_str().unwrap().to_owned()));
     let is_own = |key: &str| {
