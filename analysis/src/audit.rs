@@ -110,6 +110,7 @@ impl AuditedWrite {
 }
 
 /// Finds stale writes and hot loops in the successive versions of one resource's objects.
+#[derive(Default)]
 pub struct Auditor {
     guards: Vec<Guard>,
     versions: VersionStream,
@@ -122,30 +123,16 @@ pub struct Auditor {
 impl Auditor {
     /// Also returns a line for each rule or setting that it cannot apply, with the reason. Pass `false` if it is not
     /// known whether the kind has a status subresource: its writes show that.
-    pub fn new(guards: Vec<Guard>, has_status_subresource: bool) -> (Self, Vec<String>) {
+    ///
+    /// With a `marker`, no free text is in the findings.
+    pub fn new(guards: Vec<Guard>, has_status_subresource: bool, mut marker: Option<Marker>) -> (Self, Vec<String>) {
         let mut unjudged = Vec::new();
-        let guards = guards.into_iter().filter_map(|guard| guard.for_a_watch(&mut unjudged)).collect();
-        let versions = VersionStream::new(has_status_subresource);
-        (
-            Self {
-                guards,
-                versions,
-                loops: Loops::default(),
-                fights: Fights::default(),
-                churn: Churn::default(),
-                marker: None,
-            },
-            unjudged,
-        )
-    }
-
-    /// Keeps free text out of the findings, if there is a marker.
-    #[must_use]
-    pub fn marking(self, mut marker: Option<Marker>) -> Self {
+        let guards: Vec<_> = guards.into_iter().filter_map(|guard| guard.for_a_watch(&mut unjudged)).collect();
         if let Some(marker) = &mut marker {
-            self.guards.iter().for_each(|guard| guard.add_words_to(&mut marker.words));
+            guards.iter().for_each(|guard| guard.add_words_to(&mut marker.words));
         }
-        Self { marker, ..self }
+        let versions = VersionStream::new(has_status_subresource);
+        (Self { guards, versions, marker, ..Self::default() }, unjudged)
     }
 
     /// Whether any rule of the guards can be judged from a watch.
@@ -265,7 +252,7 @@ mod tests {
 
     #[test]
     fn versions_on_either_side_of_a_gap_are_not_compared() {
-        let (mut auditor, _) = Auditor::new(vec![guard("monotonic: {path: /status/count}")], true);
+        let (mut auditor, _) = Auditor::new(vec![guard("monotonic: {path: /status/count}")], true, None);
         let version = |count: u8| json!({"metadata": {"uid": "a"}, "status": {"count": count}});
         let see = |auditor: &mut Auditor, count| findings(auditor, EventType::Modified, version(count));
         assert_eq!([see(&mut auditor, 5), see(&mut auditor, 4)], [0, 1]);
@@ -276,7 +263,7 @@ mod tests {
     #[test]
     fn progress_beside_a_quiet_value_is_no_hot_loop() {
         for (progress, expected) in [(1, 0), (0, 1)] {
-            let (mut auditor, _) = Auditor::new(vec![guard("quiet: {paths: [/status/sync/nonce]}")], true);
+            let (mut auditor, _) = Auditor::new(vec![guard("quiet: {paths: [/status/sync/nonce]}")], true, None);
             let version =
                 |beat| json!({"metadata": {"uid": "a"}, "status": {"done": beat * progress, "sync": {"nonce": beat}}});
             assert_eq!(

@@ -8,13 +8,14 @@ use fencepost_protocol::{
     status::{Write, write::managed_fields::same_manager},
 };
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 /// How many objects of one resource are kept parsed.
 const MOST_PARSED: usize = 1024;
 
 /// The latest version of each object of one resource.
+#[derive(Default)]
 pub(crate) struct VersionStream {
     /// It becomes true with the first write that shows it.
     has_status_subresource: bool,
@@ -50,15 +51,15 @@ pub(crate) struct ObservedWrite<'a> {
 
 impl VersionStream {
     pub(crate) fn new(has_status_subresource: bool) -> Self {
-        Self { has_status_subresource, latest: HashMap::new(), packed: HashMap::new(), gaps: 0 }
+        Self { has_status_subresource, ..Self::default() }
     }
 
     fn unpack(&mut self, key: &str) {
         let Some((key, packed)) = self.packed.remove_entry(key) else { return };
         if self.latest.len() >= MOST_PARSED {
-            self.packed.extend(self.latest.drain().map(|(key, version)| (key, version.pack())));
+            self.packed.extend(self.latest.drain().map(|(key, version)| (key, pack(&version))));
         }
-        match Version::unpack(&packed) {
+        match unpack(&packed) {
             Some(version) => drop(self.latest.insert(key, version)),
             // It was within a level of the deepest that can be read.
             None => self.gaps += 1,
@@ -84,7 +85,7 @@ impl VersionStream {
         }
         let new = Version::new(event.object);
         self.unpack(&key);
-        let Some(latest) = self.latest.get_mut(&key) else { return self.packed.insert(key, new.pack()).and(None) };
+        let Some(latest) = self.latest.get_mut(&key) else { return self.packed.insert(key, pack(&new)).and(None) };
         // Recordings may be given in any order.
         if new.resource_version.zip(latest.followed_from).is_some_and(|(version, first)| version < first) {
             *latest = new;
@@ -164,21 +165,23 @@ pub(super) fn is_being_deleted(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
+/// Gives compressed JSON.
+pub(super) fn pack(value: &impl Serialize) -> Box<[u8]> {
+    lz4_flex::block::compress_prepend_size(&serde_json::to_vec(value).unwrap_or_default()).as_slice().into()
+}
+
+/// It gives `None` for what is nested too deep to be read again.
+pub(super) fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
+    let json = lz4_flex::block::decompress_size_prepended(packed).ok()?;
+    depth::parse(str::from_utf8(&json).ok()?, PhantomData).ok()
+}
+
 impl Version {
     pub(super) fn new(mut object: Value) -> Self {
         let mut take = |field| object.get_mut("metadata")?.as_object_mut()?.remove(field);
         let resource_version = take("resourceVersion").and_then(|version| version.as_str()?.parse().ok());
         let managed_fields = take("managedFields").unwrap_or_default();
         Self { object, resource_version, managed_fields, followed_from: resource_version }
-    }
-
-    fn pack(&self) -> Box<[u8]> {
-        lz4_flex::block::compress_prepend_size(&serde_json::to_vec(self).unwrap_or_default()).as_slice().into()
-    }
-
-    fn unpack(packed: &[u8]) -> Option<Self> {
-        let json = lz4_flex::block::decompress_size_prepended(packed).ok()?;
-        depth::parse(str::from_utf8(&json).ok()?, PhantomData).ok()
     }
 
     /// Whether this version is no news once `latest` has been seen, as where two recordings overlap.

@@ -169,16 +169,10 @@ fn certificates(cluster: &Cluster, origin: Origin) -> stream::BoxStream<'static,
                 ))
             })
             .boxed(),
-        Origin::Files { cert, key } => (ticks())
-            .filter_map(move |()| {
-                std::future::ready(
-                    std::fs::read(&cert)
-                        .ok()
-                        .zip(std::fs::read(&key).ok())
-                        .map(|(cert, key)| Input::Certificate(cert, key)),
-                )
-            })
-            .boxed(),
+        Origin::Files { cert, key } => {
+            let read = move || Some(Input::Certificate(std::fs::read(&cert).ok()?, std::fs::read(&key).ok()?));
+            ticks().filter_map(move |()| std::future::ready(read())).boxed()
+        }
     }
 }
 

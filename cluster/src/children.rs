@@ -1,10 +1,9 @@
 //! Reads the owner and the children that a ChildGuard's verdict needs.
 
-use std::{io, marker::PhantomData, pin::pin};
+use std::{io, pin::pin};
 
 use fencepost_protocol::{
     child::{Facts, Fields, Fit, Guard, Need, Write},
-    depth,
     guard::Target,
 };
 use futures::AsyncBufReadExt;
@@ -109,15 +108,6 @@ impl Cluster {
         // A connection is used again only if its response has been read to the end.
         futures::io::copy_buf(body, &mut futures::io::sink()).await.map_err(kube::Error::ReadEvents)?;
         Ok(found)
-    }
-
-    /// Sends a request whose answer may be nested more deeply than kube parses.
-    pub(crate) async fn read_json(
-        &self,
-        request: std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> kube::Result<Value> {
-        let text = self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
-        depth::parse(&text, PhantomData).map_err(|error| kube::Error::SerdeError(error.into()))
     }
 }
 

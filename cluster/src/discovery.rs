@@ -1,8 +1,9 @@
 //! What the API server serves of a resource: its versions, their subresources and their schemas.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, marker::PhantomData};
 
 use fencepost_protocol::{
+    depth,
     guard::Target,
     path::Schema,
     registration::{Served, ServedVersion},
@@ -66,12 +67,12 @@ impl Discovery {
         let name = target.to_string();
         let crds = Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
         // Each level of a schema is two levels of JSON, so a CRD can be very deep.
-        match self
-            .cluster
-            .read_json(crds.get(&name, &GetParams::default()))
-            .await
-            .doing(format_args!("read the CRD {name}"))
-        {
+        let read = async {
+            let request = crds.get(&name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
+            let text = self.cluster.client.request_text(request).await?;
+            depth::parse(&text, PhantomData).map_err(|error| kube::Error::SerdeError(error.into()))
+        };
+        match read.await.doing(format_args!("read the CRD {name}")) {
             Err(error) if error.has_code(404) => Ok(None),
             crd => Ok(Some(Served::of_crd(&crd?))),
         }

@@ -31,7 +31,7 @@ impl Cluster {
         let digest = async |id: &SourceId| {
             let content = self.content(namespace, id).await?;
             let ways = wanted.iter().enumerate().filter(|(_, wanted)| wanted.id == *id);
-            let reading = |wanted| Reading::new(namespace, key.as_ref(), [(wanted, content.as_ref())]);
+            let reading = |wanted| Reading::new(namespace, key.as_ref(), wanted, content.as_ref());
             Ok(ways.map(|(index, wanted)| (index, reading(wanted))).collect::<Vec<_>>())
         };
         let reads: Vec<BoxFuture<'_, Result<Vec<_>>>> = ids.into_iter().map(|id| Box::pin(digest(id)) as _).collect();

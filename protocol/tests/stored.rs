@@ -37,7 +37,7 @@ fn assert_whole(stored: &Value, written: &Value) {
 
 fn reading(job: &Job) -> Reading {
     let map: ConfigMap = from_value(fixture("config-map")).unwrap();
-    Reading::new("firmware", None, [(&job.stamped_sources()[0], Some(Content::from(map)))])
+    Reading::new("firmware", None, &job.stamped_sources()[0], Some(&Content::from(map)))
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Measures YAML before any value is built, so that a file past a limit costs little time and memory.
 
-use std::{collections::HashMap, fmt};
+use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, bail};
 use serde_saphyr::granit_parser::{self, Event, Parser};
@@ -16,14 +16,9 @@ const MAX_VALUES: usize = 1_000_000;
 const MAX_DEPTH: usize = 128;
 
 /// Says where a text stops being YAML, and why.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(super) struct SyntaxError(String);
-
-impl fmt::Display for SyntaxError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 /// What the texts that were measured would take to hold. An anchor and each of its aliases count as a copy.
 #[derive(Default)]

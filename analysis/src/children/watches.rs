@@ -3,13 +3,10 @@
 //! Each kind has its own watch, so the order of two kinds' events in a file says nothing. Their resourceVersions do,
 //! because they are revisions of one etcd.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    marker::PhantomData,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fencepost_protocol::{
-    depth, json,
+    json,
     recording::{Event, EventType},
 };
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -80,8 +77,7 @@ pub(super) struct Known<'a> {
 impl Sighting {
     /// It is `null` if it is nested too deep to be read again.
     pub(super) fn object(&self) -> Value {
-        let text = lz4_flex::block::decompress_size_prepended(&self.packed).unwrap_or_default();
-        str::from_utf8(&text).ok().and_then(|text| depth::parse(text, PhantomData).ok()).unwrap_or_default()
+        stream::unpack(&self.packed).unwrap_or_default()
     }
 
     /// Whether the object is gone, or on its way.
@@ -169,7 +165,7 @@ impl Watch {
         let [namespace, name] =
             ["namespace", "name"].map(|field| metadata[field].as_str().unwrap_or_default().to_owned());
         let indices = self.by_name.entry((namespace.clone(), name)).or_default();
-        let packed = pack(&event.object);
+        let packed = stream::pack(&stream::Version::new(event.object.clone()).object);
         let is_repeated = indices.last().is_some_and(|index| self.sightings[*index].packed == packed);
         let change = match event.kind {
             EventType::Added if is_create(event, is_past_the_lists) => Change::Created,
@@ -193,11 +189,6 @@ impl Watch {
         self.uids.insert(stream::key(&event.object).to_owned());
         self.until = self.until.max(revision);
     }
-}
-
-fn pack(object: &Value) -> Box<[u8]> {
-    let object = stream::Version::new(object.clone()).object;
-    lz4_flex::block::compress_prepend_size(object.to_string().as_bytes()).as_slice().into()
 }
 
 /// Whether an `ADDED` event shows a create. A watch starts with a list, whose objects have such events too.

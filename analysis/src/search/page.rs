@@ -1,6 +1,6 @@
 //! Puts trials and findings into words. A finding's page can be pasted into a report to the operator's authors.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use fencepost_protocol::{json, mark::Marker};
 use serde::Serialize;
@@ -167,10 +167,13 @@ fn shortened(mut lines: Vec<String>) -> Vec<String> {
     lines
 }
 
-fn write_in_words(WriteRef { step, of: WriteKind { verb, resource, subresource }, nth }: &WriteRef) -> String {
-    let verb = format!("{verb:?}").to_lowercase();
-    let slash = if subresource.is_empty() { "" } else { "/" };
-    format!("{verb} number {nth} of {resource}{slash}{subresource} in step {step}")
+impl fmt::Display for WriteRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { step, of: WriteKind { verb, resource, subresource }, nth } = self;
+        let verb = format!("{verb:?}").to_lowercase();
+        let slash = if subresource.is_empty() { "" } else { "/" };
+        write!(f, "{verb} number {nth} of {resource}{slash}{subresource} in step {step}")
+    }
 }
 
 fn moment_in_words(moment: Moment, step: usize) -> String {
@@ -197,26 +200,15 @@ impl Trial {
                     "The operator's watch of {resource} lags from its first write in step {step} until it rests in step {last}."
                 )
             }
-            Fault::Crash { write, when: Crash::Before } => {
-                format!("The operator is killed just before its {}.", write_in_words(write))
-            }
-            Fault::Crash { write, when: Crash::After } => {
-                format!("The operator is killed just after its {}.", write_in_words(write))
-            }
-            Fault::Crash { write, when: Crash::LostReply } => {
-                format!("The reply to the operator's {} is lost.", write_in_words(write))
-            }
+            Fault::Crash { write, when: Crash::Before } => format!("The operator is killed just before its {write}."),
+            Fault::Crash { write, when: Crash::After } => format!("The operator is killed just after its {write}."),
+            Fault::Crash { write, when: Crash::LostReply } => format!("The reply to the operator's {write} is lost."),
             Fault::QuickEdit { write } if write.of.verb == Verb::Create => {
-                format!("Step {last} comes just after the operator's {}.", write_in_words(write))
+                format!("Step {last} comes just after the operator's {write}.")
             }
-            Fault::QuickEdit { write } => {
-                format!("Step {last} comes while the operator's {} is on its way.", write_in_words(write))
-            }
+            Fault::QuickEdit { write } => format!("Step {last} comes while the operator's {write} is on its way."),
             Fault::PausedLeader { write } => {
-                format!(
-                    "The operator is paused, and its {} lands after a successor has settled on step {last}.",
-                    write_in_words(write)
-                )
+                format!("The operator is paused, and its {write} lands after a successor has settled on step {last}.")
             }
         }
     }

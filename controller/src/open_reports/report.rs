@@ -20,21 +20,9 @@ pub(super) fn report(guard: &Value) -> Value {
     let metadata = &guard["metadata"];
     let rules = GuardStatus::deserialize(&guard["status"]).unwrap_or_default().rules;
     let result = |(rule, violations, sample): (&str, i64, &Sample)| {
-        let Sample {
-            time,
-            writer,
-            consequence,
-            api_version,
-            kind: object_kind,
-            namespace,
-            name,
-            uid,
-            path,
-            message,
-            ..
-        } = sample;
-        let mut object = json!({"apiVersion": api_version, "kind": object_kind, "name": name});
-        for (field, text) in [("namespace", namespace), ("uid", uid)] {
+        let Sample { time, writer, consequence, path, message, .. } = sample;
+        let mut object = json!({"apiVersion": sample.api_version, "kind": sample.kind, "name": sample.name});
+        for (field, text) in [("namespace", &sample.namespace), ("uid", &sample.uid)] {
             json::put(&mut object, &[field], (!text.is_empty()).then(|| json!(text)));
         }
         let was_let_through = !sample.was_stopped();

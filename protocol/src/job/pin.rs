@@ -1,10 +1,10 @@
 //! Pinned delivery: immutable copies of the stamped keys, and pods that are pointed at them.
 
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 
 use super::{
-    Content, Job, Wanted,
+    Content, Job, Owner, Wanted,
     plan::{Source, digest, sources},
 };
 use crate::{guard::SourceKind, names};
@@ -20,16 +20,9 @@ pub fn copy(job: &Job, source: &Source, live: Content) -> Option<ConfigMap> {
     (Some(content.digest()) == source.digest).then(|| {
         let mut copy = ConfigMap { immutable: Some(true), ..content.into_config_map() };
         copy.metadata.name = Some(name(job, source));
-        let api_version = "batch/v1".to_owned();
-        let kind = "Job".to_owned();
-        let owner = OwnerReference {
-            api_version,
-            kind,
-            name: job.name.clone(),
-            uid: job.uid.clone(),
-            ..OwnerReference::default()
-        };
-        copy.metadata.owner_references = Some(vec![owner]);
+        let owner =
+            Owner { api_version: "batch/v1".into(), kind: "Job".into(), name: job.name.clone(), uid: job.uid.clone() };
+        copy.metadata.owner_references = Some(vec![owner.reference()]);
         copy
     })
 }

@@ -74,7 +74,7 @@ pub fn content(value: &str) -> Content {
 
 /// Reads sources that each have this value, or are all missing.
 pub fn reading(wanted: &[Wanted], value: Option<&str>) -> Reading {
-    Reading::new("shop", None, wanted.iter().map(|wanted| (wanted, value.map(content))))
+    wanted.iter().map(|wanted| Reading::new("shop", None, wanted, value.map(content).as_ref())).collect()
 }
 
 pub fn hash_key(byte: u8) -> HashKey {

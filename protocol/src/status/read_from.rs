@@ -26,10 +26,10 @@ pub struct Read {
 impl Read {
     /// The object's API group and resource.
     pub fn group_resource(&self) -> (&str, &str) {
-        match (self.kind, self.resource.split_once('.')) {
-            (ReadKind::Other, Some((resource, group))) => (group, resource),
-            (ReadKind::Other, None) => ("", &self.resource),
-            (kind, _) => kind.group_resource(),
+        match self.resource.split_once('.') {
+            Some((resource, group)) => (group, resource),
+            None if self.kind == ReadKind::Job => ("batch", "jobs"),
+            None => ("", &self.resource),
         }
     }
 
@@ -48,22 +48,11 @@ impl Read {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReadKind {
     /// A ConfigMap or a Secret.
-    Source(SourceKind),
+    Source,
     /// A Job.
     Job,
     /// Any other kind, which [`Read::group_resource`] names.
     Other,
-}
-
-impl ReadKind {
-    /// The API group and the resource. Both are empty for [`Self::Other`].
-    pub fn group_resource(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Source(kind) => ("", kind.resource()),
-            Self::Job => ("batch", "jobs"),
-            Self::Other => ("", ""),
-        }
-    }
 }
 
 /// What a live read found.
@@ -106,7 +95,7 @@ fn parse_one(item: &str, own_namespace: Option<&str>) -> Result<Read, &'static s
         _ => return Err(FORM),
     };
     let kind = match SourceKind::from_resource(resource) {
-        Some(kind) => ReadKind::Source(kind),
+        Some(_) => ReadKind::Source,
         None if resource == "jobs" => ReadKind::Job,
         None if names::is_subdomain(resource) => ReadKind::Other,
         None => return Err("must start with a plural in lower case and its group, such as databases.example.com/"),

@@ -1,10 +1,7 @@
 //! Which parts of an object the rules look into. Of any other part they only ask whether two versions are equal.
 
 use super::write::REQUEST_ANNOTATIONS;
-use crate::{
-    partial::Reads,
-    path::{Path, Token},
-};
+use crate::{cel::expression::leading_keys, partial::Reads, path::Path};
 
 /// The metadata that every judgement and its evidence read.
 const METADATA: [&str; 8] =
@@ -28,7 +25,7 @@ pub(super) fn of_paths<'a>(paths: impl Iterator<Item = &'a Path>, with_owners: b
         reads.set(["metadata", "annotations", key], Reads::All);
     }
     for path in paths {
-        reads.set(leading_keys(path), Reads::All);
+        reads.set(leading_keys(path.tokens()), Reads::All);
     }
     if with_owners {
         let owned = as_fields_v1(&reads);
@@ -43,12 +40,4 @@ pub(super) fn of_paths<'a>(paths: impl Iterator<Item = &'a Path>, with_owners: b
 fn as_fields_v1(reads: &Reads) -> Reads {
     let Reads::Fields(fields) = reads else { return Reads::All };
     Reads::Fields(fields.iter().map(|(key, inner)| (format!("f:{key}"), as_fields_v1(inner))).collect())
-}
-
-/// Lists the keys before the path's first wildcard, list or embedded document.
-fn leading_keys(path: &Path) -> impl Iterator<Item = &str> {
-    path.tokens().iter().map_while(|token| match token {
-        Token::Key(key) if key.parse::<usize>().is_err() => Some(key.as_str()),
-        _ => None,
-    })
 }

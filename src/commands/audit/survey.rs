@@ -99,8 +99,8 @@ impl<'a> Survey<'a> {
 
     pub(super) fn add(&mut self, target: &Target, has_status_subresource: bool) {
         self.kinds.entry(target.to_string()).or_insert_with(|| {
-            let (auditor, not_judged) = Auditor::new(self.rulebook.guards_of(target), has_status_subresource);
-            let auditor = auditor.marking(self.marker.clone());
+            let (auditor, not_judged) =
+                Auditor::new(self.rulebook.guards_of(target), has_status_subresource, self.marker.clone());
             Kind { target: target.clone(), auditor, not_judged, writers: BTreeMap::new() }
         });
     }

@@ -142,9 +142,9 @@ fn auditors(
         }
     }
     let auditor = |(target, guards)| {
-        let (auditor, left_out) = Auditor::new(guards, false);
+        let (auditor, left_out) = Auditor::new(guards, false, marker.clone());
         not_judged.extend(left_out);
-        (target, auditor.marking(marker.clone()))
+        (target, auditor)
     };
     by_target.into_iter().map(auditor).collect()
 }

@@ -138,17 +138,12 @@ async fn installation(cluster: &Cluster) -> Findings {
         }
     }
     for (phase, bundle) in ca_bundles(cluster).await? {
-        match bundle {
-            None => findings
-                .push(finding(format!("the {phase}WebhookConfiguration is missing, so nothing is guarded"), REINSTALL)),
-            Some(bundle) if bundle.is_empty() => {
-                findings.push(finding(
-                    format!("the {phase}WebhookConfiguration is empty, so nothing is guarded"),
-                    CHECK_THE_CONTROLLER,
-                ));
-            }
-            Some(_) => {}
-        }
+        let (state, fix) = match bundle {
+            None => ("missing", REINSTALL),
+            Some(bundle) if bundle.is_empty() => ("empty", CHECK_THE_CONTROLLER),
+            Some(_) => continue,
+        };
+        findings.push(finding(format!("the {phase}WebhookConfiguration is {state}, so nothing is guarded"), fix));
     }
     Ok(findings)
 }
@@ -161,12 +156,8 @@ async fn webhook(cluster: &Cluster) -> Findings {
     let params = PostParams { dry_run: true, ..PostParams::default() };
     let fix = "Check that the webhook's pods are ready, and that no firewall or NetworkPolicy keeps the API server from their port 10250. \
                To unblock writes at once, run `fencepost cleanup`.";
-    match cluster
-        .all()
-        .create(&params, &JobGuard::new("fencepost-doctor", spec))
-        .await
-        .doing("send a dry run through the webhook")
-    {
+    let probe = JobGuard::new("fencepost-doctor", spec);
+    match cluster.all().create(&params, &probe).await.doing("send a dry run through the webhook") {
         Err(error) if error.has_code(422) => Ok(Vec::new()),
         Err(error) if error.has_code(403) => Err(error),
         Err(error) => Ok(vec![finding(error.to_string(), fix)]),
@@ -268,14 +259,9 @@ async fn guards(cluster: &Cluster) -> Findings {
 /// The Ready condition goes by the controller's rights, and it is the webhook that reads.
 async fn check_rights(cluster: &Cluster, stored: &Value) -> Findings {
     let Ok(guard) = ChildGuard::deserialize(stored) else { return Ok(Vec::new()) };
-    let describe = |right: OptIn| {
-        let problem = format!(
-            "ChildGuard {} cannot judge, because the webhook may not {} {}",
-            guard.name_any(),
-            right.verb,
-            right.target
-        );
-        finding(problem, &right.fix)
+    let name = guard.name_any();
+    let describe = |OptIn { verb, target, fix, .. }| {
+        finding(format!("ChildGuard {name} cannot judge, because the webhook may not {verb} {target}"), &fix)
     };
     Ok(live::lacking_rights(cluster, &guard).await?.into_iter().map(describe).collect())
 }

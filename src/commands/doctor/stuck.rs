@@ -50,16 +50,12 @@ pub(super) fn check(object: &batch::Job, now: Timestamp, stuck_after: Duration) 
 
 #[cfg(test)]
 mod tests {
-    use fencepost_protocol::names::{self, stamp as key};
-    use serde::de::DeserializeOwned;
-    use serde_json::Value;
+    use fencepost_protocol::{
+        job::testing::patched,
+        names::{self, stamp as key},
+    };
 
     use super::*;
-
-    fn patched<T: DeserializeOwned>(mut object: Value, patch: &str) -> T {
-        json_patch::merge(&mut object, &serde_saphyr::from_str(patch).unwrap());
-        serde_json::from_value(object).unwrap()
-    }
 
     fn second(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -76,8 +72,8 @@ mod tests {
                 key::REVISION: "1",
             },
         }});
-        let job = patched(job, &json!({"metadata": {"annotations": {key::WAITING_FOR: waiting_for}}}).to_string());
-        check(&patched(job, patch), second(now), Duration::from_mins(1))
+        let job = patched(&job, &json!({"metadata": {"annotations": {key::WAITING_FOR: waiting_for}}}).to_string());
+        check(&serde_json::from_value(patched(&job, patch)).unwrap(), second(now), Duration::from_mins(1))
     }
 
     #[test]

@@ -115,16 +115,11 @@ impl Explanation {
 
 #[cfg(test)]
 mod tests {
+    use fencepost_protocol::job::testing::patched;
     use k8s_openapi::jiff::Timestamp;
-    use serde::de::DeserializeOwned;
-    use serde_json::json;
+    use serde_json::{from_value, json};
 
     use super::*;
-
-    fn patched<T: DeserializeOwned>(mut object: Value, patch: &str) -> T {
-        json_patch::merge(&mut object, &serde_saphyr::from_str(patch).unwrap());
-        serde_json::from_value(object).unwrap()
-    }
 
     fn second(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -149,7 +144,7 @@ mod tests {
             namespace_labels: Some(&[("tier".to_owned(), "test".to_owned())].into()),
             fencepost_namespace: "fencepost",
         };
-        let guard = patched(guard, patch);
+        let guard = from_value(patched(&guard, patch)).unwrap();
         subject.describe(&guard).ok().filter(|_| subject.is_selected_by(&guard))
     }
 
@@ -189,7 +184,8 @@ mod tests {
 
     #[test]
     fn the_ten_newest_events_are_shown() {
-        let event = |at| patched(json!({"metadata": {}, "lastTimestamp": second(at), "message": "refused"}), "{}");
+        let event =
+            |at| from_value(json!({"metadata": {}, "lastTimestamp": second(at), "message": "refused"})).unwrap();
         let Explanation { fine, facts, next } = Explanation::of_object(&[], Vec::new(), (0..12).map(event).collect());
         assert_eq!(facts[..2], ["No StatusGuard selects it, and it has no stamp.", "1970-01-01T00:00:11Z  refused"]);
         assert_eq!(facts[10..], ["1970-01-01T00:00:02Z  refused"]);

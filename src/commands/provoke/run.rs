@@ -18,7 +18,6 @@ use fencepost_cluster::{
 };
 use fencepost_protocol::{User, status::Guard};
 use futures::StreamExt;
-use kube::Api;
 use tokio::sync::Notify;
 
 use super::{children::FittedGuard, report::Report, stage::Stage};
@@ -188,14 +187,9 @@ impl Run {
     }
 
     async fn observe(self: Arc<Self>, kind: Arc<Kind>, namespace: String) {
-        let client = self.cluster.client.clone();
         let resource = &kind.resolved.resource;
         let target = kind.resolved.target();
-        let api = if namespace.is_empty() {
-            Api::all_with(client, resource)
-        } else {
-            Api::namespaced_with(client, &namespace, resource)
-        };
+        let api = self.cluster.dynamic(resource, Some(namespace.as_str()).filter(|it| !it.is_empty()));
         let mut events = std::pin::pin!(changes::watch(api, resource.clone()));
         while let Some(seen) = events.next().await {
             let mut state = self.state();

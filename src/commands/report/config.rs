@@ -29,12 +29,11 @@ pub(crate) struct ConfigFinding {
 }
 
 impl ConfigFinding {
-    /// `records` may include those of other guards.
+    /// `records` are those that name the guard.
     pub(crate) fn of_guard(guard: &JobGuard, records: &[JobRecord], now: Timestamp) -> Vec<Self> {
         let name = guard.name_any();
         let config = &guard.spec.policy.config;
-        let statuses = records.iter().filter_map(|record| Some((record, record.status.as_ref()?)));
-        let own: Vec<_> = statuses.filter(|(_, status)| status.guard.as_ref() == Some(&name)).collect();
+        let own: Vec<_> = records.iter().filter_map(|record| Some((record, record.status.as_ref()?))).collect();
         let mut findings = Vec::new();
         for (record, status) in &own {
             let task = format!("{}/{}", record.namespace().unwrap_or_default(), record.name_any());

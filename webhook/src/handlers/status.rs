@@ -62,7 +62,7 @@ async fn judge_by(
     let fetch = |needs: BTreeSet<Need>, mut facts| {
         let cluster = &webhook.cluster;
         let namespaces = &guard.common.namespaces;
-        let writer = write.user();
+        let writer = &write.user;
         let reads = async move {
             require_selected(cluster, namespaces, &request.namespace).await?;
             cluster.read_for_status(writer, needs.into_iter().collect(), &mut facts).await?;
@@ -92,9 +92,9 @@ async fn judge_by(
     };
     super::warn_of(&violations, &mut reply);
     if !violations.is_empty() {
-        let object = request.object_name(write.object());
+        let object = request.object_name(&write.new);
         let marked = webhook.marked((version, &guard), shape.custom, &object, &violations).await;
-        webhook.report((route, &guard.common), request, write.object(), is_undone, marked, &mut reply);
+        webhook.report((route, &guard.common), request, &write.new, is_undone, marked, &mut reply);
     }
     if let Some(error) = failure {
         if current && super::fails_open(guard.spec.mode) {

@@ -62,8 +62,12 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     attempts::check_edit(&old, &new, &stored["spec"], spec).map_err(|why| refuse(&old.stamp.guard, why))?;
 
     let sent_stamp = new.stamp.clone();
-    let Decision { mut job, warning } =
-        if on_status { decide_status(&old, new, facts)? } else { decide_spec(&old, new, by_controller, facts)? };
+    let mut job = new;
+    let warning = if on_status {
+        decide_status(&old, &mut job, facts)?
+    } else {
+        decide_spec(&old, &mut job, by_controller, facts)?
+    };
     let enters_queue = old.queue_label.is_none() && job.queue_label.is_some() && old.never_started();
     if enters_queue && !job.stamp.plan.is_v1() {
         job.stamp.node_selector_keys = Some(kueue::node_selector_keys(spec));
@@ -83,29 +87,22 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     Ok(Admitted { object, warnings, mode: Some(old.stamp.mode) })
 }
 
-/// The Job to store, and what to tell its writer.
-pub(crate) struct Decision {
-    pub(crate) job: Job,
-    warning: Option<String>,
-}
-
-/// Decides on a write to the Job itself. `new` has the stored stamp, unless the controller sent it.
-pub(crate) fn decide_spec(old: &Job, mut new: Job, by_controller: bool, facts: &Facts) -> Result<Decision, Need> {
-    let warning = if old.progress.finished_at().is_some() {
-        keep_ended(old, &mut new);
-        None
+/// Decides on a write to the Job itself, and gives a warning for its writer. `new` has the stored stamp, unless the
+/// controller sent it.
+pub(crate) fn decide_spec(
+    old: &Job,
+    new: &mut Job,
+    by_controller: bool,
+    facts: &Facts,
+) -> Result<Option<String>, Need> {
+    if old.progress.finished_at().is_some() {
+        keep_ended(old, new);
+        Ok(None)
     } else if old.never_started() {
-        hold_or_release(old, &mut new, by_controller, facts)?
+        hold_or_release(old, new, by_controller, facts)
     } else {
-        judge_resume(old, &mut new, facts)?
-    };
-    Ok(Decision { job: new, warning })
-}
-
-/// Decides on a write to the Job's status.
-pub(crate) fn decide_status(old: &Job, mut new: Job, facts: &Facts) -> Result<Decision, Stop> {
-    let warning = judge_ending(old, &mut new, facts)?;
-    Ok(Decision { job: new, warning })
+        judge_resume(old, new, facts)
+    }
 }
 
 fn is_claimed(job: &Job, facts: &Facts) -> Result<bool, Need> {
@@ -208,9 +205,9 @@ fn keep_ended(old: &Job, new: &mut Job) {
     }
 }
 
-/// Judges the first write that shows a success. From then on, or from the first that shows a failure, the finalizer keeps
-/// the Job until it is recorded.
-fn judge_ending(old: &Job, new: &mut Job, facts: &Facts) -> Result<Option<String>, Stop> {
+/// Judges the first status write that shows a success. From then on, or from the first that shows a failure, the
+/// finalizer keeps the Job until it is recorded.
+pub(crate) fn decide_status(old: &Job, new: &mut Job, facts: &Facts) -> Result<Option<String>, Stop> {
     let has_ended = |job: &Job| job.progress.shows_success() || job.progress.shows_failure();
     if has_ended(old) || !has_ended(new) {
         return Ok(None);

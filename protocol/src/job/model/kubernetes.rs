@@ -23,12 +23,12 @@ impl World {
         let sent = scenario.caches.jobs.intern(sent);
         let admitted = scenario.caches.reviews.get((old, (sent, writer, self.record, self.sources)), |_| {
             let facts = Facts { record: Some(self.record.as_deref().cloned()), ..scenario.facts(self.sources) };
-            let new = (*sent).clone();
-            let mut new = match writer {
-                Writer::User if !scenario.has(Safeguard::Hold) => new,
-                Writer::Status if !scenario.has(Safeguard::Verdict) => new,
-                Writer::Status => admit::decide_status(&old, new, &facts).ok()?.job,
-                _ => admit::decide_spec(&old, new, writer == Writer::Controller, &facts).unwrap().job,
+            let mut new = (*sent).clone();
+            match writer {
+                Writer::User if !scenario.has(Safeguard::Hold) => None,
+                Writer::Status if !scenario.has(Safeguard::Verdict) => None,
+                Writer::Status => admit::decide_status(&old, &mut new, &facts).ok()?,
+                _ => admit::decide_spec(&old, &mut new, writer == Writer::Controller, &facts).unwrap(),
             };
             new.finalizer &= old.finalizer || scenario.has(Safeguard::FinalizerAtEnd);
             Some(scenario.caches.jobs.intern(new))

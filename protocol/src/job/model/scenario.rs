@@ -337,7 +337,7 @@ fn read(wanted: &[Wanted], value: &str, key: Option<u8>) -> Reading {
         SourceKind::Secret => Content::from(secret.clone()),
     };
     let key = key.map(hash_key);
-    Reading::new("ns", key.as_ref(), wanted.iter().map(|wanted| (wanted, Some(content(wanted)))))
+    wanted.iter().map(|wanted| Reading::new("ns", key.as_ref(), wanted, Some(&content(wanted)))).collect()
 }
 
 /// Gives a held Job a `v1` plan, and holds it by `suspend`.

@@ -1,6 +1,6 @@
 //! What a ConfigMap or Secret holds, and the digest of the keys that a Job can see.
 
-use std::{borrow::Borrow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use k8s_openapi::{
     ByteString,
@@ -119,48 +119,41 @@ impl FromIterator<Self> for Reading {
 }
 
 impl Reading {
-    /// Digests what was read. Each wanted source comes with its content, or with `None` if it does not exist.
-    pub fn new<'a>(
-        namespace: &str,
-        key: Option<&HashKey>,
-        found: impl IntoIterator<Item = (&'a Wanted, Option<impl Borrow<Content>>)>,
-    ) -> Self {
+    /// Digests one source. It has no `content` if it does not exist.
+    pub fn new(namespace: &str, key: Option<&HashKey>, wanted: &Wanted, content: Option<&Content>) -> Self {
         let mut reading = Self::default();
-        for (wanted, content) in found {
-            let content: Option<&Content> = content.as_ref().map(Borrow::borrow);
-            let id = wanted.id.clone();
-            let secret = id.kind == SourceKind::Secret;
-            let complete = |keys: &std::collections::BTreeSet<String>| {
-                content.is_some_and(|content| keys.iter().all(|key| content.entries.contains_key(key)))
-            };
-            if secret && key.is_none() {
-                reading.lacking.get_or_insert(Wait::HashKey);
-            } else if !wanted.required.as_ref().is_none_or(complete) {
-                reading.lacking.get_or_insert_with(|| Wait::Source(id.to_string()));
-            }
-            let digest = content.and_then(|content| match (secret, key) {
-                (false, _) => Some(content.digest_of(|key| wanted.counts(key))),
-                (true, key) => Some(
-                    Fields::new(key?.0.clone(), "secret")
-                        .field(namespace)
-                        .field(&id.name)
-                        .entries(content, |key| wanted.counts(key))
-                        .finish(),
-                ),
-            });
-            if let Some(uid) = content.and_then(|content| content.lasting_uid.clone()) {
-                reading.uids.insert(id.to_string(), uid);
-            }
-            let key_id = secret.then(|| key.map_or(NO_KEY.to_owned(), HashKey::id));
-            reading.sources.push(Source {
-                id,
-                keys: wanted.keys.clone(),
-                ignored_keys: wanted.ignored_keys.clone(),
-                csi: wanted.csi,
-                digest,
-                key_id,
-            });
+        let id = wanted.id.clone();
+        let secret = id.kind == SourceKind::Secret;
+        let complete = |keys: &std::collections::BTreeSet<String>| {
+            content.is_some_and(|content| keys.iter().all(|key| content.entries.contains_key(key)))
+        };
+        if secret && key.is_none() {
+            reading.lacking.get_or_insert(Wait::HashKey);
+        } else if !wanted.required.as_ref().is_none_or(complete) {
+            reading.lacking.get_or_insert_with(|| Wait::Source(id.to_string()));
         }
+        let digest = content.and_then(|content| match (secret, key) {
+            (false, _) => Some(content.digest_of(|key| wanted.counts(key))),
+            (true, key) => Some(
+                Fields::new(key?.0.clone(), "secret")
+                    .field(namespace)
+                    .field(&id.name)
+                    .entries(content, |key| wanted.counts(key))
+                    .finish(),
+            ),
+        });
+        if let Some(uid) = content.and_then(|content| content.lasting_uid.clone()) {
+            reading.uids.insert(id.to_string(), uid);
+        }
+        let key_id = secret.then(|| key.map_or(NO_KEY.to_owned(), HashKey::id));
+        reading.sources.push(Source {
+            id,
+            keys: wanted.keys.clone(),
+            ignored_keys: wanted.ignored_keys.clone(),
+            csi: wanted.csi,
+            digest,
+            key_id,
+        });
         reading
     }
 }

@@ -120,7 +120,8 @@ mod tests {
             })
         };
         let workload = Workload::of(version, &Value::Null, spec, &PlanPaths::default(), None);
-        workload.on(&Reading::new("demo", Some(key), wanted.iter().map(|wanted| (wanted, content(wanted)))).sources)
+        let read = |wanted| Reading::new("demo", Some(key), wanted, content(wanted).as_ref());
+        workload.on(&wanted.iter().map(read).collect::<Reading>().sources)
     }
 
     #[test]

@@ -20,7 +20,8 @@ pub(crate) const REQUEST_ANNOTATIONS: [&str; 2] = [names::CLAIM, names::READ_FRO
 #[derive(Debug)]
 pub struct Write {
     pub(crate) scope: WriteScope,
-    pub(crate) user: User,
+    /// Who is writing.
+    pub user: User,
     /// `None` on create.
     pub old: Option<Value>,
     /// What would be stored.
@@ -77,16 +78,6 @@ impl Write {
     /// The write that is known to have turned `old` into `new`. Nothing is known of its sender.
     pub fn stored(scope: WriteScope, old: Value, new: Value) -> Self {
         Self { scope, user: User::default(), old: Some(old), new, client: ClientMetadata::default() }
-    }
-
-    /// Who is writing.
-    pub fn user(&self) -> &User {
-        &self.user
-    }
-
-    /// What would be stored if nothing interfered.
-    pub fn object(&self) -> &Value {
-        &self.new
     }
 
     /// Turns `sent` into the object that makes the API server store `amended`, with `managedFields` to match.

@@ -65,10 +65,7 @@ impl Given {
 }
 
 pub(crate) fn api(cluster: &Cluster, resolved: &Resolved, namespace: &str) -> Api<DynamicObject> {
-    if namespace.is_empty() {
-        return Api::all_with(cluster.client.clone(), &resolved.resource);
-    }
-    Api::namespaced_with(cluster.client.clone(), namespace, &resolved.resource)
+    cluster.dynamic(&resolved.resource, Some(namespace).filter(|it| !it.is_empty()))
 }
 
 /// Creates a sample. A misspelt field is refused: the API server would drop it, and the search would test something else.

@@ -314,31 +314,19 @@ impl Results {
             })
             .collect();
         let notes = it.notes.iter().map(|note| Line(Tone::Doubt, "note", note.clone()));
-        let summary = [
-            Line(tone, "summary", format!("{} in {} s", count(self.findings.len(), "finding"), it.seconds)),
-            Line(
-                Tone::Plain,
-                "",
-                format!("{} played, {} left{}", count(it.workloads, "workload"), it.workloads_left, dropped.concat()),
-            ),
-            Line(
-                Tone::Plain,
-                "",
-                format!(
-                    "{} run, {} left; {} differed only once, and in {} the fault did not occur",
-                    count(it.trials, "trial"),
-                    it.trials_left,
-                    it.unconfirmed,
-                    it.trials_without_fault
-                ),
-            ),
-            Line(
-                Tone::Plain,
-                "",
-                format!("{} judged, and {} refused by a guard", count(it.judged_writes, "write"), it.refused_writes),
-            ),
-        ];
-        notes.chain(summary).collect()
+        let summary = Line(tone, "summary", format!("{} in {} s", count(self.findings.len(), "finding"), it.seconds));
+        let workloads =
+            format!("{} played, {} left{}", count(it.workloads, "workload"), it.workloads_left, dropped.concat());
+        let trials = format!(
+            "{} run, {} left; {} differed only once, and in {} the fault did not occur",
+            count(it.trials, "trial"),
+            it.trials_left,
+            it.unconfirmed,
+            it.trials_without_fault
+        );
+        let writes =
+            format!("{} judged, and {} refused by a guard", count(it.judged_writes, "write"), it.refused_writes);
+        notes.chain([summary]).chain([workloads, trials, writes].map(|text| Line(Tone::Plain, "", text))).collect()
     }
 
     /// Each trial is a test case.
@@ -398,12 +386,9 @@ fn page_lines(number: usize, page: &Page, folder: &Path) -> Vec<Line> {
         ("page", vec![folder.join("README.md").display().to_string()]),
     ];
     for (label, texts) in parts {
-        lines.extend(
-            texts
-                .into_iter()
-                .enumerate()
-                .map(|(index, text)| Line(Tone::Plain, if index == 0 { label } else { "" }, text)),
-        );
+        for (index, text) in texts.into_iter().enumerate() {
+            lines.push(Line(Tone::Plain, if index == 0 { label } else { "" }, text));
+        }
     }
     lines.push(Line(Tone::Plain, "", String::new()));
     lines

@@ -13,7 +13,6 @@ use fencepost_protocol::{
     recording::{Event, EventType},
 };
 use futures::StreamExt;
-use kube::Api;
 use serde_json::Value;
 
 use super::{Scene, Stage};
@@ -28,7 +27,7 @@ impl Stage {
         let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
         let found = self.cluster.resolve(&format!("{plural}.{version}.{group}")).await?;
         let Some(resolved) = found.into_iter().next() else { return Ok(None) };
-        let api = Api::all_with(self.cluster.client.clone(), &resolved.resource);
+        let api = self.cluster.dynamic(&resolved.resource, None);
         let mut events = Box::pin(changes::watch(api, resolved.resource.clone()));
         loop {
             match events.next().await {
