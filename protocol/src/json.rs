@@ -1,10 +1,6 @@
 //! How rules compare JSON values. Throughout, `None` is absent and `null` equals absent.
 
-use std::{
-    borrow::Cow,
-    cmp::Ordering,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{borrow::Cow, cmp::Ordering, collections::BTreeMap};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -51,8 +47,8 @@ pub fn put(parent: &mut Value, keys: &[&str], value: Option<Value>) {
 pub fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
     match (a.and_then(present), b.and_then(present)) {
         (Some(Value::Object(a)), Some(Value::Object(b))) => {
-            a.iter().all(|(key, value)| same(Some(value), b.get(key)))
-                && b.iter().all(|(key, value)| value.is_null() || a.contains_key(key))
+            let count = |map: &Map<String, Value>| map.values().filter(|value| !value.is_null()).count();
+            count(a) == count(b) && a.iter().all(|(key, value)| same(Some(value), b.get(key)))
         }
         (Some(Value::Array(a)), Some(Value::Array(b))) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(Some(a), Some(b)))
@@ -66,8 +62,9 @@ pub fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
 /// in `skip_metadata`.
 pub(crate) fn same_but(a: &Value, b: &Value, skip: impl Fn(&str) -> bool, skip_metadata: &[&str]) -> bool {
     fn agree(a: &Value, b: &Value, skip: &dyn Fn(&str) -> bool) -> bool {
-        let keys = [a, b].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
-        keys.filter(|key| !skip(key)).collect::<BTreeSet<_>>().into_iter().all(|key| same(a.get(key), b.get(key)))
+        let fields =
+            |value| Value::as_object(value).into_iter().flatten().filter(|(key, it)| !it.is_null() && !skip(key));
+        fields(a).count() == fields(b).count() && fields(a).all(|(key, value)| same(Some(value), b.get(key)))
     }
     agree(a, b, &|field| field == "metadata" || skip(field))
         && (skip("metadata") || agree(&a["metadata"], &b["metadata"], &|field| skip_metadata.contains(&field)))

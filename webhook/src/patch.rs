@@ -30,6 +30,7 @@ fn diff(at: &mut PointerBuf, sent: Option<&Value>, kept: Option<&Value>, operati
         at.pop_back();
     };
     match (sent, kept) {
+        _ if sent == kept => {}
         (Some(Value::Object(sent)), Some(Value::Object(kept))) if may_descend => {
             for key in sent.keys().chain(kept.keys().filter(|key| !sent.contains_key(*key))) {
                 enter(key, sent.get(key), kept.get(key));
@@ -40,7 +41,6 @@ fn diff(at: &mut PointerBuf, sent: Option<&Value>, kept: Option<&Value>, operati
                 enter(&index.to_string(), Some(sent), Some(kept));
             }
         }
-        _ if sent == kept => {}
         (_, None) => operations.push(PatchOperation::Remove(RemoveOperation { path: at.clone() })),
         (None, Some(kept)) => {
             operations.push(PatchOperation::Add(AddOperation { path: at.clone(), value: kept.clone() }));
