@@ -146,6 +146,11 @@ impl Cluster {
         self.kubeconfig_as("tester", &WRITERS)
     }
 
+    /// Whether the tests have started its control plane.
+    pub fn is_throwaway(&self) -> bool {
+        self.plane.is_some()
+    }
+
     pub fn plane(&self) -> &Plane {
         self.plane.as_ref().expect("this test needs a control plane of its own")
     }

@@ -12,6 +12,8 @@ pub struct Space<'a> {
     pub name: String,
     /// The cluster-scoped objects to delete afterwards.
     litter: Mutex<Vec<String>>,
+    /// The one of them that goes with the control plane instead.
+    kept: Option<String>,
 }
 
 impl<'a> Space<'a> {
@@ -22,13 +24,15 @@ impl<'a> Space<'a> {
 
     /// A namespace that the cluster already has.
     pub fn existing(cluster: &'a Cluster, name: &str) -> Self {
-        Self { cluster, api: cluster.api.clone(), name: name.to_owned(), litter: Mutex::default() }
+        Self { cluster, api: cluster.api.clone(), name: name.to_owned(), litter: Mutex::default(), kept: None }
     }
 
     pub(super) fn on(cluster: &'a Cluster, name: &str) -> Self {
         let name = format!("{name:.50}-{:06x}", fastrand::u32(..1 << 24));
-        let space = Self { cluster, api: cluster.api.clone(), name, litter: Mutex::default() };
-        space.create_global("/api/v1/namespaces", &json!({"metadata": {"name": space.name}}));
+        let mut space = Self::existing(cluster, &name);
+        let namespace = space.create_global("/api/v1/namespaces", &json!({"metadata": {"name": space.name}}));
+        // Emptying it would take more calls than most tests make.
+        space.kept = cluster.is_throwaway().then_some(namespace.url);
         space
     }
 
@@ -193,7 +197,8 @@ impl<'a> Space<'a> {
 
 impl Drop for Space<'_> {
     fn drop(&mut self) {
-        for url in self.litter.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).iter().rev() {
+        let litter = self.litter.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
+        for url in litter.iter().rev().filter(|url| self.kept.as_ref() != Some(url)) {
             self.api.try_call("DELETE", url, "application/json", &Value::Null).ok();
         }
     }
