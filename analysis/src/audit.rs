@@ -129,7 +129,9 @@ impl Auditor {
         let mut unjudged = Vec::new();
         let guards: Vec<_> = guards.into_iter().filter_map(|guard| guard.for_a_watch(&mut unjudged)).collect();
         if let Some(marker) = &mut marker {
-            guards.iter().for_each(|guard| guard.add_words_to(&mut marker.words));
+            for guard in &guards {
+                guard.add_words_to(&mut marker.words);
+            }
         }
         let versions = VersionStream::new(has_status_subresource);
         (Self { guards, versions, marker, ..Self::default() }, unjudged)

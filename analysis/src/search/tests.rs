@@ -170,7 +170,7 @@ fn a_rule_that_is_broken_on_a_generated_name_is_the_same_in_every_run() {
     let trial = Trial { workload: String::new(), edits: Vec::new(), fault };
     let differences = judge(&trial, &broken, &reference, &Mask::default());
     assert_eq!(
-        Vec::from_iter(differences.iter().map(|it| (it.harm, &*it.object))),
+        differences.iter().map(|it| (it.harm, &*it.object)).collect::<Vec<_>>(),
         [(Harm::BrokenRule, "pods ns/a-*")]
     );
 }

@@ -59,7 +59,7 @@ struct Stay {
 struct Followed {
     resource_version: Option<u64>,
     /// The resourceVersion from which the object has been followed.
-    followed_from: Option<u64>,
+    first_version: Option<u64>,
     status_digest: u64,
     stays: Vec<Stay>,
     /// For each of [`EDIT_EXCEPTIONS`], whether a rule that has it applies to the object.
@@ -152,11 +152,11 @@ impl Finals {
         let mut is_watched = known.is_some() && event.kind == EventType::Modified;
         let mut followed = known.unwrap_or_default();
         // Recordings may be given in any order.
-        if resource_version.is_some() && resource_version < followed.followed_from {
+        if resource_version.is_some() && resource_version < followed.first_version {
             followed = Followed { counted: followed.counted, ..Followed::default() };
             is_watched = false;
         }
-        followed.followed_from = followed.followed_from.or(resource_version);
+        followed.first_version = followed.first_version.or(resource_version);
         // They may also overlap.
         let is_known = resource_version.is_some() && resource_version <= followed.resource_version;
         if !is_known {
