@@ -99,6 +99,12 @@ pub(super) fn is_observed_generation(path: &str) -> bool {
     path.starts_with("/status/") && path.to_ascii_lowercase().ends_with("observedgeneration")
 }
 
+/// Whether a guard can use a path of [`Fields`], which blanks out times and UIDs. Its indexes are those of a sorted list, and
+/// a rule with a wrong one fails when it is tried on the writes.
+pub(super) fn is_steady(path: &str) -> bool {
+    !path.is_empty() && !path.contains('<')
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -10,7 +10,7 @@ use fencepost_protocol::guard::Violation;
 use serde_json::Value;
 
 use super::{
-    ObjectId, WriteKind,
+    Fault, ObjectId, WriteKind,
     fields::{self, Fields},
 };
 use crate::provoke::Verb;
@@ -150,6 +150,16 @@ impl Play {
             self.versions.iter().filter(|it| it.id.resource == resource && it.resource_version <= resource_version);
         let latest: BTreeMap<_, _> = versions.map(|version| (&version.id, version.after.as_deref())).collect();
         latest.into_values().flatten().collect()
+    }
+
+    /// How many steps were over before the fault did anything.
+    pub fn steps_before(&self, fault: &Fault) -> usize {
+        let over = self.steps.iter().skip(1).take_while(|step| Some(step.at) < self.fault_at).count();
+        match fault {
+            // Its write lands late, but the operator is replaced in the step of that write.
+            Fault::PausedLeader { write } => over.min(write.step),
+            _ => over,
+        }
     }
 
     /// Whether the object is a sample, or one that the operator has written.

@@ -156,7 +156,7 @@ fn the_step_in_which_a_paused_operator_is_replaced_is_not_clean() {
     play.fault_at = Some(Duration::from_secs(1));
     let of = WriteKind { verb: Verb::Update, resource: "apps".into(), subresource: "status".into() };
     let fault = Fault::PausedLeader { write: WriteRef { step: 1, of, nth: 1 } };
-    assert_eq!(Trial { workload: String::new(), edits: edits(&play), fault }.clean_steps(&play), 1);
+    assert_eq!(play.steps_before(&fault), 1);
 }
 
 #[test]

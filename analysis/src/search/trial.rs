@@ -5,7 +5,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Play;
 use crate::provoke::Verb;
 
 /// Names an object.
@@ -105,16 +104,6 @@ impl Trial {
             Fault::QuickEdit { .. } => true,
             Fault::HeldWatch { step, .. } => *step < self.last_step(),
             Fault::OldList { .. } | Fault::Crash { .. } | Fault::PausedLeader { .. } => false,
-        }
-    }
-
-    /// How many steps of its play were over before the fault did anything.
-    pub fn clean_steps(&self, play: &Play) -> usize {
-        let over = play.steps.iter().skip(1).take_while(|step| Some(step.at) < play.fault_at).count();
-        match &self.fault {
-            // Its write lands late, but the operator is replaced in the step of that write.
-            Fault::PausedLeader { write } => over.min(write.step),
-            _ => over,
         }
     }
 

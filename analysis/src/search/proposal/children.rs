@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::{
     Draft, Evidence, Rule, Suspect, WRITER,
-    family::{Family, Follows, is_steady},
+    family::{Family, Follows},
     pick, target,
 };
 use crate::{
     provoke::Verb,
-    search::{OperatorWrite, Play, Version},
+    search::{OperatorWrite, Play, Version, fields::is_steady},
 };
 
 /// The most predicates that a rule may have.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::switch::Switch;
 use crate::search::{
     ObjectId, Play, Sample,
-    fields::{self, Fields},
+    fields::{self, Fields, is_steady},
 };
 
 /// The children of one resource that belong to the samples of another.
@@ -128,10 +128,4 @@ fn agreeing(pairs: &[(Fields, Fields)]) -> Vec<Follows> {
         }
     }
     found
-}
-
-/// Whether a guard can use a path of [`Fields`], which blanks out times and UIDs. Its indexes are those of a sorted list, and
-/// a rule with a wrong one fails when it is tried on the writes.
-pub(super) fn is_steady(path: &str) -> bool {
-    !path.is_empty() && !path.contains('<')
 }

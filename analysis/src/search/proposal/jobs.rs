@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fencepost_protocol::json;
 use serde_json::{Value, json};
 
-use super::{Draft, Evidence, Rule, family, split, status};
+use super::{Draft, Evidence, Rule, split, status};
 use crate::search::{ObjectId, Play, Sample, Version, fields};
 
 const JOBS: &str = "jobs.batch";
@@ -37,7 +37,7 @@ fn after_job(cleans: &[&Play], owner: &Sample) -> Option<Rule> {
             changes.extend(set.map(|(path, value)| (path, json::text(value), follows_success)));
         }
     }
-    let is_usable = |path: &&String| family::is_steady(path) && !fields::is_observed_generation(path);
+    let is_usable = |path: &&String| fields::is_steady(path) && !fields::is_observed_generation(path);
     let paths: BTreeSet<_> =
         changes.iter().filter(|(.., after)| *after).map(|(path, ..)| *path).filter(is_usable).collect();
     let rule = |path: &String| {

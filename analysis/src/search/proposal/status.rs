@@ -55,7 +55,7 @@ impl Case<'_> {
 
     /// A status that names its generation says which spec it is for.
     fn on_generations(&self) -> Vec<Rule> {
-        let paths = self.version.fields.keys().filter(|it| fields::is_observed_generation(it) && family::is_steady(it));
+        let paths = self.version.fields.keys().filter(|it| fields::is_observed_generation(it) && fields::is_steady(it));
         let not_older = paths.clone().map(|path| {
             let meaning = "The status never goes back to an older spec.".to_owned();
             Rule::new("not-older", meaning, ("generation", json!({"path": path})))
@@ -89,7 +89,7 @@ impl Case<'_> {
         let settled: Vec<_> = self.settled().map(fields::of).collect();
         let mut rules = Vec::new();
         for (path, old) in
-            self.version.replaced.iter().filter(|(it, _)| it.starts_with("/status/") && family::is_steady(it))
+            self.version.replaced.iter().filter(|(it, _)| it.starts_with("/status/") && fields::is_steady(it))
         {
             let Some(new) = self.version.fields.get(path) else { continue };
             let is_flag = new.is_boolean() || new == "True" || new == "False";

@@ -4,8 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde_json::{Value, json};
 
-use super::family::is_steady;
-use crate::search::fields::Fields;
+use crate::search::fields::{Fields, is_steady};
 
 /// Where a user sets switches.
 const PLACES: [&str; 3] = ["/spec/", "/metadata/annotations/", "/metadata/labels/"];

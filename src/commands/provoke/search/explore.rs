@@ -243,7 +243,7 @@ impl<'a> Explorer<'a> {
         let Some(play) = self.play_workload(trial, Twist::Fault(&trial.fault), reference, is_patient).await? else {
             return Ok(None);
         };
-        self.learn(&play, reference, trial.clean_steps(&play));
+        self.learn(&play, reference, play.steps_before(&trial.fault));
         Ok(Some(play).filter(|play| play.fault_at.is_some()))
     }
 
