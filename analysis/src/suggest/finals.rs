@@ -4,7 +4,7 @@
 //! also sees an object that has left a state during a gap.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     hash::{BuildHasher, RandomState},
 };
 
@@ -54,23 +54,36 @@ struct Stay {
     is_witnessed: bool,
 }
 
-/// What is remembered of an object's latest version.
-#[derive(Default)]
-struct Followed {
+/// What counts in one version of an object.
+#[derive(Clone, Default)]
+struct Snapshot {
     resource_version: Option<u64>,
-    /// The resourceVersion from which the object has been followed.
-    first_version: Option<u64>,
+    time: Option<Timestamp>,
+    states: Vec<State>,
     status_digest: u64,
-    stays: Vec<Stay>,
     /// For each of [`EDIT_EXCEPTIONS`], whether a rule that has it applies to the object.
     applies: [bool; 3],
-    /// The states for which the object has been counted. One that runs again is still one object.
-    counted: Vec<State>,
+}
+
+impl Snapshot {
+    fn is_after(&self, other: &Self) -> bool {
+        self.resource_version.is_none() || self.resource_version > other.resource_version
+    }
+}
+
+/// One object in one watch.
+#[derive(Default)]
+struct Followed {
+    uid: String,
+    first: Snapshot,
+    last: Snapshot,
+    stays: Vec<Stay>,
 }
 
 #[derive(Default)]
 struct Evidence {
-    is_entered: bool,
+    /// The UIDs of the objects that were seen to enter the state. One that runs again is still one object.
+    entered: HashSet<String>,
     is_left: bool,
     /// Whether the status of an object changed after it had settled in the state.
     is_tended: bool,
@@ -88,8 +101,10 @@ struct Tally {
 
 #[derive(Default)]
 pub(super) struct Finals {
-    /// By UID.
+    /// The objects of the current watch, by UID.
     objects: HashMap<String, Followed>,
+    /// Those that were deleted, and those of the other watches.
+    ended: Vec<Followed>,
     states: BTreeMap<State, Evidence>,
     /// For each field, the longest stay that ended in another state.
     longest_passing: BTreeMap<Field, SignedDuration>,
@@ -140,38 +155,43 @@ impl Finals {
         let time = time_of(event);
         self.now = self.now.max(time);
         let object = &event.object;
-        let key = stream::key(object);
-        let known = self.objects.remove(key);
-        if event.kind == EventType::Deleted || stream::is_being_deleted(object) {
-            if let Some(mut followed) = known {
-                self.end_stays(&mut followed, self.now);
-            }
+        let uid = stream::key(object);
+        let resource_version = object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
+        let mut known = self.objects.remove(uid);
+        let is_gone = event.kind == EventType::Deleted || stream::is_being_deleted(object);
+        // A list starts another watch, which may be that of another recording in the same file.
+        if let Some(mut followed) = known.take_if(|_| is_gone || event.kind == EventType::Added) {
+            self.end_stays(&mut followed, self.now);
+            self.ended.push(followed);
+        }
+        if is_gone {
             return;
         }
-        let resource_version = object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
-        let mut is_watched = known.is_some() && event.kind == EventType::Modified;
-        let mut followed = known.unwrap_or_default();
-        // Recordings may be given in any order.
-        if resource_version.is_some() && resource_version < followed.first_version {
-            followed = Followed { counted: followed.counted, ..Followed::default() };
-            is_watched = false;
-        }
-        followed.first_version = followed.first_version.or(resource_version);
-        // They may also overlap.
-        let is_known = resource_version.is_some() && resource_version <= followed.resource_version;
-        if !is_known {
-            followed.resource_version = resource_version;
-            self.take_version(&mut followed, object, time, is_watched);
-        }
-        self.objects.insert(key.to_owned(), followed);
+        let status = &object["status"];
+        let observed = super::exception::integer(&status["observedGeneration"]);
+        self.shows_edits |= observed.is_some_and(|observed| (1..=stream::generation(object)).contains(&observed));
+        let version = Snapshot {
+            resource_version,
+            time,
+            states: states_of(status),
+            status_digest: self.hasher.hash_one(status),
+            applies: EDIT_EXCEPTIONS.map(|exception| !exception.is_some_and(|it| it.holds(object, None))),
+        };
+        let is_watched = known.is_some();
+        let mut followed =
+            known.unwrap_or_else(|| Followed { uid: uid.to_owned(), first: version.clone(), ..Followed::default() });
+        self.take_version(&mut followed, version, is_watched);
+        self.objects.insert(uid.to_owned(), followed);
     }
 
-    fn take_version(&mut self, followed: &mut Followed, object: &Value, time: Option<Timestamp>, is_watched: bool) {
-        let status = &object["status"];
-        let digest = self.hasher.hash_one(status);
-        let changes_status = digest != followed.status_digest;
+    fn take_version(&mut self, followed: &mut Followed, version: Snapshot, is_watched: bool) {
+        if !version.is_after(&followed.last) {
+            return;
+        }
+        let time = version.time;
+        let changes_status = version.status_digest != followed.last.status_digest;
         let mut before = std::mem::take(&mut followed.stays);
-        for state in states_of(status) {
+        for state in version.states.iter().cloned() {
             let index = before.iter().position(|stay| stay.state.field == state.field);
             let stay = match index.map(|index| before.swap_remove(index)) {
                 Some(stay) if stay.state == state => {
@@ -197,12 +217,9 @@ impl Finals {
         }
         // The rule allows a value to be cleared, as a retry does.
         for cleared in &mut before {
-            self.end_stay(cleared, followed.applies, &mut followed.counted, time);
+            self.end_stay(cleared, &followed.uid, followed.last.applies, time);
         }
-        followed.status_digest = digest;
-        followed.applies = EDIT_EXCEPTIONS.map(|exception| !exception.is_some_and(|it| it.holds(object, None)));
-        let observed = super::exception::integer(&status["observedGeneration"]);
-        self.shows_edits |= observed.is_some_and(|observed| (1..=stream::generation(object)).contains(&observed));
+        followed.last = version;
     }
 
     /// There is none for a value that could not become a rule.
@@ -225,14 +242,14 @@ impl Finals {
     }
 
     /// Counts a stay that has not ended in another state.
-    fn end_stay(&mut self, stay: &mut Stay, applies: [bool; 3], counted: &mut Vec<State>, end: Option<Timestamp>) {
-        let is_witnessed = std::mem::take(&mut stay.is_witnessed);
-        if !is_witnessed || counted.contains(&stay.state) {
+    fn end_stay(&mut self, stay: &mut Stay, uid: &str, applies: [bool; 3], end: Option<Timestamp>) {
+        if !std::mem::take(&mut stay.is_witnessed) {
             return;
         }
         let Some(evidence) = self.evidence(&stay.state) else { return };
-        counted.push(stay.state.clone());
-        evidence.is_entered = true;
+        if !evidence.entered.insert(uid.to_owned()) {
+            return;
+        }
         for (tally, _) in evidence.tallies.iter_mut().zip(applies).filter(|(_, applies)| *applies) {
             tally.objects += 1;
             tally.longest_stays.extend(between(stay.since, end));
@@ -243,12 +260,12 @@ impl Finals {
 
     fn end_stays(&mut self, followed: &mut Followed, end: Option<Timestamp>) {
         for stay in &mut followed.stays {
-            self.end_stay(stay, followed.applies, &mut followed.counted, end);
+            self.end_stay(stay, &followed.uid, followed.last.applies, end);
         }
     }
 
     /// Ends every stay at the time `end`, since nothing is known of what follows.
-    pub(super) fn stop_watching(&mut self, end: Option<Timestamp>) {
+    fn stop_watching(&mut self, end: Option<Timestamp>) {
         let mut objects = std::mem::take(&mut self.objects);
         for followed in objects.values_mut() {
             self.end_stays(followed, end);
@@ -257,12 +274,30 @@ impl Finals {
         self.now = None;
     }
 
+    pub(super) fn end_recording(&mut self, end: Option<Timestamp>) {
+        self.stop_watching(end);
+        self.ended.extend(std::mem::take(&mut self.objects).into_values());
+    }
+
+    /// Follows each object from one watch into the next. They may have come in any order, and may overlap.
+    pub(super) fn join_recordings(&mut self) {
+        let mut ended = std::mem::take(&mut self.ended);
+        ended.sort_by_cached_key(|followed| (followed.uid.clone(), followed.first.resource_version));
+        ended.into_iter().reduce(|mut earlier, later| {
+            if earlier.uid != later.uid {
+                return later;
+            }
+            self.take_version(&mut earlier, later.first.clone(), false);
+            if earlier.last.resource_version > later.last.resource_version { earlier } else { later }
+        });
+    }
+
     /// A rule for each phase that was entered and never left. One for a condition also needs all the evidence.
     pub(super) fn rules(&self, has_status_subresource: bool) -> Vec<SuggestedRule> {
         // Without a status subresource every write raises the generation, so it does not show an edit.
         let edit = if self.shows_edits { Exception::UnseenEdit } else { Exception::EverEdited };
         let edit = has_status_subresource.then_some(edit);
-        let never_left = self.states.iter().filter(|(_, evidence)| evidence.is_entered && !evidence.is_left);
+        let never_left = self.states.iter().filter(|(_, evidence)| !evidence.entered.is_empty() && !evidence.is_left);
         never_left.filter_map(|(state, evidence)| self.rule(state, evidence, edit)).take(MAX_RULES).collect()
     }
 

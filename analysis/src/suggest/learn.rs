@@ -45,7 +45,7 @@ impl Learners {
     fn end_recording(&mut self) {
         let end = self.now.take();
         for learner in self.by_resource.values_mut() {
-            learner.finals.stop_watching(end);
+            learner.finals.end_recording(end);
         }
     }
 
@@ -57,6 +57,9 @@ impl Learners {
     /// The guards that the evidence supports: one for each resource whose status was written.
     pub fn suggestions(mut self) -> Vec<Suggestion> {
         self.end_recording();
+        for learner in self.by_resource.values_mut() {
+            learner.finals.join_recordings();
+        }
         self.by_resource.values().filter_map(Learner::suggestion).collect()
     }
 }

@@ -101,11 +101,30 @@ fn an_object_that_has_left_a_phase_counts_in_any_order_of_the_recordings() {
         let yaml = format!("{{metadata: {{resourceVersion: '{second}'}}, status: {{phase: {phase}}}}}");
         event(kind, second, object(7, &yaml))
     };
-    let early = || vec![version(EventType::Added, 1, "Baked"), version(EventType::Modified, 2, "Baking")];
-    let late = || [vec![version(EventType::Added, 3, "Baking")], events(&[&BAKED[..]; 3]), vec![tick(30)]].concat();
-    assert!(keeps_baked(&learn_from(vec![late()])));
-    assert!(!keeps_baked(&learn_from(vec![early(), late()])));
-    assert!(!keeps_baked(&learn_from(vec![late(), early()])));
+    let baked = [events(&[&BAKED[..]; 3]), vec![tick(30)]].concat();
+    // The phase is left in a recording, or between two. Recordings overlap, and an object ends.
+    for (recordings, is_final) in [
+        ([&[(1, "Baking")][..], &[(2, "Baking")], &[(3, "Baked")]], true),
+        ([&[(1, "Baked"), (2, "Baking")], &[(3, "Baking")], &[(4, "Baking")]], false),
+        ([&[(1, "Baking")], &[(2, "Baked")], &[(3, "Baking"), (4, "gone")]], false),
+        ([&[(1, "Baking")], &[(2, "Baked"), (3, "Baking")], &[(4, "Baking")]], false),
+        ([&[(1, "Baking"), (2, "Baking"), (3, "Baked")], &[(2, "Baking")], &[(4, "Baking")]], false),
+        ([&[(1, "Baking"), (2, "Baking"), (3, "Baked")], &[(2, "Baking")], &[(3, "Baked")]], true),
+    ] {
+        let recording = |index: usize| {
+            let versions = recordings[index].iter().enumerate().map(|(nth, &(second, phase))| match (nth, phase) {
+                (0, _) => version(EventType::Added, second, phase),
+                (_, "gone") => version(EventType::Deleted, second, "Baking"),
+                _ => version(EventType::Modified, second, phase),
+            });
+            versions.collect::<Vec<_>>()
+        };
+        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let files: Vec<_> = order.into_iter().map(recording).chain([baked.clone()]).collect();
+            assert_eq!(keeps_baked(&learn_from(vec![files.concat()])), is_final, "{recordings:?} joined as {order:?}");
+            assert_eq!(keeps_baked(&learn_from(files)), is_final, "{recordings:?} in the order {order:?}");
+        }
+    }
 }
 
 #[test]
