@@ -1,12 +1,14 @@
 //! One guard's verdict, from its status and a live look at the cluster.
 
 mod facts;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use fencepost_analysis::text::counted;
 use fencepost_protocol::{
-    guard::{Consequence, GuardStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
+    guard::{Consequence, GuardStatus, RuleStatus, Sample, Truth, WriterCount, evidence, selector::NAMESPACE_NAME},
     job::spec::Runs,
     json,
     registration::OptIn,
@@ -99,9 +101,9 @@ struct RuleAdvice {
     last_violation: Option<Timestamp>,
     writers: Vec<WriterCount>,
     samples: Vec<Followed>,
-    /// The most violations that can be among the writes which the API server has counted.
+    /// Races are rare, so a rule that flags most writes is wrong about the operator, and would stop it.
     #[serde(skip)]
-    counted_violations: u64,
+    flags_most: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -150,11 +152,9 @@ impl Advice {
                     value_now,
                 }
             };
-            // The API server counts from its start. What came before that is known only for the last two weeks.
-            let first_day = look.calls.map(|calls| evidence::day_of(calls.since)).filter(|day| days.contains_key(day));
-            let since = |day| rule.days.iter().filter(|count| count.day >= day).map(|count| count.violations).sum();
+            let is_quiet = written["quiet"].is_object();
             RuleAdvice {
-                counted_violations: first_day.map_or(rule.violations, since).unsigned_abs(),
+                flags_most: !is_quiet && look.calls.is_some_and(|calls| flags_most(guard, &rule, calls, now)),
                 name: rule.name,
                 in_force: rule.in_force,
                 since: rule.since,
@@ -236,7 +236,7 @@ impl Advice {
             return (Verdict::LookFirst, format!("The webhook may not {verb} {target}."), vec![fix.clone()]);
         }
         let is_enforced = self.mode == "Enforce";
-        if let Some((reason, next)) = self.doubt(guard, seen, &edit[0]).filter(|_| !is_enforced) {
+        if let Some((reason, next)) = self.doubt(&edit[0]).filter(|_| !is_enforced) {
             return (Verdict::LookFirst, reason, next);
         }
         if unjudged > thresholds.unjudged {
@@ -306,18 +306,13 @@ impl Advice {
     }
 
     /// Says what an admin must look at before enforcing, and how.
-    fn doubt(&self, guard: &Value, seen: Option<u64>, edit: &str) -> Option<(String, Vec<String>)> {
-        // Races are rare, so a rule that flags most writes is wrong about the operator, and would stop it.
-        let flags_most = |rule: &&RuleAdvice| {
-            let is_quiet = written_rule(guard, &rule.name)["quiet"].is_object();
-            !is_quiet && rule.counted_violations >= 20 && seen.is_some_and(|seen| rule.counted_violations > seen / 2)
-        };
+    fn doubt(&self, edit: &str) -> Option<(String, Vec<String>)> {
         let samples = self.rules.iter().flat_map(|rule| rule.samples.iter().map(move |followed| (rule, followed)));
         let doubtful = samples.filter(|(_, it)| it.needs_a_look);
         let Some((rule, Followed { sample, aftermath, .. })) =
             doubtful.min_by_key(|(_, it)| it.aftermath != Aftermath::Stands)
         else {
-            let rule = self.rules.iter().find(flags_most)?;
+            let rule = self.rules.iter().find(|rule| rule.flags_most)?;
             return Some((format!("Rule {:?} flags more than half of all writes.", rule.name), vec![edit.to_owned()]));
         };
         let reason = format!(
@@ -340,6 +335,24 @@ impl Advice {
         let one = first.map(|namespace| command_to_enforce_in(it, namespace));
         one.into_iter().chain([command_to_patch(it, &json!({"mode": "Enforce", "enforceIn": null}))]).collect()
     }
+}
+
+/// Whether a rule has flagged more than half of the writes, in the time for which both have been counted.
+fn flags_most(guard: &Value, rule: &RuleStatus, calls: Calls, now: Timestamp) -> bool {
+    let created = json::time(&guard["metadata"]["creationTimestamp"]).unwrap_or_default();
+    let counted_since = calls.since.max(created);
+    // On which days a rule flagged is known only for the last two weeks.
+    let first_day = evidence::day_of(counted_since);
+    let violations = if evidence::recent_days(now).contains(&first_day) {
+        rule.days.iter().filter(|count| count.day >= first_day).map(|count| count.violations).sum()
+    } else {
+        rule.violations
+    };
+    // A rule that came later has seen only its share of the writes.
+    let counted_for = age_of(counted_since, now).as_secs().max(1);
+    let judged_for = age_of(rule.since, now).as_secs().clamp(1, counted_for);
+    let writes = (calls.cleared + calls.reviewed).saturating_mul(judged_for) / counted_for;
+    violations >= 20 && violations.unsigned_abs() > writes / 2
 }
 
 /// Says which threshold a guard has not reached, if there is one.
@@ -385,99 +398,5 @@ fn rough(duration: Duration) -> String {
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{facts::chart, *};
-
-    const DAY: i64 = 86_400;
-
-    fn day(day: i64) -> Timestamp {
-        Timestamp::from_second(day * DAY).unwrap()
-    }
-
-    /// A guard whose rule came into force on day `since`, and flagged one write on day `flagged`.
-    fn guard(since: i64, flagged: Option<i64>) -> Value {
-        let samples =
-            Vec::from_iter(flagged.map(|it| Sample { time: day(it), name: "a; b".into(), ..Sample::default() }));
-        let days = Vec::from_iter(flagged.map(|it| json!({"day": evidence::day_of(day(it)), "violations": 1})));
-        let rule = json!({"name": "a", "inForce": true, "digest": "", "since": day(since), "violations": samples.len(), "samples": samples, "days": days});
-        let ready =
-            json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": day(0)});
-        json!({"metadata": {"name": "it"}, "spec": {"mode": "Warn"}, "status": {"conditions": [ready], "rules": [rule]}})
-    }
-
-    fn advise(guard: &Value, cleared: Option<u64>) -> Advice {
-        advise_on(guard, cleared.map(|cleared| Calls { cleared, reviewed: 0, unjudged: 0, since: day(0) }))
-    }
-
-    /// The advice on day 30.
-    fn advise_on(guard: &Value, calls: Option<Calls>) -> Advice {
-        let thresholds = Thresholds { age: Duration::from_hours(168), writes: 100, unjudged: 0 };
-        Advice::new("StatusGuard", guard, Look { calls, ..Look::default() }, thresholds, day(30))
-    }
-
-    #[test]
-    fn a_guard_needs_time_and_writes_and_no_recent_doubt() {
-        for (since, flagged, cleared, expected) in [
-            (20, None, Some(100), Verdict::ReadyToEnforce),
-            (20, None, None, Verdict::LookFirst),
-            (25, None, Some(100), Verdict::TooEarly),
-            (20, None, Some(99), Verdict::TooEarly),
-            (25, None, Some(0), Verdict::TooEarly),
-            (20, None, Some(0), Verdict::Inert),
-            (1, Some(17), Some(100), Verdict::LookFirst),
-            (1, Some(16), Some(100), Verdict::ReadyToEnforce),
-        ] {
-            assert_eq!(advise(&guard(since, flagged), cleared).verdict, expected, "{since} {flagged:?} {cleared:?}");
-        }
-    }
-
-    #[test]
-    fn what_enforcing_would_wedge_needs_a_look() {
-        let now = day(30);
-        let refused = |time| [Sample { time, consequence: "refused".into(), ..Sample::default() }];
-        for (patch, expected) in [
-            (json!({}), Verdict::ReadyToEnforce),
-            (
-                json!({"conditions": [{"type": "Ready", "status": "False", "reason": "MissingPermission", "message": "", "lastTransitionTime": now}]}),
-                Verdict::LookFirst,
-            ),
-            (
-                json!({"conditions": [{"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": day(29)}]}),
-                Verdict::TooEarly,
-            ),
-            (json!({"violations": 50}), Verdict::ReadyToEnforce),
-            (json!({"violations": 51}), Verdict::LookFirst),
-            (json!({"samples": refused(now)}), Verdict::LookFirst),
-            (json!({"samples": refused(day(29))}), Verdict::ReadyToEnforce),
-        ] {
-            let mut guard = guard(1, None);
-            let status = &mut guard["status"];
-            json_patch::merge(if patch["conditions"].is_null() { &mut status["rules"][0] } else { status }, &patch);
-            assert_eq!(advise(&guard, Some(100)).verdict, expected, "{patch}");
-        }
-    }
-
-    #[test]
-    fn violations_from_before_the_api_server_started_are_not_weighed_against_its_counts() {
-        for (flagged, started, expected) in
-            [(25, 28, Verdict::TooEarly), (29, 28, Verdict::LookFirst), (10, 5, Verdict::LookFirst)]
-        {
-            let mut guard = guard(1, None);
-            let days = [json!({"day": evidence::day_of(day(flagged)), "violations": 25})];
-            json_patch::merge(&mut guard["status"]["rules"][0], &json!({"violations": 25, "days": days}));
-            let calls = Calls { cleared: 30, reviewed: 0, unjudged: 0, since: day(started) };
-            assert_eq!(advise_on(&guard, Some(calls)).verdict, expected, "{flagged} {started}");
-        }
-    }
-
-    #[test]
-    fn the_chart_ends_today_and_a_forged_name_reaches_no_command() {
-        let advice = advise(&guard(1, Some(29)), None);
-        assert_eq!(chart(&advice.days), "············█·");
-        assert_eq!(advice.next[0], "kubectl get jobs.batch NAME -o yaml");
     }
 }
