@@ -10,7 +10,7 @@ use fencepost_protocol::{
     status::Guard,
 };
 use tokio::{
-    sync::Mutex,
+    sync::{Mutex, OnceCell},
     time::{Instant, timeout},
 };
 
@@ -25,16 +25,21 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 /// The UID and the generation of a guard.
 type Version = (String, i64);
 
-/// Each guard's marker, and when it expires.
+/// A marker and when it expires. Violations that come at once wait for the same look-up.
+type Slot = Arc<OnceCell<(Marker, Instant)>>;
+
 #[derive(Default)]
-pub(crate) struct Markers(Mutex<HashMap<Version, (Arc<Marker>, Instant)>>);
+pub(crate) struct Markers(Mutex<HashMap<Version, Slot>>);
 
 impl Markers {
-    async fn current(&self, id: &Version, key: &Arc<SigningKey>) -> Option<Arc<Marker>> {
-        let mut markers = self.0.lock().await;
+    async fn slot(&self, version: &GuardRef, key: &Arc<SigningKey>) -> Slot {
+        let mut slots = self.0.lock().await;
         let now = Instant::now();
-        markers.retain(|_, (marker, expiry)| now < *expiry && Arc::ptr_eq(&marker.key, key));
-        markers.get(id).map(|(marker, _)| marker.clone())
+        slots.retain(|_, slot| match slot.get() {
+            Some((marker, expiry)) => now < *expiry && Arc::ptr_eq(&marker.key, key),
+            None => Arc::strong_count(slot) > 1,
+        });
+        slots.entry((version.uid.clone(), version.generation)).or_default().clone()
     }
 }
 
@@ -49,15 +54,15 @@ impl Webhook {
     ) -> Vec<Violation> {
         // No call gets this far without the key, unless its URL has no secret yet and this replica is not ready.
         let Some(key) = self.key.current() else { return Vec::new() };
-        let id = (version.uid.clone(), version.generation);
-        let marker = if let Some(marker) = self.markers.current(&id, &key).await {
-            marker
-        } else {
-            // No lock is held meanwhile, so that a slow look-up delays no other guard.
+        let slot = self.markers.slot(version, &key).await;
+        let look_up = || async {
             let (words, lifetime) = self.words(guard, is_custom).await;
-            let marker = Arc::new(Marker { key, words });
-            self.markers.0.lock().await.insert(id, (marker.clone(), Instant::now() + lifetime));
-            marker
+            (Marker { key: key.clone(), words }, Instant::now() + lifetime)
+        };
+        let found = deadline::limit(slot.get_or_init(look_up)).await;
+        let marker = match found {
+            Ok((marker, _)) => marker,
+            Err(_) => &Marker { key, words: guard.words(&HashMap::new()) },
         };
         violations.iter().map(|violation| marker.violation(object, violation)).collect()
     }
@@ -65,8 +70,8 @@ impl Webhook {
     /// The schema of a built-in kind takes megabytes, so it is not read.
     async fn words(&self, guard: &Guard, is_custom: bool) -> (Words, Duration) {
         let targets = if is_custom { vec![&guard.spec.target] } else { Vec::new() };
-        let (served, lifetime) = match deadline::limit(timeout(PATIENCE, self.schemas.recent(targets))).await {
-            Ok(Ok(Ok(served))) => (served, LIFETIME),
+        let (served, lifetime) = match timeout(PATIENCE, self.schemas.recent(targets)).await {
+            Ok(Ok(served)) => (served, LIFETIME),
             _ => (HashMap::new(), RETRY_AFTER),
         };
         (guard.words(&served), lifetime)

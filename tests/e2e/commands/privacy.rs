@@ -1,11 +1,14 @@
 //! A text in an object goes to its writer, and to nobody else.
 
-use std::fs;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
 use super::run;
-use crate::harness::{Api, Cluster, Options, Process, Space, eventually, items, until, yaml};
+use crate::{
+    bench::{calls::caused_by, jobs_at_scale::audited},
+    harness::{Api, Cluster, Options, Process, Space, eventually, items, until, yaml},
+};
 
 const MARKED: &str = "plum-7431";
 const API: &str = "/apis/fencepost.dev/v1alpha1";
@@ -153,4 +156,22 @@ fn a_marked_value_is_in_no_event_guard_record_report_metric_log_or_timeline() {
     {
         assert!(printed(arguments).contains(&format!("{MARKED}-1")), "{arguments:?}");
     }
+}
+
+#[test]
+fn violations_that_come_at_once_share_one_read_of_the_enums() {
+    let cluster = audited();
+    let _fencepost = cluster.run_local();
+    let space = cluster.space("burst");
+    let widgets: Vec<_> = (0..20).map(|number| space.widget(&format!("it-{number}"), "{phase: Done}")).collect();
+    space.status_guard("rules: [{name: done, transitions: {path: /status/phase, terminal: [Done]}}]");
+    let calls = caused_by(&cluster, || {
+        thread::scope(|scope| {
+            for widget in &widgets {
+                scope.spawn(|| assert!(widget.patch("status: {phase: Running}").is_denied_with("done")));
+            }
+        });
+    });
+    let reads = calls.iter().filter(|call| call.starts_with("get customresourcedefinitions"));
+    assert_eq!(reads.count(), 1, "{calls:#?}");
 }
