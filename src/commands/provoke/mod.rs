@@ -197,7 +197,8 @@ impl Provoke {
         }
         let schedule =
             Schedule { seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()), duration: self.duration };
-        let mut run = Run::prepare(ground.cluster.clone(), operator.clone(), &inputs.guards, schedule).await?;
+        let mut run =
+            Run::prepare(ground.cluster.clone(), operator.clone(), &inputs.guards, self.enforce, schedule).await?;
         run.is_impersonating = self.user.is_some();
         run.state().witness.marker = self.values.marker()?;
         for guard in inputs.guards.iter().filter(|guard| self.enforce && !guard.is_foreign()) {

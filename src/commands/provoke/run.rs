@@ -73,7 +73,13 @@ pub(super) struct Kind {
 
 impl Run {
     /// Checks the given guards against the cluster, because one that does not fit would find nothing.
-    pub(super) async fn prepare(cluster: Cluster, user: User, given: &[Document], schedule: Schedule) -> Result<Self> {
+    pub(super) async fn prepare(
+        cluster: Cluster,
+        user: User,
+        given: &[Document],
+        is_enforced: bool,
+        schedule: Schedule,
+    ) -> Result<Self> {
         let rulebook = Rulebook::new(given)?;
         let mut state = State::default();
         let mut child_guards = Vec::new();
@@ -88,7 +94,7 @@ impl Run {
                     describe(&cluster, &format!("{}.{version}{}", target.resource, target.group)).await?;
                 let problems = guard.check_paths(&version.schema);
                 ensure!(problems.is_empty(), document.error(&problems));
-                for rule in guard.spec.rules.iter().filter(|rule| rule.needs_lease() || rule.needs_jobs()) {
+                for rule in guard.spec.rules.iter().filter(|it| it.needs_lease() || (it.needs_jobs() && !is_enforced)) {
                     let why = if rule.needs_lease() { "COMMAND is no pod" } else { "it acts only under --enforce" };
                     let guard = guard.common.name.as_str();
                     let rule = &rule.name;

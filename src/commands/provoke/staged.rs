@@ -116,7 +116,6 @@ pub(super) async fn write(
     let is_locked = answer::names_its_version(&body);
     let before = stage.scene().resource_version;
     let doomed = if call.verb == Verb::Delete { doomed(run, call, head).await } else { Ok(Vec::new()) };
-    let doomed = doomed.inspect_err(|error| stage.scene().gap = Some(format!("{error:#}")))?;
     let (reply, answer) = writes::relay(run, call, head, body).await?.into_parts();
     let answer = answer.collect().await?.to_bytes();
     let write = |id, resource_version| {
@@ -133,7 +132,10 @@ pub(super) async fn write(
     };
     let made: Vec<_> = match answer::metadata(&answer) {
         _ if !reply.status.is_success() => Vec::new(),
-        _ if call.verb == Verb::Delete => doomed.into_iter().map(|id| write(id, before)).collect(),
+        _ if call.verb == Verb::Delete => {
+            let doomed = doomed.inspect_err(|error| stage.scene().gap = Some(format!("{error:#}")));
+            doomed.into_iter().flatten().map(|id| write(id, before)).collect()
+        }
         Some(Metadata { name, uid, resource_version, .. }) => {
             stage.scene().created.extend((reply.status == StatusCode::CREATED).then_some(uid));
             let id = ObjectId { resource: kind.resource.clone(), namespace: call.namespace.clone(), name };

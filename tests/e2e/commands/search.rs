@@ -144,12 +144,14 @@ fn a_delete_by_label_is_of_the_objects_with_that_label_and_no_other_is_put_back(
     let cluster = Cluster::start(Options::default());
     let space = cluster.space("selector");
     space.config("other", "mode: a");
-    // The delete that goes round the proxy stands for one by somebody else.
+    // The delete that goes round the proxy stands for one by somebody else. The labels keep the run from ending before it.
     let script = format!(
         r#""$0" get widgets --watch -o name | while read -r _; do
           "$0" delete --raw "/api/v1/namespaces/$POD_NAMESPACE/configmaps?labelSelector=mine"
-          "$0" --kubeconfig {} -n "$POD_NAMESPACE" delete configmap other; done"#,
-        cluster.kubeconfig.display()
+          {{ "$0" --kubeconfig {kubeconfig} -n "$POD_NAMESPACE" delete configmap other; touch {done}; }} &
+          until [ -e {done} ]; do "$0" label --overwrite widget it n=$((n += 1)); done; done"#,
+        kubeconfig = cluster.kubeconfig.display(),
+        done = cluster.scratch("done").display()
     );
     assert!(first_log(&space, &script).contains("deleted"));
     assert!(space.api.list(&space.url("configmaps")).is_empty());
