@@ -100,6 +100,9 @@ impl<'a> PendingFix<'a> {
                 let positions = (old.and_then(|old| position(token, old)), position(token, &list));
                 edit_list(old, list, [(positions, below)])
             }
+            (Token::Key(_), Some(Value::Array(items))) if self.fix == Fix::Restore => {
+                return old.map(|old| lengthen(old, items, token).unwrap_or_else(|| old.clone()));
+            }
             (Token::Json, _) if document.is_some() => {
                 let stored = old.and_then(embedded);
                 let edited = below.apply(stored.as_ref(), document)?;
@@ -122,6 +125,17 @@ impl<'a> PendingFix<'a> {
             Some((entries.first()?.get(self.depth)?, Self { entries, depth: self.depth + 1, ..self }))
         })
     }
+}
+
+/// Gives a list that has become too short for `index` its stored items up to there. It gives `None` if one of them would
+/// then be there twice.
+fn lengthen(old: &Value, mut items: Vec<Value>, index: &Token) -> Option<Value> {
+    let returning = json::items(old).get(items.len()..=position(index, old)?)?;
+    if returning.iter().any(|item| items.contains(item)) {
+        return None;
+    }
+    items.extend_from_slice(returning);
+    Some(items.into())
 }
 
 fn edit_map<'a>(
@@ -215,6 +229,13 @@ mod tests {
     fn removed_items_return_to_their_places_and_added_ones_go() {
         let old = json!({"l": [{"k": "c"}, {"k": "b"}, {"k": "a"}]});
         assert_eq!(restored("/l/(k)", &old, json!({"l": [{"k": "x"}, {"k": "b"}]})), old);
+    }
+
+    #[test]
+    fn a_list_that_is_too_short_for_the_index_keeps_its_new_items() {
+        let old = json!({"l": ["a", "b", "c", "d"]});
+        assert_eq!(restored("/l/2", &old, json!({"l": ["x"]})), json!({"l": ["x", "b", "c"]}));
+        assert_eq!(restored("/l/2", &old, json!({"l": ["b", "c"]})), old);
     }
 
     #[test]

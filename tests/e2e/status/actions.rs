@@ -64,6 +64,18 @@ fn a_repair_restores_the_required_siblings_of_what_it_restores() {
 }
 
 #[test]
+fn a_repair_that_waits_for_a_new_generation_sees_an_edit_of_the_spec() {
+    let space = Space::new("approval");
+    let it = space.create("widgets", "it", &yaml("{metadata: {labels: {approved: 'yes'}}, spec: {size: 1}}"));
+    space.status_guard(
+        "rules: [{name: afresh, require: {path: /metadata/labels/approved, operator: DoesNotExist}, action: Repair, \
+         when: [{path: /metadata/generation, operator: Changed}]}]",
+    );
+    assert_eq!(it.patch("metadata: {labels: {other: a}}").ok()["metadata"]["labels"]["approved"], "yes");
+    assert_eq!(it.patch("spec: {size: 2}").warned("repaired")["metadata"]["labels"], json!({"other": "a"}));
+}
+
+#[test]
 fn deny_beats_drop_and_the_warn_action_only_warns() {
     let space = Space::new("actions");
     let rule =

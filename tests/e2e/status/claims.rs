@@ -95,3 +95,16 @@ fn a_receipt_comes_through_every_endpoint_and_goes_with_the_next_write() {
         assert!(!next["metadata"].to_string().contains("fencepost"), "{next}");
     }
 }
+
+#[test]
+fn a_stale_claim_for_one_node_cannot_erase_that_for_another() {
+    let space = Space::new("claim-list");
+    space.status_guard("rules: [{name: once, claim: {path: /status/nodes/(name)/used, approved: /spec/ok/*}}]");
+    let it = space.create("widgets", "it", &yaml("spec: {ok: {a: p, b: p}}"));
+    let [a, b] = ["a", "b"].map(|name| json!({"name": name, "used": "p"}));
+    assert!(claim(&it, "first", &json!({"nodes": [a]})).has_receipt("first"));
+    it.refuses("Conflict", "must stay", |it| claim(it, "stale", &json!({"nodes": [b]})));
+    assert!(claim(&it, "fresh", &json!({"nodes": [a, b]})).has_receipt("fresh"));
+    it.patch("spec: {ok: {a: null}}").ok();
+    it.write(&json!({"status": {"nodes": [b]}})).ok();
+}

@@ -10,7 +10,8 @@ use crate::{
         self, MAX_LENGTH,
         expression::{Builder, MAX_LIST_ITEMS, MAX_MAP_ENTRIES, leading_keys, sends_annotation, subtree_changed},
     },
-    path::Path,
+    path::{Path, overlaps},
+    registration::Phase,
     status::{guard::Rule, rules::check::Scope, write::REQUEST_ANNOTATIONS},
 };
 
@@ -53,7 +54,7 @@ pub(crate) fn compile(rules: &[&Rule], scopes: &[WriteScope]) -> Prefilter {
     }
     // The exact expression is too long, so pass on every change to a top-level field that a rule reads.
     let terms = rules.iter().flat_map(|rule| match rule.check.scope() {
-        Scope::Object => vec![cel::ALWAYS.to_owned()],
+        scope if scope == Scope::Object || awaits_a_hidden_edit(rule) => vec![cel::ALWAYS.to_owned()],
         _ => rule.triggers().into_iter().map(Path::root).chain(["status"]).map(|root| cel::changed(&[root])).collect(),
     });
     let expression = cel::any(terms.chain(REQUEST_ANNOTATIONS.map(sends_annotation)));
@@ -94,6 +95,12 @@ pub(crate) fn more_than_finalizers(rules: &[&Rule]) -> Option<String> {
     Some(cel::not(&only_removes))
 }
 
+/// Whether a new generation can break the rule. The API server raises that only after the mutating phase.
+fn awaits_a_hidden_edit(rule: &Rule) -> bool {
+    let is_generation = |path: &&Path| overlaps(path.tokens(), &["metadata", "generation"]);
+    rule.phase == Phase::Mutating && rule.triggers().iter().any(is_generation)
+}
+
 fn of_rule(builder: &mut Builder, rule: &Rule, test_subresource: bool) -> String {
     let triggers = rule.triggers();
     let in_status = !triggers.is_empty() && triggers.iter().all(|path| path.in_status());
@@ -102,10 +109,13 @@ fn of_rule(builder: &mut Builder, rule: &Rule, test_subresource: bool) -> String
     let on_status = (test_subresource && status_is_written).then(|| cel::ON_STATUS.to_owned());
     let touched = (rule.check.scope() == Scope::State)
         .then(|| cel::any(triggers.iter().map(|path| subtree_changed(path.tokens()))));
-    let may_violate = rule.check.prefilter(builder, status_is_written);
+    let mut may_violate = cel::all(touched.into_iter().chain([rule.check.prefilter(builder, status_is_written)]));
+    if awaits_a_hidden_edit(rule) {
+        may_violate = builder.mark_unfiltered(cel::any([cel::not(cel::ON_STATUS), may_violate]));
+    }
     let predicates = rule.when.iter().map(|it| (it, false)).chain(rule.unless.iter().map(|it| (it, true)));
     let applies = predicates.map(|(it, excuses)| cel::not(&it.cel_if_certain(builder, excuses, status_is_written)));
-    cel::all(on_status.into_iter().chain(touched).chain([may_violate]).chain(applies))
+    cel::all(on_status.into_iter().chain([may_violate]).chain(applies))
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Judges one write: repairs first, then the other rules, and only then the mode.
 
 pub(crate) mod required;
+#[cfg(test)]
+mod tests;
 pub(crate) mod verdict;
 
 use std::borrow::Cow;
@@ -15,7 +17,7 @@ use super::{
         quiet,
     },
     spec::DenyAs,
-    write::Change,
+    write::{Change, predict_generation},
 };
 use crate::{
     Reason, Refusal,
@@ -82,6 +84,7 @@ impl Guard {
                 evaluation.judge(rule);
             }
         }
+        evaluation.widen_drop(&others);
         let granted = self.rules.iter().filter(included).any(|rule| evaluation.grants_claim(rule));
         let verdict = evaluation.conclude(may_amend);
         Verdict { grants_claim: granted && !matches!(verdict.answer, Answer::Deny(_)), ..verdict }
@@ -132,6 +135,7 @@ impl<'a> Evaluation<'a> {
                     failures.iter().filter(|failure| failure.path == Some(path)).map(|failure| failure.entry.clone());
                 path.fix(fix, entries.collect(), old, self.new.to_mut());
             }
+            predict_generation(self.write.scope, old, self.new.to_mut());
         }
     }
 
@@ -143,11 +147,12 @@ impl<'a> Evaluation<'a> {
             return;
         }
         let failures = found.iter().map(|(_, failures)| failures.as_slice());
-        let Some(undone) = quiet::undo(self.write, &self.new, failures) else { return };
+        let Some(mut undone) = quiet::undo(self.write, &self.new, failures) else { return };
         for (rule, failures) in &found {
             self.report(rule, action, failures);
         }
-        if action == Action::Repair {
+        if let Some(old) = self.write.old.as_ref().filter(|_| action == Action::Repair) {
+            predict_generation(self.write.scope, old, &mut undone);
             self.new = Cow::Owned(undone);
         }
     }
@@ -176,6 +181,20 @@ impl<'a> Evaluation<'a> {
             self.verdict.stale_jobs.extend(failures.iter().filter_map(|failure| failure.stale_job.clone()));
         }
         self.report(rule, action, &failures);
+    }
+
+    /// Drops the whole write if the old status would not undo a violation.
+    fn widen_drop(&mut self, rules: &[&'a Rule]) {
+        let Some(old) = self.write.old.as_ref().filter(|_| self.drop == Some(DropExtent::Status)) else { return };
+        let mut rest = self.new.clone();
+        json::put(rest.to_mut(), &["status"], old.get("status").cloned());
+        predict_generation(self.write.scope, old, rest.to_mut());
+        let mut trial = Evaluation { new: rest, verdict: Verdict::default(), ..*self };
+        let is_violated = |rule: &Rule| self.verdict.violations.iter().any(|violation| violation.rule == rule.name);
+        let mut dropping = rules.iter().filter(|rule| rule.action == Action::Drop && is_violated(rule));
+        if dropping.any(|rule| trial.failures(rule).iter().any(|failure| failure.path.is_some())) {
+            self.drop = Some(DropExtent::Everything);
+        }
     }
 
     /// Whether the write claims, and `rule` is an enforcing `claim` rule that applies to all of the claim and permits it.
@@ -327,131 +346,5 @@ impl<'a> Applicability<'a> {
         });
         let (when, unless) = self.known[index].1.split_at(self.rule.when.len());
         when.iter().all(|matching| matching.contains(entry)) && !unless.iter().any(|matching| matching.contains(entry))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        WriteScope,
-        status::testing::{compile, write},
-    };
-
-    fn answer(spec: &str, scope: WriteScope, stored: &str, sent: &str) -> Answer {
-        compile(spec).unwrap().judge(&write(scope, stored, sent), Some(Phase::Mutating), &Facts::default()).answer
-    }
-
-    const DROP_AND_DENY: &str =
-        "rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, monotonic: {path: /status/b}}]";
-
-    #[test]
-    fn deny_beats_drop_although_it_belongs_to_a_later_phase() {
-        let answer = answer(DROP_AND_DENY, WriteScope::CustomStatus, "status: {a: 2, b: 2}", "status: {a: 1, b: 1}");
-        assert!(
-            matches!(answer, Answer::Deny(Refusal { reason: Reason::Conflict, message }) if message.contains("rule \"b\""))
-        );
-    }
-
-    #[test]
-    fn an_outdated_validating_entry_denies_what_it_cannot_drop_and_leaves_the_fence_alone() {
-        let guard =
-            compile("rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, fence: {}}]").unwrap();
-        let answer = |sent| {
-            let write = write(WriteScope::Whole, "{metadata: {generation: 1}, status: {a: 2}}", sent);
-            guard.judge_ahead(&write, Phase::Validating, &Facts::default()).answer
-        };
-        assert!(matches!(answer("status: {a: 1}"), Answer::Deny(_)));
-        // By this phase the API server has raised the generation.
-        assert_eq!(answer("{metadata: {generation: 2}, status: {a: 3}}"), Answer::Allow);
-    }
-
-    #[test]
-    fn a_drop_discards_the_status_change_and_keeps_the_rest() {
-        let answer =
-            answer(DROP_AND_DENY, WriteScope::Whole, "{spec: 1, status: {a: 2}}", "{spec: 2, status: {a: 1, c: 1}}");
-        assert_eq!(answer, Answer::Amend(write(WriteScope::Whole, "{}", "{spec: 2, status: {a: 2}}").new));
-    }
-
-    #[test]
-    fn a_claiming_write_is_denied_where_it_would_be_dropped() {
-        let sent = "{metadata: {annotations: {fencepost.dev/claim: x}}, status: {a: 1}}";
-        assert!(matches!(answer(DROP_AND_DENY, WriteScope::CustomStatus, "status: {a: 2}", sent), Answer::Deny(_)));
-    }
-
-    #[test]
-    fn the_other_rules_judge_the_repaired_object() {
-        let spec = "rules: [{name: a, monotonic: {path: /status/a}, action: Drop}, {name: b, freeze: {path: /status/a}, action: Repair}]";
-        let answer = answer(spec, WriteScope::CustomStatus, "status: {a: 2}", "status: {a: 1, c: 1}");
-        assert_eq!(answer, Answer::Amend(write(WriteScope::CustomStatus, "{}", "status: {a: 2, c: 1}").new));
-    }
-
-    #[test]
-    fn rules_see_only_what_would_be_stored() {
-        let spec =
-            "rules: [{name: a, freeze: {path: /spec}, action: Drop}, {name: b, freeze: {path: /status}, action: Drop}]";
-        assert_eq!(answer(spec, WriteScope::CustomStatus, "spec: 1", "spec: 2"), Answer::Allow);
-        assert_eq!(answer(spec, WriteScope::Main, "status: 1", "status: 2"), Answer::Allow);
-        assert_ne!(answer(spec, WriteScope::Main, "spec: 1", "spec: 2"), Answer::Allow);
-    }
-
-    #[test]
-    fn removing_finalizers_is_never_blocked() {
-        let spec = "rules: [{name: a, freeze: {path: /metadata/finalizers}, action: Repair}]";
-        let stored = "metadata: {finalizers: [a, b]}";
-        assert_eq!(answer(spec, WriteScope::Main, stored, "metadata: {finalizers: [b]}"), Answer::Allow);
-        assert_ne!(answer(spec, WriteScope::Main, stored, "metadata: {finalizers: [c]}"), Answer::Allow);
-    }
-
-    #[test]
-    fn a_write_that_the_api_server_will_refuse_is_no_violation() {
-        let stored = "{metadata: {resourceVersion: '2'}, status: {a: 2}}";
-        let sent = "{metadata: {resourceVersion: '1'}, status: {a: 1}}";
-        assert_eq!(answer(DROP_AND_DENY, WriteScope::CustomStatus, stored, sent), Answer::Allow);
-    }
-
-    #[test]
-    fn a_resource_version_is_read_as_the_api_server_reads_it() {
-        for unconditional_or_same in ["'0'", "'02'"] {
-            let sent = format!("{{metadata: {{resourceVersion: {unconditional_or_same}}}, status: {{a: 1}}}}");
-            assert_ne!(
-                answer(
-                    DROP_AND_DENY,
-                    WriteScope::BuiltInStatus,
-                    "{metadata: {resourceVersion: '2'}, status: {a: 2}}",
-                    &sent
-                ),
-                Answer::Allow
-            );
-        }
-    }
-
-    #[test]
-    fn a_claiming_write_is_not_repaired_into_nothing() {
-        let sent = "{metadata: {annotations: {fencepost.dev/claim: x}}, status: {a: 1}}";
-        let answer = answer(
-            "rules: [{name: a, freeze: {path: /status/a}, action: Repair}]",
-            WriteScope::CustomStatus,
-            "status: {}",
-            sent,
-        );
-        assert!(matches!(answer, Answer::Deny(_)));
-    }
-
-    #[test]
-    fn a_spec_edit_raises_the_generation_that_predicates_see() {
-        let spec = "rules: [{name: a, freeze: {path: /metadata/labels}, action: Drop, unless: [{path: /metadata/generation, operator: Increased}]}]";
-        assert_eq!(answer(spec, WriteScope::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 2}"), Answer::Allow);
-        assert_ne!(answer(spec, WriteScope::Main, "spec: 1", "{metadata: {labels: {a: b}}, spec: 1}"), Answer::Allow);
-    }
-
-    #[test]
-    fn a_secrets_values_are_never_shown() {
-        let guard = compile("target: {resource: secrets}\nrules: [{name: a, freeze: {path: /data/*}}]").unwrap();
-        let verdict =
-            guard.judge(&write(WriteScope::Whole, "data: {key: b2xk}", "data: {key: bmV3}"), None, &Facts::default());
-        let Answer::Deny(refusal) = verdict.answer else { panic!("{verdict:?}") };
-        assert_eq!(refusal.reason, Reason::Forbidden);
-        assert!(refusal.message.contains("/data/key (stored [hidden], sent [hidden])"), "{refusal}");
     }
 }

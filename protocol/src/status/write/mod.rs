@@ -65,12 +65,7 @@ impl Write {
         if let Some(stored) = &mut stored {
             remove_request_annotations(stored);
             scope.copy_unwritable_fields(stored, &mut new);
-            let edited = |field: &String| field != "metadata" && !json::same(stored.get(field), new.get(field));
-            let raises_generation = matches!(scope, WriteScope::Whole | WriteScope::Main)
-                && [&*stored, &new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(edited);
-            if let Some(generation) = stored["metadata"]["generation"].as_i64().filter(|_| raises_generation) {
-                json::put(&mut new, &["metadata", "generation"], Some(generation.saturating_add(1).into()));
-            }
+            predict_generation(scope, stored, &mut new);
         }
         Self { scope, user, old: stored, new, client }
     }
@@ -120,6 +115,15 @@ impl Write {
             && after.iter().collect::<HashSet<_>>().is_subset(&before.iter().collect())
             && json::same_but(old, &self.new, |_| false, &["finalizers"])
     }
+}
+
+/// Gives `new` the generation that the API server would give it.
+pub(super) fn predict_generation(scope: WriteScope, stored: &Value, new: &mut Value) {
+    let Some(generation) = stored["metadata"]["generation"].as_i64() else { return };
+    let is_edited = |field: &String| field != "metadata" && !json::same(stored.get(field), new.get(field));
+    let is_raised = matches!(scope, WriteScope::Whole | WriteScope::Main)
+        && [stored, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(is_edited);
+    json::put(new, &["metadata", "generation"], Some(generation.saturating_add(is_raised.into()).into()));
 }
 
 /// A write at one stage of its judgement: earlier repairs may have changed what it would store.
