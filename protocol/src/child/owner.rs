@@ -29,10 +29,10 @@ impl OwnerRef<'_> {
         self.name == other.name && self.uid.zip(other.uid).is_none_or(|(a, b)| a == b)
     }
 
-    /// Whether an object can have this name. No other text may reach a URL.
+    /// Whether an object can have this name. That of a role may be any text that is one segment of a path.
     pub(super) fn may_exist(self) -> bool {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
-        self.name.len() <= 253 && self.name.chars().all(is_plain) && !matches!(self.name, "." | "..")
+        let is_forbidden = |c: char| c.is_control() || "/%".contains(c);
+        self.name.len() <= 253 && !self.name.contains(is_forbidden) && !matches!(self.name, "." | "..")
     }
 }
 

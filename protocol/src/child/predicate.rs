@@ -79,20 +79,24 @@ impl Predicates {
     /// The predicates that share the wildcards of the first such path in `when` must all be met by one entry. That is
     /// how a rule finds the child's own item in a list of the owner's.
     fn evaluate(&self, user: &User, objects: Objects<'_>, included: impl Fn(&&Placed) -> bool + Copy) -> bool {
-        let mut subjects = self.when.iter().filter(included).filter_map(|placed| Some((placed, placed.subject()?)));
-        let first = subjects.find(|(_, (_, path))| path.wildcards() > 0);
+        let mut subjects = self.when.iter().filter(included).filter_map(Placed::subject);
+        let first = subjects.find(|(_, path)| path.wildcards() > 0);
         let matching = |placed: &Placed| {
             let own_role = placed.subject().map(|(role, _)| role);
-            let shared = first.and_then(|(_, (role, path))| (Some(role) == own_role).then_some(path));
+            let shared = first.and_then(|(role, path)| (Some(role) == own_role).then_some(path));
             placed.predicate.matching_entries(shared, placed.sides(objects), user)
         };
         let when: Vec<MatchingEntries> = self.when.iter().filter(included).map(matching).collect();
         let unless: Vec<MatchingEntries> = self.unless.iter().filter(included).map(matching).collect();
         let holds_at =
             |entry: &[_]| when.iter().all(|it| it.contains(entry)) && !unless.iter().any(|it| it.contains(entry));
-        let Some((placed, (_, path))) = first else { return holds_at(&[]) };
+        let Some((role, path)) = first else { return holds_at(&[]) };
+        let entries = match role {
+            Role::Child => Sides { old: objects.old, new: Some(objects.child) },
+            Role::Owner => Sides { old: None, new: objects.owner },
+        };
         let mut holds = false;
-        path.walk(placed.sides(objects), |found| holds = holds || holds_at(found.entry));
+        path.walk(entries, |found| holds = holds || holds_at(found.entry));
         holds
     }
 }

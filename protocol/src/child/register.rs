@@ -129,10 +129,10 @@ impl Guard {
         let exempt = self.spec.exempt.clone().unwrap_or_default();
         let unjudged_users = [exempt.users, CLEANERS.map(str::to_owned).into()].concat();
         // A delete has no field manager, so the child itself carries the request.
-        let asks_for_override = cel::any([
-            cel::sent_by_override_manager(),
-            format!("{} == {}", cel::annotation("oldObject", names::OVERRIDE), cel::quote(&self.common.name)),
-        ]);
+        let is_annotated =
+            format!("{} == {}", cel::annotation("oldObject", names::OVERRIDE), cel::quote(&self.common.name));
+        let asks_for_override =
+            cel::any([cel::sent_by_override_manager(), cel::all(["object == null".to_owned(), is_annotated])]);
         cel::all([
             cel::writer_among(&self.writers.users, &self.writers.groups),
             cel::not(&cel::writer_among(&unjudged_users, &exempt.groups)),

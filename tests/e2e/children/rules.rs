@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{KEEP, child_of, create, operator, stored_child};
-use crate::harness::{Object, Space};
+use crate::harness::{Object, Space, yaml};
 
 #[test]
 fn keep_refuses_each_way_to_delete_a_child_and_only_for_the_writers() {
@@ -77,6 +77,46 @@ fn forbid_goes_by_the_live_owner_and_answers_a_deploy_tool_with_403() {
     let apply = |manager| operator(&space).apply(&space.object("configmaps", "late").url, manager, &late);
     apply("operator").refused("Conflict", "over");
     apply("kustomize-controller").refused("Forbidden", "over");
+}
+
+const KEEPS_ITS_SIZE: &str =
+    "rules: [{name: size, forbid: {operations: [Update]}, when: [{path: /data/size, operator: Changed}]}]";
+
+#[test]
+fn a_deploy_tools_update_gets_403_too() {
+    let space = Space::new("deployed");
+    space.child_guard(KEEPS_ITS_SIZE);
+    let child = stored_child(&space, &space.widget("db", "{}"), "it");
+    let resized = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: it}, data: {size: '2'}}");
+    child.api.apply(&child.url, "operator", &resized).refused("Conflict", "size");
+    child.api.apply(&child.url, "kustomize-controller", &resized).refused("Forbidden", "size");
+}
+
+#[test]
+fn the_annotation_that_overrides_a_delete_excuses_no_update() {
+    let space = Space::new("annotated");
+    let guard = space.child_guard(KEEPS_ITS_SIZE);
+    let child = stored_child(&space, &space.widget("db", "{}"), "it");
+    child.write(&json!({"metadata": {"annotations": {"fencepost.dev/override": guard.name()}}})).ok();
+    child.refuses("Conflict", "size", |child| child.patch("data: {size: '2'}"));
+}
+
+#[test]
+fn an_owner_is_found_by_any_name_that_it_can_have() {
+    let space = Space::new("role");
+    space.child_guard(
+        "{owner: {group: rbac.authorization.k8s.io, resource: roles}, rules: [{name: owned, needsOwner: {}}]}",
+    );
+    let roles = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{}/roles", space.name);
+    let name = "alice@example.com admin?#";
+    let role = space.api.post(&roles, &json!({"metadata": {"name": name}})).ok();
+    let child = |owner: &str| {
+        let reference =
+            json!({"apiVersion": role["apiVersion"], "kind": "Role", "name": owner, "uid": role["metadata"]["uid"]});
+        json!({"metadata": {"generateName": "it-", "ownerReferences": [reference]}})
+    };
+    create(&space, &child(name)).ok();
+    create(&space, &child("bob@example.com")).refused("Conflict", "does not exist");
 }
 
 #[test]
