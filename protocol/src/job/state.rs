@@ -230,6 +230,11 @@ impl Job {
         suspended_by_author || self.own_parallelism() == 0
     }
 
+    /// Whether the Job has work to do, and its author allows it no pod.
+    pub(crate) fn is_parked(&self) -> bool {
+        self.own_parallelism() == 0 && self.completions != Some(0)
+    }
+
     /// Says why a Job that has started and was then suspended may not be resumed, if it may not.
     pub fn resume_objection(&self) -> Option<&'static str> {
         let runs = self.stamp.policy.runs;

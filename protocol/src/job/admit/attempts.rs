@@ -35,6 +35,8 @@ pub(super) fn check_edit(job: &Job, new: &Job, stored: &Value, sent: &Value) -> 
         Err("more pods could run than were permitted: leave parallelism as it is")
     } else if runs.needs_claim() && changes("completions") && !job.never_started() {
         Err("with other completions this Job would be another plan than it has claimed: create a new Job")
+    } else if job.is_held_at_zero() && job.indexed && changes("completions") && sent["completions"] != 0 {
+        Err("an Indexed Job cannot be resized while it is held: wait for its release, or create a new Job")
     } else {
         Ok(())
     }

@@ -85,7 +85,9 @@ pub fn create(guard: &Guard, sent: &Value, facts: &Facts, now: Timestamp) -> Res
     let mut warnings = warnings(&job, &unhashed);
     warnings.extend(check_record(&job, facts)?);
 
-    if job.stamp.waiting_for.is_some() {
+    // Only a hold proves later that a Job has had no pod, so that a new config need not supersede it.
+    let is_parked = mode == Mode::Enforce && job.is_parked() && !job.holds_by_suspend;
+    if job.stamp.waiting_for.is_some() || is_parked {
         hold::apply(&mut job, false);
         job.is_gated = job.queue_label.is_some();
     } else {

@@ -66,6 +66,7 @@ pub fn update(update: Update<'_>, facts: &Facts) -> Result<Admitted, Stop> {
     let warning = if on_status {
         decide_status(&old, &mut job, facts)?
     } else {
+        check_resize(&old, &job, facts)?;
         decide_spec(&old, &mut job, by_controller, facts)?
     };
     let enters_queue = old.queue_label.is_none() && job.queue_label.is_some() && old.never_started();
@@ -227,14 +228,27 @@ pub(crate) fn decide_status(old: &Job, new: &mut Job, facts: &Facts) -> Result<O
         }
         judged => judged,
     };
-    if verdict == Outcome::Superseded && old.stamp.withholds() {
-        return Err(refuse(
-            &old.stamp.guard,
-            &format!("the success of this Job is withheld, because {why}. Run a new Job"),
-        ));
-    }
+    check_success(old, verdict, &why)?;
     new.stamp.verdict = Some(verdict);
     Ok((verdict != Outcome::Succeeded).then(|| format!("this success counts as {verdict}, because {why}")))
+}
+
+/// With fewer `completions`, an Indexed Job can show a success without a status write. It gets no verdict yet, because the
+/// Job controller may still find that the wrong indexes have succeeded.
+fn check_resize(old: &Job, new: &Job, facts: &Facts) -> Result<(), Stop> {
+    if old.progress.shows_success() || !new.progress.shows_success() || old.stamp.verdict.is_some() {
+        return Ok(());
+    }
+    let (verdict, why) = old.judge(facts)?;
+    check_success(old, verdict, &why)
+}
+
+fn check_success(job: &Job, verdict: Outcome, why: &str) -> Result<(), Stop> {
+    if verdict == Outcome::Superseded && job.stamp.withholds() {
+        let why = format!("the success of this Job is withheld, because {why}. Run a new Job");
+        return Err(refuse(&job.stamp.guard, &why));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

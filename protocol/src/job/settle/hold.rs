@@ -42,6 +42,7 @@ pub(super) fn next(unrecorded: UnrecordedJob<'_>) -> Result<Step, Need> {
     let turn = match &live.lacking {
         Some(lacking) if job.stamp.mode == Mode::Enforce => Turn::Wait(lacking.clone()),
         _ if needs_claim => queue::turn(unrecorded, live)?,
+        _ if job.is_parked() && job.is_held_at_zero() => Turn::Paused,
         _ => Turn::Claim,
     };
     let then = match turn {
