@@ -5,6 +5,9 @@
 # Allows any edit of the spec, and a sync or a rollback to any source that a person starts. An Application with `sources` or
 # a `sourceHydrator` is not judged, nor is an edit of the source's other fields.
 #
+# A wrong comparison is dropped, and the rest of its write lands. `argocd admin import`, or a manifest that still has an exported
+# status, sends an old comparison with a spec that is meant.
+#
 # Keep `denyAs: Forbidden`. After a 409, the controller sends the same operation again, at once and for ever.
 #
 # Tried with the application controller of argoproj/argo-cd v3.5.1. See autoSync and persistAppStatus in
@@ -40,6 +43,7 @@ spec:
     - {path: /status/sync/comparedTo/source/path, operator: Changed}
     - {path: /status/sync/comparedTo/source/path, operator: Exists}
     unless: *other-sources
+    action: Drop
   - name: compared-to-this-revision
     require:
       path: /status/sync/comparedTo/source/targetRevision
@@ -49,3 +53,4 @@ spec:
     - {path: /status/sync/comparedTo/source/targetRevision, operator: Changed}
     - {path: /status/sync/comparedTo/source/targetRevision, operator: Exists}
     unless: *other-sources
+    action: Drop

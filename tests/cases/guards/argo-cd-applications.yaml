@@ -4,11 +4,15 @@ cases:
 - name: comparison-with-an-old-path
   stored: &current {spec: {source: &b {path: b, targetRevision: v2}}, status: {sync: {comparedTo: {source: *b}}}}
   write: {status: {sync: {comparedTo: {source: {path: a}}}}}
-  expect: forbidden
+  expect: unchanged
 - name: comparison-with-an-old-revision
   stored: *current
   write: {status: {sync: {comparedTo: {source: {targetRevision: v1}}}}}
-  expect: forbidden
+  expect: unchanged
+- name: backup-is-imported-with-an-old-comparison
+  stored: *current
+  write: {spec: {source: {targetRevision: v3}}, status: {sync: {comparedTo: {source: {targetRevision: v1}}}}}
+  expect: {spec: {source: {targetRevision: v3}}}
 - name: automatic-sync-to-an-old-path
   stored: *current
   write: {operation: {initiatedBy: {automated: true}, sync: {source: {path: a, targetRevision: v2}}}}
