@@ -14,7 +14,7 @@ GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
 .PHONY: demo test test-all test-ci test-chart test-clients test-docs test-model test-monitoring test-node test-installed
 .PHONY: test-image-size test-packaged test-random kind-test
-.PHONY: bench chaos clients fuzz image manifests reference lint lint-workspace lint-clients
+.PHONY: bench chaos clients fuzz image manifests offline reference lint lint-workspace lint-clients
 
 demo:
 	@scripts/demo
@@ -59,14 +59,17 @@ test-clients: clients
 	cargo build --locked --workspace --example kube-rs-operator --example kube-rs-claimant --example kube-rs-tenant
 	$(E2E) --ignored --test-threads=4 clients::
 
-test-node:
+# The node has no network, so all that the tests need is built and downloaded first.
+offline:
 	cargo test --locked --workspace --test e2e --no-run
+	target/debug/fencepost sandbox -- true
+
+test-node: offline
 	$(WITH_TOOLS) tests/node-cluster sh -c \
 		'$(E2E) --ignored --test-threads=4 node:: && $(E2E) --ignored --test-threads=4 how_tos::'
 
 # The node's tests, and most of the others too, with Fencepost running as pods.
-test-installed: image
-	cargo test --locked --workspace --test e2e --no-run
+test-installed: image offline
 	$(WITH_TOOLS) tests/node-cluster sh -c \
 		'ctr -a "$$LAB/containerd.sock" -n k8s.io images import target/image.tar && tests/installed node:: how_tos::'
 

@@ -1,5 +1,7 @@
 //! kubectl, applying Fencepost's own manifests.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::{
@@ -10,14 +12,14 @@ use crate::{
 const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/fencepost";
 
 #[test]
-#[ignore = "needs kubectl: run `make test-clients`"]
+#[ignore = "a real client: run `make test-clients`"]
 fn a_server_side_apply_leaves_the_entries_after_managed_fields_were_lost() {
     let cluster = Cluster::start(Options::default());
     let manifest = cluster.scratch("configuration.yaml");
     let text = "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {name: fencepost}";
     std::fs::write(&manifest, text).unwrap();
     let apply = |flags: &[&str]| {
-        let mut kubectl = programs::tool("kubectl");
+        let mut kubectl = Command::new(&*programs::KUBECTL);
         kubectl.env("KUBECONFIG", &cluster.kubeconfig).args(["apply", "--filename"]).arg(&manifest).args(flags);
         programs::output(&mut kubectl);
     };

@@ -6,6 +6,7 @@
 use std::{io::Read, net::TcpStream};
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -190,6 +191,9 @@ fn what_no_rule_reads_costs_a_repair_little_memory() {
 #[test]
 #[ignore = "needs the machine to itself: run `make test`"]
 fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
+    // A shell often allows only 1,024 open files. The webhook inherits this limit.
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(4096), ..limit }).unwrap();
     let cluster = Cluster::start(Options::default());
     let proxy = Proxy::start(&cluster);
     let _processes = super::network::start(&cluster, &proxy, 0);
