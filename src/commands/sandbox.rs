@@ -16,7 +16,7 @@ use crate::{
 
 /// Start a throwaway cluster with Fencepost in it, as any user and without Docker
 ///
-/// It has a real etcd, API server and controller manager on loopback, and a simulated node on which no container runs.
+/// It has a real etcd, API server and controller manager, and a simulated node on which no container runs.
 /// Without COMMAND it prints the path of its kubeconfig, and runs until Ctrl-C. It leaves nothing behind.
 #[derive(Args)]
 pub(crate) struct Sandbox {

@@ -13,7 +13,7 @@ use crate::harness::{Cluster, Options, once_kind_is_loaded, repository};
 const ROUNDS: usize = 3000;
 const ARMS: [&str; 8] = [
     "unguarded",
-    "the same rules as hand-written policies",
+    "the same rules as native policies",
     "Fencepost, exported as policies",
     "Fencepost, pre-filtered",
     "allow-everything webhook",

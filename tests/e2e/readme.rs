@@ -33,7 +33,7 @@ fn its_commands_work() {
 
     let cluster = Cluster::start(Options::default());
     let mut shell = Shell::start(&cluster);
-    shell.run("IMAGE=example.com/fencepost:1");
+    shell.run("IMAGE=example.com/fencepost");
     shell.follow(before_pods);
     shell.run("kubectl delete deployment fencepost-webhook fencepost-controller --namespace fencepost-system");
     let _fencepost = cluster.run_local();
