@@ -5,6 +5,7 @@
 use std::{
     collections::HashMap,
     marker::PhantomData,
+    pin::pin,
     time::{Duration, Instant},
 };
 
@@ -13,7 +14,7 @@ use fencepost_protocol::{
     recording::{Event, EventType},
 };
 use futures::{AsyncBufReadExt, Stream, TryStreamExt};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ListMeta, jiff::Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, ListParams, WatchParams},
@@ -27,10 +28,8 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Cluster, Doing, Resolved};
+use crate::{Cluster, Doing, Resolved, items::ListReader, list::PAGE_SIZE};
 
-/// Small pages keep the memory for a list small.
-const PAGE_SIZE: u32 = 200;
 const WATCH_SECONDS: u32 = 290;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -94,13 +93,6 @@ struct Watcher {
     version: Option<String>,
     /// The last failure that was reported.
     failure: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -176,20 +168,22 @@ impl Watcher {
         let mut listed = HashMap::new();
         let mut params = ListParams::default().limit(PAGE_SIZE);
         let version = loop {
-            let text = self.client.request_text(self.request.list(&params).map_err(kube::Error::BuildRequest)?).await?;
-            let page: Page<'_> = serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
+            let request = self.request.list(&params).map_err(kube::Error::BuildRequest)?;
+            let body = pin!(self.client.request_stream(request).await?);
+            let mut page = ListReader::new(body);
             if self.known.is_some() && params.continue_token.is_none() {
                 let event = Event::gap(&self.resource, Timestamp::now());
                 self.send(Watched::Event { event, is_listed: true }).await;
             }
-            for item in page.items.unwrap_or_default() {
-                let event = self.event(EventType::Added, item, Some(Timestamp::now()))?;
+            while let Some(item) = page.next().await? {
+                let event = self.event(EventType::Added, &item, Some(Timestamp::now()))?;
                 listed.insert(metadata(&event, "uid"), metadata(&event, "resourceVersion"));
                 self.send(Watched::Event { event, is_listed: true }).await;
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let metadata = page.metadata()?;
+            params.continue_token = metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                break page.metadata.resource_version.unwrap_or_default();
+                break metadata.resource_version.unwrap_or_default();
             }
         };
         let missed = match &self.known {
@@ -213,7 +207,7 @@ impl Watcher {
         // The client would decode only the first event of a compressed watch.
         request.headers_mut().insert(http::header::ACCEPT_ENCODING, http::header::HeaderValue::from_static("identity"));
         let client = self.client.clone();
-        let mut lines = std::pin::pin!(client.request_stream(request).await?.lines());
+        let mut lines = pin!(client.request_stream(request).await?.lines());
         let opened = Instant::now();
         while let Some(line) = lines.try_next().await.map_err(kube::Error::ReadEvents)? {
             let change: Change<'_> = serde_json::from_str(&line).map_err(kube::Error::SerdeError)?;
@@ -224,7 +218,7 @@ impl Watcher {
             }
             // Old heartbeats that arrive together would look like a hot loop. `managedFields` have their real time.
             let time = (opened.elapsed() >= backlog).then(Timestamp::now);
-            let event = self.event(change.kind, change.object, time)?;
+            let event = self.event(change.kind, change.object.get(), time)?;
             let uid = metadata(&event, "uid");
             let version = metadata(&event, "resourceVersion");
             // The event is sent first, so that it is asked for again if the watch is stopped meanwhile.
@@ -242,9 +236,9 @@ impl Watcher {
         Ok(())
     }
 
-    fn event(&self, kind: EventType, text: &RawValue, time: Option<Timestamp>) -> kube::Result<Event> {
+    fn event(&self, kind: EventType, text: &str, time: Option<Timestamp>) -> kube::Result<Event> {
         let mut object: serde_json::Map<String, Value> =
-            depth::parse(text.get(), PhantomData).map_err(|error| kube::Error::SerdeError(error.into()))?;
+            depth::parse(text, PhantomData).map_err(|error| kube::Error::SerdeError(error.into()))?;
         // The items of a built-in kind's list do not say what they are.
         object.insert("apiVersion".to_owned(), self.resource.api_version.as_str().into());
         object.insert("kind".to_owned(), self.resource.kind.as_str().into());

@@ -1,19 +1,18 @@
 //! Reads the owner and the children that a ChildGuard's verdict needs.
 
-use std::{io, pin::pin};
+use std::pin::pin;
 
 use fencepost_protocol::{
     child::{Facts, Fields, Fit, Guard, Need, Write},
     guard::Target,
 };
-use futures::AsyncBufReadExt;
 use kube::{
     api::{GetParams, ListParams},
     core::Request,
 };
 use serde_json::Value;
 
-use crate::{Cluster, Doing, Result, items::Items};
+use crate::{Cluster, Doing, Result, items::ListReader};
 
 /// A write of a child, and the guard that judges it.
 pub struct ChildWrite<'a> {
@@ -90,23 +89,12 @@ impl Cluster {
         wanted: impl Fn(&Value) -> bool,
     ) -> kube::Result<Vec<Value>> {
         let request = if fields.are_metadata() { collection.list_metadata(params) } else { collection.list(params) };
-        let mut body = pin!(self.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?);
-        let mut items = Items::default();
+        let body = pin!(self.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?);
+        let mut list = ListReader::new(body);
         let mut found = Vec::new();
-        while !items.have_ended() {
-            let chunk = body.fill_buf().await.map_err(kube::Error::ReadEvents)?;
-            if chunk.is_empty() {
-                return Err(kube::Error::ReadEvents(io::ErrorKind::UnexpectedEof.into()));
-            }
-            for item in items.feed(chunk) {
-                let text = String::from_utf8(item).map_err(kube::Error::FromUtf8)?;
-                found.extend(Some(fields.parse(&text).map_err(kube::Error::SerdeError)?).filter(&wanted));
-            }
-            let length = chunk.len();
-            body.consume_unpin(length);
+        while let Some(item) = list.next().await? {
+            found.extend(Some(fields.parse(&item).map_err(kube::Error::SerdeError)?).filter(&wanted));
         }
-        // A connection is used again only if its response has been read to the end.
-        futures::io::copy_buf(body, &mut futures::io::sink()).await.map_err(kube::Error::ReadEvents)?;
         Ok(found)
     }
 }

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-const PAGE_SIZE: u32 = 500;
+pub(crate) const PAGE_SIZE: u32 = 500;
 
 /// The items of every page. `list` fetches one page, and is called again only when the items before it are used up.
 pub fn paged<T: Clone, Page: Future<Output = kube::Result<ObjectList<T>>>>(

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::run;
 use crate::{
-    harness::{Cluster, Mishap, Object, Options, Process, Proxy, Space, block_on, eventually, until, yaml},
+    harness::{Cluster, Mishap, Object, Options, Process, Proxy, Space, block_on, eventually, race, until, yaml},
     status::LATCH,
 };
 
@@ -142,6 +142,28 @@ fn audit_judges_in_kube_system_and_says_that_no_guard_can_enforce_there() {
     audit.signal("INT");
     assert_eq!(eventually("it ends", || audit.exited()).code(), Some(1));
     assert!(audit.log().contains("kube-system is audited, but no guard can enforce"), "{}", audit.log());
+}
+
+#[test]
+fn audit_follows_the_objects_on_every_page_of_a_list() {
+    const OBJECTS: usize = 501;
+    let space = Space::new("paged");
+    // A custom resource's list has its metadata after the items, and a built-in kind's has it before them.
+    let empty = json!({});
+    for plural in ["widgets", "secrets"] {
+        race(3, |thread| {
+            (thread..OBJECTS).step_by(3).for_each(|index| drop(space.create(plural, &format!("a-{index}"), &empty)));
+        });
+    }
+    let last = space.widget("last", "observedGeneration: 1");
+    let mut command = space.cluster.command(&["audit", "widgets,secrets", "-n", &space.name]);
+    let audit = Process::start(&mut command, &space.cluster.scratch("audit.log"));
+    until("it watches both", || audit.log().matches("Watching").count() == 2);
+    assert!(audit.log().contains(&format!("Watching {OBJECTS} secrets")), "{}", audit.log());
+    assert!(audit.log().contains(&format!("Watching {} widgets", OBJECTS + 1)), "{}", audit.log());
+
+    last.patch("status: {observedGeneration: 0}").ok();
+    ends_with(audit, 1, "/last by ");
 }
 
 /// Stops an audit as Ctrl-C does, and asserts how it ends.
