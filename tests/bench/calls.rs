@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, thread::sleep, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::harness::{Cluster, eventually};
@@ -27,6 +28,8 @@ pub fn so_far(cluster: &Cluster, ignored: &[&str]) -> Vec<String> {
 
 /// Lists the calls that `work` causes. It waits until Fencepost is quiet, both before and after.
 pub fn caused_by(cluster: &Cluster, work: impl FnOnce()) -> Vec<String> {
+    // The start of a replica has the secrets in the URLs replaced once, some seconds later.
+    cluster.await_new_urls(Timestamp::UNIX_EPOCH);
     let before = once_quiet(cluster).len();
     work();
     once_quiet(cluster).split_off(before)

@@ -165,7 +165,9 @@ pub fn complete(api: &Api, job: &Object) {
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
     // Kubernetes 1.30 has that condition only for a success policy.
     let mut conditions = Vec::from_iter(programs::is_at_least(31).then_some(met));
+    job.await_cache();
     api.merge(&job.status_url, &json!({"status": {"active": 0, "succeeded": 1, "conditions": conditions}})).ok();
     conditions.push(complete);
+    job.await_cache();
     api.merge(&job.status_url, &json!({"status": {"completionTime": now, "conditions": conditions}})).ok();
 }

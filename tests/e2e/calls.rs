@@ -11,8 +11,6 @@ fn guards_whose_operators_are_not_installed_cause_no_call() {
         let ready = cluster.readiness(&format!("{collection}/{}", guard["metadata"]["name"].as_str().unwrap()));
         assert_eq!(ready["status"], "False");
     }
-    // The start of a replica has the secrets in the URLs replaced once.
-    cluster.await_new_urls(k8s_openapi::jiff::Timestamp::UNIX_EPOCH);
     let calls = crate::bench::calls::caused_by(&cluster, || std::thread::sleep(std::time::Duration::from_mins(1)));
     assert_eq!(calls, [""; 0]);
 }

@@ -26,9 +26,9 @@ fn follow(guard: &Object, command: &Value) {
 fn reconciled(space: &Space<'_>) -> Object {
     let widget = space.widget("it", "observedGeneration: 1");
     for patch in ["spec: {size: 2}", "status: {observedGeneration: 2}"] {
-        // The API server judges a patch against its cache first, and under Warn that pass would count.
-        let version = widget.patch(patch).ok()["metadata"]["resourceVersion"].take();
-        widget.api.get(&format!("{}?resourceVersion={}", widget.url, version.as_str().unwrap()));
+        widget.patch(patch).ok();
+        // Under Warn, a review against an older version would count.
+        widget.await_cache();
     }
     widget
 }

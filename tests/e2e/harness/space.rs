@@ -227,6 +227,13 @@ impl Object {
         self.api.get(&self.url)
     }
 
+    /// Waits until the API server's own cache has the latest version. It has a patch reviewed against that cache first,
+    /// and once more if that was behind.
+    pub fn await_cache(&self) {
+        let version = self.get()["metadata"]["resourceVersion"].take();
+        self.api.get(&format!("{}?resourceVersion={}", self.url, version.as_str().unwrap()));
+    }
+
     /// The ownerReference by which a child names this object as its controller.
     pub fn reference(&self) -> Value {
         let it = self.get();
