@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fs,
     path::{Path, PathBuf},
     process::Command,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -21,6 +22,7 @@ use crate::{Folder, Identity, Process, ReservedAddress, identity};
 const START_TIMEOUT: Duration = Duration::from_mins(3);
 /// etcd's socket in the plane's folder, where no other user can reach it. etcd wants a name with a port.
 pub const ETCD_SOCKET: &str = "etcd:2379";
+const PEER_SOCKET: &str = "etcd:2380";
 
 /// Flags to add to those of each program, without their dashes. A later flag overrides an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -99,7 +101,8 @@ impl Plane {
             "etcd" => (
                 format!(
                     "data-dir=etcd unsafe-no-fsync listen-client-urls=unix://{ETCD_SOCKET} advertise-client-urls=unix://{ETCD_SOCKET} \
-                     listen-peer-urls=unix://etcd:2380 initial-advertise-peer-urls=unix://etcd:2380 initial-cluster=default=unix://etcd:2380"
+                     listen-peer-urls=unix://{PEER_SOCKET} initial-advertise-peer-urls=unix://{PEER_SOCKET} \
+                     initial-cluster=default=unix://{PEER_SOCKET}"
                 ),
                 &self.options.etcd,
             ),
@@ -150,6 +153,12 @@ impl Plane {
     /// Kills a program without warning, if it runs.
     pub fn kill(&self, program: &str) {
         self.processes().remove(program);
+        // A killed etcd leaves its sockets, and the next one could not bind them.
+        if program == "etcd" {
+            for socket in [ETCD_SOCKET, PEER_SOCKET] {
+                fs::remove_file(self.folder.join(socket)).ok();
+            }
+        }
     }
 
     /// Starts a program afresh, and waits until the API server answers.

@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 
 use super::run;
-use crate::harness::{Sandbox, Space, condition, eventually, until, yaml};
+use crate::harness::{Cluster, Options, Sandbox, Space, condition, eventually, until, yaml};
 
 fn command(temporary: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
@@ -102,4 +102,14 @@ fn without_its_programs_it_says_so_and_names_kind() {
     run(command(temporary.path()).env("FENCEPOST_SANDBOX_BIN", temporary.path())).says(2, &["lacks etcd"]);
     run(command(temporary.path()).env_remove("FENCEPOST_SANDBOX_BIN").arg("--kubernetes=../1"))
         .says(2, &["no version of Kubernetes"]);
+}
+
+#[test]
+fn its_etcd_starts_again_after_a_kill_with_all_that_it_had_stored() {
+    let cluster = Cluster::start(Options::default());
+    let space = cluster.space("killed");
+    let it = space.widget("it", "phase: Done");
+    cluster.plane().restart("etcd");
+    assert_eq!(it.status()["phase"], "Done");
+    it.patch("status: {phase: New}").ok();
 }
