@@ -1,8 +1,9 @@
 # The tests mostly wait for the control plane, so more of them run at once than there are cores.
 THREADS ?= 6
+PROFILE = test
 KIND_IMAGE ?= kindest/node:v1.34.0@sha256:7416a61b42b1662ca6ca89f02028ac133a309a2a30ba309614e8ec94d976dc5a
 
-E2E = cargo test --locked --workspace --test e2e --
+E2E = cargo test --locked --profile $(PROFILE) --workspace --test e2e --
 WITH_TOOLS = tools=$$(tests/tools) && PATH=$$tools:$$PATH
 WITH_PROMETHEUS = prometheus=$$(tests/prometheus) && PATH=$$prometheus:$$PATH
 
