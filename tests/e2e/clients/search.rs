@@ -151,8 +151,7 @@ fn a_kube_rs_operator_makes_a_second_child_under_a_random_name() {
 #[test]
 #[ignore = "needs kopf: run `make test-clients`"]
 fn a_kopf_operator_reboots_twice() {
-    let on_the_page =
-        ["reboot shop for size", "The operator is killed", "the operator must change", "Claim before you act"];
+    let on_the_page = ["reboot shop for size", "The operator is killed", "No rule was found", "Claim before you act"];
     assert!(!finds(Subject::Reboots, "RepeatedEffect", &on_the_page).out("1/guard.yaml").exists());
 }
 

@@ -83,10 +83,9 @@ impl Guarded {
     fn in_words(&self) -> &'static str {
         match self {
             Self::NotTried => "",
-            Self::NoRuleFits => "No guard tells these writes from those of a clean run, so the operator must change.",
-            Self::NotProven => {
-                "A guard was tried, and did not make the trial end as a clean run does. The operator must change."
-            }
+            // A guard that is written by hand can have rules that are not learned here.
+            Self::NoRuleFits => "No rule was found that tells these writes from those of a clean run.",
+            Self::NotProven => "A guard was tried, and did not make the trial end as a clean run does.",
             Self::Proven { .. } => "guard.yaml stops it, with no change to the operator.",
         }
     }
