@@ -11,7 +11,7 @@ fn a_create_costs_the_same_calls_beside_500_and_5000_children_of_other_owners() 
     let _fencepost = cluster.run_local();
     let space = cluster.space("crowded");
     space.child_guard("rules: [{name: one, unique: {}}]");
-    let foreign = child_of(&space.widget("other", "{}"), "generateName: other-");
+    let foreign = child_of(&space.widget("other", "{}"), "name: other");
     let count = |is_counted: &dyn Fn(&Value) -> bool| {
         let in_space = |event: &&Value| event["objectRef"]["namespace"] == *space.name;
         cluster.plane().audit().iter().filter(in_space).filter(|event| is_counted(event)).count()
@@ -22,7 +22,13 @@ fn a_create_costs_the_same_calls_beside_500_and_5000_children_of_other_owners() 
     let reads = || count(&|event| event["verb"] == "list" && by_fencepost(event));
     let mut creates = 0;
     for (owner, more) in [("few", 500), ("many", 4500)] {
-        race(4, |_| (0..more / 4).for_each(|_| drop(space.api.post(&space.url("configmaps"), &foreign).ok())));
+        // So many generated names are likely to collide, and Kubernetes 1.30 then tries no other.
+        race(4, |thread| {
+            for index in (thread..more).step_by(4) {
+                let named = json!({"metadata": {"name": format!("other-{more}-{index}")}});
+                space.api.post(&space.url("configmaps"), &merged(foreign.clone(), &named)).ok();
+            }
+        });
         let child = child_of(&space.widget(owner, "{}"), &format!("generateName: {owner}-"));
         create(&space, &child).ok();
         creates += 1;
