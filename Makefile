@@ -13,7 +13,7 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-ci test-chart test-clients test-docs test-model test-monitoring test-node test-installed
+.PHONY: demo test test-all test-chart test-clients test-docs test-model test-monitoring test-node test-installed
 .PHONY: test-image-size test-packaged test-random kind-test
 .PHONY: bench chaos clients fuzz image manifests offline reference lint lint-workspace lint-clients
 
@@ -37,9 +37,7 @@ chaos:
 fuzz:
 	scripts/fuzz $(SECONDS)
 
-test-all: test-ci chaos test-packaged test-random test-image-size
-
-test-ci: test test-chart test-monitoring test-clients test-installed
+test-all: test test-chart test-monitoring test-installed test-clients chaos test-packaged test-random test-image-size
 
 test-random:
 	FENCEPOST_TEST_SCALE=5 $(E2E) --nocapture --test-threads=4 ::random_writes process::crashes::
@@ -58,7 +56,7 @@ clients: $(VENV)/installed
 
 test-clients: clients
 	cargo build --locked --workspace --example kube-rs-operator --example kube-rs-claimant --example kube-rs-tenant
-	$(E2E) --ignored --test-threads=4 clients::
+	$(E2E) --ignored --test-threads=$(THREADS) clients::
 
 # The node has no network, so all that the tests need is built and downloaded first.
 offline:
