@@ -63,6 +63,12 @@ impl Event {
                 return Err(format!("the object has no {field}: record whole objects from a cluster"));
             }
         }
+        let generation = &object["metadata"]["generation"];
+        if !generation.is_null() && !generation.is_i64() {
+            return Err(
+                "/metadata/generation is no integer, so a tool has rewritten the numbers: use the original".to_owned()
+            );
+        }
         let resource = event["resource"].as_str().filter(|plural| names::is_label(plural)).map(str::to_owned);
         Ok(Self { kind, time: json::time(&event["time"]), resource, object })
     }
@@ -121,6 +127,19 @@ mod tests {
     fn an_expired_watch_is_about_no_kind() {
         let expired = r#"{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "code": 410}}"#;
         assert_eq!(parse(expired).unwrap().target(), None);
+    }
+
+    #[test]
+    fn a_recording_whose_numbers_were_rewritten_is_refused() {
+        let with = |generation| {
+            parse(&format!(
+                r#"{{"apiVersion": "v1", "kind": "Pod", "metadata": {{"uid": "a", "generation": {generation}}}}}"#
+            ))
+        };
+        assert!(with("2").is_ok() && with("null").is_ok());
+        for generation in ["2.0", r#""2""#] {
+            assert!(with(generation).unwrap_err().contains("/metadata/generation is no integer"));
+        }
     }
 
     #[test]
