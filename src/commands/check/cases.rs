@@ -87,7 +87,7 @@ pub(super) fn run(suite: &Document, guards: &Guards, crds: &[Document]) -> Resul
                     &place,
                 )?,
             };
-            let result = case.run(guard, has_status_subresource);
+            let result = case.run(guard, has_status_subresource).map_err(|why| anyhow!("{place}: {why}"))?;
             (case.name, result)
         };
         Ok(CaseReport { name, place, result })

@@ -9,7 +9,7 @@ use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::status_case::CaseResult;
+use super::{metadata, status_case::CaseResult};
 
 /// A live owner and its children, a write of a child, and what must come of that under Enforce.
 #[derive(Debug, Deserialize)]
@@ -121,13 +121,10 @@ impl Case {
     }
 }
 
-/// Refuses metadata that the API server would not decode, such as a label whose value is a number.
 fn checked(object: &Map<String, Value>) -> Result<Value, String> {
-    if let Some(metadata) = object.get("metadata") {
-        serde_path_to_error::deserialize::<_, kube::api::ObjectMeta>(metadata)
-            .map_err(|error| format!("metadata: {error}"))?;
-    }
-    Ok(object.clone().into())
+    let object = object.clone().into();
+    metadata::validate(&object)?;
+    Ok(object)
 }
 
 /// Finds the kind among the child's ownerReferences whose regular plural is the owner's resource.

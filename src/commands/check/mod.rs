@@ -3,6 +3,7 @@
 mod cases;
 mod child_case;
 mod guards;
+mod metadata;
 mod replay;
 mod status_case;
 mod write;

@@ -7,6 +7,8 @@ use fencepost_protocol::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::metadata;
+
 /// A stored object, a write to it, and what must come of that under Enforce.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -74,7 +76,8 @@ impl Case {
     }
 
     /// Judges the write with `guard`. `has_status_subresource` applies unless the case says otherwise.
-    pub(crate) fn run(&self, guard: &Guard, has_status_subresource: bool) -> CaseResult {
+    /// An error says what is wrong with the case.
+    pub(crate) fn run(&self, guard: &Guard, has_status_subresource: bool) -> Result<CaseResult, String> {
         let has_status_subresource = self.status_subresource.unwrap_or(has_status_subresource);
         // Without a subresource, storing the status has raised the generation.
         let generation = self.generation.unwrap_or(1).saturating_add((!has_status_subresource).into());
@@ -88,6 +91,8 @@ impl Case {
             json!({"metadata": {"name": "it", "namespace": "default", "uid": "stored", "generation": generation}}),
             &self.stored,
         );
+        metadata::validate(&stored)?;
+        metadata::validate(&patched(stored.clone(), &self.write))?;
         let scope = match (has_status_subresource, self.write.get("status")) {
             (false, _) => WriteScope::Whole,
             (true, Some(_)) => WriteScope::CustomStatus,
@@ -99,7 +104,7 @@ impl Case {
         let write = after(&self.write);
         let Verdict { answer, violations, unjudged, .. } = guard.judge(&write, None, &Facts::default());
         if let Some(unjudged) = unjudged.first() {
-            return CaseResult::NotJudged(format!("rule {:?} needs a live read", unjudged.rule));
+            return Ok(CaseResult::NotJudged(format!("rule {:?} needs a live read", unjudged.rule)));
         }
         let kept = match &answer {
             Answer::Allow => Ok(&write.new),
@@ -114,11 +119,11 @@ impl Case {
             (Expectation::Word(ExpectedResult::Unchanged), Ok(kept)) => write.is_no_op(kept),
             (Expectation::Repaired(patch), Ok(kept)) => json::same(Some(kept), Some(&after(&patch.clone().into()).new)),
         };
-        match violations.first() {
+        Ok(match violations.first() {
             _ if passed => CaseResult::Passed,
             Some(violation) => CaseResult::Failed(format!("the write is {}: {violation}", violation.consequence())),
             None => CaseResult::Failed("the write lands: it violates no rule".to_owned()),
-        }
+        })
     }
 }
 
@@ -140,7 +145,11 @@ mod tests {
         ] {
             let text = format!("name: a\nwrite: {{spec: 1, status: 1}}\nexpect: {expect}\n{field}");
             let case = Case::deserialize(serde_saphyr::from_str::<Value>(&text).unwrap()).unwrap();
-            assert_eq!(case.run(&guard, file_says), CaseResult::Passed, "{field:?} in a file that says {file_says}");
+            assert_eq!(
+                case.run(&guard, file_says),
+                Ok(CaseResult::Passed),
+                "{field:?} in a file that says {file_says}"
+            );
         }
     }
 }

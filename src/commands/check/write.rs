@@ -1,6 +1,6 @@
 //! The one write that `fencepost check --old --new` judges.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use fencepost_protocol::{
     User, WriteScope,
     guard::Violation,
@@ -11,6 +11,7 @@ use kube::{api::ApiResource, core::GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::metadata;
 use crate::{
     files::{Document, crd_of},
     ui::output::{Line, Tone},
@@ -41,6 +42,8 @@ pub(super) fn judge(
     mut new: Value,
     user: User,
 ) -> Result<Vec<Judgement>> {
+    metadata::validate(&old.value).map_err(|why| anyhow!("--old: {why}"))?;
+    metadata::validate(&new).map_err(|why| anyhow!("--new: {why}"))?;
     for field in ["/apiVersion", "/kind", "/metadata/name"] {
         let values = old.value.pointer(field).zip(new.pointer(field));
         ensure!(

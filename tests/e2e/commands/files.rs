@@ -211,6 +211,20 @@ fn check_gives_no_all_clear_if_it_judged_nothing() {
 }
 
 #[test]
+fn check_judges_no_object_whose_metadata_the_api_server_would_refuse() {
+    for generation in ["2.0", "'2'"] {
+        let bad = format!("{{metadata: {{generation: {generation}}}}}");
+        for (old, new, flag) in [(&*bad, "{metadata: {}}", "--old"), ("{metadata: {}}", &*bad, "--new")] {
+            let files = [("-f", GUARD.as_bytes()), ("--old", old.as_bytes()), ("--new", new.as_bytes())];
+            with_files("check", &files, &[]).says(2, &[flag, "metadata: generation"]);
+            let rules = "[{name: current, generation: {level: Current}}]";
+            let cases = format!("cases: [{{name: a, rules: {rules}, stored: {old}, write: {new}, expect: lands}}]");
+            check(cases.as_bytes()).says(2, &["metadata: generation"]);
+        }
+    }
+}
+
+#[test]
 fn a_write_is_judged_rule_by_rule() {
     let judge = |new: &str, more: &[&str]| {
         let object = |rest: &str| format!("{{apiVersion: example.com/v1, kind: Widget, {rest}}}");
