@@ -111,6 +111,8 @@ impl Shared {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         let target = head.uri.to_string();
+        // This comes first, so that a watch which is on its way cannot escape both a new mishap and the cut after it.
+        let cut = self.cut.lock().unwrap().clone();
         let mishap = self.chooser.lock().unwrap().as_mut().and_then(|choose| choose(head.method.as_str(), &target));
         let delay = if let Some(Mishap::Delayed(delay)) = mishap { delay } else { Duration::ZERO };
         match mishap {
@@ -135,12 +137,12 @@ impl Shared {
         if mishap == Some(Mishap::ReplyLost) {
             return Err(io::Error::other("the reply is lost"));
         }
-        Ok(response.map(|body| if target.contains("watch=true") { self.events(body) } else { body.boxed_unsync() }))
+        let is_watch = target.contains("watch=true");
+        Ok(response.map(|body| if is_watch { self.events(body, cut) } else { body.boxed_unsync() }))
     }
 
-    fn events(&self, body: kube::client::Body) -> Body {
+    fn events(&self, body: kube::client::Body, cut: CancellationToken) -> Body {
         let flowing = self.flowing.subscribe();
-        let cut = self.cut.lock().unwrap().clone();
         let frames = BodyStream::new(body).then(move |frame| {
             let mut flowing = flowing.clone();
             async move {
