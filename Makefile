@@ -15,7 +15,7 @@ VENV = target/clients/venv
 # Unoptimised code compiles faster. The build and `go vet` share these flags, and so their cache.
 GO_FLAGS = -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: demo test test-all test-chart test-clients test-docs test-model test-monitoring test-node test-installed
+.PHONY: demo test test-all test-chart test-clients test-docs test-limits test-model test-monitoring test-node test-installed
 .PHONY: test-image-size test-packaged test-random kind-test
 .PHONY: bench chaos clients fuzz image manifests offline reference lint lint-workspace lint-clients
 
@@ -24,10 +24,12 @@ demo:
 
 test:
 	$(BATCH) cargo test --locked --workspace -- --test-threads=$(THREADS)
-	$(E2E) --ignored --test-threads=1 process::limits:: jobs::calls::
-	$(MAKE) test-docs
+	$(MAKE) --jobs=2 --output-sync test-limits test-docs
 
-# The pages' commands have fixed timeouts, so these do not run beside the other tests.
+# These two have fixed timeouts, so they do not run beside the other tests. Each takes about one core.
+test-limits:
+	$(E2E) --ignored --test-threads=1 process::limits:: jobs::calls::
+
 test-docs:
 	cargo build --locked --workspace --example operator
 	$(E2E) --ignored --test-threads=3 demo::its_output readme:: ci::

@@ -76,7 +76,7 @@ fn a_job_costs_only_the_calls_that_it_needs() {
 }
 
 #[test]
-#[ignore = "on a busy machine the workers stop waiting for their turns: `make test` runs it alone"]
+#[ignore = "on a busy machine the workers stop waiting for their turns: run `make test-limits`"]
 fn jobs_that_share_a_record_do_not_race_for_it() {
     const JOBS: usize = 60;
     let cluster = audited();

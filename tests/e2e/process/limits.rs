@@ -97,7 +97,7 @@ fn idle_connections_cannot_keep_the_api_server_out() {
 }
 
 #[test]
-#[ignore = "needs the machine to itself: run `make test`"]
+#[ignore = "needs a core to itself: run `make test-limits`"]
 fn senders_that_stall_give_way_to_a_large_review() {
     let cluster = Cluster::start(Options::default());
     let fencepost = cluster.run_local();
@@ -113,7 +113,7 @@ fn senders_that_stall_give_way_to_a_large_review() {
 }
 
 #[test]
-#[ignore = "needs the machine to itself: run `make test`"]
+#[ignore = "needs a core to itself: run `make test-limits`"]
 fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
     let cluster = Cluster::start(Options::default());
     let fencepost = cluster.run_local();
@@ -170,7 +170,7 @@ fn the_heaviest_objects_are_repaired_within_the_memory_of_the_chart() {
 }
 
 #[test]
-#[ignore = "needs the machine to itself: run `make test`"]
+#[ignore = "needs a core to itself: run `make test-limits`"]
 fn what_no_rule_reads_costs_a_repair_little_memory() {
     let cluster = Cluster::start(Options::default());
     let fencepost = cluster.run_local();
@@ -189,7 +189,7 @@ fn what_no_rule_reads_costs_a_repair_little_memory() {
 }
 
 #[test]
-#[ignore = "needs the machine to itself: run `make test`"]
+#[ignore = "needs a core to itself: run `make test-limits`"]
 fn past_the_limit_of_live_reads_a_review_is_answered_at_once() {
     // A shell often allows only 1,024 open files. The webhook inherits this limit.
     let limit = getrlimit(Resource::Nofile);
