@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use fencepost_protocol::{User, registration::OptIn};
+use fencepost_protocol::{
+    User, names,
+    registration::{OptIn, Phase},
+};
 use futures::future::try_join_all;
 use k8s_openapi::api::{
     authentication::v1::SelfSubjectReview,
@@ -34,6 +37,12 @@ impl Permission {
     /// Makes one permission for each of `verbs`.
     pub fn each<'a>(verbs: &'a [&str], group: &'a str, resource: &'a str) -> impl Iterator<Item = Self> + 'a {
         verbs.iter().map(move |verb| Self::new(verb, group, resource))
+    }
+
+    /// Makes one permission for each of `verbs`, on each of Fencepost's two webhook configurations.
+    pub fn on_configurations<'a>(verbs: &'a [&str]) -> impl Iterator<Item = Self> + 'a {
+        let of_phase = |phase: Phase| Self::each(verbs, "admissionregistration.k8s.io", phase.resource());
+        Phase::ALL.into_iter().flat_map(of_phase).map(|permission| permission.named(names::CONFIGURATION))
     }
 
     /// Limits the permission to one namespace.

@@ -10,6 +10,7 @@ mod error;
 pub mod events;
 mod evidence;
 mod facts;
+mod guards;
 mod items;
 pub mod list;
 mod newest_job;
@@ -25,6 +26,7 @@ pub use decide::decide;
 pub use discovery::Discovery;
 pub use error::{Doing, Error, Result};
 pub use evidence::Ledger;
+pub use guards::configurations;
 use kube::api::{ApiResource, DynamicObject};
 pub use resolve::Resolved;
 use serde::de::DeserializeOwned;
@@ -59,11 +61,6 @@ impl Cluster {
             Some(namespace) => kube::Api::namespaced_with(self.client.clone(), namespace, resource),
             None => kube::Api::all_with(self.client.clone(), resource),
         }
-    }
-
-    /// Returns the API of one kind of guard. It decodes none, so that one which cannot be read hides no other.
-    pub fn guards(&self, kind: fencepost_protocol::kinds::GuardKind) -> kube::Api<DynamicObject> {
-        self.dynamic(&kind.resource(), None)
     }
 
     /// Sends a request that was built by hand, to decode only part of its answer.

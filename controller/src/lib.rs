@@ -133,9 +133,6 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
         (&["list", "watch"], "rbac.authorization.k8s.io", "clusterroles"),
         (&["list", "watch"], "rbac.authorization.k8s.io", "clusterrolebindings"),
     ];
-    let configurations = register::CONFIGURATIONS.into_iter().flat_map(|(_, resource)| {
-        Permission::each(EDIT, "admissionregistration.k8s.io", resource).map(|it| it.named(names::CONFIGURATION))
-    });
     let secrets = authority.secret().into_iter().chain([names::KEY_SECRET]);
     let secrets =
         secrets.flat_map(|name| Permission::each(WATCH, "", "secrets").map(move |it| it.within(namespace).named(name)));
@@ -152,7 +149,7 @@ pub fn permissions(namespace: &str, authority: &Authority) -> Vec<Permission> {
     });
     guards
         .chain(cluster_wide.into_iter().flat_map(|(verbs, group, resource)| Permission::each(verbs, group, resource)))
-        .chain(configurations)
+        .chain(Permission::on_configurations(EDIT))
         .chain(secrets)
         .chain(updates)
         .chain(lease.map(|it| it.within(namespace).named(names::RECOVERY_LEASE)))

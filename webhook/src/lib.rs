@@ -70,11 +70,6 @@ impl Webhook {
     /// What it cannot work without. `tls_secret` is the Secret that it takes its certificate from, if any.
     pub fn permissions(namespace: &str, tls_secret: Option<&str>) -> Vec<Permission> {
         const READ: &[&str] = &["get", "list", "watch"];
-        let configurations =
-            ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"].into_iter().flat_map(|resource| {
-                Permission::each(&["list", "watch"], "admissionregistration.k8s.io", resource)
-                    .map(|it| it.named(names::CONFIGURATION))
-            });
         let secret = tls_secret.into_iter().flat_map(|name| {
             Permission::each(&["list", "watch"], "", "secrets").map(move |it| it.within(namespace).named(name))
         });
@@ -96,7 +91,7 @@ impl Webhook {
                 Permission::new("create", "", "events"),
                 Permission::new("create", "authorization.k8s.io", "subjectaccessreviews"),
             ])
-            .chain(configurations)
+            .chain(Permission::on_configurations(&["list", "watch"]))
             .chain(secret)
             .chain(lease.map(|it| it.within(namespace).named(names::RECOVERY_LEASE)))
             .chain([Permission::new("get", "", "secrets").within(namespace).named(names::KEY_SECRET)])

@@ -1,29 +1,21 @@
 //! Reads and writes one webhook configuration.
 
-use fencepost_cluster::{Cluster, Doing, Error, Result};
+use fencepost_cluster::{Cluster, Doing, Error, Result, configurations};
 use fencepost_protocol::{
     names,
     registration::{Credentials, Entry, Period, Phase, UrlPath},
 };
 use k8s_openapi::ByteString;
-use kube::{
-    api::{GetParams, Patch},
-    core::Request,
-};
+use kube::api::Patch;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::Settings;
 use crate::{FIELD_MANAGER, patch_params};
 
-/// The resource of each phase's webhook configuration.
-pub(crate) const CONFIGURATIONS: [(Phase, &str); 2] =
-    [(Phase::Mutating, "mutatingwebhookconfigurations"), (Phase::Validating, "validatingwebhookconfigurations")];
-
 /// A webhook configuration as it was read. Its entries stay JSON, so that they compare exactly with rendered ones.
 pub(super) struct Configuration {
     pub(super) phase: Phase,
-    resource: &'static str,
     stored: Stored,
 }
 
@@ -49,14 +41,9 @@ pub(super) struct Rejection {
     pub(super) error: Error,
 }
 
-fn requests(resource: &str) -> Request {
-    Request::new(format!("/apis/admissionregistration.k8s.io/v1/{resource}"))
-}
-
 impl Configuration {
-    pub(super) async fn read(cluster: &Cluster, phase: Phase, resource: &'static str) -> Result<Self> {
-        let stored = cluster.send(requests(resource).get(names::CONFIGURATION, &GetParams::default())).await;
-        Ok(Self { phase, resource, stored: stored.doing(format_args!("read {resource}/{}", names::CONFIGURATION))? })
+    pub(super) async fn read(cluster: &Cluster, phase: Phase) -> Result<Self> {
+        Ok(Self { phase, stored: cluster.configuration(phase).await? })
     }
 
     pub(super) fn entries(&self) -> &[Value] {
@@ -133,9 +120,9 @@ impl Configuration {
         }
         let patch = Patch::Merge(patch);
         let written = cluster
-            .send::<IgnoredAny>(requests(self.resource).patch(names::CONFIGURATION, &patch_params(), &patch))
+            .send::<IgnoredAny>(configurations(self.phase).patch(names::CONFIGURATION, &patch_params(), &patch))
             .await;
-        written.doing(format_args!("update {}/{}", self.resource, names::CONFIGURATION)).map_err(|error| {
+        written.doing(format_args!("update {}/{}", self.phase.resource(), names::CONFIGURATION)).map_err(|error| {
             let cause = error.status().and_then(|status| status.details.as_ref()?.causes.first());
             let index =
                 cause.and_then(|cause| cause.field.strip_prefix("webhooks[")?.split_once(']')?.0.parse::<usize>().ok());
@@ -144,7 +131,7 @@ impl Configuration {
                 error,
             }
         })?;
-        tracing::info!(configuration = self.resource, entries = entries.len(), "registered");
+        tracing::info!(configuration = self.phase.resource(), entries = entries.len(), "registered");
         Ok(())
     }
 }

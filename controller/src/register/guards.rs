@@ -13,7 +13,7 @@ use fencepost_protocol::{
     registration::{Budget, Cause, Demand, Entry, GuardRef, Install, NotReady, OptIn, Phase, Registration, Room},
 };
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch};
+use kube::api::{ApiResource, ObjectMeta, Patch};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -58,7 +58,7 @@ pub(super) async fn read(
     lookups.begin_pass();
     for kind in GuardKind::ALL {
         let resource = kind.resource();
-        for guard in list(cluster, &resource).await? {
+        for guard in cluster.list_guards(kind).await? {
             let reference = GuardRef::of(&guard);
             let compiled = kind.compile_stored(&json!(guard));
             let mut candidate = Candidate {
@@ -121,19 +121,6 @@ pub(super) fn fit(guards: &mut [Candidate], fixed: &[Entry], budget: &Budget<'_>
 pub(super) fn leave_out(guards: &mut [Candidate], entry: &Entry, fault: &NotReady) -> bool {
     let guard = guards.iter_mut().find(|guard| guard.entries().any(|own| own == entry));
     guard.map(|guard| guard.unregister(fault.clone())).is_some()
-}
-
-/// A kind whose CRD is not installed yet has no guards.
-async fn list(cluster: &Cluster, resource: &ApiResource) -> Result<Vec<DynamicObject>> {
-    match cluster
-        .dynamic(resource, None)
-        .list(&ListParams::default())
-        .await
-        .doing(format_args!("list {}", resource.plural))
-    {
-        Err(error) if error.has_code(404) => Ok(Vec::new()),
-        listed => Ok(listed?.items),
-    }
 }
 
 /// Finds the first right that the guard needs and the webhook lacks.

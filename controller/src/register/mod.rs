@@ -17,7 +17,6 @@ use std::{
 
 pub use authority::Authority;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-pub(crate) use configuration::CONFIGURATIONS;
 use configuration::Configuration;
 use fencepost_cluster::{Cluster, named, watch};
 use fencepost_protocol::{
@@ -167,10 +166,10 @@ impl Registrar {
     /// So a controller that is paused anywhere in here cannot put back an older state.
     pub async fn pass(&mut self) -> Result<Duration, Error> {
         let mut configurations = Vec::new();
-        for (phase, resource) in CONFIGURATIONS {
-            match Configuration::read(&self.cluster, phase, resource).await {
+        for phase in Phase::ALL {
+            match Configuration::read(&self.cluster, phase).await {
                 Err(error) if error.has_code(404) => {
-                    return self.report_missing_configuration(resource).await.and(Err(error.into()));
+                    return self.report_missing_configuration(phase.resource()).await.and(Err(error.into()));
                 }
                 read => configurations.push(read?),
             }
@@ -182,7 +181,7 @@ impl Registrar {
         let (credentials, credentials_valid_for) = match credentials {
             Ok(credentials) => credentials,
             Err(error) => {
-                let unwritten = CONFIGURATIONS.map(|(phase, _)| (phase, error.to_string()));
+                let unwritten = Phase::ALL.map(|phase| (phase, error.to_string()));
                 return Err(self.report_unwritten(&mut guards, &unwritten, error).await);
             }
         };

@@ -78,25 +78,12 @@ impl Guard {
             problems.push(Problem::new("spec.writers", fix));
         }
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
-        let mut rules = Vec::new();
-        for compiled in Problem::compile_each("spec.rules", &spec.rules, |rule| Rule::compile(rule, &spec.target)) {
-            match compiled {
-                Ok(rule) => rules.push(rule),
-                Err(problem) => problems.push(problem),
-            }
-        }
-        if !problems.is_empty() {
-            return Err(problems);
-        }
+        let rules = Problem::compile_rules(problems, &spec.rules, |rule| Rule::compile(rule, &spec.target))?;
         let scope =
             json!([spec.target, spec.owner, spec.writers, spec.namespace_selector, spec.object_selector, spec.exempt]);
         common.rule_ids = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
-        let mut enforcing_part =
-            common.enforcing_spec(&written).map(|spec| Self::compile(&ChildGuard::new(&name, spec))).transpose()?;
-        if let Some(part) = &mut enforcing_part {
-            Arc::make_mut(&mut part.common).rule_ids = common.rule_ids.clone();
-        }
-        let enforcing_part = enforcing_part.map(Arc::new);
+        let compile = |spec| Self::compile(&ChildGuard::new(&name, spec));
+        let enforcing_part = common.enforcing_part(&written, compile, |part| &mut part.common)?;
         Ok(Self { common: common.into(), spec: spec.clone(), enforcing_part, owner, writers, rules })
     }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{FailurePolicy, Mode, Namespaces, Problem, RuleId, enforce_in, selector};
@@ -67,13 +67,21 @@ impl Common {
         }
     }
 
-    /// Gives the spec of the part that enforces, if the guard has `enforceIn`.
-    pub(crate) fn enforcing_spec<S: serde::de::DeserializeOwned>(&self, spec: &Value) -> Option<S> {
+    /// Compiles the part that enforces, if the guard has `enforceIn`. It gets this one's rule IDs, through `common_of`.
+    pub(crate) fn enforcing_part<Spec: DeserializeOwned, Guard>(
+        &self,
+        spec: &Value,
+        compile: impl FnOnce(Spec) -> Result<Guard, Vec<Problem>>,
+        common_of: fn(&mut Guard) -> &mut Arc<Self>,
+    ) -> Result<Option<Arc<Guard>>, Vec<Problem>> {
+        let Some(selector) = &self.enforced_selector else { return Ok(None) };
         let mut spec = spec.clone();
-        spec["namespaceSelector"] = serde_json::json!(self.enforced_selector.as_ref()?);
+        spec["namespaceSelector"] = serde_json::json!(selector);
         spec["mode"] = serde_json::json!(Mode::Enforce);
         spec["enforceIn"] = Value::Null;
-        serde_json::from_value(spec).ok()
+        let mut part = compile(serde_path_to_error::deserialize(spec).map_err(|error| vec![error.into()])?)?;
+        Arc::make_mut(common_of(&mut part)).rule_ids = self.rule_ids.clone();
+        Ok(Some(Arc::new(part)))
     }
 
     /// Whether `objectSelector` matches the object.

@@ -36,6 +36,17 @@ impl Problem {
         numbered.map(move |(index, spec)| compile(spec).map_err(|problem| problem.within(&format!("{field}[{index}]"))))
     }
 
+    /// Compiles a guard's rules. It fails with all `problems` so far and with those of the rules, if there are any.
+    pub(crate) fn compile_rules<S, T>(
+        mut problems: Vec<Self>,
+        specs: &[S],
+        compile: impl Fn(&S) -> Result<T, Self>,
+    ) -> Result<Vec<T>, Vec<Self>> {
+        let compiled = Self::compile_each("spec.rules", specs, compile);
+        let rules = compiled.filter_map(|rule| rule.map_err(|problem| problems.push(problem)).ok()).collect();
+        if problems.is_empty() { Ok(rules) } else { Err(problems) }
+    }
+
     /// Checks how many rules there are, and that each has a name of its own that can be a metric's label.
     pub(crate) fn check_rule_names<'a>(names: impl Iterator<Item = &'a String>) -> Vec<Self> {
         let names: Vec<_> = names.collect();

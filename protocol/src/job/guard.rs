@@ -51,12 +51,9 @@ impl Guard {
         policy.runs.remember.take_if(|remember| *remember == Remember::Last);
         let scope = json!([spec.owner, spec.namespace_selector, spec.object_selector, policy, spec.task]);
         common.rule_ids = [Self::SUPERSEDED, Self::REFUSED].map(|name| RuleId::new(name, &scope)).into();
-        let mut enforcing_part =
-            common.enforcing_spec(&written).map(|spec| Self::compile(&JobGuard::new(&name, spec))).transpose()?;
-        if let Some(part) = &mut enforcing_part {
-            Arc::make_mut(&mut part.common).rule_ids = common.rule_ids.clone();
-        }
-        Ok(Self { common: common.into(), spec: spec.clone(), enforcing_part: enforcing_part.map(Arc::new) })
+        let compile = |spec| Self::compile(&JobGuard::new(&name, spec));
+        let enforcing_part = common.enforcing_part(&written, compile, |part| &mut part.common)?;
+        Ok(Self { common: common.into(), spec: spec.clone(), enforcing_part })
     }
 
     /// The policy that is in force. Outside `Enforce` it says only what is hashed.

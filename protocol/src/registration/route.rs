@@ -17,6 +17,19 @@ pub enum Phase {
     Validating,
 }
 
+impl Phase {
+    /// Both, in the order in which they run.
+    pub const ALL: [Self; 2] = [Self::Mutating, Self::Validating];
+
+    /// The resource of its webhook configuration.
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Mutating => "mutatingwebhookconfigurations",
+            Self::Validating => "validatingwebhookconfigurations",
+        }
+    }
+}
+
 /// What an entry asks the webhook to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {

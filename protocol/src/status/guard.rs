@@ -61,16 +61,7 @@ impl Guard {
         problems.extend(spec.target.check_guardable().err());
         problems.extend(Problem::check_rule_names(spec.rules.iter().map(|rule| &rule.name)));
 
-        let mut rules: Vec<Rule> = Vec::new();
-        for compiled in Problem::compile_each("spec.rules", &spec.rules, |rule| Rule::compile(rule, spec)) {
-            match compiled {
-                Ok(rule) => rules.push(rule),
-                Err(problem) => problems.push(problem),
-            }
-        }
-        if !problems.is_empty() {
-            return Err(problems);
-        }
+        let mut rules = Problem::compile_rules(problems, &spec.rules, |rule| Rule::compile(rule, spec))?;
         // Outside Enforce a repair is not applied, so the validating phase would judge the unrepaired object and report
         // what Enforce would not. All rules therefore run in the mutating phase.
         if spec.mode != Mode::Enforce && rules.iter().any(|rule| rule.phase == Phase::Mutating) {
@@ -82,18 +73,9 @@ impl Guard {
         let reads = Arc::new(reads::of_paths(rules.iter().flat_map(Rule::reads), with_owners));
         let scope = json!([spec.target, spec.namespace_selector, spec.object_selector, spec.exempt]);
         common.rule_ids = spec.rules.iter().map(|rule| RuleId::new(&rule.name, &json!([scope, rule]))).collect();
-        let mut enforcing_part =
-            common.enforcing_spec(&written).map(|spec| Self::compile(&StatusGuard::new(&name, spec))).transpose()?;
-        if let Some(part) = &mut enforcing_part {
-            Arc::make_mut(&mut part.common).rule_ids = common.rule_ids.clone();
-        }
-        Ok(Self {
-            common: common.into(),
-            spec: spec.clone(),
-            enforcing_part: enforcing_part.map(Arc::new),
-            rules,
-            reads,
-        })
+        let compile = |spec| Self::compile(&StatusGuard::new(&name, spec));
+        let enforcing_part = common.enforcing_part(&written, compile, |part| &mut part.common)?;
+        Ok(Self { common: common.into(), spec: spec.clone(), enforcing_part, rules, reads })
     }
 
     /// What its rules read of a write's two objects.

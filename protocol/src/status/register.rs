@@ -107,7 +107,7 @@ impl Registration {
             .map(|rule| rule.name.clone())
             .filter(|name| in_force.rules.iter().all(|it| it.name != *name));
         let mut registration = Self { rules_off: off.collect(), ..Self::default() };
-        for phase in [Phase::Mutating, Phase::Validating] {
+        for phase in Phase::ALL {
             let rules: Vec<_> = in_force.rules.iter().filter(|rule| rule.phase == phase).collect();
             for (suffix, (rules, policy)) in
                 ["status", "quiet"].into_iter().zip(by_policy(rules, guard.common.failure_policy))

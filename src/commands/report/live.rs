@@ -15,14 +15,11 @@ use fencepost_protocol::{
     json,
     kinds::GuardKind,
     names,
-    registration::OptIn,
+    registration::{OptIn, Phase},
 };
 use futures::TryStreamExt;
 use k8s_openapi::{
-    api::{
-        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-        core::v1::{Namespace, ServiceAccount},
-    },
+    api::core::v1::{Namespace, ServiceAccount},
     jiff::Timestamp,
 };
 use kube::{
@@ -119,22 +116,16 @@ pub(crate) async fn tasks(cluster: &Cluster, kind: &str, guard: &Value) -> fence
 
 /// Lists the guards of one kind as they are stored, so that one that does not decode hides no other.
 pub(crate) async fn guards(cluster: &Cluster, kind: GuardKind) -> fencepost_cluster::Result<Vec<Value>> {
-    let guards = list::filter_map(&cluster.guards(kind), ListParams::default(), |guard| Some(json!(guard))).await;
-    match guards.doing(format_args!("list {}s", kind.resource().kind)) {
-        // An upgrade may not have installed the CRD yet.
-        Err(error) if error.has_code(404) => Ok(Vec::new()),
-        listed => listed,
-    }
+    Ok(cluster.list_guards(kind).await?.iter().map(|guard| json!(guard)).collect())
 }
 
 /// Reads the entries of the mutating and the validating configuration. One that is missing is `None`.
 pub(crate) async fn entries(cluster: &Cluster) -> fencepost_cluster::Result<[Option<Vec<Value>>; 2]> {
-    let doing = "read the webhook configurations";
-    let mutating = cluster.all::<MutatingWebhookConfiguration>().get_opt(names::CONFIGURATION).await.doing(doing)?;
-    let validating =
-        cluster.all::<ValidatingWebhookConfiguration>().get_opt(names::CONFIGURATION).await.doing(doing)?;
-    let entries = |stored: Value| (!stored.is_null()).then(|| json::items(&stored["webhooks"]).to_vec());
-    Ok([json!(mutating), json!(validating)].map(entries))
+    let read = async |phase| match cluster.configuration::<Value>(phase).await {
+        Err(error) if error.has_code(404) => Ok(None),
+        stored => Ok(Some(json::items(&stored?["webhooks"]).to_vec())),
+    };
+    Ok([read(Phase::Mutating).await?, read(Phase::Validating).await?])
 }
 
 /// Finds the rights that a ChildGuard needs and the webhook's ServiceAccount lacks. `run --local` has no such account,
