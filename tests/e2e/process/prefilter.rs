@@ -5,7 +5,7 @@
 //! their answers show what each would have stored.
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::random::{mutate, pick, rule, scramble, store};
 use crate::harness::{Cluster, Object, Options, Reply, documents, items, merged, race, scale};
@@ -251,8 +251,8 @@ fn a_healthy_write_to_the_largest_route_lands_while_the_webhook_is_down() {
 
 #[test]
 fn of_a_stamped_jobs_writes_only_its_success_reaches_the_webhook() {
-    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
-    let fencepost = cluster.run_local();
+    let cluster = Cluster::start(Options { controllers: true, audit: true, ..Options::default() });
+    let _fencepost = cluster.run_local();
     let space = cluster.space("job-writes");
     space.job_guard("superseded: {action: Fail}");
     space.config("app", "mode: a");
@@ -262,5 +262,18 @@ fn of_a_stamped_jobs_writes_only_its_success_reaches_the_webhook() {
     job.patch("metadata: {labels: {c: d}}").ok();
     let versions = history.up_to_version_of(&job.succeed().succeed().settles_as("Succeeded")).len();
     assert!(versions >= 8, "{versions}");
-    assert_eq!(fencepost.metric("fencepost_reviews_total", r#"route="job_update""#), 1);
+
+    // The API server may review one write twice, and also reviews a write that it then finds stale.
+    let is_reviewed = |event: &Value| {
+        let mut annotations = event["annotations"].as_object().into_iter().flat_map(Map::keys);
+        annotations.any(|key| key.starts_with("mutation.webhook.admission.k8s.io/"))
+    };
+    let mut reviewed = cluster.plane().audit();
+    reviewed
+        .retain(|event| event["objectRef"]["resource"] == "jobs" && event["verb"] != "create" && is_reviewed(event));
+    for event in &reviewed {
+        assert_eq!(event["user"]["username"], "system:serviceaccount:kube-system:job-controller", "{event}");
+    }
+    reviewed.retain(|event| event["responseStatus"]["code"] != 409);
+    assert_eq!(reviewed.len(), 1, "{reviewed:#?}");
 }
