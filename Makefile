@@ -1,5 +1,5 @@
 # The tests mostly wait for the control plane, so more of them run at once than there are cores.
-THREADS ?= 8
+THREADS ?= 6
 # Scheduled as a batch, the tests' many processes interrupt each other less. That saves a fifth of their processor time.
 BATCH = chrt --batch 0
 PROFILE = test
@@ -60,7 +60,7 @@ clients: $(VENV)/installed
 
 test-clients: clients
 	cargo build --locked --workspace --example kube-rs-operator --example kube-rs-claimant --example kube-rs-tenant
-	$(E2E) --ignored --test-threads=6 clients::
+	$(E2E) --ignored --test-threads=$(THREADS) clients::
 
 # The node has no network, so all that the tests need is built and downloaded first.
 offline:

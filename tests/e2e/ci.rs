@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Cluster, Shell, blocks, items, repository, yaml};
+use crate::harness::{Cluster, Options, Shell, blocks, items, repository, yaml};
 
 #[test]
 #[ignore = "needs a quiet machine: run `make test-docs`"]
@@ -14,6 +14,6 @@ fn its_commands_work_and_the_workflow_has_the_same_search() {
     let (search, _) = steps.find(|step| step.starts_with("fencepost")).unwrap().split_once(" --out").unwrap();
     assert!(commands.contains(search), "the page does not run {search}");
 
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     Shell::start(&cluster).follow(&commands);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Cluster, Shell, blocks, repository};
+use crate::harness::{Cluster, Options, Shell, blocks, repository};
 
 /// The texts that the test cannot run as they stand, and what it runs in their place.
 const STAND_INS: [(&str, &str); 5] = [
@@ -31,7 +31,7 @@ fn its_commands_work() {
     }
     let (before_pods, with_pods) = commands.split_once(ROLLOUT).unwrap();
 
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let mut shell = Shell::start(&cluster);
     shell.run("IMAGE=example.com/fencepost");
     shell.follow(before_pods);

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Object, Space, documents, items, merged, repository, yaml};
+use crate::harness::{Cluster, Object, Options, Space, documents, items, merged, repository, yaml};
 
 /// The custom kinds that the ready guards name: the resource, the group and the kind.
 const CUSTOM_KINDS: [[&str; 3]; 8] = [
@@ -122,7 +122,7 @@ fn the_api_server_gives_each_case_the_result_that_check_does() {
 /// It has a control plane of its own, so that it cannot replace the CRDs of a project that a cluster really runs.
 #[test]
 fn each_ready_made_guard_stops_its_stale_writes_and_allows_its_legitimate_ones() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     for [resource, group, kind] in CUSTOM_KINDS {
         cluster.define_as(kind, resource, group, &json!([{"subresources": {"status": {}}}]));
     }

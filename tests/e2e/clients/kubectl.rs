@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::{
-    harness::{Cluster, items, programs, until},
+    harness::{Cluster, Options, items, programs, until},
     status::LATCH,
 };
 
@@ -14,7 +14,7 @@ const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhoo
 #[test]
 #[ignore = "a real client: run `make test-clients`"]
 fn a_server_side_apply_leaves_the_entries_after_managed_fields_were_lost() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let manifest = cluster.scratch("configuration.yaml");
     let text = "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {name: fencepost}";
     std::fs::write(&manifest, text).unwrap();

@@ -12,7 +12,7 @@ use crate::{
 
 #[test]
 fn audit_catches_a_stale_write_and_a_hot_loop_with_read_rights_alone() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let status = yaml(
         "{type: object, properties: {observedGeneration: {type: integer}, synced: {type: string}, note: {type: string}}}",
     );
@@ -104,7 +104,7 @@ fn audit_names_two_writers_that_fight_and_a_child_that_is_created_in_a_loop() {
 
 #[test]
 fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let proxy = Proxy::start(&cluster);
     let space = cluster.space("gap");
     let guard = cluster.scratch("guard.json");
@@ -128,7 +128,7 @@ fn audit_judges_nothing_across_a_gap_in_its_watch_and_says_so() {
 
 #[test]
 fn audit_judges_in_kube_system_and_says_that_no_guard_can_enforce_there() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = Space::existing(&cluster, "kube-system");
     let guard = cluster.scratch("guard.json");
     let it = space.widget("it", "phase: Done");
@@ -231,7 +231,7 @@ fn audit_judges_an_object_that_is_nested_deeply() {
 
 #[test]
 fn audit_all_raises_its_limit_on_open_files_or_says_that_it_ran_out() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let audit_all = |limit: &str| {
         let script = format!(r#"ulimit {limit} 24; exec "$0" audit --all -A --duration=1s"#);
         run(Command::new("sh")
@@ -244,7 +244,7 @@ fn audit_all_raises_its_limit_on_open_files_or_says_that_it_ran_out() {
 
 #[test]
 fn audit_all_is_incomplete_only_if_a_kind_that_came_meanwhile_has_objects() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let start = |namespace: &str| {
         let mut command = cluster.command(&["audit", "--all", "-n", namespace]);
         let audit = Process::start(&mut command, &cluster.scratch("audit.log"));
@@ -275,7 +275,7 @@ fn audit_ends_quietly_once_nobody_reads_its_output() {
 
 #[test]
 fn audit_all_is_silent_through_ordinary_work_on_built_in_kinds() {
-    let cluster = Cluster::start(Options { bare: true, controllers: true, ..Options::default() });
+    let cluster = Cluster::start(Options { controllers: true, ..Options::default() });
     let space = cluster.space("ordinary");
     let mut command = cluster.command(&["audit", "--all", "-n", &space.name]);
     let audit = Process::start(&mut command, &cluster.scratch("audit.log"));

@@ -28,7 +28,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::run;
-use crate::harness::{Cluster, block_on, until, yaml};
+use crate::harness::{Cluster, Options, block_on, until, yaml};
 
 /// Hands each connection to a new loopback port to `serve`, and returns the port's address.
 fn listen<F: Future<Output = ()> + Send + 'static>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr {
@@ -74,7 +74,7 @@ fn audit(cluster: &Cluster) -> Command {
 
 #[test]
 fn a_command_uses_the_proxy_that_kubectl_would() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let server = kubeconfig(&cluster)["clusters"][0]["cluster"]["server"].as_str().unwrap().replace("https://", "");
     let port = server.parse::<SocketAddr>().unwrap().port();
     let tunnels = Arc::new(AtomicUsize::new(0));
@@ -125,7 +125,7 @@ fn a_command_uses_the_proxy_that_kubectl_would() {
 
 #[test]
 fn an_oidc_token_that_has_expired_is_refreshed() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     // The issuer hands out a service account's token, which is a JWT that this API server accepts.
     let accounts = "/api/v1/namespaces/default/serviceaccounts";
     cluster.api.post(accounts, &yaml("metadata: {name: oidc}")).ok();

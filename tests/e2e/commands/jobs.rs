@@ -2,7 +2,7 @@
 
 use super::{Ran, ask, piped, run};
 use crate::{
-    harness::{Cluster, JobHandle, Space, items, until, yaml},
+    harness::{Cluster, JobHandle, Options, Space, items, until, yaml},
     status::LATCH,
 };
 
@@ -115,7 +115,7 @@ fn explain_shows_an_objects_guards_and_violations() {
 
 #[test]
 fn doctor_finds_each_broken_link() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let doctor = || run(&mut cluster.command(&["doctor", "--stuck-after=0s"]));
     doctor().says(1, &["the CRD jobguards.fencepost.dev is missing", "helm upgrade"]);
     let running = cluster.run_local();

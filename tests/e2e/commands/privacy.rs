@@ -93,7 +93,7 @@ fn provoke(space: &Space<'_>) -> Value {
 
 #[test]
 fn a_marked_value_is_in_no_event_guard_record_report_metric_log_or_timeline() {
-    let cluster = Cluster::start(Options { bare: true, controllers: true, audit: true, ..Options::default() });
+    let cluster = Cluster::start(Options { controllers: true, audit: true, ..Options::default() });
     let open =
         |properties| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
     let schema = open(json!({"status": open(json!({"size": {"type": "string", "enum": ["Small", "Large"]}}))}));

@@ -93,7 +93,7 @@ fn in_a_pod_command_keeps_the_variables_of_one_and_they_name_the_proxy() {
 
 #[test]
 fn protobuf_streaming_lists_and_upgraded_connections_pass_untouched() {
-    let cluster = Cluster::start(Options { bare: true, streaming_lists: true, ..Options::default() });
+    let cluster = Cluster::start(Options { streaming_lists: true, ..Options::default() });
     let space = cluster.space("provoke");
     let (mut run, kubeconfig) = start(&space, &[]);
     let proxy = Api::connect(&kubeconfig);

@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 
 use super::run;
-use crate::harness::{Cluster, Sandbox, Space, condition, eventually, until, yaml};
+use crate::harness::{Cluster, Options, Sandbox, Space, condition, eventually, until, yaml};
 
 fn command(temporary: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost"));
@@ -106,7 +106,7 @@ fn without_its_programs_it_says_so_and_names_kind() {
 
 #[test]
 fn its_etcd_starts_again_after_a_kill_with_all_that_it_had_stored() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("killed");
     let it = space.widget("it", "phase: Done");
     cluster.plane().restart("etcd");

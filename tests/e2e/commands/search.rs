@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use serde_json::json;
 
 use super::{Ran, run};
-use crate::harness::{Cluster, Process, Space, eventually, programs::KUBECTL, until, yaml};
+use crate::harness::{Cluster, Options, Process, Space, eventually, programs::KUBECTL, until, yaml};
 
 /// Makes a ConfigMap for each Widget that it sees, and labels another that was there before.
 const OPERATOR: &str = r#""$0" get widgets --watch -o name | while read -r _; do
@@ -25,7 +25,7 @@ fn widget(name: &str) -> String {
 
 #[test]
 fn bad_input_gets_its_cause() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("bad");
     space.widget("mine", "{}");
     let trial = |kind: &str, step: u8| {
@@ -69,7 +69,7 @@ const LISTS: &str = r#""$0" get --raw "/apis/example.com/v1/widgets?resourceVers
 
 #[test]
 fn an_operator_that_does_nothing_gets_no_all_clear() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("idle");
     let script = format!(r#"{LISTS}; "$0" get widgets --watch"#);
     run(&mut provoke(&space, "--sample", &widget("it"), &script)).says(2, &["1 trial run", "this proves nothing"]);
@@ -86,7 +86,7 @@ fn first_log(space: &Space<'_>, script: &str) -> String {
 
 #[test]
 fn an_operator_is_waited_for_while_it_fills_its_cache_knows_its_namespace_and_may_watch_leases() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("slow");
     let script = r#""$0" get leases --watch -o name & "$0" get widgets --watch -o name | while read -r _; do
       for _ in 1 2 3 4 5 6 7; do "$0" get pods; sleep 1; done
@@ -99,7 +99,7 @@ fn an_operator_is_waited_for_while_it_fills_its_cache_knows_its_namespace_and_ma
 
 #[test]
 fn after_ctrl_c_there_is_a_report_and_only_what_the_run_created_is_gone() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("own");
     space.config("before", "mode: a");
     let before = space.object("configmaps", "before");
@@ -132,7 +132,7 @@ fn search(space: &Space<'_>, guard: &str, script: &str) -> Ran {
 
 #[test]
 fn a_rule_that_cannot_be_judged_is_named() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("unjudged");
     let script = format!(r#"{LISTS}; "$0" get widgets --watch"#);
     search(&space, "rules: [{name: done, afterJob: {path: /status/done}}]", &script)
@@ -141,7 +141,7 @@ fn a_rule_that_cannot_be_judged_is_named() {
 
 #[test]
 fn a_delete_by_label_is_of_the_objects_with_that_label_and_no_other_is_put_back() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("selector");
     space.config("other", "mode: a");
     // The delete that goes round the proxy stands for one by somebody else. The labels keep the run from ending before it.
@@ -159,7 +159,7 @@ fn a_delete_by_label_is_of_the_objects_with_that_label_and_no_other_is_put_back(
 
 #[test]
 fn a_claim_is_cleared_only_if_a_set_of_the_run_has_made_it() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("claims");
     let set = space.cluster.scratch("set.yaml");
     let spec = "{selector: {matchLabels: {a: b}}, volumeClaimTemplates: [{metadata: {name: data}, spec: CLAIM}], \

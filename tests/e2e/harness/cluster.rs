@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-use fencepost_protocol::{key::SigningKey, kinds, registration::UrlPath};
+use fencepost_protocol::{key::SigningKey, registration::UrlPath};
 use fencepost_sandbox::{Folder, ReservedAddress};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ static SHARED: LazyLock<(Cluster, Option<Fencepost>)> = LazyLock::new(|| {
     // Never KUBECONFIG or ~/.kube/config: the tests must not reach a cluster by accident.
     let cluster = match env::var_os("FENCEPOST_TEST_KUBECONFIG") {
         Some(kubeconfig) => Cluster::existing(kubeconfig.into()),
-        None => Cluster::start(Options { bare: true, controllers: true, ..Options::default() }),
+        None => Cluster::start(Options { controllers: true, ..Options::default() }),
     };
     let installed =
         cluster.api.find("/apis/apps/v1/namespaces/fencepost-system/deployments/fencepost-webhook").is_some();
@@ -53,25 +53,10 @@ impl Cluster {
         &SHARED.0
     }
 
-    /// A control plane for one test, on which Fencepost does not run yet.
+    /// A control plane for one test, without Fencepost.
     pub fn start(options: Options) -> Self {
-        let plane = Plane::lease(options, |kubeconfig| Self::existing(kubeconfig.into()).create_fenceposts_crds());
+        let plane = Plane::lease(options, |kubeconfig| drop(Self::existing(kubeconfig.into())));
         Self::connect(plane.kubeconfig().into(), Some(plane))
-    }
-
-    /// A control plane for one test, with nothing of Fencepost.
-    pub fn bare() -> Self {
-        Self::start(Options { bare: true, ..Options::default() })
-    }
-
-    fn create_fenceposts_crds(&self) {
-        for crd in kinds::crds() {
-            self.api.post(CRDS, &json!(crd)).ok();
-            let url = format!("/apis/fencepost.dev/v1alpha1/{}", crd.spec.names.plural);
-            until("the CRD is served", || self.api.reachable(&url));
-        }
-        let service = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.fencepost.dev";
-        until("the group is registered", || self.api.reachable(service));
     }
 
     /// Makes Fencepost's processes use short intervals, for a test that would otherwise sit out the real ones.
@@ -85,7 +70,7 @@ impl Cluster {
             eprintln!("This test is left out, because it needs Kubernetes 1.32.");
             return None;
         }
-        Some(Self::start(Options { bare: true, mutating_policies: true, ..Options::default() }))
+        Some(Self::start(Options { mutating_policies: true, ..Options::default() }))
     }
 
     fn connect(kubeconfig: PathBuf, plane: Option<Plane>) -> Self {

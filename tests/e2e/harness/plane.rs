@@ -13,7 +13,6 @@ use std::{
 };
 
 use data_encoding::BASE64;
-use fencepost_protocol::kinds::crds;
 use serde_json::{Value, json};
 
 use super::{Api, items, programs::FOLDER, until};
@@ -23,8 +22,6 @@ use super::{Api, items, programs::FOLDER, until};
 pub struct Options {
     /// Whether to start kube-controller-manager. Without it no Job gets pods, and no garbage is collected.
     pub controllers: bool,
-    /// Whether it lacks Fencepost's CRDs. Most tests find them there, since creating them takes longer than such a test.
-    pub bare: bool,
     pub audit: bool,
     /// Whether etcd waits for the disk, as in production.
     pub durable: bool,
@@ -37,15 +34,15 @@ pub struct Options {
 }
 
 /// An idle control plane still takes processor time and memory.
-const MOST_IDLE: usize = 8;
+const MOST_IDLE: usize = 4;
 
 static IDLE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
 
 struct Pooled {
     plane: fencepost_sandbox::Plane,
-    /// Those of its last test. Only `controllers` and `bare` can differ for the next.
+    /// The controller manager is started for each test that wants it, so `controllers` is false here.
     options: Options,
-    /// What etcd held at first, with Fencepost's CRDs, in Base64.
+    /// What etcd held at first, in Base64.
     keys: BTreeMap<String, String>,
 }
 
@@ -56,15 +53,15 @@ pub struct Plane {
 }
 
 impl Plane {
-    /// `prepare` gives a new one the tests' kinds and Fencepost's, from its kubeconfig.
+    /// `prepare` sets up a new one, from its kubeconfig.
     pub fn lease(wanted: Options, prepare: impl FnOnce(&Path)) -> Self {
-        let mut pooled = Pooled::take_idle(wanted).unwrap_or_else(|| {
-            let plane = fencepost_sandbox::Plane::start(&FOLDER, flags(wanted)).unwrap();
+        let options = Options { controllers: false, ..wanted };
+        let idle = IDLE.lock().unwrap().extract_if(.., |idle| idle.options == options).next();
+        let pooled = idle.inspect(Pooled::reset).unwrap_or_else(|| {
+            let plane = fencepost_sandbox::Plane::start(&FOLDER, flags(options)).unwrap();
             prepare(&plane.kubeconfig);
-            Pooled { keys: stored(&plane), plane, options: wanted }
+            Pooled { keys: stored(&plane), plane, options }
         });
-        pooled.options = wanted;
-        pooled.reset();
         let audited_before = fs::read(pooled.plane.folder.join("audit.log")).map_or(0, |log| log.len());
         if wanted.controllers {
             pooled.plane.launch("kube-controller-manager").unwrap();
@@ -108,7 +105,7 @@ impl Drop for Plane {
         let pooled = self.pooled.take().unwrap();
         pooled.plane.kill("kube-controller-manager");
         // The chaos run and the benchmarks get a new one each.
-        let is_plain = !(pooled.options.durable || pooled.options.history || pooled.options.streaming_lists);
+        let is_plain = Options { audit: false, mutating_policies: false, ..pooled.options } == Options::default();
         if is_plain && !std::thread::panicking() && !env::args().any(|argument| argument.starts_with("bench")) {
             let mut idle = IDLE.lock().unwrap();
             idle.insert(0, pooled);
@@ -118,49 +115,25 @@ impl Drop for Plane {
 }
 
 impl Pooled {
-    /// Takes one with the same flags. It prefers one that need not gain or lose the CRDs.
-    fn take_idle(wanted: Options) -> Option<Self> {
-        let mut idle = IDLE.lock().unwrap();
-        let fitting = idle.iter().enumerate().filter(|(_, it)| flags(it.options) == flags(wanted));
-        let (index, _) = fitting.min_by_key(|(_, it)| it.options.bare != wanted.bare)?;
-        Some(idle.remove(index))
-    }
-
     fn reset(&self) {
         let api = Api::connect(&self.plane.kubeconfig);
-        let mut first = self.keys.clone();
-        first.retain(|key, _| !(self.options.bare && decoded(key).ends_with(".fencepost.dev")));
         let now = stored(&self.plane);
-        let added = now.keys().filter(|key| !first.contains_key(*key));
+        let added = now.keys().filter(|key| !self.keys.contains_key(*key));
         let deletes = added.map(|key| json!({"request_delete_range": {"key": key}}));
-        let changed = first.iter().filter(|(key, value)| now.get(*key) != Some(value));
+        let changed = self.keys.iter().filter(|(key, value)| now.get(*key) != Some(value));
         let puts = changed.map(|(key, value)| json!({"request_put": {"key": key, "value": value}}));
         // The watch cache takes one event for each revision, so each write is a transaction of its own.
         for write in deletes.chain(puts) {
             call_etcd(&self.plane, "kv/txn", &json!({"success": [write]}));
         }
-        // Each kind but Gadget also has a status.
-        let mut expected = BTreeMap::from([("example.com/v1".to_owned(), 3)]);
-        expected.extend((!self.options.bare).then(|| ("fencepost.dev/v1alpha1".to_owned(), 2 * crds().len())));
-        until("only the first kinds are served", || custom_resources(&api) == expected);
+        until("only the first kinds are served", || {
+            let groups = api.get("/apis");
+            let mut names = items(&groups["groups"]).iter().filter_map(|group| group["name"].as_str());
+            names.all(|name| name == "example.com" || name.ends_with(".k8s.io") || !name.contains('.'))
+                && items(&api.get("/apis/example.com/v1")["resources"]).len() == 3
+        });
         api.await_configurations();
     }
-}
-
-/// How many resources each version of a group has that is not built in.
-fn custom_resources(api: &Api) -> BTreeMap<String, usize> {
-    let groups = api.get("/apis");
-    let versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
-    let names = versions.filter_map(|version| version["groupVersion"].as_str());
-    let count = |name: &str| {
-        let list = api.call("GET", &format!("/apis/{name}"), "application/json", &Value::Null);
-        (name.to_owned(), items(&list.body["resources"]).len())
-    };
-    names.filter(|name| name.contains('.') && !name.contains(".k8s.io/")).map(count).collect()
-}
-
-fn decoded(key: &str) -> String {
-    String::from_utf8(BASE64.decode(key.as_bytes()).unwrap()).unwrap()
 }
 
 /// Calls etcd's JSON gateway, at a path such as `kv/range`. With HTTP/1.0, the body of the answer comes as it is.
@@ -194,7 +167,7 @@ fn stored(plane: &fencepost_sandbox::Plane) -> BTreeMap<String, String> {
     let pairs =
         items(&answer["kvs"]).iter().map(|pair| ["key", "value"].map(|field| pair[field].as_str().unwrap().to_owned()));
     let is_own = |key: &str| {
-        let key = decoded(key);
+        let key = String::from_utf8(BASE64.decode(key.as_bytes()).unwrap()).unwrap();
         OWN.iter().any(|own| key["/registry/".len()..].starts_with(own)) && !key.contains("fencepost")
     };
     pairs.filter(|[key, _]| !is_own(key)).map(Into::into).collect()

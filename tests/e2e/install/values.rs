@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Cluster, items,
+    Cluster, Options, items,
     programs::{output, tool},
     repository,
 };
@@ -76,7 +76,7 @@ fn on_the_host_network_an_update_needs_no_spare_node_unless_there_is_one_replica
 #[test]
 #[ignore = "needs Helm: run `make test-chart`"]
 fn the_rendered_namespace_admits_a_pod_on_the_host_network_and_baseline_does_not() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let chart = Rendered::with(HOST_NETWORK);
     let namespace = "/api/v1/namespaces/fencepost-system";
     cluster.api.post("/api/v1/namespaces", chart.object("Namespace", "fencepost-system")).ok();

@@ -17,7 +17,7 @@ fn fails_with(command: &mut Command, text: &str) {
 
 #[test]
 fn what_keeps_fencepost_from_starting_is_said_in_one_line() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let edited = |edit: &dyn Fn(&mut Value)| {
         let mut config = serde_json::from_slice(&fs::read(&cluster.kubeconfig).unwrap()).unwrap();
         edit(&mut config);

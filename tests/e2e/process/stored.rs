@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::certificates::{issue, new_ca};
-use crate::harness::{Cluster, documents, until};
+use crate::harness::{Cluster, Options, documents, until};
 
 fn fixture(name: &str) -> Value {
     documents(&format!("protocol/fixtures/v0.1/{name}.json")).remove(0)
@@ -11,7 +11,7 @@ fn fixture(name: &str) -> Value {
 
 #[test]
 fn the_guards_certificates_and_key_of_the_first_release_are_used_as_they_are() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let api = &cluster.api;
     for crd in documents("protocol/fixtures/v0.1/crds.yaml") {
         api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).ok();

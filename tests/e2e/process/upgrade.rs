@@ -16,7 +16,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Cluster, Fencepost, JobHandle, Space, documents, merged, programs, repository, until};
+use crate::harness::{
+    Api, Cluster, Fencepost, JobHandle, Options, Space, documents, merged, programs, repository, until,
+};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
@@ -109,7 +111,7 @@ fn so_does_one_from_plan_hash_v2_which_also_keeps_evidence_and_earlier_plans() {
 
 fn upgrade_from(release: &str) -> (Cluster, Fencepost) {
     // Until every object is back, the Job controller must not see any.
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let address = cluster.reserve_address();
     apply_crds(&cluster.api, &documents(&format!("protocol/fixtures/{release}/crds.yaml")));
     restore(&cluster.api, release, &address);
@@ -176,7 +178,7 @@ fn upgrade_from(release: &str) -> (Cluster, Fencepost) {
 
 #[test]
 fn run_local_updates_an_older_crd_and_leaves_a_newer_one() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let current = documents("manifests/chart/files/crds.yaml");
     let edited = |plural: &str, fields: Value| {
         let mut crd = current.iter().find(|crd| name(crd).starts_with(plural)).unwrap().clone();

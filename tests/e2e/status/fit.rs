@@ -183,7 +183,7 @@ fn a_repair_sets_a_value_with_the_type_that_the_schema_gives() {
 fn a_rule_that_can_never_be_violated_is_refused_and_a_stored_one_is_off_alone() {
     const NEVER: &str = "{name: never, freeze: {path: /metadata/deletionTimestamp}}";
     let cause = "the rule can never be violated, because no client's update changes /metadata/deletionTimestamp";
-    let cluster = Cluster::bare();
+    let cluster = Cluster::start(Options::default());
     let space = cluster.space("never");
     for crd in documents("manifests/chart/files/crds.yaml") {
         cluster.api.post(CRDS, &crd).ok();
